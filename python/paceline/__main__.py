@@ -1,0 +1,3 @@
+from paceline._cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Timing vector envs against each other, for `paceline bench` and `benches/`."""

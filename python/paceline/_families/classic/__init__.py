@@ -1,0 +1,3 @@
+from paceline._families.base import Family
+
+FAMILY: Family | None = None

@@ -1,0 +1,257 @@
+"""The vector env of Rust envs on Rust threads."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.error import NoAsyncCallError
+from gymnasium.vector import VectorEnv
+from numpy.typing import NDArray
+
+from paceline import _actions, _arguments
+from paceline import _native_options as build
+from paceline._native_options import Order, PoolOptions
+
+Step = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]
+
+PICKLE_VERSION = 1
+
+
+class NativeVectorEnv(VectorEnv):
+    """A `gymnasium.vector.VectorEnv` of native envs. Make one with `paceline.make_vec`.
+
+    Returned arrays belong to the caller: no later call changes them.
+    """
+
+    def __init__(self, orders: Sequence[Order], choices: Sequence[int], options: PoolOptions):
+        kinds = [order.recipe() for order in orders]
+        build.check_mixable(orders, kinds)
+        build.check_memory(kinds, len(choices))
+        self._orders, self._choices, self._options = list(orders), list(choices), options
+        self._kinds, self._recipe = kinds, kinds[0]
+        self._recipes = [kinds[choice] for choice in choices]
+        self._action_spaces = [recipe.action_space for recipe in self._recipes]
+        self._pool = build.build_pool(kinds, choices, options)
+        self._lockstep = options.batch_size == len(choices)
+        self._direct = self._lockstep and self._recipe.plain_actions
+        self._received: list[int] | None = None
+        self._reset_states: list[bytes] = []
+
+        self.num_envs = len(choices)
+        self.batch_size = options.batch_size
+        self.autoreset_mode = options.autoreset_mode
+        self.copy = options.copy
+        self.metadata = {**self._recipe.metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = self._recipe.render_mode
+        self.single_observation_space = self._recipe.observation_space
+        self.single_action_space = self._recipe.action_space
+        if isinstance(self.single_action_space, gymnasium.spaces.Discrete):
+            # One policy head has to cover every game of a mixed pool.
+            self.single_action_space = max((k.action_space for k in kinds), key=_action_count)
+        if self._lockstep:
+            self.observation_space = build.batch_spaces(
+                [r.observation_space for r in self._recipes]
+            )
+            self.action_space = build.batch_spaces(self._action_spaces)
+        else:
+            # A row can be any env, so it admits only the actions that all envs have.
+            common = min((kind.action_space for kind in kinds), key=_action_count)
+            rows = self.batch_size
+            self.observation_space = build.batch_spaces([self.single_observation_space] * rows)
+            self.action_space = build.batch_spaces([common] * rows)
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray[Any], dict[str, Any]]:
+        """Reset every env, or those in `options["reset_mask"]`. Env `i` gets `seed + i`.
+
+        With a `batch_size` below `num_envs`, this is `async_reset` followed by `recv`.
+        """
+        if not self._lockstep:
+            self.async_reset(seed=seed, options=options)
+            observations, *_, info = self.recv()
+            return observations, info
+        seeds, mask, encoded = self._reset_arguments(seed, options)
+        observations, *_, info = self._pool.reset(build.encode_seeds(seeds), mask, encoded)
+        self._recipe.add_reset_info(info, seeds)
+        self._received = None
+        return observations, info
+
+    def step(self, actions: Any, env_ids: Any = None) -> Step:
+        """Step every env. With `env_ids` or a smaller `batch_size`, `send` and then `recv`."""
+        if env_ids is None:
+            if self._direct:
+                result = self._pool.step(actions)
+                if result is not None:
+                    return result
+            if self._lockstep:
+                result = self._pool.step(self._convert(actions, range(self.num_envs)))
+                assert result is not None
+                return result
+        self.send(actions, env_ids)
+        return self.recv()
+
+    def async_reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
+        """Start resetting in the background. `recv` delivers the first observations."""
+        seeds, mask, encoded = self._reset_arguments(seed, options)
+        self._pool.send_reset(build.encode_seeds(seeds), mask, encoded)
+        if mask is None:
+            self._received = None
+
+    def send(self, actions: Any, env_ids: Any = None) -> None:
+        """Start stepping `env_ids`, by default the envs that `recv` returned last."""
+        if env_ids is not None or (self._received is None and self._lockstep):
+            ids = _arguments.env_ids(env_ids, self.num_envs)
+        elif self._received is not None:
+            ids = self._received
+        else:
+            self._pool.started()  # It raises if the pool is closed.
+            raise NoAsyncCallError(
+                "send() without env_ids steps the envs last received, and none have been. "
+                "Call async_reset() and recv() first.",
+                "recv",
+            )
+        if not (self._recipe.plain_actions and self._pool.send(actions, ids)):
+            self._pool.send(self._convert(actions, ids), ids)
+
+    def recv(self) -> Step:
+        """The first `batch_size` envs to finish. `info["env_id"]` says which they are."""
+        result = self._pool.recv()
+        self._received = result[4]["env_id"].tolist()
+        return result
+
+    def snapshot(self, env_ids: Any = None) -> list[bytes]:
+        """Everything that decides the future of each env. It waits for envs that were sent."""
+        return self._pool.snapshot(_arguments.env_ids(env_ids, self.num_envs))
+
+    def restore(self, snapshots: Any, env_ids: Any = None) -> tuple[NDArray[Any], dict[str, Any]]:
+        """Put a snapshot into each of `env_ids`, or one into all, and return those envs' rows."""
+        ids = _arguments.env_ids(env_ids, self.num_envs)
+        observations, *_, info = self._pool.restore(
+            _arguments.snapshots_for(snapshots, len(ids)), ids
+        )
+        return observations, info
+
+    def set_reset_states(self, snapshots: Any) -> None:
+        """Start every later game from one of `snapshots`, drawn at random. `None` ends that."""
+        states = [] if snapshots is None else _arguments.snapshots(snapshots)
+        if snapshots is not None and not states:
+            raise ValueError("set_reset_states needs at least one snapshot, or None to clear them")
+        self._pool.set_start_states(states)
+        self._reset_states = states
+
+    def render(self) -> tuple[Any, ...]:
+        """An RGB picture of each env."""
+        return tuple(self._recipe.render(self._pool, self._recipes))
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Each env's attribute `name`, or the result of calling it if it is a method."""
+        if name == "render":
+            return self.render(*args, **kwargs)
+        attributes = [
+            {
+                "spec": order.spec,
+                "observation_space": kind.observation_space,
+                "action_space": kind.action_space,
+                "metadata": kind.metadata,
+                "render_mode": kind.render_mode,
+                **kind.attributes,
+            }
+            for order, kind in zip(self._orders, self._kinds, strict=True)
+        ]
+        if name not in attributes[0]:
+            return tuple(self._pool.get(name))
+        values = (attributes[choice][name] for choice in self._choices)
+        return tuple(value(*args, **kwargs) if callable(value) else value for value in values)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set a numeric attribute: one value for all envs, or a list or tuple of one for each."""
+        try:
+            rows = [
+                np.ravel(v).astype(float, casting="same_kind")
+                for v in _arguments.per_env(values, self.num_envs)
+            ]
+        except TypeError:
+            raise TypeError(f"a native env's attributes are numbers, got {values!r}") from None
+        self._pool.set(name, [row.tolist() for row in rows])
+
+    def close_extras(self, **kwargs: Any) -> None:
+        if hasattr(self, "_pool"):
+            self._pool.close()
+
+    def __enter__(self) -> "NativeVectorEnv":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        started = [env for env, flag in enumerate(self._pool.started()) if flag]
+        options = dataclasses.asdict(self._options)
+        return {
+            "version": PICKLE_VERSION,
+            "orders": [(o.family, _spec_fields(o.spec), o.kwargs) for o in self._orders],
+            "choices": self._choices,
+            "options": {**options, "autoreset_mode": self.autoreset_mode.value},
+            "spec": self.spec and _spec_fields(self.spec),
+            "started": started,
+            "snapshots": self._pool.snapshot(started),
+            "reset_states": self._reset_states,
+            "received": self._received,
+            "action_rng": self.action_space.np_random.bit_generator.state,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > PICKLE_VERSION:
+            raise ValueError(
+                f"this pickle has format version {state['version']}, and this paceline reads up "
+                f"to {PICKLE_VERSION}; upgrade paceline"
+            )
+        orders = [Order(family, EnvSpec(**spec), kw) for family, spec, kw in state["orders"]]
+        options = PoolOptions.parse(state["options"], len(state["choices"]))
+        NativeVectorEnv.__init__(self, orders, state["choices"], options)
+        self.spec = state["spec"] and EnvSpec(**state["spec"])
+        self._pool.restore(state["snapshots"], state["started"])
+        self.set_reset_states(state["reset_states"] or None)
+        self._received = state["received"]
+        self.action_space.np_random.bit_generator.state = state["action_rng"]
+
+    def _fill_reset_pool(self) -> None:
+        starts = [build.fresh_starts(kind, self._options) for kind in self._kinds]
+        self.set_reset_states([state for states in starts for state in states])
+
+    def _reset_arguments(
+        self, seed: Any, options: dict[str, Any] | None
+    ) -> tuple[list[int | None], list[bool] | None, list[float]]:
+        recipe, count = self._recipe, self.num_envs
+        mask, rest = _arguments.split_reset_mask(options, count, allow_empty=recipe.dense_infos)
+        seeds, encoded = recipe.seeds(seed, count, mask), recipe.reset_options(rest or {})
+        if mask is None:
+            return seeds, None, encoded
+        return [s if m else None for s, m in zip(seeds, mask, strict=True)], mask.tolist(), encoded
+
+    def _convert(self, actions: Any, env_ids: Sequence[int]) -> NDArray[Any]:
+        return self._recipe.encode_actions(_actions.to_array(actions, self._action_spaces, env_ids))
+
+
+def _action_count(space: gymnasium.Space[Any]) -> int:
+    return int(getattr(space, "n", 0))
+
+
+def _spec_fields(spec: EnvSpec) -> dict[str, Any]:
+    """A spec as plain values, which open under any version of gymnasium."""
+    names = [
+        "id",
+        "entry_point",
+        "reward_threshold",
+        "max_episode_steps",
+        "kwargs",
+        "vector_entry_point",
+    ]
+    return {name: getattr(spec, name) for name in names}

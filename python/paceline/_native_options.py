@@ -1,0 +1,132 @@
+"""From ids and keywords to a pool of Rust envs."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
+
+from paceline import _arguments, _core
+from paceline._families import FAMILIES
+from paceline._families.base import POOL_KEYWORDS, Recipe
+from paceline._memory import check_fits
+
+MAX_THREADS = 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    """One kind of env in a pool, as the caller asked for it."""
+
+    family: str
+    spec: EnvSpec
+    kwargs: dict[str, Any]
+
+    def recipe(self) -> Recipe:
+        return FAMILIES[self.family].recipe(self.spec, dict(self.kwargs))
+
+
+@dataclasses.dataclass(frozen=True)
+class PoolOptions:
+    """The options of a native pool, checked."""
+
+    autoreset_mode: AutoresetMode
+    #: 0 for every core that the process may use.
+    num_threads: int
+    #: -1 for no pinning.
+    thread_affinity_offset: int
+    batch_size: int
+    #: Native envs hand out leased arrays either way, which `False` permits too.
+    copy: bool
+    record_episode_statistics: bool
+    reset_pool: int
+
+    @classmethod
+    def parse(cls, given: dict[str, Any], num_envs: int) -> "PoolOptions":
+        def number(name: str, default: int, high: int | None) -> int:
+            value = given.get(name)
+            return default if value is None else _arguments.integer(name, value, default, high)
+
+        _arguments.check_keywords(given, POOL_KEYWORDS, "a native vector env")
+        statistics = given.get("record_episode_statistics", False)
+        return cls(
+            autoreset_mode=_arguments.autoreset_mode(given.get("autoreset_mode", "NextStep")),
+            num_threads=number("num_threads", 0, MAX_THREADS),
+            thread_affinity_offset=number("thread_affinity_offset", -1, MAX_THREADS),
+            batch_size=number("batch_size", 0, num_envs) or num_envs,
+            copy=_arguments.flag("copy", given.get("copy", True)),
+            record_episode_statistics=_arguments.flag("record_episode_statistics", statistics),
+            reset_pool=number("reset_pool", 0, 2**31),
+        )
+
+
+def check_memory(recipes: Sequence[Recipe], num_envs: int) -> None:
+    """An env needs its state, and its row in the batch being filled and in the one before."""
+    space = recipes[0].observation_space
+    row = int(np.prod(space.shape)) * np.dtype(space.dtype).itemsize
+    check_fits(num_envs, max(recipe.state_bytes for recipe in recipes) + 2 * row + 512)
+
+
+def check_mixable(orders: Sequence[Order], recipes: Sequence[Recipe]) -> None:
+    """Refuse envs that cannot be rows of one batch."""
+    first = recipes[0]
+    for order, recipe in zip(orders, recipes, strict=True):
+        pair = f"{orders[0].spec.id} and {order.spec.id} cannot share a pool"
+        if recipe.observation_space != first.observation_space:
+            ours, theirs = first.observation_space, recipe.observation_space
+            if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+                raise ValueError(
+                    f"{pair}: their observations have shapes {ours.shape} and {theirs.shape}, "
+                    f"and dtypes {ours.dtype} and {theirs.dtype}"
+                )
+        if recipe.engine != first.engine:
+            raise ValueError(f"{pair}: they are different native envs; use a pool for each")
+        if recipe.action_space.shape != first.action_space.shape:
+            raise ValueError(f"{pair}: they take {first.action_space} and {recipe.action_space}")
+        if (recipe.render_mode, recipe.dense_infos) != (first.render_mode, first.dense_infos):
+            raise ValueError(f"{pair}: they differ in render_mode or in preprocessing")
+
+
+def batch_spaces(spaces: Sequence[gymnasium.Space[Any]]) -> gymnasium.Space[Any]:
+    utils = gymnasium.vector.utils
+    if all(space is spaces[0] or space == spaces[0] for space in spaces):
+        return utils.batch_space(spaces[0], len(spaces))
+    return utils.batch_differing_spaces(list(spaces))
+
+
+def build_pool(
+    recipes: Sequence[Recipe], choices: Sequence[int], options: PoolOptions
+) -> _core.NativePool:
+    """A pool whose env `i` follows `recipes[choices[i]]`."""
+    offset = options.thread_affinity_offset
+    return _core.NativePool(
+        recipes[0].engine,
+        [json.dumps(recipe.config) for recipe in recipes],
+        choices,
+        autoreset=options.autoreset_mode.value,
+        threads=options.num_threads or _core.available_cores(),
+        pin_from=offset if offset >= 0 else None,
+        batch_size=options.batch_size,
+        statistics=options.record_episode_statistics,
+        dense=recipes[0].dense_infos,
+    )
+
+
+def encode_seeds(seeds: Sequence[int | None]) -> list[bytes | None]:
+    return [None if s is None else s.to_bytes(s.bit_length() // 8 + 1, "little") for s in seeds]
+
+
+def fresh_starts(recipe: Recipe, options: PoolOptions) -> list[bytes]:
+    """Snapshots of resets with the seeds from 0 up, so that they depend on nothing else."""
+    count = options.reset_pool
+    check_fits(count, 2 * recipe.state_bytes + 512, "reset_pool")
+    pool = build_pool([recipe], [0] * count, dataclasses.replace(options, batch_size=count))
+    try:
+        pool.reset(encode_seeds(range(count)), None, [])
+        return pool.snapshot(range(count))
+    finally:
+        pool.close()

@@ -1,0 +1,26 @@
+//! `paceline._core`, the only crate that knows Python.
+
+mod arrays;
+mod errors;
+mod fork;
+mod kernels;
+mod native;
+mod python_envs;
+
+use pyo3::prelude::*;
+
+/// The cores that this process may use, after its affinity and its cgroup's quota.
+#[pyfunction]
+fn available_cores() -> usize {
+    paceline_core::pool::available_cores()
+}
+
+#[pymodule(gil_used = false)]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(available_cores, module)?)?;
+    fork::watch(module)?;
+    native::register(module)?;
+    python_envs::register(module)?;
+    kernels::register(module)
+}

@@ -1,0 +1,53 @@
+//! Taking a batch of actions from numpy.
+
+use numpy::{Element, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use paceline_core::{ActionSpace, Actions};
+use pyo3::prelude::*;
+
+/// Actions are copied, because the caller's array could change once the GIL is released.
+#[derive(Default)]
+pub struct ActionBuffer {
+    discrete: Vec<i64>,
+    singles: Vec<f32>,
+    doubles: Vec<f64>,
+}
+
+impl ActionBuffer {
+    /// `None` unless `actions` is a plain array of the right shape and a usual dtype. The Python
+    /// side converts or refuses anything else.
+    pub fn take(
+        &mut self,
+        actions: &Bound<'_, PyAny>,
+        space: ActionSpace,
+        rows: usize,
+    ) -> Option<Actions<'_>> {
+        match space {
+            ActionSpace::Discrete(_) => (copy::<i64, _>(actions, &[rows], &mut self.discrete)
+                || copy::<i32, _>(actions, &[rows], &mut self.discrete))
+            .then_some(Actions::Discrete(&self.discrete)),
+            ActionSpace::Continuous(width) => {
+                if copy::<f32, _>(actions, &[rows, width], &mut self.singles) {
+                    return Some(Actions::F32(&self.singles));
+                }
+                copy::<f64, _>(actions, &[rows, width], &mut self.doubles)
+                    .then_some(Actions::F64(&self.doubles))
+            }
+        }
+    }
+}
+
+fn copy<T: Element + Copy, U: From<T>>(
+    actions: &Bound<'_, PyAny>,
+    shape: &[usize],
+    out: &mut Vec<U>,
+) -> bool {
+    let Ok(array) = actions.cast::<PyArrayDyn<T>>() else { return false };
+    if array.shape() != shape || !array.is_c_contiguous() || !array.is_aligned() {
+        return false;
+    }
+    // SAFETY: the slice is only read, right here, while no Python code runs on this thread.
+    let Ok(values) = (unsafe { array.as_slice() }) else { return false };
+    out.clear();
+    out.extend(values.iter().map(|&value| U::from(value)));
+    true
+}

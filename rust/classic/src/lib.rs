@@ -1,0 +1,3 @@
+//! Gymnasium's classic control envs.
+
+pub const ENGINES: &[paceline_core::Engine] = &[];

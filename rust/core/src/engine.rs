@@ -1,0 +1,31 @@
+//! How an [`Env`] implementation is found by name.
+
+use crate::pool::Interrupt;
+use crate::{Batch, Env, Error, Options, Result, Vector};
+
+/// Takes the configs in JSON, and the arguments of [`Batch::new`].
+type Build = fn(&[String], &[usize], Options, Interrupt<'_>) -> Result<Box<dyn Vector>>;
+
+/// One line of a family's registry.
+pub struct Engine {
+    pub name: &'static str,
+    pub build: Build,
+}
+
+impl Engine {
+    pub const fn of<E: Env>(name: &'static str) -> Self {
+        Self { name, build: build::<E> }
+    }
+}
+
+fn build<E: Env>(
+    configs: &[String],
+    choices: &[usize],
+    options: Options,
+    interrupt: Interrupt<'_>,
+) -> Result<Box<dyn Vector>> {
+    let configs: Result<Vec<E::Config>, _> =
+        configs.iter().map(|config| serde_json::from_str(config)).collect();
+    let configs = configs.map_err(|error| Error::Invalid(format!("bad env option: {error}")))?;
+    Ok(Box::new(Batch::<E>::new(&configs, choices, options, interrupt)?))
+}

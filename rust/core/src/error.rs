@@ -1,0 +1,56 @@
+//! One variant for each exception type that Python callers can tell apart.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// An argument, option or snapshot that cannot be used.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NoAttribute(String),
+    #[error("env {0} needs reset() first. No env was moved.")]
+    ResetNeeded(usize),
+    #[error(
+        "env {0} has finished its episode and autoreset is disabled; reset it with \
+         options={{'reset_mask': ...}}. No env was stepped."
+    )]
+    Finished(usize),
+    #[error("env {0} has a result waiting; call recv() until it arrives. No env was moved.")]
+    Pending(usize),
+    #[error("recv() waits for {wanted} envs, but {sent} have been sent an action or a reset")]
+    NothingSent { wanted: usize, sent: usize },
+    #[error("interrupted")]
+    Interrupted,
+    #[error("cannot allocate {0} bytes for an output buffer")]
+    OutOfMemory(usize),
+    /// A panic, or a failure of the system or of an outside engine.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    /// Prefixes the message with the env that it is about.
+    #[cold]
+    pub fn in_env(self, index: usize) -> Self {
+        match self {
+            Self::Invalid(text) => Self::Invalid(format!("env {index}: {text}")),
+            Self::Failed(text) => Self::Failed(format!("env {index}: {text}")),
+            other => other,
+        }
+    }
+
+    /// Runs `work`, turning a panic into an error.
+    #[inline]
+    pub fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+            let text = match payload.downcast_ref::<&str>() {
+                Some(text) => text,
+                None => payload.downcast_ref::<String>().map_or("no message", String::as_str),
+            };
+            Err(Self::Failed(format!("panicked: {text}")))
+        })
+    }
+}

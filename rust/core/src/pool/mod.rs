@@ -1,0 +1,248 @@
+//! Persistent worker threads, for loops that the caller joins in and for background tasks.
+
+mod affinity;
+mod gate;
+mod signal;
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use crossbeam_queue::ArrayQueue;
+use crossbeam_utils::CachePadded;
+pub use signal::Signal;
+
+use self::gate::Gate;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicBool, AtomicUsize};
+use crate::sync::{Arc, Mutex, lock, thread};
+use crate::{Error, Result};
+
+/// A thread's share of a loop must cost this much to repay handing it over.
+const LANE_NANOS: u64 = 10_000;
+/// A chunk costs about this much, so that claiming it is negligible.
+const CHUNK_NANOS: u64 = 3_000;
+/// How often a long wait asks whether the user has pressed Ctrl-C.
+pub const POLL: Duration = Duration::from_millis(50);
+
+/// Asked every [`POLL`] on the calling thread; `true` abandons the call.
+pub type Interrupt<'a> = &'a mut (dyn FnMut() -> bool + Send);
+
+/// Background work. It must not unwind.
+pub trait Task: Send {
+    fn run(self: Box<Self>);
+}
+
+pub struct Pool {
+    shared: Arc<Shared>,
+    workers: Vec<thread::JoinHandle<()>>,
+    threads: usize,
+    /// The cores to pin workers to, if any.
+    cores: Vec<usize>,
+    /// The next unclaimed item of each thread's share of the present loop.
+    lanes: Box<[CachePadded<AtomicUsize>]>,
+}
+
+struct Shared {
+    gate: Gate,
+    tasks: ArrayQueue<Box<dyn Task>>,
+    closing: AtomicBool,
+    news: Signal,
+}
+
+/// The cores that this process may use, after its affinity and its cgroup's quota.
+pub fn available_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+impl Pool {
+    /// A pool that keeps `threads` threads busy and queues up to `max_tasks` tasks. Workers start
+    /// when they are first needed.
+    pub fn new(threads: usize, max_tasks: usize, pin_from: Option<usize>) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            gate: Gate::default(),
+            tasks: ArrayQueue::new(max_tasks.max(1)),
+            closing: AtomicBool::new(false),
+            news: Signal::default(),
+        });
+        let threads = threads.max(1);
+        let cores = pin_from.map_or(Ok(Vec::new()), affinity::cores_from)?;
+        let lanes = (0..threads).map(|_| CachePadded::default()).collect();
+        Ok(Self { shared, workers: Vec::new(), threads, cores, lanes })
+    }
+
+    fn hire(&mut self, workers: usize) -> Result<()> {
+        for index in self.workers.len()..workers {
+            let shared = self.shared.clone();
+            let core = self.cores.iter().cycle().nth(index).copied();
+            let worker =
+                thread::Builder::new().name(format!("paceline-{index}")).spawn(move || {
+                    core.into_iter().for_each(affinity::pin);
+                    shared.serve(index + 1);
+                });
+            self.workers.push(worker.map_err(|error| {
+                Error::Failed(format!("cannot start thread {index}: {error}; lower num_threads"))
+            })?);
+        }
+        Ok(())
+    }
+
+    /// Whether a loop is so short that it runs on the calling thread, uninterrupted.
+    pub fn is_brief(len: usize, item_nanos: u64) -> bool {
+        len as u64 * item_nanos < 2 * LANE_NANOS
+    }
+
+    /// Calls `work` on chunks that together cover `0..len` once. After an error, a panic or an
+    /// interrupt, chunks that have not begun are left out.
+    ///
+    /// Each thread starts on the same share every time, which keeps its envs in its cache, and
+    /// then takes chunks from the others, because a reset can cost as much as many steps.
+    pub fn run(
+        &mut self,
+        len: usize,
+        item_nanos: u64,
+        interrupt: Interrupt<'_>,
+        work: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+    ) -> Result<()> {
+        if Self::is_brief(len, item_nanos) {
+            return Error::catching(|| work(0..len));
+        }
+        let count = self.threads.min(len).min((len as u64 * item_nanos / LANE_NANOS) as usize);
+        self.hire(count - 1)?;
+        let job = Loop {
+            lanes: &self.lanes[..count],
+            len,
+            chunk: (CHUNK_NANOS / item_nanos).max(1) as usize,
+            work,
+            stopped: AtomicBool::new(false),
+            error: Mutex::new(None),
+        };
+        for (lane, cursor) in job.lanes.iter().enumerate() {
+            cursor.store(job.lane_start(lane), Relaxed);
+        }
+        let Shared { gate, news, .. } = &*self.shared;
+        // Each thread wakes two more, so that nobody makes hundreds of system calls.
+        let as_guest = |index| {
+            if index < self.threads {
+                news.wake(2.min(count - 1));
+                job.work_from(index % count, || false);
+            }
+        };
+        let as_host = || {
+            news.wake(2.min(count - 1));
+            let mut asked = Instant::now();
+            job.work_from(0, || {
+                asked.elapsed() > POLL && {
+                    asked = Instant::now();
+                    interrupt()
+                }
+            });
+        };
+        // SAFETY: only the pool hosts, and this method holds it exclusively.
+        unsafe { gate.host(&as_guest, as_host) };
+        lock(&job.error).take().map_or(Ok(()), Err)
+    }
+
+    /// [`Self::run`] over a slice.
+    pub fn for_each<T: Send>(
+        &mut self,
+        items: &mut [T],
+        item_nanos: u64,
+        interrupt: Interrupt<'_>,
+        work: impl Fn(usize, &mut T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        struct Items<T>(*mut T);
+        // SAFETY: threads use the pointer only to reach items that no other thread is given.
+        unsafe impl<T: Send> Sync for Items<T> {}
+        let first = &Items(items.as_mut_ptr());
+        self.run(items.len(), item_nanos, interrupt, &|chunk| {
+            for index in chunk {
+                // SAFETY: `run` hands out each index below the length once, and the slice stays
+                // borrowed until it returns.
+                let item = unsafe { &mut *first.0.add(index) };
+                Error::catching(|| work(index, item)).map_err(|error| error.in_env(index))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Starts the workers that [`Self::spawn`] needs. The caller does not run tasks, so one more
+    /// worker takes its place.
+    pub fn prepare_tasks(&mut self) -> Result<()> {
+        self.hire(self.threads)
+    }
+
+    /// Queues tasks, first come first served. At most `max_tasks` may be unfinished.
+    pub fn spawn(&self, tasks: impl IntoIterator<Item = Box<dyn Task>>) {
+        for task in tasks {
+            assert!(self.shared.tasks.push(task).is_ok(), "more tasks than the pool was made for");
+        }
+        self.shared.news.wake(2);
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.shared.closing.store(true, Release);
+        self.shared.news.wake(self.workers.len());
+        for worker in self.workers.drain(..) {
+            // A worker's panic has been printed, and there is nobody left to tell.
+            let _ = worker.join();
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self, index: usize) {
+        let mut seen = 0;
+        while !self.closing.load(Acquire) {
+            if self.gate.visit(&mut seen, index) {
+                continue;
+            }
+            if let Some(task) = self.tasks.pop() {
+                if !self.tasks.is_empty() {
+                    self.news.wake(2);
+                }
+                task.run();
+                continue;
+            }
+            self.news.wait(None, || {
+                self.gate.has_news(seen) || !self.tasks.is_empty() || self.closing.load(Relaxed)
+            });
+        }
+    }
+}
+
+struct Loop<'a> {
+    lanes: &'a [CachePadded<AtomicUsize>],
+    len: usize,
+    chunk: usize,
+    work: &'a (dyn Fn(Range<usize>) -> Result<()> + Sync),
+    stopped: AtomicBool,
+    error: Mutex<Option<Error>>,
+}
+
+impl Loop<'_> {
+    fn lane_start(&self, lane: usize) -> usize {
+        self.len * lane / self.lanes.len()
+    }
+
+    fn work_from(&self, home: usize, mut interrupted: impl FnMut() -> bool) {
+        for lane in (home..self.lanes.len()).chain(0..home) {
+            let (cursor, end) = (&self.lanes[lane], self.lane_start(lane + 1));
+            while cursor.load(Relaxed) < end && !self.stopped.load(Relaxed) {
+                let start = cursor.fetch_add(self.chunk, Relaxed);
+                if start >= end {
+                    break;
+                }
+                let result = Error::catching(|| {
+                    (self.work)(start..end.min(start + self.chunk))?;
+                    if interrupted() { Err(Error::Interrupted) } else { Ok(()) }
+                });
+                if let Err(error) = result {
+                    self.stopped.store(true, Relaxed);
+                    lock(&self.error).get_or_insert(error);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The frame stack: each frame is written once, and the stack is gathered on the way out.
+
+use crate::Result;
+use crate::snapshot::{Reader, Writer};
+
+/// What stands for the frames before an episode's first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Padding {
+    Zero,
+    Repeat,
+}
+
+#[derive(Clone, Debug)]
+pub struct FrameRing {
+    /// Words rather than bytes, so that frames are aligned for any dtype.
+    words: Box<[u64]>,
+    frame_bytes: usize,
+    bytes: usize,
+    /// The offset of the oldest frame, which is the next to be replaced.
+    oldest: usize,
+}
+
+impl FrameRing {
+    pub fn new(depth: usize, frame_bytes: usize) -> Self {
+        let bytes = depth * frame_bytes;
+        Self { words: vec![0; bytes.div_ceil(8)].into(), frame_bytes, bytes, oldest: 0 }
+    }
+
+    fn frames(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.bytes]
+    }
+
+    fn frames_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.bytes]
+    }
+
+    /// Drops the oldest frame and returns its memory, to be filled with the newest.
+    pub fn push(&mut self) -> &mut [u8] {
+        let (start, end) = (self.oldest, self.oldest + self.frame_bytes);
+        self.oldest = if end == self.bytes { 0 } else { end };
+        &mut self.frames_mut()[start..end]
+    }
+
+    /// Starts an episode with the frame that `first` writes.
+    pub fn restart(&mut self, padding: Padding, first: impl FnOnce(&mut [u8])) {
+        self.oldest = 0;
+        let split = self.bytes - self.frame_bytes;
+        let (older, newest) = self.frames_mut().split_at_mut(split);
+        first(newest);
+        match padding {
+            Padding::Zero => older.fill(0),
+            Padding::Repeat => {
+                older.chunks_exact_mut(newest.len().max(1)).for_each(|o| o.copy_from_slice(newest));
+            }
+        }
+    }
+
+    /// Copies the stack, oldest frame first.
+    pub fn gather(&self, out: &mut [u8]) {
+        let (newer, older) = self.frames().split_at(self.oldest);
+        out[..older.len()].copy_from_slice(older);
+        out[older.len()..].copy_from_slice(newer);
+    }
+
+    pub fn save(&self, out: &mut Writer) {
+        let (newer, older) = self.frames().split_at(self.oldest);
+        out.raw(older).raw(newer);
+    }
+
+    pub fn load(&mut self, input: &mut Reader<'_>) -> Result<()> {
+        self.oldest = 0;
+        input.fill(self.frames_mut())
+    }
+}

@@ -1,0 +1,3 @@
+//! The official Procgen engine behind the Env trait.
+
+pub const ENGINES: &[paceline_core::Engine] = &[];
