@@ -39,6 +39,8 @@ class NativeVectorEnv(VectorEnv):
         self._direct = self._lockstep and self._recipe.plain_actions
         self._received: list[int] | None = None
         self._reset_states: list[bytes] = []
+        # An env that has not been reset has no snapshot to carry its attributes into a pickle.
+        self._assigned: dict[str, list[list[float]]] = {}
 
         self.num_envs = len(choices)
         self.batch_size = options.batch_size
@@ -162,6 +164,8 @@ class NativeVectorEnv(VectorEnv):
             }
             for order, kind in zip(self._orders, self._kinds, strict=True)
         ]
+        if name in self._recipe.named_values:
+            return tuple(self._recipe.named_values[name][int(v)] for v in self._pool.get(name))
         if name not in attributes[0]:
             return tuple(self._pool.get(name))
         values = (attributes[choice][name] for choice in self._choices)
@@ -172,14 +176,17 @@ class NativeVectorEnv(VectorEnv):
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set a numeric attribute: one value for all envs, or a list or tuple of one for each."""
+        each = _arguments.per_env(values, self.num_envs)
+        if names := self._recipe.named_values.get(name):
+            each = [names.index(_arguments.choice(name, value, names)) for value in each]
         try:
-            rows = [
-                np.ravel(v).astype(float, casting="same_kind")
-                for v in _arguments.per_env(values, self.num_envs)
-            ]
+            rows = [np.ravel(v).astype(float, casting="same_kind").tolist() for v in each]
         except TypeError:
             raise TypeError(f"a native env's attributes are numbers, got {values!r}") from None
-        self._pool.set(name, [row.tolist() for row in rows])
+        if len({len(row) for row in rows}) > 1 or not np.isfinite(rows).all():
+            raise ValueError(f"{name} must be finite and of one size in all envs, got {values!r}")
+        self._pool.set(name, rows)
+        self._assigned[name] = rows
 
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_pool"):
@@ -200,6 +207,7 @@ class NativeVectorEnv(VectorEnv):
             "choices": self._choices,
             "options": {**options, "autoreset_mode": self.autoreset_mode.value},
             "spec": self.spec and _spec_fields(self.spec),
+            "assigned": self._assigned,
             "started": started,
             "snapshots": self._pool.snapshot(started),
             "reset_states": self._reset_states,
@@ -217,6 +225,9 @@ class NativeVectorEnv(VectorEnv):
         options = PoolOptions.parse(state["options"], len(state["choices"]))
         NativeVectorEnv.__init__(self, orders, state["choices"], options)
         self.spec = state["spec"] and EnvSpec(**state["spec"])
+        self._assigned = dict(state["assigned"])
+        for name, rows in self._assigned.items():
+            self._pool.set(name, rows)
         self._pool.restore(state["snapshots"], state["started"])
         self.set_reset_states(state["reset_states"] or None)
         self._received = state["received"]

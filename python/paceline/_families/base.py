@@ -62,6 +62,8 @@ class Recipe:
     render_mode: str | None = None
     #: Values and functions for `get_attr` and `call` that never change.
     attributes: dict[str, Any] = field(default_factory=dict)
+    #: Attributes that are one of a few names, which the Rust env knows by position.
+    named_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: Simulated frames in an average step.
     frames_per_step: float = 1
     #: Lay infos out as `AtariVectorEnv` does.

@@ -1,3 +1,132 @@
-from paceline._families.base import Family
+"""Gymnasium's classic control envs. Their spaces, constants and pictures come from gymnasium."""
 
-FAMILY: Family | None = None
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from paceline import _arguments
+from paceline._core import NativePool
+from paceline._families.base import Family, Peer, Recipe, with_defaults
+from paceline._families.classic.systems import IDS, NAMED_VALUES, SYSTEMS, System
+
+
+@dataclass(kw_only=True)
+class ClassicRecipe(Recipe):
+    system: System
+    #: Gymnasium's own env, which draws the pictures.
+    painter: Any
+
+    def reset_options(self, options: dict[str, Any]) -> list[float]:
+        defaults = self.system.reset_options
+        _arguments.check_keywords(options, [*defaults, "reset_mask"], "reset(options=...)")
+        bounds = [_bound(name, options.get(name, value)) for name, value in defaults.items()]
+        if "low" in defaults and bounds[0] > bounds[1]:
+            raise ValueError(f"options['low'] is {bounds[0]}, above options['high'], {bounds[1]}")
+        if "low" not in defaults and min(bounds) < 0:
+            raise ValueError(f"{' and '.join(defaults)} must not be negative, got {bounds}")
+        return bounds
+
+    def render(self, pool: NativePool, recipes: Sequence[Recipe]) -> Sequence[Any]:
+        started = pool.started()
+        if self.render_mode is None:
+            gymnasium.logger.warn('render() draws nothing without render_mode="rgb_array"')
+            return [None] * len(recipes)
+        if not all(started):
+            raise gymnasium.error.ResetNeeded("render() needs reset() first")
+        columns = {name: pool.get(name) for name in ("state", *self.system.drawn)}
+        pictures = []
+        for env in range(len(recipes)):
+            for name, column in columns.items():
+                absent = name == "last_u" and np.isnan(column[env])
+                setattr(self.painter, name, None if absent else column[env])
+            pictures.append(self.painter.render())
+        return pictures
+
+
+def _bound(name: str, value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"options[{name!r}] must be a number, got {value!r}") from None
+    return _arguments.real(f"options[{name!r}]", number, -1e300, 1e300)
+
+
+class ClassicControl(Family):
+    name = "classic_control"
+    tolerance = 1e-5
+
+    def specs(self) -> Mapping[str, EnvSpec]:
+        return {env_id: gymnasium.registry[env_id] for env_id in IDS if self.resolve(env_id)}
+
+    def resolve(self, env_id: str) -> EnvSpec | None:
+        name = env_id.removeprefix("gymnasium:").removeprefix("gymnasium.envs:")
+        # An id without a version stands for the latest.
+        versions = [known for known in IDS if name in (known, known.rpartition("-")[0])]
+        spec = gymnasium.registry.get(versions[-1]) if versions else None
+        return spec if spec is not None and self.serves(spec) else None
+
+    def serves(self, spec: EnvSpec) -> bool:
+        return isinstance(spec.entry_point, str) and spec.entry_point in SYSTEMS
+
+    def recipe(self, spec: EnvSpec, kwargs: dict[str, Any]) -> Recipe:
+        system = SYSTEMS[str(spec.entry_point)]
+        given = with_defaults(spec, kwargs, render_mode=None, **system.keywords)
+        if given["render_mode"] not in (None, "rgb_array"):
+            raise ValueError(
+                f"a native env's render_mode is None or 'rgb_array', got {given['render_mode']!r}; "
+                'vectorization_mode="sync" has the others'
+            )
+        keywords = {
+            name: (_arguments.flag if default is False else _arguments.real)(name, given[name])
+            for name, default in system.keywords.items()
+        }
+        env = load_env_creator(str(spec.entry_point))(render_mode=given["render_mode"], **keywords)
+        named = {name: NAMED_VALUES[name] for name in system.parameters if name in NAMED_VALUES}
+        values = {name: getattr(env, name) for name in system.parameters}
+        values |= {name: options.index(values[name]) for name, options in named.items()}
+        changed = [f"{k}={v}" for k, v in keywords.items() if v != system.keywords[k]]
+        return ClassicRecipe(
+            engine=system.engine,
+            config={
+                "kind": " ".join([system.name, *changed]),
+                "max_steps": given["max_episode_steps"],
+                "parameters": {name: float(value) for name, value in values.items()},
+            },
+            observation_space=env.observation_space,
+            action_space=env.action_space,
+            state_bytes=512,
+            metadata={"render_modes": ["rgb_array"], "render_fps": env.metadata["render_fps"]},
+            render_mode=given["render_mode"],
+            named_values=named,
+            system=system,
+            painter=env,
+        )
+
+    def reference(
+        self, spec: EnvSpec, num_envs: int, autoreset_mode: AutoresetMode, kwargs: dict[str, Any]
+    ) -> VectorEnv:
+        make = functools.partial(gymnasium.make, spec, **kwargs)
+        envs = gymnasium.vector.SyncVectorEnv([make] * num_envs, autoreset_mode=autoreset_mode)
+        envs.metadata = dict(envs.metadata)
+        return envs
+
+    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Peer]:
+        def envpool(num_envs: int, num_threads: int) -> Any:
+            module = _arguments.require("envpool", "this peer", "envpool")
+            return module.make_gymnasium(spec.id, num_envs=num_envs, num_threads=num_threads)
+
+        def own(num_envs: int, num_threads: int) -> Any:
+            return gymnasium.make_vec(spec, num_envs, **kwargs)
+
+        name = "gymnasium (numpy)" if spec.vector_entry_point else "gymnasium (sync)"
+        # EnvPool has none of these envs' keywords, so with any it would do other work.
+        return [Peer(name, own), *([] if kwargs else [Peer("envpool", envpool)])]
+
+
+FAMILY = ClassicControl()

@@ -1,0 +1,197 @@
+//! What the five envs share: seeding, attributes and snapshots around a dynamical [`System`].
+
+use std::sync::{Arc, OnceLock};
+
+use bytemuck::{Pod, Zeroable};
+use paceline_core::random::Pcg64;
+use paceline_core::snapshot::{Generators, Reader, Writer};
+use paceline_core::{
+    Action, ActionSpace, Dtype, Env, Error, Result, Seed, Spec, Transition, Value,
+};
+use serde::Deserialize;
+
+/// Declares a system's constants under the names that gymnasium gives its attributes. Their
+/// order is part of the snapshot format.
+macro_rules! parameters {
+    ($name:ident { $($field:ident),* $(,)? }) => {
+        #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        #[repr(C)]
+        #[allow(non_snake_case, reason = "some of gymnasium's attributes are in capitals")]
+        pub struct $name {
+            $($field: f64),*
+        }
+
+        impl $crate::control::Parameters for $name {
+            const NAMES: &[&str] = &[$(stringify!($field)),*];
+        }
+    };
+}
+pub(crate) use parameters;
+
+/// A struct of `f64`s.
+pub trait Parameters: Pod + Send + Sync + serde::de::DeserializeOwned {
+    const NAMES: &[&str];
+}
+
+/// The equations of an env, as methods of its constants.
+pub trait System: Parameters {
+    /// An array of `f64`s: gymnasium's `state`, and then one number for each of `EXTRAS`.
+    type State: Pod + Send;
+    /// An array of `f32`s.
+    type Observation: Pod;
+
+    const EXTRAS: &[&str] = &[];
+    const ACTIONS: ActionSpace;
+    /// The two reset options that apply when the caller gives none.
+    const BOUNDS: [f64; 2];
+    const STEP_NANOS: u64;
+
+    fn start(bounds: [f64; 2], rng: &mut Pcg64) -> Self::State;
+
+    /// Returns the reward, and whether the episode has terminated.
+    fn advance(&self, state: &mut Self::State, action: Action<'_>, rng: &mut Pcg64) -> (f64, bool);
+
+    fn observe(state: &Self::State) -> Self::Observation;
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config<S> {
+    kind: String,
+    max_steps: Option<u64>,
+    parameters: S,
+    #[serde(skip, default = "OnceLock::new")]
+    shared: OnceLock<Arc<Constants<S>>>,
+}
+
+/// Envs share this until one has an attribute set, so a step touches little memory.
+#[derive(Clone)]
+struct Constants<S> {
+    system: S,
+    kind: String,
+    max_steps: Option<u64>,
+}
+
+pub struct Control<S: System> {
+    state: S::State,
+    constants: Arc<Constants<S>>,
+    rng: Box<Pcg64>,
+}
+
+fn numbers<T: Pod>(value: &T) -> &[f64] {
+    bytemuck::cast_slice(std::slice::from_ref(value))
+}
+
+fn numbers_mut<T: Pod>(value: &mut T) -> &mut [f64] {
+    bytemuck::cast_slice_mut(std::slice::from_mut(value))
+}
+
+fn position(names: &[&str], name: &str) -> Option<usize> {
+    names.iter().position(|&known| known == name)
+}
+
+impl<S: System> Control<S> {
+    const STATE_LEN: usize = size_of::<S::State>() / size_of::<f64>() - S::EXTRAS.len();
+
+    fn no_attribute(&self, name: &str) -> Error {
+        let (kind, names) = (&self.constants.kind, S::NAMES.join(", "));
+        Error::NoAttribute(format!("{kind} has no attribute {name:?}; it has state, {names}"))
+    }
+}
+
+impl<S: System> Env for Control<S> {
+    type Config = Config<S>;
+
+    fn new(config: &Config<S>) -> Result<Self> {
+        let constants = config.shared.get_or_init(|| {
+            let (system, kind) = (config.parameters, config.kind.clone());
+            Arc::new(Constants { system, kind, max_steps: config.max_steps })
+        });
+        Ok(Self { state: Zeroable::zeroed(), constants: constants.clone(), rng: Box::default() })
+    }
+
+    fn spec(&self) -> Spec {
+        Spec {
+            kind: self.constants.kind.clone(),
+            frame_shape: vec![size_of::<S::Observation>() / size_of::<f32>()],
+            dtype: Dtype::F32,
+            stack: None,
+            actions: S::ACTIONS,
+            infos: &[],
+            max_steps: self.constants.max_steps,
+            step_nanos: S::STEP_NANOS,
+        }
+    }
+
+    fn reset(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()> {
+        if let Some(seed) = seed {
+            *self.rng = Pcg64::new(seed);
+        }
+        self.state = S::start(options.try_into().unwrap_or(S::BOUNDS), &mut self.rng);
+        Ok(())
+    }
+
+    #[inline]
+    fn step(&mut self, action: Action<'_>) -> Result<Transition> {
+        let (reward, ended) = self.constants.system.advance(&mut self.state, action, &mut self.rng);
+        Ok(Transition::new(reward, ended, false))
+    }
+
+    #[inline]
+    fn observe(&mut self, frame: &mut [u8]) {
+        frame.copy_from_slice(bytemuck::bytes_of(&S::observe(&self.state)));
+    }
+
+    fn save(&mut self, out: &mut Writer) -> Result<()> {
+        for &number in numbers(&self.state).iter().chain(numbers(&self.constants.system)) {
+            out.put(number);
+        }
+        out.put(*self.rng);
+        Ok(())
+    }
+
+    fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
+        let (mut state, mut system) = (S::State::zeroed(), S::zeroed());
+        for number in numbers_mut(&mut state) {
+            *number = input.get()?;
+        }
+        for (number, name) in numbers_mut(&mut system).iter_mut().zip(S::NAMES) {
+            *number = input.within(name, f64::MIN..=f64::MAX)?;
+        }
+        let rng = input.get()?;
+        self.state = state;
+        // A start state leaves the constants alone too: they may have been set env by env.
+        if generators == Generators::Restore {
+            *self.rng = rng;
+            if numbers(&system) != numbers(&self.constants.system) {
+                Arc::make_mut(&mut self.constants).system = system;
+            }
+        }
+        Ok(())
+    }
+
+    fn get(&mut self, name: &str) -> Result<Value> {
+        let (state, extras) = numbers(&self.state).split_at(Self::STATE_LEN);
+        if name == "state" {
+            return Ok(Value::Floats(state.to_vec()));
+        }
+        let parameter = position(S::NAMES, name).map(|at| numbers(&self.constants.system)[at]);
+        let value = parameter.or_else(|| position(S::EXTRAS, name).map(|at| extras[at]));
+        value.map(Value::Float).ok_or_else(|| self.no_attribute(name))
+    }
+
+    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
+        let target = match position(S::NAMES, name) {
+            Some(at) => &mut numbers_mut(&mut Arc::make_mut(&mut self.constants).system)[at..=at],
+            None if name == "state" => &mut numbers_mut(&mut self.state)[..Self::STATE_LEN],
+            None => return Err(self.no_attribute(name)),
+        };
+        if value.len() != target.len() || !value.iter().all(|number| number.is_finite()) {
+            let count = target.len();
+            return Err(Error::Invalid(format!("{name} is {count} finite numbers, got {value:?}")));
+        }
+        target.copy_from_slice(value);
+        Ok(())
+    }
+}
