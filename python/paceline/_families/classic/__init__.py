@@ -86,7 +86,8 @@ class ClassicControl(Family):
             name: (_arguments.flag if default is False else _arguments.real)(name, given[name])
             for name, default in system.keywords.items()
         }
-        env = load_env_creator(str(spec.entry_point))(render_mode=given["render_mode"], **keywords)
+        create: Any = load_env_creator(str(spec.entry_point))
+        env = create(render_mode=given["render_mode"], **keywords)
         named = {name: NAMED_VALUES[name] for name in system.parameters if name in NAMED_VALUES}
         values = {name: getattr(env, name) for name in system.parameters}
         values |= {name: options.index(values[name]) for name, options in named.items()}
