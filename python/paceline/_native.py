@@ -243,6 +243,11 @@ class NativeVectorEnv(VectorEnv):
         recipe, count = self._recipe, self.num_envs
         mask, rest = _arguments.split_reset_mask(options, count, allow_empty=recipe.dense_infos)
         seeds, encoded = recipe.seeds(seed, count, mask), recipe.reset_options(rest or {})
+        if any(kind.first_seed is not None for kind in self._kinds):
+            for env, started in enumerate(self._pool.started()):
+                first = self._recipes[env].first_seed
+                if seeds[env] is None and first is not None and not started:
+                    seeds[env] = first + env
         if mask is None:
             return seeds, None, encoded
         return [s if m else None for s, m in zip(seeds, mask, strict=True)], mask.tolist(), encoded

@@ -64,6 +64,8 @@ class Recipe:
     attributes: dict[str, Any] = field(default_factory=dict)
     #: Attributes that are one of a few names, which the Rust env knows by position.
     named_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: Env `i` gets this seed plus `i` if its first reset has none.
+    first_seed: int | None = None
     #: Simulated frames in an average step.
     frames_per_step: float = 1
     #: Lay infos out as `AtariVectorEnv` does.

@@ -1,3 +1,13 @@
 //! The official Procgen engine behind the Env trait.
+//!
+//! The engine ends the process on anything that it dislikes, so options are checked in `config`
+//! and stored states in `state` before `libenv` passes them on.
 
-pub const ENGINES: &[paceline_core::Engine] = &[];
+mod config;
+mod env;
+mod libenv;
+mod state;
+
+use paceline_core::Engine;
+
+pub const ENGINES: &[Engine] = &[Engine::of::<env::Procgen>("procgen")];

@@ -1,0 +1,106 @@
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from gymnasium.error import DependencyNotInstalled
+
+from paceline._cli import main
+from paceline._families.procgen import engine, install
+
+
+@pytest.fixture(scope="module")
+def repacked(procgen_engine, tmp_path_factory):
+    """A wheel of the installed files, so that these tests fetch nothing."""
+    data, path = procgen_engine.images.parent, tmp_path_factory.mktemp("wheel") / install.WHEEL
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in data.rglob("*"):
+            archive.write(file, f"procgen/data/{file.relative_to(data)}")
+    return path
+
+
+@pytest.fixture
+def cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv(engine.FOLDER_VARIABLE, raising=False)
+    return engine.cache_folder()
+
+
+@pytest.fixture
+def wheel(repacked, monkeypatch):
+    monkeypatch.setattr(install, "SHA256", hashlib.sha256(repacked.read_bytes()).hexdigest())
+    return repacked
+
+
+def play(**variables):
+    code = "import paceline; print(paceline.make_vec('maze').reset(seed=0)[0].shape)"
+    command, env = [sys.executable, "-c", code], {**os.environ, **variables}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    return done.stdout + done.stderr
+
+
+def test_without_an_engine_the_error_names_the_command(cache):
+    assert "paceline install procgen" in play()
+
+
+def test_an_offline_install_can_be_played(cache, wheel, capsys):
+    assert main(["install", "procgen", "--from", str(wheel)]) == 0
+    assert str(cache) in capsys.readouterr().out
+    assert play() == "(1, 64, 64, 3)\n"
+
+
+def test_a_failed_download_names_the_offline_way(cache, wheel, monkeypatch):
+    pytest.importorskip("pip")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(cache.parent))
+    with pytest.raises(OSError, match="--from"):
+        install.install()
+    assert not list(cache.parent.iterdir())
+
+
+def test_any_other_file_is_refused(cache, repacked, capsys):
+    assert main(["install", "procgen", "--from", str(repacked)]) == 2
+    assert install.SHA256 in capsys.readouterr().err
+    assert not cache.exists()
+
+
+def test_an_interrupted_install_leaves_nothing(cache, wheel, monkeypatch):
+    def interrupted(names, **_):
+        yield from names[:20]
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(install, "tqdm", interrupted)
+    assert main(["install", "procgen", "--from", str(wheel)]) == 130
+    assert not list(cache.parent.iterdir())
+
+
+def test_installs_at_the_same_time_all_succeed(cache, wheel):
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(install.install, [wheel] * 3)) == [cache] * 3
+    assert list(cache.parent.iterdir()) == [cache]
+    assert engine.inspect(cache).library.is_file()
+
+
+@pytest.mark.parametrize("pattern", ["*.png", "libenv.so"])
+def test_a_damaged_install_is_refused_and_then_repaired(cache, wheel, pattern):
+    file = next(install.install(wheel).rglob(pattern))
+    whole = file.read_bytes()
+    file.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(DependencyNotInstalled, match="paceline install procgen"):
+        engine.inspect(cache)
+    install.install(wheel)
+    assert file.read_bytes() == whole
+
+
+def test_an_installed_package_or_a_named_folder_serves(procgen_engine, cache, tmp_path):
+    package = tmp_path / "site" / "procgen"
+    shutil.copytree(procgen_engine.images.parent, package / "data")
+    (package / "__init__.py").write_text("raise ImportError('the package is never imported')")
+    path = os.pathsep.join([str(package.parent), *sys.path])
+    assert play(PYTHONPATH=path) == "(1, 64, 64, 3)\n"
+    assert play(PACELINE_PROCGEN_DIR=str(package)) == "(1, 64, 64, 3)\n"
+    assert "unset PACELINE_PROCGEN_DIR" in play(PACELINE_PROCGEN_DIR=str(tmp_path))
