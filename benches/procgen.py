@@ -1,4 +1,4 @@
-"""Procgen beside EnvPool, and beside the most that the engine can give: bare loops, one a thread."""
+"""Procgen beside EnvPool, and beside the most that the engine gives: a bare loop a thread."""
 
 import argparse
 import contextlib
