@@ -61,6 +61,7 @@ fn wrap(mut angle: f64) -> f64 {
 impl System for Acrobot {
     type State = [f64; 4];
     type Observation = [f32; 6];
+    type Prepared = ();
 
     const ACTIONS: ActionSpace = ActionSpace::Discrete(3);
     const BOUNDS: [f64; 2] = [-0.1, 0.1];
@@ -70,7 +71,15 @@ impl System for Acrobot {
         from_fn(|_| f64::from(rng.uniform(low, high) as f32))
     }
 
-    fn advance(&self, state: &mut [f64; 4], action: Action<'_>, rng: &mut Pcg64) -> (f64, bool) {
+    fn prepare(_: &[f64; 4]) {}
+
+    fn advance(
+        &self,
+        state: &mut [f64; 4],
+        (): (),
+        action: Action<'_>,
+        rng: &mut Pcg64,
+    ) -> (f64, bool) {
         let mut torque = index(action) - 1.0;
         if self.torque_noise_max > 0.0 {
             torque += rng.uniform(-self.torque_noise_max, self.torque_noise_max);

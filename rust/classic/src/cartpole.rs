@@ -24,18 +24,29 @@ parameters!(CartPole {
 impl System for CartPole {
     type State = [f64; 4];
     type Observation = [f32; 4];
+    type Prepared = (f64, f64);
 
     const ACTIONS: ActionSpace = ActionSpace::Discrete(2);
     const BOUNDS: [f64; 2] = [-0.05, 0.05];
-    const STEP_NANOS: u64 = 35;
+    const STEP_NANOS: u64 = 30;
 
     fn start([low, high]: [f64; 2], rng: &mut Pcg64) -> [f64; 4] {
         std::array::from_fn(|_| rng.uniform(low, high))
     }
 
     #[inline]
-    fn advance(&self, state: &mut [f64; 4], action: Action<'_>, _: &mut Pcg64) -> (f64, bool) {
-        let (sin, cos) = sin_cos(state[2]);
+    fn prepare(state: &[f64; 4]) -> (f64, f64) {
+        sin_cos(state[2])
+    }
+
+    #[inline(always)]
+    fn advance(
+        &self,
+        state: &mut [f64; 4],
+        (sin, cos): (f64, f64),
+        action: Action<'_>,
+        _: &mut Pcg64,
+    ) -> (f64, bool) {
         let [x, speed, angle, spin] = *state;
         let force = (2.0 * index(action) - 1.0) * self.force_mag;
         let push = (force + self.polemass_length * (spin * spin) * sin) / self.total_mass;

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use paceline_core::random::Pcg64;
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{
-    Action, ActionSpace, Dtype, Env, Error, Result, Seed, Spec, Transition, Value,
+    Action, ActionSpace, Dtype, Env, Error, MAX_TOGETHER, Result, Seed, Spec, Transition, Value,
 };
 use serde::Deserialize;
 
@@ -40,6 +40,7 @@ pub trait System: Parameters {
     type State: Pod + Send;
     /// An array of `f32`s.
     type Observation: Pod;
+    type Prepared: Copy + Default;
 
     const EXTRAS: &[&str] = &[];
     const ACTIONS: ActionSpace;
@@ -49,8 +50,18 @@ pub trait System: Parameters {
 
     fn start(bounds: [f64; 2], rng: &mut Pcg64) -> Self::State;
 
+    /// The sines and cosines that `advance` starts from. With these calls out of its way, the
+    /// processor runs `advance` for several envs at once.
+    fn prepare(state: &Self::State) -> Self::Prepared;
+
     /// Returns the reward, and whether the episode has terminated.
-    fn advance(&self, state: &mut Self::State, action: Action<'_>, rng: &mut Pcg64) -> (f64, bool);
+    fn advance(
+        &self,
+        state: &mut Self::State,
+        prepared: Self::Prepared,
+        action: Action<'_>,
+        rng: &mut Pcg64,
+    ) -> (f64, bool);
 
     fn observe(state: &Self::State) -> Self::Observation;
 }
@@ -94,6 +105,13 @@ fn position(names: &[&str], name: &str) -> Option<usize> {
 impl<S: System> Control<S> {
     const STATE_LEN: usize = size_of::<S::State>() / size_of::<f64>() - S::EXTRAS.len();
 
+    #[inline(always)]
+    fn advance(&mut self, prepared: S::Prepared, action: Action<'_>) -> Transition {
+        let Self { state, constants, rng } = self;
+        let (reward, ended) = constants.system.advance(state, prepared, action, rng);
+        Transition::new(reward, ended, false)
+    }
+
     fn no_attribute(&self, name: &str) -> Error {
         let (kind, names) = (&self.constants.kind, S::NAMES.join(", "));
         Error::NoAttribute(format!("{kind} has no attribute {name:?}; it has state, {names}"))
@@ -102,6 +120,8 @@ impl<S: System> Control<S> {
 
 impl<S: System> Env for Control<S> {
     type Config = Config<S>;
+
+    const STEPS_TOGETHER: bool = true;
 
     fn new(config: &Config<S>) -> Result<Self> {
         let constants = config.shared.get_or_init(|| {
@@ -134,8 +154,22 @@ impl<S: System> Env for Control<S> {
 
     #[inline]
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
-        let (reward, ended) = self.constants.system.advance(&mut self.state, action, &mut self.rng);
-        Ok(Transition::new(reward, ended, false))
+        Ok(self.advance(S::prepare(&self.state), action))
+    }
+
+    #[inline]
+    fn step_together(
+        envs: &mut [(&mut Self, Action<'_>)],
+        results: &mut [Transition],
+    ) -> Result<()> {
+        let mut prepared = [S::Prepared::default(); MAX_TOGETHER];
+        for ((env, _), prepared) in envs.iter().zip(&mut prepared) {
+            *prepared = S::prepare(&env.state);
+        }
+        for (((env, action), &prepared), result) in envs.iter_mut().zip(&prepared).zip(results) {
+            *result = env.advance(prepared, *action);
+        }
+        Ok(())
     }
 
     #[inline]

@@ -21,6 +21,7 @@ parameters!(Discrete {
 impl System for Discrete {
     type State = [f64; 2];
     type Observation = [f32; 2];
+    type Prepared = f64;
 
     const ACTIONS: ActionSpace = ActionSpace::Discrete(3);
     const BOUNDS: [f64; 2] = START;
@@ -31,9 +32,20 @@ impl System for Discrete {
     }
 
     #[inline]
-    fn advance(&self, state: &mut [f64; 2], action: Action<'_>, _: &mut Pcg64) -> (f64, bool) {
+    fn prepare(state: &[f64; 2]) -> f64 {
+        (3.0 * state[0]).cos()
+    }
+
+    #[inline(always)]
+    fn advance(
+        &self,
+        state: &mut [f64; 2],
+        slope: f64,
+        action: Action<'_>,
+        _: &mut Pcg64,
+    ) -> (f64, bool) {
         let [x, speed] = *state;
-        let pull = (index(action) - 1.0) * self.force - (3.0 * x).cos() * self.gravity;
+        let pull = (index(action) - 1.0) * self.force - slope * self.gravity;
         let speed = clip(speed + pull, -self.max_speed, self.max_speed);
         let x = clip(x + speed, self.min_position, self.max_position);
         let speed = if x == self.min_position && speed < 0.0 { 0.0 } else { speed };
@@ -58,9 +70,17 @@ parameters!(Continuous {
     power,
 });
 
+/// The position and the speed.
+#[inline]
+fn scalars(&[x, speed, stepped]: &[f64; 3]) -> [Scalar; 2] {
+    let precision = if stepped == 0.0 { Precision::Double } else { Precision::Single };
+    [Scalar(x, precision), Scalar(speed, precision)]
+}
+
 impl System for Continuous {
     type State = [f64; 3];
     type Observation = [f32; 2];
+    type Prepared = f64;
 
     /// The reference's state is `float64` after a reset, and `float32` after a step.
     const EXTRAS: &[&str] = &["_stepped"];
@@ -73,13 +93,23 @@ impl System for Continuous {
     }
 
     #[inline]
-    fn advance(&self, state: &mut [f64; 3], action: Action<'_>, _: &mut Pcg64) -> (f64, bool) {
-        let precision = if state[2] == 0.0 { Precision::Double } else { Precision::Single };
-        let (x, speed) = (Scalar(state[0], precision), Scalar(state[1], precision));
+    fn prepare(state: &[f64; 3]) -> f64 {
+        (Scalar::python(3.0) * scalars(state)[0]).0.cos()
+    }
+
+    #[inline(always)]
+    fn advance(
+        &self,
+        state: &mut [f64; 3],
+        slope: f64,
+        action: Action<'_>,
+        _: &mut Pcg64,
+    ) -> (f64, bool) {
+        let [x, speed] = scalars(state);
         let throttle = Scalar::of(action);
         let thrust =
             throttle.bounded(self.min_action, self.max_action) * Scalar::python(self.power);
-        let weight = Scalar::python(0.0025 * (Scalar::python(3.0) * x).0.cos());
+        let weight = Scalar::python(0.0025 * slope);
         let mut speed = (speed + (thrust - weight)).bounded(-self.max_speed, self.max_speed);
         let x = (x + speed).bounded(self.min_position, self.max_position);
         if x.0 == x.beside(self.min_position) && speed.0 < 0.0 {

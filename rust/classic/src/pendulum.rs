@@ -13,6 +13,7 @@ parameters!(Pendulum { max_speed, max_torque, dt, g, m, l });
 impl System for Pendulum {
     type State = [f64; 3];
     type Observation = [f32; 3];
+    type Prepared = f64;
 
     /// The latest torque, which the picture shows. It is NaN before the first step.
     const EXTRAS: &[&str] = &["last_u"];
@@ -25,7 +26,18 @@ impl System for Pendulum {
     }
 
     #[inline]
-    fn advance(&self, state: &mut [f64; 3], action: Action<'_>, _: &mut Pcg64) -> (f64, bool) {
+    fn prepare(state: &[f64; 3]) -> f64 {
+        state[0].sin()
+    }
+
+    #[inline(always)]
+    fn advance(
+        &self,
+        state: &mut [f64; 3],
+        sin: f64,
+        action: Action<'_>,
+        _: &mut Pcg64,
+    ) -> (f64, bool) {
         let [angle, spin, _] = *state;
         let mut torque = Scalar::of(action);
         let limit = torque.beside(self.max_torque);
@@ -34,7 +46,7 @@ impl System for Pendulum {
         let effort = Scalar::python(0.001) * (torque * torque);
         let cost = tilt * tilt + 0.1 * (spin * spin) + effort.0;
         let drive = Scalar::python(3.0 / (self.m * (self.l * self.l))) * torque;
-        let spin = spin + (3.0 * self.g / (2.0 * self.l) * angle.sin() + drive.0) * self.dt;
+        let spin = spin + (3.0 * self.g / (2.0 * self.l) * sin + drive.0) * self.dt;
         let spin = clip(spin, -self.max_speed, self.max_speed);
         *state = [angle + spin * self.dt, spin, torque.0];
         (-cost, false)

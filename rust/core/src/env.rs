@@ -8,6 +8,8 @@ use crate::{Error, Result, Seed, Transition};
 
 /// The most info fields that an env may declare.
 pub const MAX_INFOS: usize = 4;
+/// The most envs that [`Env::step_together`] is given.
+pub const MAX_TOGETHER: usize = 32;
 
 /// One env. Autoreset, time limits, statistics, frame stacking and threading are done for it.
 ///
@@ -16,6 +18,9 @@ pub trait Env: Send + Sized + 'static {
     /// The env's options, as the Python side of its family writes them in JSON. Envs with equal
     /// options are built from one `Config` value, which may therefore cache what they share.
     type Config: DeserializeOwned + Sync;
+
+    /// Whether lockstep batches use [`Self::step_together`].
+    const STEPS_TOGETHER: bool = false;
 
     /// Builds an env. The first call on it is `reset` with a seed, or `load`.
     fn new(config: &Self::Config) -> Result<Self>;
@@ -34,6 +39,18 @@ pub trait Env: Send + Sized + 'static {
 
     /// The action has been checked against [`Spec::actions`].
     fn step(&mut self, action: Action<'_>) -> Result<Transition>;
+
+    /// Does what `step` does, for several envs. An env that costs nanoseconds gains by taking
+    /// them all through one stage before the next, because the processor then overlaps them.
+    fn step_together(
+        envs: &mut [(&mut Self, Action<'_>)],
+        results: &mut [Transition],
+    ) -> Result<()> {
+        for ((env, action), result) in envs.iter_mut().zip(results) {
+            *result = env.step(*action)?;
+        }
+        Ok(())
+    }
 
     /// Writes the present frame: all of `frame`, which is aligned for [`Spec::dtype`].
     fn observe(&mut self, frame: &mut [u8]);

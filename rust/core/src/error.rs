@@ -42,6 +42,12 @@ impl Error {
         }
     }
 
+    /// As [`Self::catching`], for work on the env at `index`.
+    #[inline]
+    pub fn of_env<T>(index: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        Self::catching(work).map_err(|error| error.in_env(index))
+    }
+
     /// Runs `work`, turning a panic into an error.
     #[inline]
     pub fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

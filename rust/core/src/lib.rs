@@ -19,7 +19,9 @@ mod sync;
 
 pub use batch::{Actions, Batch, Ending, Options, Output, Vector};
 pub use engine::Engine;
-pub use env::{Action, ActionSpace, Dtype, Env, InfoField, MAX_INFOS, Spec, Stack, Value};
+pub use env::{
+    Action, ActionSpace, Dtype, Env, InfoField, MAX_INFOS, MAX_TOGETHER, Spec, Stack, Value,
+};
 pub use error::{Error, Result};
 pub use lifecycle::{Autoreset, Transition};
 pub use random::Seed;

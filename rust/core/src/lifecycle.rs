@@ -201,8 +201,19 @@ impl Lifecycle {
             return self.reset(driver);
         }
         self.phase = Phase::Unstarted;
-        let Transition { reward, score, terminated, mut truncated, mut scope } = driver.step()?;
+        let transition = driver.step()?;
         self.phase = Phase::Running;
+        self.conclude(transition, driver)
+    }
+
+    /// The rest of a step that a running env has taken.
+    #[inline(always)]
+    pub(crate) fn conclude<D: Driver>(
+        &mut self,
+        transition: Transition,
+        driver: &mut D,
+    ) -> Result<(), D::Error> {
+        let Transition { reward, score, terminated, mut truncated, mut scope } = transition;
         self.steps += 1;
         self.length += 1;
         self.score += score;

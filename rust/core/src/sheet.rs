@@ -1,5 +1,7 @@
 //! The memory that one call returns, which workers fill a row each.
 
+use std::ops::Range;
+
 use crate::lease::{Buffer, Lease, Lender};
 use crate::lifecycle::Report;
 use crate::pool::{Interrupt, Pool};
@@ -73,7 +75,7 @@ impl Sheets {
         Ok(Sheet { rows, observations, scalars: lend(&self.scalars, columns.bytes())?, columns })
     }
 
-    /// Calls `work` for each item, in parallel, with the row of the same index.
+    /// Calls `work` on chunks of items, in parallel, with the rows of the same indices.
     pub fn fill<T: Send>(
         &self,
         sheet: &mut Sheet,
@@ -81,7 +83,7 @@ impl Sheets {
         items: &mut [T],
         item_nanos: u64,
         interrupt: Interrupt<'_>,
-        work: impl Fn(usize, &mut T, Row<'_>) -> Result<()> + Sync,
+        work: impl Fn(&mut [T], Rows<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
         assert!(items.len() == sheet.rows && sheet.columns.infos == self.infos.len());
         let table = &Table {
@@ -92,8 +94,8 @@ impl Sheets {
             columns: sheet.columns,
             infos: self.infos,
         };
-        pool.for_each(items, item_nanos, interrupt, |index, item| {
-            work(index, item, Row { table, index })
+        pool.for_chunks(items, item_nanos, interrupt, |first, chunk| {
+            work(chunk, Rows { table, indices: first..first + chunk.len() })
         })
     }
 }
@@ -109,13 +111,40 @@ struct Table {
 // SAFETY: the pointers are used only through `Row`s, and no two rows share a byte.
 unsafe impl Sync for Table {}
 
-/// The sole right to write one row. `fill` makes one for each index below the row count.
+/// The sole right to write some rows. `fill` hands out each index below the row count once.
+pub(crate) struct Rows<'a> {
+    table: &'a Table,
+    indices: Range<usize>,
+}
+
+impl Rows<'_> {
+    /// The index of the next row.
+    pub fn start(&self) -> usize {
+        self.indices.start
+    }
+}
+
+impl<'a> Iterator for Rows<'a> {
+    type Item = Row<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Row<'a>> {
+        self.indices.next().map(|index| Row { table: self.table, index })
+    }
+}
+
+/// The sole right to write one row.
 pub(crate) struct Row<'a> {
     table: &'a Table,
     index: usize,
 }
 
 impl Row<'_> {
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
     #[inline]
     pub fn observation(&mut self) -> &mut [u8] {
         let Table { observations, obs_bytes, .. } = *self.table;
@@ -135,12 +164,19 @@ impl Row<'_> {
         }
     }
 
-    #[inline]
-    pub fn write(&mut self, report: Report, info: [i64; MAX_INFOS]) {
+    #[inline(always)]
+    pub fn write(&mut self, report: Report, info: impl FnOnce() -> [i64; MAX_INFOS]) {
         let Table { columns, infos, .. } = *self.table;
         self.cell(0, 8).copy_from_slice(&report.reward.to_ne_bytes());
         self.cell(columns.terminated(), 1)[0] = u8::from(report.terminated);
         self.cell(columns.truncated(), 1)[0] = u8::from(report.truncated);
+        if !infos.is_empty() {
+            self.write_info(info());
+        }
+    }
+
+    fn write_info(&mut self, info: [i64; MAX_INFOS]) {
+        let Table { columns, infos, .. } = *self.table;
         for (field, (InfoField { dtype, .. }, value)) in infos.iter().zip(info).enumerate() {
             dtype.store(self.cell(columns.info(field), dtype.size()), 0, value);
         }

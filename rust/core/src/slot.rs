@@ -72,12 +72,26 @@ impl<E: Env> Slot<E> {
         self.lifecycle.step(&mut Call { body: &mut self.body, action, seed: None, options: &[] })
     }
 
-    /// Writes the outcome of the latest step or reset.
+    /// The env, if the next step is its own and not an autoreset.
     #[inline]
+    pub fn running(&mut self) -> Option<&mut E> {
+        (self.lifecycle.phase() == Phase::Running).then_some(&mut self.body.env)
+    }
+
+    /// Completes a step that the [`Self::running`] env has already taken.
+    #[inline(always)]
+    pub fn conclude(&mut self, transition: Transition) -> Result<()> {
+        self.body.push_frame();
+        let (action, body) = (Action::Discrete(0), &mut self.body);
+        self.lifecycle.conclude(transition, &mut Call { body, action, seed: None, options: &[] })
+    }
+
+    /// Writes the outcome of the latest step or reset.
+    #[inline(always)]
     pub fn emit(&mut self, mut row: Row<'_>) {
         let Body { env, ring, .. } = &mut self.body;
         observe(env, ring.as_deref(), row.observation());
-        row.write(self.lifecycle.report(), env.info());
+        row.write(self.lifecycle.report(), || env.info());
     }
 
     /// The observation and info that the latest step's autoreset replaced.
@@ -177,6 +191,13 @@ impl<E: Env> Body<E> {
         input.finish()
     }
 
+    #[inline]
+    fn push_frame(&mut self) {
+        if let Some(ring) = &mut self.ring {
+            self.env.observe(ring.push());
+        }
+    }
+
     fn restart_ring(&mut self) {
         if let (Some(ring), Some(stack)) = (&mut self.ring, self.rare.spec.stack) {
             ring.restart(stack.padding, |frame| self.env.observe(frame));
@@ -218,9 +239,7 @@ impl<E: Env> Driver for Call<'_, E> {
     #[inline]
     fn step(&mut self) -> Result<Transition> {
         let transition = self.body.env.step(self.action)?;
-        if let Some(ring) = &mut self.body.ring {
-            self.body.env.observe(ring.push());
-        }
+        self.body.push_frame();
         Ok(transition)
     }
 

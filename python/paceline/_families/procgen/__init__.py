@@ -53,9 +53,7 @@ class Procgen(Family):
             },
             observation_space=observation_space,
             action_space=action_space,
-            state_bytes=2**21
-            if given.render_mode or given.flags["use_generated_assets"]
-            else 2**19,
+            state_bytes=3 * 2**20,
             metadata={"render_modes": ["rgb_array"], "render_fps": 15},
             render_mode=given.render_mode,
             first_seed=given.rand_seed,

@@ -1,6 +1,7 @@
 //! Many envs of one family, stepped together or asynchronously on a [`Pool`].
 
 mod checks;
+mod lockstep;
 mod traffic;
 mod vector;
 
@@ -11,7 +12,7 @@ pub use vector::{Actions, Ending, Options, Output, Vector};
 use self::traffic::Traffic;
 use crate::lifecycle::Phase;
 use crate::pool::{Interrupt, Pool};
-use crate::sheet::Sheets;
+use crate::sheet::{Rows, Sheets};
 use crate::slot::{Slot, StartStates, check_start_state};
 use crate::snapshot::Reader;
 use crate::{ActionSpace, Autoreset, Env, Error, Result, Seed, Sheet, Spec, Value};
@@ -114,19 +115,12 @@ impl<E: Env> Batch<E> {
         &mut self,
         nanos: u64,
         interrupt: Interrupt<'_>,
-        moved: impl Fn(usize) -> bool + Sync,
-        work: impl Fn(usize, &mut Slot<E>) -> Result<()> + Sync,
+        moved: impl Fn(usize) -> bool,
+        work: impl Fn(&mut [Option<Slot<E>>], Rows<'_>) -> Result<()> + Sync,
     ) -> Result<Sheet> {
         let Self { pool, slots, sheets, .. } = self;
         let mut sheet = sheets.blank(slots.len())?;
-        let result = sheets.fill(&mut sheet, pool, slots, nanos, interrupt, |env, slot, row| {
-            let slot = home(slot);
-            if moved(env) {
-                work(env, slot)?;
-            }
-            slot.emit(row);
-            Ok(())
-        });
+        let result = sheets.fill(&mut sheet, pool, slots, nanos, interrupt, work);
         self.steady = result.is_ok() && self.options.autoreset != Autoreset::Disabled;
         if result.is_err() {
             let affected = slots.iter_mut().enumerate().filter(|&(env, _)| moved(env));
@@ -140,8 +134,8 @@ impl<E: Env> Batch<E> {
         let nanos = self.copy_nanos();
         let Self { pool, slots, sheets, .. } = self;
         let mut picked = pick(slots, &env_ids);
-        sheets.fill(&mut sheet, pool, &mut picked, nanos, &mut || false, |_, slot, row| {
-            slot.emit(row);
+        sheets.fill(&mut sheet, pool, &mut picked, nanos, &mut || false, |slots, rows| {
+            slots.iter_mut().zip(rows).for_each(|(slot, row)| slot.emit(row));
             Ok(())
         })?;
         Ok(without_endings(sheet, Some(env_ids)))
@@ -206,8 +200,12 @@ impl<E: Env> Vector for Batch<E> {
         }
         self.prepare_reset(mask, interrupt)?;
         let nanos = self.specs[0].step_nanos * RESET_STEPS;
-        let reset = |env: usize, slot: &mut Slot<E>| slot.reset(seeds[env].as_ref(), options);
-        Ok(without_endings(self.sweep(nanos, interrupt, chosen, reset)?, None))
+        let sheet = self.sweep(nanos, interrupt, chosen, |slots, rows| {
+            lockstep::each(slots, rows, |env, slot| {
+                if chosen(env) { slot.reset(seeds[env].as_ref(), options) } else { Ok(()) }
+            })
+        })?;
+        Ok(without_endings(sheet, None))
     }
 
     fn step(&mut self, actions: Actions<'_>, interrupt: Interrupt<'_>) -> Result<Output> {
@@ -217,7 +215,7 @@ impl<E: Env> Vector for Batch<E> {
         }
         self.check_actions(actions, envs)?;
         let width = self.action_width();
-        let step = |env, slot: &mut Slot<E>| slot.step(actions.get(env, width));
+        let step = |slots: &mut _, rows: Rows<'_>| lockstep::step(slots, rows, actions, width);
         let sheet = self.sweep(self.specs[0].step_nanos, interrupt, |_| true, step)?;
         Ok(self.with_endings(without_endings(sheet, None)))
     }

@@ -142,7 +142,28 @@ impl Pool {
         lock(&job.error).take().map_or(Ok(()), Err)
     }
 
-    /// [`Self::run`] over a slice.
+    /// [`Self::run`] over a slice. `work` is given each chunk with the index of its first item.
+    pub fn for_chunks<T: Send>(
+        &mut self,
+        items: &mut [T],
+        item_nanos: u64,
+        interrupt: Interrupt<'_>,
+        work: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        struct Items<T>(*mut T);
+        // SAFETY: threads use the pointer only to reach items that no other thread is given.
+        unsafe impl<T: Send> Sync for Items<T> {}
+        let first = &Items(items.as_mut_ptr());
+        self.run(items.len(), item_nanos, interrupt, &|chunk| {
+            // SAFETY: `run` hands out each index below the length once, and the slice stays
+            // borrowed until it returns.
+            let items =
+                unsafe { std::slice::from_raw_parts_mut(first.0.add(chunk.start), chunk.len()) };
+            work(chunk.start, items)
+        })
+    }
+
+    /// [`Self::run`] over the items of a slice. An error is prefixed with its item's index.
     pub fn for_each<T: Send>(
         &mut self,
         items: &mut [T],
@@ -150,18 +171,10 @@ impl Pool {
         interrupt: Interrupt<'_>,
         work: impl Fn(usize, &mut T) -> Result<()> + Sync,
     ) -> Result<()> {
-        struct Items<T>(*mut T);
-        // SAFETY: threads use the pointer only to reach items that no other thread is given.
-        unsafe impl<T: Send> Sync for Items<T> {}
-        let first = &Items(items.as_mut_ptr());
-        self.run(items.len(), item_nanos, interrupt, &|chunk| {
-            for index in chunk {
-                // SAFETY: `run` hands out each index below the length once, and the slice stays
-                // borrowed until it returns.
-                let item = unsafe { &mut *first.0.add(index) };
-                Error::catching(|| work(index, item)).map_err(|error| error.in_env(index))?;
-            }
-            Ok(())
+        self.for_chunks(items, item_nanos, interrupt, |first, chunk| {
+            (first..)
+                .zip(chunk)
+                .try_for_each(|(index, item)| Error::of_env(index, || work(index, item)))
         })
     }
 
