@@ -32,9 +32,11 @@ def find_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec] | None:
 
 def find_registered(env_id: str | EnvSpec) -> EnvSpec:
     """Gymnasium's spec of an id."""
+    native = find_native(env_id)
+    if native is not None and (own := native[0].python_spec(native[1])):
+        return own
     if isinstance(env_id, EnvSpec):
         return env_id
-    native = find_native(env_id)
     if native is not None and env_id not in gymnasium.registry:
         # The reference's package registers its ids when it is imported.
         with contextlib.suppress(ImportError):
@@ -50,7 +52,7 @@ def find_registered(env_id: str | EnvSpec) -> EnvSpec:
 
 def _nearest(env_id: str) -> str | None:
     def name(full: str) -> str:
-        return re.sub(r"^.*[:/]|-v\d+$|[^a-z0-9]", "", full.lower())
+        return re.sub(r"^(.*[:/])?(procgen-)?|-v\d+$|[^a-z0-9]", "", full.lower())
 
     known = [*(i for family in FAMILIES.values() for i in family.specs()), *gymnasium.registry]
     names = difflib.get_close_matches(name(env_id), {name(i) for i in known}, n=1, cutoff=0.75)

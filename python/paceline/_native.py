@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.error import NoAsyncCallError
+from gymnasium.error import NoAsyncCallError, ResetNeeded
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
@@ -142,11 +142,13 @@ class NativeVectorEnv(VectorEnv):
         states = [] if snapshots is None else _arguments.snapshots(snapshots)
         if snapshots is not None and not states:
             raise ValueError("set_reset_states needs at least one snapshot, or None to clear them")
-        self._pool.set_start_states(states)
-        self._reset_states = states
+        build.check_loadable(states, self._kinds, self._options)
+        self._start_from(states)
 
     def render(self) -> tuple[Any, ...]:
         """An RGB picture of each env."""
+        if not all(self._pool.started()):
+            raise ResetNeeded("render() needs reset() first")
         return tuple(self._recipe.render(self._pool, self._recipes))
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -235,7 +237,12 @@ class NativeVectorEnv(VectorEnv):
 
     def _fill_reset_pool(self) -> None:
         starts = [build.fresh_starts(kind, self._options) for kind in self._kinds]
-        self.set_reset_states([state for states in starts for state in states])
+        # Envs that differ only in their time limit have the same starts.
+        self._start_from(list(dict.fromkeys(state for states in starts for state in states)))
+
+    def _start_from(self, states: list[bytes]) -> None:
+        self._pool.set_start_states(states)
+        self._reset_states = states
 
     def _reset_arguments(
         self, seed: Any, options: dict[str, Any] | None
@@ -243,6 +250,11 @@ class NativeVectorEnv(VectorEnv):
         recipe, count = self._recipe, self.num_envs
         mask, rest = _arguments.split_reset_mask(options, count, allow_empty=recipe.dense_infos)
         seeds, encoded = recipe.seeds(seed, count, mask), recipe.reset_options(rest or {})
+        if rest and self._reset_states:
+            raise ValueError(
+                f"the reset options {list(rest)} would have no effect on a start state; "
+                "call set_reset_states(None) first"
+            )
         if any(kind.first_seed is not None for kind in self._kinds):
             for env, started in enumerate(self._pool.started()):
                 first = self._recipes[env].first_seed

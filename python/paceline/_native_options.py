@@ -1,5 +1,6 @@
 """From ids and keywords to a pool of Rust envs."""
 
+import contextlib
 import dataclasses
 import json
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from paceline._families.base import POOL_KEYWORDS, Recipe
 from paceline._memory import check_fits
 
 MAX_THREADS = 4096
+_SCRATCH_ENVS = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,9 +126,37 @@ def fresh_starts(recipe: Recipe, options: PoolOptions) -> list[bytes]:
     """Snapshots of resets with the seeds from 0 up, so that they depend on nothing else."""
     count = options.reset_pool
     check_fits(count, 2 * recipe.state_bytes + 512, "reset_pool")
-    pool = build_pool([recipe], [0] * count, dataclasses.replace(options, batch_size=count))
-    try:
-        pool.reset(encode_seeds(range(count)), None, [])
-        return pool.snapshot(range(count))
-    finally:
-        pool.close()
+    snapshots = []
+    # An env can be far larger than its snapshot, so only a few exist at a time.
+    for first in range(0, count, _SCRATCH_ENVS):
+        seeds = range(count)[first : first + _SCRATCH_ENVS]
+        with _scratch_pool(recipe, len(seeds), options) as pool:
+            pool.reset(encode_seeds(seeds), None, [])
+            snapshots += pool.snapshot(range(len(seeds)))
+    return snapshots
+
+
+def check_loadable(states: Sequence[bytes], kinds: Sequence[Recipe], options: PoolOptions) -> None:
+    """Try start states on spare envs, so that a bad one is refused now and not in some reset."""
+    untried = dict(enumerate(states))
+    for kind in kinds:
+        if not untried:
+            break
+        with _scratch_pool(kind, 1, options) as pool:
+            for index, state in list(untried.items()):
+                try:
+                    pool.set_start_states([state])
+                except ValueError:
+                    continue  # It is another kind's, or the real pool will refuse it too.
+                try:
+                    pool.restore([untried.pop(index)], [0])
+                except ValueError as error:
+                    reason = str(error).removeprefix("env 0: ")
+                    raise ValueError(f"state {index}: {reason}") from None
+
+
+def _scratch_pool(
+    recipe: Recipe, count: int, options: PoolOptions
+) -> "contextlib.closing[_core.NativePool]":
+    own = dataclasses.replace(options, batch_size=count, record_episode_statistics=False)
+    return contextlib.closing(build_pool([recipe], [0] * count, own))

@@ -126,6 +126,7 @@ def _make_native(
     wanted: list[Wanted], num_envs: int, vector_kwargs: dict[str, Any]
 ) -> NativeVectorEnv:
     orders: list[Order] = []
+    known: dict[str, int] = {}
     choices = []
     options = dict(vector_kwargs)
     for env_id, keywords in wanted:
@@ -136,9 +137,9 @@ def _make_native(
         assert found is not None
         own = {name: value for name, value in keywords.items() if name not in POOL_KEYWORDS}
         order = Order(found[0].name, found[1], own)
-        if order not in orders:
+        choices.append(known.setdefault(repr(order), len(orders)))
+        if choices[-1] == len(orders):
             orders.append(order)
-        choices.append(orders.index(order))
     pool_options = PoolOptions.parse(options, num_envs)
     # An absurd count has to be refused before anything of that length is built.
     check_memory([orders[0].recipe()], num_envs)

@@ -121,6 +121,10 @@ class Family(abc.ABC):
         """Whether the native env is the env that a spec from elsewhere describes."""
         return any(spec.entry_point == own.entry_point for own in self.specs().values())
 
+    def python_spec(self, spec: EnvSpec) -> EnvSpec | None:
+        """What to wrap, or to run in a worker, if gymnasium cannot make the env itself."""
+        return None
+
     @abc.abstractmethod
     def recipe(self, spec: EnvSpec, kwargs: dict[str, Any]) -> Recipe:
         """Check the caller's keywords, `max_episode_steps` among them, on top of the spec's."""

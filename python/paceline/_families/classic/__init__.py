@@ -33,12 +33,9 @@ class ClassicRecipe(Recipe):
         return bounds
 
     def render(self, pool: NativePool, recipes: Sequence[Recipe]) -> Sequence[Any]:
-        started = pool.started()
         if self.render_mode is None:
             gymnasium.logger.warn('render() draws nothing without render_mode="rgb_array"')
             return [None] * len(recipes)
-        if not all(started):
-            raise gymnasium.error.ResetNeeded("render() needs reset() first")
         columns = {name: pool.get(name) for name in ("state", *self.system.drawn)}
         pictures = []
         for env in range(len(recipes)):

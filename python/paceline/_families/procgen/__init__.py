@@ -1,6 +1,7 @@
 """Procgen's 16 games, on the official engine."""
 
 import argparse
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -33,6 +34,10 @@ class Procgen(Family):
     def resolve(self, env_id: str) -> EnvSpec | None:
         specs = self._specs
         return specs.get(env_id.removeprefix("procgen:")) or specs.get(f"procgen-{env_id}-v0")
+
+    def python_spec(self, spec: EnvSpec) -> EnvSpec:
+        kwargs = {"id": spec.kwargs.get("env_name"), **spec.kwargs}
+        return dataclasses.replace(spec, entry_point="paceline:make", kwargs=kwargs)
 
     def recipe(self, spec: EnvSpec, kwargs: dict[str, Any]) -> Recipe:
         given = options.parse(spec, kwargs)

@@ -263,7 +263,11 @@ impl<E: Env> Vector for Batch<E> {
         self.traffic.collect(wanted, &mut self.slots, interrupt)?;
         self.traffic.take_failure()?;
         let sheet = self.sheets.blank(wanted)?;
-        let env_ids = self.traffic.deliver(wanted);
+        let mut env_ids = self.traffic.deliver(wanted);
+        // Sorting a smaller batch would send its low ids first, and so give them more turns.
+        if size == self.slots.len() {
+            env_ids.sort_unstable();
+        }
         self.emit(sheet, env_ids).map(|output| self.with_endings(output))
     }
 

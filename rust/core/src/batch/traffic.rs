@@ -165,8 +165,7 @@ impl<E: Env> Traffic<E> {
 
     /// Removes the `count` envs that have been ready longest, so that none starves.
     pub fn deliver(&mut self, count: usize) -> Vec<usize> {
-        let mut envs: Vec<usize> = self.ready.drain(..count).collect();
-        envs.sort_unstable();
+        let envs: Vec<usize> = self.ready.drain(..count).collect();
         envs.iter().for_each(|&env| self.pending[env] = false);
         envs
     }

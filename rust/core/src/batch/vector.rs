@@ -85,8 +85,8 @@ pub trait Vector: Send {
 
     fn send(&mut self, actions: Actions<'_>, env_ids: &[usize]) -> Result<()>;
 
-    /// The first `batch_size` envs to finish, in order of id. When the batch size is the number
-    /// of envs, all that were sent. An interrupted wait loses nothing.
+    /// The first `batch_size` envs to finish. When the batch size is the number of envs, all that
+    /// were sent, in order of id. An interrupted wait loses nothing.
     fn recv(&mut self, interrupt: Interrupt<'_>) -> Result<Output>;
 
     /// Whether each env has been reset, and has not failed since.

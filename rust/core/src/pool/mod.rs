@@ -77,7 +77,7 @@ impl Pool {
             let worker =
                 thread::Builder::new().name(format!("paceline-{index}")).spawn(move || {
                     core.into_iter().for_each(affinity::pin);
-                    shared.serve(index + 1);
+                    shared.serve(index);
                 });
             self.workers.push(worker.map_err(|error| {
                 Error::Failed(format!("cannot start thread {index}: {error}; lower num_threads"))
@@ -120,11 +120,13 @@ impl Pool {
             cursor.store(job.lane_start(lane), Relaxed);
         }
         let Shared { gate, news, .. } = &*self.shared;
-        // Each thread wakes two more, so that nobody makes hundreds of system calls.
-        let as_guest = |index| {
-            if index < self.threads {
-                news.wake(2.min(count - 1));
-                job.work_from(index % count, || false);
+        // There may be more workers than lanes, and any of them may be the one that is woken.
+        let vacancies = AtomicUsize::new(count - 1);
+        let as_guest = |index: usize| {
+            if let Ok(vacant) = vacancies.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1)) {
+                // Each thread wakes two more, so that nobody makes hundreds of system calls.
+                news.wake(2.min(vacant - 1));
+                job.work_from(1 + index % (count - 1), || false);
             }
         };
         let as_host = || {
