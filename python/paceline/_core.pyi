@@ -9,6 +9,7 @@ from paceline._core_workers import *  # noqa: F403
 _Step: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]
 
 __version__: str
+ATARI_CARTRIDGES: str
 
 def available_cores() -> int: ...
 

@@ -66,6 +66,9 @@ def differences(name: str, ours: Any, theirs: Any, tolerance: float = 0.0) -> It
                     yield from _array_differences(label, ours[key][env], value[env], tolerance)
             elif key not in ours:
                 yield f"{name} lacks {key!r}"
+            elif isinstance(value, np.ndarray) and (mask := f"_{key.lstrip('_')}") in theirs:
+                kept = theirs[mask]
+                yield from differences(f"{name}[{key!r}]", ours[key][kept], value[kept], tolerance)
             else:
                 yield from differences(f"{name}[{key!r}]", ours[key], value, tolerance)
     elif name == "reward":

@@ -1,3 +1,18 @@
-//! An Atari 2600 emulator that equals ale-py, with its scoring and preprocessing.
+//! An Atari 2600 that behaves as ale-py 0.12.1 emulates it, with ALE's episodes and scoring and
+//! the preprocessing pipelines that people train with. Where ALE and the hardware disagree, ALE
+//! wins.
+//!
+//! From the inside out: [`console`] runs frames, [`games`] makes episodes of them, [`video`] turns
+//! frames into images, and [`pipeline`] puts the three behind the `Env` trait.
 
-pub const ENGINES: &[paceline_core::Engine] = &[];
+mod console;
+mod games;
+mod mt19937;
+mod pipeline;
+mod video;
+
+use paceline_core::Engine;
+
+pub use games::CARTRIDGES_JSON;
+
+pub const ENGINES: &[Engine] = &[Engine::of::<pipeline::AtariEnv>("atari")];

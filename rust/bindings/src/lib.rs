@@ -18,6 +18,7 @@ fn available_cores() -> usize {
 #[pymodule(gil_used = false)]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("ATARI_CARTRIDGES", paceline_atari::CARTRIDGES_JSON)?;
     module.add_function(wrap_pyfunction!(available_cores, module)?)?;
     fork::watch(module)?;
     native::register(module)?;

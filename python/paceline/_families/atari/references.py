@@ -1,0 +1,127 @@
+"""The real libraries that each pipeline must equal, and those that it is raced against."""
+
+import functools
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import wrappers
+from gymnasium.spaces import Box
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from paceline import _arguments
+from paceline._families.atari import games
+from paceline._families.atari.pipelines import COMMON, OWN, Keywords
+from paceline._families.base import Peer
+
+_NOT_ATARI_ENV = ("preprocessing", "rom_dir", "scale_obs")
+_NOT_VECTOR_ENV = ("mode", "difficulty", "render_mode", "sound_obs")
+
+
+def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> VectorEnv:
+    ale_py = _arguments.require("ale_py", "The Atari reference", "ale-py")
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    if given["preprocessing"] == "ale":
+        for name in ("mode", "difficulty", "scale_obs", "max_episode_steps"):
+            if given[name] not in (None, False):
+                raise ValueError(f"ale-py's vector env has no {name}, so there is no reference")
+        return _vector_env(given, num_envs, autoreset_mode=autoreset_mode)
+    factories = [functools.partial(_single_env, given)] * num_envs
+    return gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=autoreset_mode)
+
+
+def _vector_env(given: Keywords, num_envs: int, **options: Any) -> VectorEnv:
+    from ale_py.vector_env import AtariVectorEnv
+
+    names = [n for n in (*COMMON, *OWN["ale"]) if n not in _NOT_ATARI_ENV + _NOT_VECTOR_ENV]
+    envs = AtariVectorEnv(num_envs=num_envs, **{name: given[name] for name in names}, **options)
+    envs.metadata = dict(envs.metadata)  # Its instances share one dict.
+    return envs
+
+
+def _single_env(given: Keywords) -> gymnasium.Env[Any, Any]:
+    from ale_py.env import AtariEnv
+
+    def only(*names: str) -> dict[str, Any]:
+        return {name: given[name] for name in names}
+
+    name, steps = given["preprocessing"], ("noop_max", "frame_skip", "terminal_on_life_loss")
+    env = AtariEnv(**only("obs_type", *(n for n in COMMON if n not in _NOT_ATARI_ENV)))
+    if name == "gymnasium":
+        image = ("screen_size", "grayscale_obs", "grayscale_newaxis", "scale_obs")
+        env = wrappers.AtariPreprocessing(env, **only(*steps, *image))
+        if given["stack_size"] is not None:
+            env = wrappers.FrameStackObservation(env, **only("stack_size", "padding_type"))
+    elif name != "none":
+        env = _sb3_chain(env, given)
+    if given["scale_obs"] and name != "gymnasium":
+        space = Box(0, 1, env.observation_space.shape, np.float32)
+        env = wrappers.TransformObservation(env, lambda obs: obs.astype(np.float32) / 255, space)
+    if given["clip_reward"] and name in ("none", "gymnasium"):
+        env = wrappers.ClipReward(env, -1, 1)
+    limit = given["max_episode_steps"]
+    return env if limit is None else wrappers.TimeLimit(env, limit)
+
+
+def _sb3_chain(env: gymnasium.Env[Any, Any], given: Keywords) -> gymnasium.Env[Any, Any]:
+    module = "stable_baselines3.common.atari_wrappers"
+    sb3 = _arguments.require(module, "This reference", "stable-baselines3 opencv-python")
+    if given["preprocessing"] == "sb3":
+        names = OWN["sb3"].keys() - {"obs_type", "stack_size"}
+        env = sb3.AtariWrapper(env, **{name: given[name] for name in names})
+        env = wrappers.ReshapeObservation(env, given.screen_size())
+        return wrappers.FrameStackObservation(env, given["stack_size"], padding_type="zero")
+    fires = "FIRE" in env.get_wrapper_attr("get_action_meanings")()
+    for wanted, wrapper, *arguments in (
+        (
+            given["action_repeat_probability"],
+            sb3.StickyActionEnv,
+            given["action_repeat_probability"],
+        ),
+        (given["noop_max"], sb3.NoopResetEnv, given["noop_max"]),
+        (given["frame_skip"] > 1, sb3.MaxAndSkipEnv, given["frame_skip"]),
+        (given["terminal_on_life_loss"], sb3.EpisodicLifeEnv),
+        (fires, sb3.FireResetEnv),
+        (given["clip_reward"], sb3.ClipRewardEnv),
+        (True, wrappers.ResizeObservation, given.screen_size()),
+        (True, wrappers.GrayscaleObservation),
+        (True, wrappers.FrameStackObservation, given["stack_size"]),
+    ):
+        env = wrapper(env, *arguments) if wanted else env
+    return env
+
+
+def peers(given: Keywords) -> list[Peer]:
+    """ALE's vector env and EnvPool have one pipeline each. The others race their reference."""
+    if given["preprocessing"] != "ale":
+
+        def gymnasium_async(num_envs: int, num_threads: int) -> VectorEnv:
+            return gymnasium.vector.AsyncVectorEnv(
+                [functools.partial(_single_env, given)] * num_envs
+            )
+
+        return [Peer("gymnasium async", gymnasium_async)]
+
+    def ale(num_envs: int, num_threads: int) -> VectorEnv:
+        return _vector_env(given, num_envs, num_threads=num_threads)
+
+    return [Peer("ALE vector env", ale), Peer("EnvPool", functools.partial(envpool, given))]
+
+
+def envpool(given: Keywords, num_envs: int, num_threads: int, **options: Any) -> Any:
+    """EnvPool's env that does the work of the "ale" pipeline."""
+    import envpool
+
+    same = ("img_height", "img_width", "stack_num", "noop_max", "episodic_life", "use_fire_reset")
+    return envpool.make_gymnasium(
+        f"{games.title(given['game'])}-v5",
+        num_envs=num_envs,
+        num_threads=num_threads,
+        repeat_action_probability=given["repeat_action_probability"],
+        full_action_space=given["full_action_space"],
+        frame_skip=given["frameskip"],
+        gray_scale=given["grayscale"],
+        reward_clip=given["reward_clipping"],
+        **{name: given[name] for name in same},
+        **options,
+    )

@@ -1,0 +1,192 @@
+//! A machine wired to its ROM and to somewhere to draw: the bus, and the loop that runs a step.
+
+use std::sync::Arc;
+
+use super::Program;
+use super::cartridge::SELECT;
+use super::machine::Machine;
+use super::riot::Timer;
+use super::tia::registers::{VBLANK, VSYNC, WSYNC};
+use super::tia::{Canvas, Drawing, LINE_CYCLES};
+
+/// A step ends after this many instructions even if its frame has not.
+const STEP_INSTRUCTIONS: u32 = 25_000;
+
+const RIOT_SELECT: u16 = 0x80;
+const PORTS_SELECT: u16 = 0x200;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Device {
+    Cartridge,
+    Tia,
+    Ram,
+    Ports,
+}
+
+impl Device {
+    #[inline(always)]
+    pub fn at(address: u16) -> Self {
+        if address & SELECT != 0 {
+            Self::Cartridge
+        } else if address & RIOT_SELECT == 0 {
+            Self::Tia
+        } else if address & PORTS_SELECT == 0 {
+            Self::Ram
+        } else {
+            Self::Ports
+        }
+    }
+}
+
+/// Where a write stands in its instruction. JSR and BRK make several at the same time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Store {
+    Only,
+    FirstOfSeveral,
+    AfterAnother,
+}
+
+/// The machine comes first, so that translated code reaches its fields with short offsets.
+#[repr(C)]
+pub struct Board {
+    /// Where translated code keeps the top four bits of PC.
+    pub pc_high: u16,
+    /// The value of translated code's counter from which TIA writes take no shortcut.
+    pub shortcuts_until: u64,
+    pub machine: Machine,
+    pub canvas: Canvas,
+    pub program: Arc<Program>,
+}
+
+impl Board {
+    pub fn new(machine: Machine, program: Arc<Program>) -> Self {
+        Self { pc_high: 0, shortcuts_until: 0, machine, canvas: Canvas::default(), program }
+    }
+
+    /// Starts a frame unless one is open, and runs until it ends or the instructions run out.
+    pub fn run_step(&mut self) {
+        if !self.machine.frame_open {
+            self.machine.start_frame();
+        }
+        self.canvas.begin(&self.machine.tia);
+        let mut budget = STEP_INSTRUCTIONS;
+        while budget > 0 && self.machine.frame_open && !self.machine.cpu.halted {
+            #[cfg(target_arch = "x86_64")]
+            self.run_translated(&mut budget);
+            self.interpret();
+            budget -= 1;
+        }
+        if !self.machine.frame_open {
+            self.machine.odd_lines = self.machine.line() % 2 == 1;
+        }
+        // ALE reads all of RAM over the bus between steps.
+        self.machine.bus = self.machine.ram[127];
+    }
+
+    #[inline(always)]
+    pub fn read(&mut self, address: u16) -> u8 {
+        let machine = &mut self.machine;
+        self.machine.bus = match Device::at(address) {
+            Device::Cartridge => machine.cartridge.read(&self.program.rom, address, machine.cycle),
+            Device::Ram => machine.ram[usize::from(address & 0x7f)],
+            Device::Tia => self.read_tia(address),
+            Device::Ports => self.read_ports(address),
+        };
+        self.machine.bus
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, address: u16, value: u8, store: Store) {
+        let machine = &mut self.machine;
+        machine.bus = value;
+        match Device::at(address) {
+            Device::Ram => machine.ram[usize::from(address & 0x7f)] = value,
+            Device::Tia => {
+                // Shortcuts rely on the next TIA access coming at least an instruction later.
+                let lazy = store == Store::Only && machine.cpu.pc & SELECT != 0;
+                self.write_tia(address as u8 & 0x3f, value, store, lazy);
+            }
+            Device::Cartridge => machine.cartridge.write(self.program.rom.banking, address, value),
+            Device::Ports if address & 0x14 == 0x14 => {
+                machine.timer = Timer::start(value, address, machine.cycle);
+            }
+            Device::Ports if address & 7 == 1 => machine.swacnt = value,
+            Device::Ports => {}
+        }
+    }
+
+    #[inline(never)]
+    fn read_ports(&mut self, address: u16) -> u8 {
+        let machine = &mut self.machine;
+        match address & 7 {
+            0 => machine.inputs.swcha,
+            1 => machine.swacnt,
+            2 => machine.inputs.swchb,
+            3 => 0,
+            4 | 6 => machine.timer.read_count(machine.cycle),
+            _ => machine.timer.read_flag(machine.cycle),
+        }
+    }
+
+    #[inline(never)]
+    fn read_tia(&mut self, address: u16) -> u8 {
+        let (machine, register) = (&mut self.machine, usize::from(address & 15));
+        if register < 8 || self.canvas.drawing == Drawing::Exact {
+            machine.tia.draw_to(Self::clock(machine.cycle), &mut self.canvas);
+        }
+        let driven = match register {
+            0..8 => machine.tia.read_collisions(register),
+            8..12 => u8::from(machine.pot_is_high(register - 8)) << 7,
+            12 | 13 => u8::from(!machine.inputs.fire[register - 12]) << 7,
+            _ => 0,
+        };
+        driven | machine.bus & 0x3f
+    }
+
+    /// The colour clock of a cycle. Far below the window, only its place in the line is kept.
+    #[inline]
+    fn clock(cycle: u64) -> u32 {
+        const FAR: u64 = 1024 * LINE_CYCLES as u64;
+        3 * if cycle < FAR { cycle } else { FAR + cycle % u64::from(LINE_CYCLES) } as u32
+    }
+
+    /// Any TIA write from this cycle on ends the frame.
+    #[inline]
+    pub fn overrun_cycle(&self) -> u64 {
+        u64::from(LINE_CYCLES) * if self.machine.tia.format.pal { 343 } else { 291 }
+    }
+
+    #[inline(never)]
+    pub fn write_tia(&mut self, register: u8, value: u8, store: Store, lazy: bool) {
+        let overrun = self.machine.cycle >= self.overrun_cycle();
+        let lazy = lazy && !overrun && self.canvas.drawing != Drawing::Exact;
+        let (cycle, machine) = (self.machine.cycle, &mut self.machine);
+        let was_grounding = machine.tia.grounds_pots();
+        machine.tia.write(
+            register,
+            value,
+            cycle as u32,
+            Self::clock(cycle),
+            lazy,
+            &mut self.canvas,
+        );
+        match register {
+            VSYNC if value & 2 != 0 => {
+                machine.vsync_deadline = cycle as i64 + i64::from(LINE_CYCLES)
+            }
+            VSYNC if cycle as i64 >= machine.vsync_deadline => {
+                machine.clear_vsync_deadline();
+                machine.frame_open = false;
+            }
+            VBLANK if was_grounding && !machine.tia.grounds_pots() => {
+                machine.pots_released = cycle as u32;
+            }
+            // The CPU halts only on a read cycle.
+            WSYNC if store != Store::AfterAnother => {
+                machine.cycle = cycle.next_multiple_of(LINE_CYCLES.into());
+            }
+            _ => {}
+        }
+        machine.frame_open &= !overrun;
+    }
+}

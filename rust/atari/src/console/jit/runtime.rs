@@ -1,0 +1,43 @@
+//! The functions that translated code calls. `counter` includes the calling instruction.
+
+use crate::console::board::{Board, Device, Store};
+use crate::console::tia::registers::VSYNC;
+
+fn switches_banks(board: &Board, address: u16) -> bool {
+    let hotspots = board.program.rom.banking.hotspots();
+    Device::at(address) == Device::Cartridge && hotspots.contains(&(address & 0xfff))
+}
+
+/// Returns the byte, or -1 if the interpreter has to make this read. `noise` is the last byte of
+/// the instruction's addressing.
+pub extern "sysv64" fn read(board: &mut Board, address: u32, counter: u64, noise: u32) -> i32 {
+    if switches_banks(board, address as u16) {
+        return -1;
+    }
+    (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
+    board.read(address as u16).into()
+}
+
+/// Returns the new counter, or 0 if the interpreter has to make this write.
+pub extern "sysv64" fn write(board: &mut Board, address: u32, value: u32, counter: u64) -> u64 {
+    let (address, cycle) = (address as u16, counter >> 16);
+    let may_end_frame = address as u8 & 0x3f == VSYNC || cycle >= board.overrun_cycle();
+    if (Device::at(address) == Device::Tia && may_end_frame) || switches_banks(board, address) {
+        return 0;
+    }
+    board.machine.cycle = cycle;
+    board.write(address, value as u8, Store::Only);
+    board.machine.cycle << 16 | counter & 0xffff
+}
+
+/// A write that concerns the picture alone, before [`Board::shortcuts_until`].
+extern "sysv64" fn write_picture<const REGISTER: u8>(board: &mut Board, value: u32, counter: u64) {
+    let cycle = (counter >> 16) as u16 as u32;
+    board.machine.tia.write(REGISTER, value as u8, cycle, 3 * cycle, true, &mut board.canvas);
+}
+
+pub fn picture_writer(register: u8) -> *const () {
+    seq_macro::seq!(N in 0..45 {
+        [#(write_picture::<N> as *const (),)*][usize::from(register)]
+    })
+}

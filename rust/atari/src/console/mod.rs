@@ -1,0 +1,291 @@
+//! The console: power it on, set its inputs, run a step, and ask for a frame.
+//!
+//! No pixel is made until somebody wants it. A frame that covers the whole window is remembered
+//! as the machine that began it, and can be run again for its picture.
+
+mod board;
+mod cartridge;
+mod cpu;
+mod dpc;
+#[cfg(target_arch = "x86_64")]
+mod jit;
+mod machine;
+mod riot;
+mod stored;
+#[cfg(test)]
+mod tests;
+mod tia;
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use board::Board;
+pub use cartridge::Banking;
+use cartridge::Rom;
+pub use cpu::from_bcd;
+use machine::Machine;
+pub use machine::{Inputs, Pot};
+use paceline_core::Result;
+use riot::Timer;
+use serde::Deserialize;
+pub use tia::look::{Look, WIDTH, lanes};
+pub use tia::paint::{BLANK_WIDTH, Line, paint};
+use tia::{Drawing, Tia};
+pub use tia::{Format, Recording, Rows};
+
+use crate::mt19937::Mt19937;
+
+/// ALE's `system_random_seed`. The user's seed never reaches the machine.
+const MACHINE_SEED: u32 = 4_753_849;
+const RESET_VECTOR: u16 = 0xfffc;
+
+/// How a ROM is run. All three give the same results.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Emulation {
+    /// Translated code where the platform allows it, and otherwise as `Interpreted`.
+    Fast,
+    Interpreted,
+    /// The interpreter, drawing every pixel of every frame.
+    Plain,
+}
+
+/// A ROM, ready to run. Any number of consoles share one.
+pub struct Program {
+    rom: Rom,
+    emulation: Emulation,
+    #[cfg(target_arch = "x86_64")]
+    translation: Option<jit::Translation>,
+}
+
+impl Program {
+    pub fn new(file: &[u8], banking: Banking, emulation: Emulation) -> Result<Self> {
+        let rom = Rom::new(file, banking)?;
+        Ok(Self {
+            #[cfg(target_arch = "x86_64")]
+            translation: (emulation == Emulation::Fast)
+                .then(|| jit::Translation::new(&rom))
+                .flatten(),
+            rom,
+            emulation,
+        })
+    }
+}
+
+/// The contents of the screen after some step. Copies are cheap.
+#[derive(Clone)]
+pub struct Frame {
+    /// Frames of one console that have the same serial number are the same picture.
+    pub serial: u64,
+    source: Source,
+}
+
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "it is the usual one, and a box would allocate")]
+enum Source {
+    /// Every pixel is 0.
+    Cleared,
+    /// Running a step of this machine draws all of it.
+    Replay(Machine),
+    Pixels(Arc<Vec<u8>>),
+}
+
+/// A frame's picture.
+pub enum Picture<'a> {
+    Recorded(&'a Recording),
+    Pixels(&'a Arc<Vec<u8>>),
+}
+
+thread_local! {
+    /// Recordings are made here, where they stay in the cache, and copied only if they differ.
+    static SCRATCH: Cell<Recording> = Cell::default();
+}
+
+pub struct Console {
+    board: Board,
+    generator: Mt19937,
+    /// ALE's two frame buffers. It swaps them without clearing, so what a frame leaves undrawn
+    /// shows the frame two before it.
+    buffers: [Frame; 2],
+    front: usize,
+    /// A bit for each of the last steps, set if it did not draw exactly one whole window.
+    irregular: u8,
+    serials: u64,
+}
+
+impl Clone for Console {
+    fn clone(&self) -> Self {
+        let board = Board::new(self.board.machine, self.board.program.clone());
+        Self { board, generator: self.generator.clone(), buffers: self.buffers.clone(), ..*self }
+    }
+}
+
+impl Console {
+    /// A console as ALE's `loadROM` leaves it before the first episode's reset. ALE runs 60 NTSC
+    /// steps under `probe` to tell the video format. We know the format, but what those steps
+    /// leave in RAM can matter.
+    pub fn load(program: Program, format: Format, probe: Inputs) -> Self {
+        let height = if format.pal { 210 } else { format.height };
+        let machine = Machine::new(Tia::new(Format { pal: false, height, ..format }));
+        let cleared = Frame { serial: 0, source: Source::Cleared };
+        let mut console = Self {
+            board: Board::new(machine, Arc::new(program)),
+            generator: Mt19937::new(MACHINE_SEED),
+            buffers: [cleared.clone(), cleared],
+            front: 0,
+            irregular: 0,
+            serials: 0,
+        };
+        console.board.machine.ram.fill_with(|| console.generator.next() as u8);
+        console.generator.next();
+        console.power_reset();
+        (0..60).for_each(|_| console.step(probe));
+        console.board.machine.tia.format = format;
+        console.power_reset();
+        console
+    }
+
+    /// Becomes a copy of `other`, without giving any serial number a second meaning.
+    pub fn assign(&mut self, other: &Self) {
+        let serials = self.serials;
+        *self = Self { serials, ..other.clone() };
+        self.buffers = self.buffers.clone().map(|frame| self.number(frame.source));
+    }
+
+    fn number(&mut self, source: Source) -> Frame {
+        self.serials += 1;
+        Frame { serial: self.serials, source }
+    }
+
+    /// RAM survives, and so does an open frame, so an episode can depend on the one before.
+    pub fn power_reset(&mut self) {
+        let Machine { ram, cartridge, frame_open, greyed, tia, .. } = self.board.machine;
+        let timer = Timer::start(25 + (self.generator.next() % 75) as u8, 2, 0);
+        let fresh = Machine::new(Tia::new(tia.format));
+        let (machine, banking) = (&mut self.board.machine, self.board.program.rom.banking);
+        *machine = Machine { ram, cartridge, frame_open, greyed, timer, ..fresh };
+        machine.cartridge.power_reset(banking);
+        if banking.has_ram() {
+            machine.cartridge.ram.fill_with(|| self.generator.next() as u8);
+        }
+        self.board.machine.cpu.pc = self.board.read_word(RESET_VECTOR);
+        self.buffers = [Source::Cleared, Source::Cleared].map(|source| self.number(source));
+    }
+
+    pub fn format(&self) -> Format {
+        self.board.machine.tia.format
+    }
+
+    pub fn ram(&self) -> &[u8; 128] {
+        &self.board.machine.ram
+    }
+
+    pub fn ram_mut(&mut self) -> &mut [u8; 128] {
+        &mut self.board.machine.ram
+    }
+
+    /// A byte of RAM, or of cartridge RAM at its read address, without touching the bus.
+    #[inline]
+    pub fn peek(&self, address: u16) -> u8 {
+        let Machine { ram, cartridge, .. } = &self.board.machine;
+        (if address & cartridge::SELECT == 0 { ram } else { &cartridge.ram })
+            [usize::from(address & 0x7f)]
+    }
+
+    /// What the screen shows now.
+    pub fn frame(&self) -> &Frame {
+        &self.buffers[self.front]
+    }
+
+    /// Runs what ALE calls a frame.
+    pub fn step(&mut self, inputs: Inputs) {
+        self.run(inputs, Drawing::Unseen);
+    }
+
+    /// As [`Self::step`], and hands over the new frame's picture, which spares running it again.
+    pub fn step_seen(&mut self, inputs: Inputs, see: impl FnOnce(&Frame, Picture<'_>)) {
+        self.board.canvas.recording = SCRATCH.take();
+        self.run(inputs, Drawing::Recorded);
+        let recording = std::mem::take(&mut self.board.canvas.recording);
+        match &self.frame().source {
+            Source::Pixels(pixels) => see(self.frame(), Picture::Pixels(pixels)),
+            _ => see(self.frame(), Picture::Recorded(&recording)),
+        }
+        SCRATCH.set(recording);
+    }
+
+    /// Hands over the picture of any frame of this console.
+    pub fn develop<T>(&self, frame: &Frame, see: impl FnOnce(Picture<'_>) -> T) -> T {
+        let mut recording = Recording::default();
+        match &frame.source {
+            Source::Pixels(pixels) => return see(Picture::Pixels(pixels)),
+            Source::Cleared => {}
+            Source::Replay(machine) => {
+                let mut board = Board::new(*machine, self.board.program.clone());
+                (board.canvas.drawing, board.canvas.recording) =
+                    (Drawing::Recorded, SCRATCH.take());
+                board.run_step();
+                recording = board.canvas.recording;
+            }
+        }
+        let end = u16::from(self.format().height) * WIDTH as u16;
+        if recording.pieces.last().is_none_or(|piece| piece.end < end) {
+            recording.pieces.push(Look::BLACK.piece(end));
+        }
+        let result = see(Picture::Recorded(&recording));
+        if matches!(frame.source, Source::Replay(_)) {
+            SCRATCH.set(recording);
+        }
+        result
+    }
+
+    fn run(&mut self, inputs: Inputs, drawing: Drawing) {
+        let machine = &mut self.board.machine;
+        machine.inputs = inputs;
+        let continued = machine.frame_open;
+        self.front ^= usize::from(!continued);
+        let whole = |m: &Machine| !continued && !m.frame_open && m.tia.cursor == m.tia.window_end;
+        // Try the quick way unless recent steps suggest that it would have to be done over.
+        let plain = self.board.program.emulation == Emulation::Plain;
+        if !(continued || self.irregular & 3 != 0 || plain) {
+            let before = *machine;
+            self.board.canvas.drawing = drawing;
+            self.board.run_step();
+            if whole(&self.board.machine) {
+                self.irregular <<= 1;
+                self.buffers[self.front] = self.number(Source::Replay(before));
+                return;
+            }
+            self.board.machine = before;
+        }
+        self.board.canvas.pixels = self.take_pixels();
+        self.board.canvas.drawing = Drawing::Exact;
+        self.board.run_step();
+        let mut pixels = std::mem::take(&mut self.board.canvas.pixels);
+        let machine = &mut self.board.machine;
+        if machine.frame_open && !std::mem::replace(&mut machine.greyed, true) {
+            let row = machine.line().saturating_sub(machine.tia.format.ystart.into());
+            let unfinished = pixels.iter_mut().skip((row as usize).saturating_mul(WIDTH));
+            unfinished.for_each(|pixel| *pixel = *pixel % 16 / 2);
+        }
+        self.irregular = self.irregular << 1 | u8::from(!whole(machine));
+        self.buffers[self.front] = self.number(Source::Pixels(Arc::new(pixels)));
+    }
+
+    /// The front buffer as pixels, to be drawn over.
+    fn take_pixels(&mut self) -> Vec<u8> {
+        let cleared = Frame { serial: 0, source: Source::Cleared };
+        let frame = std::mem::replace(&mut self.buffers[self.front], cleared);
+        let blank = || vec![0; usize::from(self.format().height) * WIDTH];
+        match frame.source {
+            Source::Cleared => blank(),
+            Source::Pixels(pixels) => Arc::unwrap_or_clone(pixels),
+            Source::Replay(machine) => {
+                let mut board = Board::new(machine, self.board.program.clone());
+                (board.canvas.drawing, board.canvas.pixels) = (Drawing::Exact, blank());
+                board.run_step();
+                board.canvas.pixels
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What is known of each game's cartridge: `data/cartridges.json`, keyed by ale-py's ROM id.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::console::{Banking, Format};
+
+pub const CARTRIDGES_JSON: &str = include_str!("../../data/cartridges.json");
+
+pub static CARTRIDGES: LazyLock<HashMap<String, Cartridge>> =
+    LazyLock::new(|| serde_json::from_str(CARTRIDGES_JSON).expect("the table is valid"));
+
+/// The table also has each ROM's `md5`, which the Python side checks.
+#[derive(Debug, Deserialize)]
+pub struct Cartridge {
+    pub banking: Banking,
+    #[serde(flatten)]
+    pub format: Format,
+    /// SWCHB while ALE probes the video format.
+    pub probe_swchb: u8,
+    pub paddles: Option<Paddles>,
+    /// The agent's joystick is in the right port.
+    #[serde(default)]
+    pub swap_ports: bool,
+    pub minimal_actions: Vec<u8>,
+    /// These are played as NOOP.
+    #[serde(default)]
+    pub illegal_actions: Vec<u8>,
+    /// The first is the default.
+    pub modes: Vec<u32>,
+    pub difficulties: Vec<u8>,
+    /// Each action, and for how many steps, that a reset ends with.
+    #[serde(default)]
+    pub start_actions: Vec<(u8, u32)>,
+    pub mode_select: Option<ModeSelect>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Paddles {
+    /// The limits of the resistance.
+    pub range: (i32, i32),
+    /// The agent has the second paddle of the pair.
+    pub swapped: bool,
+    /// The right port has paddles too, with no resistance.
+    pub right_port: bool,
+}
+
+/// Do `first`; press SELECT for `hold` steps at a time, until RAM shows the mode; restart.
+#[derive(Debug, Deserialize)]
+pub struct ModeSelect {
+    pub first: Option<Prelude>,
+    pub hold: u32,
+    /// Addresses, each with the values that it may hold in each of `modes`.
+    pub until: Vec<(u16, Vec<Vec<u8>>)>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Prelude {
+    Select(u32),
+    ResetSwitch(u32),
+    ActNoop(u32),
+}

@@ -1,0 +1,183 @@
+//! ALE's environment layer: a console with a game's controls, sticky actions, scoring and resets.
+
+mod catalog;
+pub mod controls;
+mod reset;
+mod scoring;
+mod special;
+
+use std::path::PathBuf;
+
+pub use catalog::CARTRIDGES_JSON;
+use catalog::{CARTRIDGES, Cartridge};
+use controls::{ACTIONS, NOOP};
+use paceline_core::snapshot::{Generators, Reader, Writer};
+use paceline_core::{Error, Result};
+use scoring::{Tally, Tracker};
+use serde::Deserialize;
+
+use crate::console::{Console, Emulation, Frame, Picture, Program};
+use crate::mt19937::Mt19937;
+
+/// Takes the picture of a frame as it is made.
+pub type Watcher<'a> = &'a mut dyn FnMut(&Frame, Picture<'_>);
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Settings {
+    /// ale-py's ROM id.
+    pub game: String,
+    /// The ROM, whose checksum the caller has verified.
+    pub rom: PathBuf,
+    pub emulation: Emulation,
+    pub mode: Option<u32>,
+    pub difficulty: Option<u8>,
+    /// The probability that a frame repeats the previous action.
+    pub sticky: f32,
+    /// The episode frame number at which the game is truncated.
+    pub max_frames: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Game {
+    pub console: Console,
+    pub cartridge: &'static Cartridge,
+    name: &'static str,
+    tracker: Tracker,
+    generator: Mt19937,
+    sticky: f64,
+    max_frames: u64,
+    mode: u32,
+    difficulty: u8,
+    /// The action and paddle strength that stick.
+    held: (u8, f32),
+    resistance: i32,
+    pub frame_number: u64,
+    pub episode_frame_number: u64,
+}
+
+impl Game {
+    /// A game as `loadROM` leaves it before its reset. Clones share the ROM and its translation.
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let Settings { game, rom, mode, difficulty, .. } = settings;
+        let known = CARTRIDGES.get_key_value(game).zip(Tracker::new(game));
+        let ((name, cartridge), tracker) =
+            known.ok_or_else(|| Error::Invalid(format!("unknown game {game:?}")))?;
+        if mode.is_some_and(|mode| !cartridge.modes.contains(&mode))
+            || difficulty.is_some_and(|difficulty| !cartridge.difficulties.contains(&difficulty))
+        {
+            return Err(Error::Invalid(format!("{game} has no such mode or difficulty")));
+        }
+        let file = std::fs::read(rom)
+            .map_err(|error| Error::Failed(format!("cannot read {}: {error}", rom.display())))?;
+        let program = Program::new(&file, cartridge.banking, settings.emulation)?;
+        Ok(Self {
+            console: Console::load(program, cartridge.format, cartridge.probe_inputs()),
+            cartridge,
+            name,
+            tracker,
+            generator: Mt19937::new(0),
+            sticky: settings.sticky.into(),
+            max_frames: settings.max_frames.unwrap_or(u64::MAX),
+            mode: cartridge.modes[0],
+            difficulty: 0,
+            held: (NOOP, 1.0),
+            resistance: 0,
+            frame_number: 0,
+            episode_frame_number: 0,
+        })
+    }
+
+    /// ALE's `loadROM`, `setMode` and `setDifficulty`. `loaded` is a game fresh from `new`.
+    pub fn reload(&mut self, loaded: &Self, seed: u32, settings: &Settings) -> Result<()> {
+        let mut console = self.console.clone();
+        console.assign(&loaded.console);
+        *self = Self { console, generator: Mt19937::new(seed), ..loaded.clone() };
+        self.reset()?;
+        self.mode = settings.mode.unwrap_or(self.mode);
+        self.difficulty = settings.difficulty.unwrap_or(self.difficulty);
+        Ok(())
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.tracker.tally.over
+    }
+
+    pub fn is_truncated(&self) -> bool {
+        self.episode_frame_number >= self.max_frames
+    }
+
+    pub fn lives(&self) -> i32 {
+        if self.is_over() && self.name != "adventure" { 0 } else { self.tracker.tally.lives }
+    }
+
+    /// One frame of play, unless the game has ended. Returns the reward.
+    #[inline]
+    pub fn act(&mut self, action: u8, strength: f32, watcher: Option<Watcher<'_>>) -> i32 {
+        if f64::from(self.generator.next()) / 2f64.powi(32) >= self.sticky {
+            self.held = (action, strength);
+        }
+        // This draw is the second player's.
+        self.generator.next();
+        if self.is_over() || self.is_truncated() {
+            return 0;
+        }
+        let (action, strength) = self.held;
+        let legal = !self.cartridge.illegal_actions.contains(&action);
+        self.emulate(if legal { action } else { NOOP }, strength, watcher);
+        self.count_frame();
+        self.tracker.tally.reward
+    }
+
+    fn count_frame(&mut self) {
+        self.frame_number += 1;
+        self.episode_frame_number += 1;
+    }
+
+    fn emulate(&mut self, action: u8, strength: f32, watcher: Option<Watcher<'_>>) {
+        if let Some(paddles) = self.cartridge.paddles {
+            self.resistance = paddles.turned(self.resistance, action, strength);
+        }
+        let inputs = self.cartridge.inputs(action, self.resistance, self.difficulty);
+        match watcher {
+            Some(watcher) => self.console.step_seen(inputs, watcher),
+            None => self.console.step(inputs),
+        }
+        self.tracker.run(&self.console, self.mode);
+    }
+
+    /// The mode and the difficulty are options, and are left out.
+    pub fn save(&self, out: &mut Writer) {
+        self.console.save(out);
+        self.generator.save(out);
+        let Tally { score, reward, lives, over, armed, memory } = self.tracker.tally;
+        out.put([score, reward, lives]).put(memory).put([over, armed]);
+        out.put(self.held.0).put(self.held.1).put(self.resistance);
+        out.put(self.frame_number).put(self.episode_frame_number);
+    }
+
+    pub fn load(
+        &mut self,
+        input: &mut Reader<'_>,
+        generators: Generators,
+        settings: &Settings,
+    ) -> Result<()> {
+        self.mode = settings.mode.unwrap_or(self.cartridge.modes[0]);
+        self.difficulty = settings.difficulty.unwrap_or(0);
+        self.console.restore(input)?;
+        let generator = Mt19937::load(input)?;
+        if generators == Generators::Restore {
+            self.generator = generator;
+        }
+        let mut numbers = [0; 8];
+        for number in &mut numbers {
+            *number = input.within("a score", -(1 << 29)..1 << 29)?;
+        }
+        let ([score, reward, lives, memory @ ..], [over, armed]) = (numbers, input.get()?);
+        self.tracker.tally = Tally { score, reward, lives, over, armed, memory };
+        self.held = (input.within("the held action", ..ACTIONS)?, input.get()?);
+        self.resistance = input.get()?;
+        self.frame_number = input.within("the frame number", ..1 << 62)?;
+        self.episode_frame_number = input.within("the frame number", ..1 << 62)?;
+        Ok(())
+    }
+}

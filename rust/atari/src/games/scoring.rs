@@ -1,0 +1,154 @@
+//! Reward, lives and game-over from RAM, by the rules in `data/scoring.json`. Many look wrong for
+//! their game, with missing digits or early ends. They are ALE's, and must be kept.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::special::{self, Special};
+use crate::console::{Console, from_bcd};
+
+pub static RULES: LazyLock<HashMap<String, Rules>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../../data/scoring.json")).expect("the table is valid")
+});
+
+/// How a byte is read as a number.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum View {
+    Bcd,
+    /// A blank digit, 10, counts as 0.
+    LowDigit,
+    HighDigit,
+    /// The masked bits, shifted down to bit 0.
+    #[serde(untagged)]
+    Mask(u8),
+}
+
+impl View {
+    #[inline]
+    fn of(self, byte: u8) -> i32 {
+        let digit = |nibble: u8| if nibble == 10 { 0 } else { nibble.into() };
+        match self {
+            Self::Bcd => from_bcd(byte),
+            Self::LowDigit => digit(byte & 15),
+            Self::HighDigit => digit(byte >> 4),
+            Self::Mask(mask) => ((byte & mask) >> mask.trailing_zeros()).into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+enum Comparison {
+    #[serde(rename = "==")]
+    Equal,
+    #[serde(rename = "!=")]
+    Unequal,
+    #[serde(rename = ">=")]
+    AtLeast,
+}
+
+impl Comparison {
+    fn holds(self, value: i32, other: i32) -> bool {
+        match self {
+            Self::Equal => value == other,
+            Self::Unequal => value != other,
+            Self::AtLeast => value >= other,
+        }
+    }
+}
+
+/// Addresses with weights, summed.
+type Terms = Vec<(u16, View, i32)>;
+/// Conditions that must all hold.
+type Tests = Vec<(u16, View, Comparison, i32)>;
+
+fn sum(terms: &Terms, console: &Console) -> i32 {
+    terms.iter().map(|&(address, view, weight)| view.of(console.peek(address)) * weight).sum()
+}
+
+fn hold(tests: &Tests, console: &Console) -> bool {
+    tests.iter().all(|&(address, view, is, other)| is.holds(view.of(console.peek(address)), other))
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    score: Terms,
+    zero_if: Option<Tests>,
+    /// Added once to a negative reward.
+    wrap: i32,
+    floor: Option<i32>,
+    ceiling: Option<i32>,
+    /// The reward is 0 whenever the game is over.
+    silent_end: bool,
+    lives: Option<Terms>,
+    lives_add: i32,
+    /// Unless these hold, the life count stays.
+    lives_if: Tests,
+    start_lives: i32,
+    /// Any one of these ends the game.
+    end: Vec<Tests>,
+    end_score: Option<(Comparison, i32)>,
+    /// No end counts until these have held.
+    armed_by: Tests,
+}
+
+/// What the tracker remembers.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub score: i32,
+    pub reward: i32,
+    pub lives: i32,
+    /// Decided afresh on each frame, unless a special rule says otherwise.
+    pub over: bool,
+    pub armed: bool,
+    /// The variables of a special rule, all 0 at first.
+    pub memory: [i32; 5],
+}
+
+#[derive(Clone, Copy)]
+pub struct Tracker {
+    rules: &'static Rules,
+    special: Option<Special>,
+    pub tally: Tally,
+}
+
+impl Tracker {
+    pub fn new(game: &str) -> Option<Self> {
+        Some(Self {
+            rules: RULES.get(game)?,
+            special: special::find(game),
+            tally: Tally::default(),
+        })
+    }
+
+    pub fn clear(&mut self) {
+        self.tally = Tally { lives: self.rules.start_lives, ..Tally::default() };
+    }
+
+    /// Looks at the memory after a step.
+    pub fn run(&mut self, console: &Console, mode: u32) {
+        let (rules, before) = (self.rules, self.tally);
+        let zeroed = rules.zero_if.as_ref().is_some_and(|tests| hold(tests, console));
+        let score = if zeroed { 0 } else { sum(&rules.score, console) };
+        let armed = before.armed || hold(&rules.armed_by, console);
+        let ended = rules.end.iter().any(|tests| hold(tests, console))
+            || rules.end_score.is_some_and(|(is, other)| is.holds(score, other));
+        let lives = match &rules.lives {
+            Some(terms) if hold(&rules.lives_if, console) => sum(terms, console) + rules.lives_add,
+            _ => before.lives,
+        };
+        let change = score - before.score;
+        let reward = (change + rules.wrap * i32::from(change < 0))
+            .clamp(rules.floor.unwrap_or(i32::MIN), rules.ceiling.unwrap_or(i32::MAX));
+        self.tally = Tally { score, reward, lives, over: armed && ended, armed, ..before };
+        if let Some(special) = self.special {
+            special(&mut special::Run { now: &mut self.tally, before, console, mode });
+        }
+        if rules.silent_end && self.tally.over {
+            self.tally.reward = 0;
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The Atari env. A pipeline decides which frames are played and which are kept; the image made of
+//! them, the stack and the reward's clipping are options that all pipelines share.
+
+mod ale;
+mod config;
+mod gymnasium;
+mod player;
+mod sb3;
+
+use config::{Config, Options, Steps};
+use paceline_core::lifecycle::Scope;
+use paceline_core::ring::Padding;
+use paceline_core::snapshot::{Generators, Reader, Writer};
+use paceline_core::{
+    Action, ActionSpace, Dtype, Env, Error, InfoField, MAX_INFOS, Result, Seed, Spec, Stack,
+    Transition, Value,
+};
+use player::{Move, Outcome, Player};
+
+use crate::console::{Frame, WIDTH};
+use crate::games::controls::ACTIONS;
+use crate::video::{Colour, View};
+
+trait Pipeline: Send {
+    /// Starts a game, and returns the reward earned in doing so.
+    fn reset(&mut self, player: &mut Player, seed: Option<&Seed>) -> Result<i64>;
+
+    /// Starts an episode within the game, if the pipeline does that. Returns the reward earned, and
+    /// whether the game ended after all and a new one has begun.
+    fn resume(&mut self, _player: &mut Player) -> Result<Option<(i64, bool)>> {
+        Ok(None)
+    }
+
+    fn step(&mut self, player: &mut Player, action: Move) -> (Outcome, Scope);
+
+    fn save(&self, _player: &Player, _out: &mut Writer) {}
+
+    fn load(&mut self, _: &mut Player, _: &mut Reader<'_>, _: Generators) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub struct AtariEnv {
+    player: Box<Player>,
+    pipeline: Box<dyn Pipeline>,
+    /// What the statistics have been told of this game, and what they have yet to be told: rewards
+    /// during a reset go to nobody, but are part of the game's score.
+    reported: i64,
+    unreported: i64,
+}
+
+const fn infos(dtype: Dtype) -> [InfoField; 3] {
+    [
+        InfoField { name: "lives", dtype },
+        InfoField { name: "episode_frame_number", dtype },
+        InfoField { name: "frame_number", dtype },
+    ]
+}
+
+impl Env for AtariEnv {
+    type Config = Config;
+
+    fn new(config: &Config) -> Result<Self> {
+        let shared = config.shared()?;
+        let pipeline: Box<dyn Pipeline> = match shared.options.steps {
+            Steps::Raw => Box::new(gymnasium::Raw),
+            Steps::Ale(options) => Box::new(ale::Ale::new(options)),
+            Steps::Gymnasium(options) => Box::new(options),
+            Steps::Sb3(options) => Box::new(sb3::Sb3::new(options)),
+        };
+        Ok(Self { player: Box::new(Player::new(shared)), pipeline, reported: 0, unreported: 0 })
+    }
+
+    fn spec(&self) -> Spec {
+        let options: &Options = &self.player.shared.options;
+        let padding = |zeros| if zeros { Padding::Zero } else { Padding::Repeat };
+        Spec {
+            kind: options.kind.clone(),
+            frame_shape: options.frame_shape.clone(),
+            dtype: if options.scale_obs { Dtype::F32 } else { Dtype::U8 },
+            stack: options.stack.map(|(depth, zeros)| Stack { depth, padding: padding(zeros) }),
+            actions: match options.continuous {
+                true => ActionSpace::Continuous(2),
+                false => ActionSpace::Discrete(self.player.shared.actions.len() as u32),
+            },
+            infos: match options.steps {
+                Steps::Ale(_) => &const { infos(Dtype::I32) },
+                _ => &const { infos(Dtype::I64) },
+            },
+            max_steps: options.max_episode_steps,
+            step_nanos: 30_000,
+        }
+    }
+
+    fn reset(&mut self, seed: Option<&Seed>, _options: &[f64]) -> Result<()> {
+        (self.reported, self.unreported) = (0, self.pipeline.reset(&mut self.player, seed)?);
+        Ok(())
+    }
+
+    fn resume(&mut self) -> Result<bool> {
+        let Some((score, new_game)) = self.pipeline.resume(&mut self.player)? else {
+            return Ok(false);
+        };
+        // If the game ended within the reset, its score must not be added to the next one's.
+        self.unreported = score + if new_game { -self.reported } else { self.unreported };
+        Ok(true)
+    }
+
+    fn step(&mut self, action: Action<'_>) -> Result<Transition> {
+        let action = match action {
+            Action::Discrete(index) => self.player.action(index as usize),
+            Action::F32(&[action, strength]) if action < ACTIONS.into() => (action as u8, strength),
+            _ => return Err(Error::Invalid(format!("{action:?} is not an Atari action"))),
+        };
+        let (Outcome { reward, terminated, truncated }, scope) =
+            self.pipeline.step(&mut self.player, action);
+        let score = reward + std::mem::take(&mut self.unreported);
+        self.reported += score;
+        let reward = if self.player.shared.options.clip_reward { reward.signum() } else { reward };
+        Ok(Transition { reward: reward as f64, score: score as f64, terminated, truncated, scope })
+    }
+
+    fn observe(&mut self, out: &mut [u8]) {
+        let Player { game, view, frames, shared, .. } = &mut *self.player;
+        let bytes = match view {
+            Some(view) => view.render(&game.console, frames.each_ref().map(Option::as_ref)),
+            None => game.console.ram(),
+        };
+        if shared.options.scale_obs {
+            let floats: &mut [f32] = bytemuck::cast_slice_mut(out);
+            floats.iter_mut().zip(bytes).for_each(|(out, &byte)| *out = f32::from(byte) / 255.0);
+        } else {
+            out.copy_from_slice(bytes);
+        }
+    }
+
+    fn info(&self) -> [i64; MAX_INFOS] {
+        let game = &self.player.game;
+        [game.lives().into(), game.episode_frame_number as i64, game.frame_number as i64, 0]
+    }
+
+    fn save(&mut self, out: &mut Writer) -> Result<()> {
+        let player = &*self.player;
+        player.game.save(out);
+        out.put(player.generator).put(player.lives).put(self.reported).put(self.unreported);
+        save_frames(&player.frames, player, out);
+        self.pipeline.save(player, out);
+        Ok(())
+    }
+
+    fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
+        const SCORES: std::ops::Range<i64> = -(1 << 60)..1 << 60;
+        let player = &mut *self.player;
+        player.game.load(input, generators, &player.shared.options.settings)?;
+        let generator = input.get()?;
+        player.lives = input.get()?;
+        let scores = (input.within("the score", SCORES)?, input.within("the score", SCORES)?);
+        match generators {
+            Generators::Restore => {
+                (player.generator, (self.reported, self.unreported)) = (generator, scores);
+            }
+            // An episode that starts here has its whole frame limit, and earns its own score.
+            Generators::Keep => {
+                (player.game.episode_frame_number, self.reported, self.unreported) = (0, 0, 0);
+            }
+        }
+        player.frames = load_frames(player, input)?;
+        self.pipeline.load(player, input, generators)
+    }
+
+    fn get(&mut self, name: &str) -> Result<Value> {
+        let console = &self.player.game.console;
+        match name {
+            "ram" => Ok(Value::Bytes { shape: vec![128], data: console.ram().into() }),
+            "lives" => Ok(Value::Int(self.player.game.lives().into())),
+            "frame" => {
+                let mut view = View::new(console.format(), Colour::Rgb, None);
+                let data = view.render(console, [Some(console.frame()), None, None]).into();
+                Ok(Value::Bytes { shape: vec![console.format().height.into(), WIDTH, 3], data })
+            }
+            _ => Err(Error::NoAttribute(format!(
+                "an Atari env has no attribute {name:?}; it has \"ram\", \"lives\" and \"frame\""
+            ))),
+        }
+    }
+
+    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
+        if name != "ram" {
+            return Err(Error::NoAttribute(format!("{name:?} cannot be set; only \"ram\" can")));
+        }
+        let ram = self.player.game.console.ram_mut();
+        if value.len() != ram.len() || value.iter().any(|&byte| f64::from(byte as u8) != byte) {
+            return Err(Error::Invalid("RAM is 128 whole numbers from 0 to 255".into()));
+        }
+        ram.iter_mut().zip(value).for_each(|(byte, &value)| *byte = value as u8);
+        Ok(())
+    }
+}
+
+fn save_frames(frames: &[Option<Frame>], player: &Player, out: &mut Writer) {
+    for frame in frames {
+        out.put(frame.is_some());
+        frame.iter().for_each(|frame| player.game.console.save_frame(frame, out));
+    }
+}
+
+fn load_frames<const N: usize>(
+    player: &mut Player,
+    input: &mut Reader<'_>,
+) -> Result<[Option<Frame>; N]> {
+    let mut frames = [const { None }; N];
+    for frame in &mut frames {
+        *frame = input.get::<bool>()?.then(|| player.game.console.load_frame(input)).transpose()?;
+    }
+    Ok(frames)
+}

@@ -1,0 +1,77 @@
+//! Shrinking a row across with byte shuffles, which compilers do not find by themselves.
+
+use std::arch::x86_64::*;
+
+use super::resize::{LANES, Lanes, Taps};
+use crate::console::{Line, WIDTH};
+
+/// One term of the sums of a group: which byte of its window each pixel takes, and its weight.
+struct Term {
+    picks: __m256i,
+    weights: __m256,
+}
+
+/// A value exists only if the processor has AVX2.
+pub struct Shuffles {
+    /// A group is eight output pixels. Each four draw on a window of 16 source pixels from here.
+    groups: Vec<[u8; 2]>,
+    /// `depth` for each group. Shorter sums are padded with zero weights, which change nothing.
+    terms: Vec<Term>,
+    depth: usize,
+}
+
+impl Shuffles {
+    /// `None` without AVX2, or if the output is so narrow that the windows are too small.
+    pub fn new(columns: &[Taps]) -> Option<Self> {
+        /// A shuffle index that gives a zero byte.
+        const ZERO: u32 = 0x8080_8080;
+        is_x86_feature_detected!("avx2").then_some(())?;
+        let depth = columns.iter().map(|taps| taps.weights.len()).max()?;
+        let (mut groups, mut terms) = (Vec::new(), Vec::new());
+        for group in columns.chunks(LANES) {
+            let windows = [0, 4].map(|lane| group.get(lane).map_or(0, |taps| taps.first as u8));
+            for term in 0..depth {
+                let (mut picks, mut weights) = ([ZERO; LANES], [0.0; LANES]);
+                for (lane, taps) in group.iter().enumerate() {
+                    if let Some(&weight) = taps.weights.get(term) {
+                        let pick = taps.first + term - usize::from(windows[lane / 4]);
+                        (pick < 16).then_some(())?;
+                        (picks[lane], weights[lane]) = (ZERO << 8 | pick as u32, weight);
+                    }
+                }
+                terms.push(Term { picks: bytemuck::cast(picks), weights: bytemuck::cast(weights) });
+            }
+            groups.push(windows);
+        }
+        Some(Self { groups, terms, depth })
+    }
+
+    #[inline(always)]
+    pub fn across(&self, line: &Line, sums: &mut [Lanes]) {
+        // SAFETY: `new` found AVX2.
+        unsafe {
+            match self.depth {
+                3 => self.sum(3, line, sums),
+                depth => self.sum(depth, line, sums),
+            }
+        }
+    }
+
+    /// Inlined, so that the usual depth is unrolled.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn sum(&self, depth: usize, line: &Line, sums: &mut [Lanes]) {
+        let each = sums.iter_mut().zip(&self.groups).zip(self.terms.chunks_exact(depth));
+        for ((sum, windows), terms) in each {
+            let window = |start: u8| {
+                bytemuck::pod_read_unaligned(&line[usize::from(start).min(WIDTH)..][..16])
+            };
+            let pixels = _mm256_set_m128i(window(windows[1]), window(windows[0]));
+            let product = |Term { picks, weights }: &Term| {
+                _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_shuffle_epi8(pixels, *picks)), *weights)
+            };
+            let rest = terms[1..].iter().map(product);
+            *sum = bytemuck::cast(rest.fold(product(&terms[0]), |a, b| _mm256_add_ps(a, b)));
+        }
+    }
+}

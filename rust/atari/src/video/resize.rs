@@ -1,0 +1,149 @@
+//! OpenCV's `INTER_AREA`, bit for bit, a row at a time.
+//!
+//! Shrinking is a box average in float32: across, then down, with every product and sum rounded
+//! and none fused. If either axis grows, OpenCV interpolates between two pixels in fixed point.
+//! Both fit one scheme, because the fixed-point sums across are exact in float32.
+
+use crate::console::{Line, WIDTH, lanes};
+
+/// Output pixels made at once.
+pub const LANES: usize = 8;
+pub type Lanes = [f32; LANES];
+
+/// The source pixels of an output pixel: the first, and the weight of each from there on.
+#[derive(Clone, Debug)]
+pub struct Taps {
+    pub first: usize,
+    pub weights: Vec<f32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Finish {
+    /// Scale the sum, add a bias, and round to even.
+    Average(f32, f32),
+    FixedPoint,
+}
+
+pub struct Resize {
+    pub rows: Vec<Taps>,
+    pub width: usize,
+    columns: Vec<Taps>,
+    finish: Finish,
+    #[cfg(target_arch = "x86_64")]
+    shuffles: Option<super::avx2::Shuffles>,
+}
+
+fn scale(source: usize, output: usize) -> f64 {
+    1.0 / (output as f64 / source as f64)
+}
+
+fn box_taps(source: usize, output: usize, index: usize) -> Taps {
+    const NEGLIGIBLE: f64 = 1e-3;
+    let from = index as f64 * scale(source, output);
+    let (to, cell) =
+        (from + scale(source, output), scale(source, output).min(source as f64 - from));
+    let last = (to as usize).min(source - 1);
+    let whole = (from.ceil() as usize).min(last);
+    let (before, after) = (whole as f64 - from, to - last as f64);
+    let overlaps = (before > NEGLIGIBLE).then_some(before).into_iter();
+    let overlaps = overlaps.chain((whole..last).map(|_| 1.0));
+    let overlaps = overlaps.chain((after > NEGLIGIBLE).then_some(after.min(1.0).min(cell)));
+    let weights = overlaps.map(|overlap| (overlap / cell) as f32).collect();
+    Taps { first: whole - usize::from(before > NEGLIGIBLE), weights }
+}
+
+/// Two weights that sum to about 2048. Past the edge, rows repeat, and columns stop blending.
+fn pair_taps(source: usize, output: usize, index: usize, across: bool) -> Taps {
+    let first = (index as f64 * scale(source, output)) as usize;
+    let reach = ((index + 1) as f64 - (first + 1) as f64 * (output as f64 / source as f64)) as f32;
+    let blend = if reach <= 0.0 || (across && first + 1 >= source) { 0.0 } else { reach.fract() };
+    let weights = [1.0 - blend, blend].map(|weight| (weight * 2048.0).round_ties_even()).into();
+    Taps { first: first.min(source - 1), weights }
+}
+
+impl Resize {
+    pub fn new(source_height: usize, height: usize, width: usize) -> Self {
+        let whole = |source, output| {
+            (scale(source, output) - scale(source, output).round()).abs() < f64::EPSILON
+        };
+        let (down, across) = (source_height / height, WIDTH / width);
+        let finish = match (down, across) {
+            (0, _) | (_, 0) => Some(Finish::FixedPoint),
+            _ if !(whole(source_height, height) && whole(WIDTH, width)) => None,
+            // Halving both ways rounds halves up.
+            (2, 2) => Some(Finish::Average(0.25, 0.125)),
+            _ => Some(Finish::Average(1.0 / (down * across) as f32, 0.0)),
+        };
+        let axis = |source: usize, output: usize, across: bool| -> Vec<Taps> {
+            let taps = |index: usize| match finish {
+                None => box_taps(source, output, index),
+                Some(Finish::FixedPoint) => pair_taps(source, output, index, across),
+                Some(_) => {
+                    Taps { first: index * source / output, weights: vec![1.0; source / output] }
+                }
+            };
+            (0..output).map(taps).collect()
+        };
+        let columns = axis(WIDTH, width, true);
+        Self {
+            rows: axis(source_height, height, false),
+            width,
+            #[cfg(target_arch = "x86_64")]
+            shuffles: super::avx2::Shuffles::new(&columns),
+            columns,
+            finish: finish.unwrap_or(Finish::Average(1.0, 0.0)),
+        }
+    }
+
+    /// The length of a row of sums.
+    pub fn groups(&self) -> usize {
+        self.width.div_ceil(LANES)
+    }
+
+    /// Shrinks one row across.
+    #[inline(always)]
+    pub fn across(&self, line: &Line, sums: &mut [Lanes]) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(shuffles) = &self.shuffles {
+            return shuffles.across(line, sums);
+        }
+        self.across_plainly(line, sums);
+    }
+
+    pub fn across_plainly(&self, line: &Line, sums: &mut [Lanes]) {
+        for (sum, Taps { first, weights }) in sums.as_flattened_mut().iter_mut().zip(&self.columns)
+        {
+            let terms = line[*first..].iter().zip(weights);
+            *sum = terms.fold(0.0, |sum, (&pixel, weight)| sum + f32::from(pixel) * weight);
+        }
+    }
+
+    /// Adds a shrunk source row to the totals of an output row, or starts them with it.
+    #[inline(always)]
+    pub fn down(&self, sums: &[Lanes], weight: f32, first: bool, totals: &mut [Lanes]) {
+        let each = totals.iter_mut().zip(sums);
+        if self.finish == Finish::FixedPoint {
+            let term = |sum: f32| ((weight as i32 * (sum as i32 >> 4)) >> 16) as f32;
+            let keep = f32::from(!first);
+            each.for_each(|(t, s)| *t = lanes(|i| keep * t[i] + term(s[i])));
+        } else if first {
+            each.for_each(|(t, s)| *t = lanes(|i| s[i] * weight));
+        } else {
+            each.for_each(|(t, s)| *t = lanes(|i| t[i] + s[i] * weight));
+        }
+    }
+
+    /// Rounds an output row's totals to bytes.
+    #[inline(always)]
+    pub fn finish(&self, totals: &[Lanes], out: &mut [[u8; LANES]]) {
+        /// Adding this leaves a number, rounded to even, in the low bits of a float.
+        const ROUNDER: f32 = (1 << 23) as f32;
+        let (factor, bias) = match self.finish {
+            Finish::Average(factor, bias) => (factor, bias),
+            Finish::FixedPoint => (0.25, 0.125),
+        };
+        for (out, totals) in out.iter_mut().zip(totals) {
+            *out = lanes(|i| (totals[i] * factor + bias + ROUNDER).to_bits() as u8);
+        }
+    }
+}
