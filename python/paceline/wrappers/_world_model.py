@@ -1,0 +1,165 @@
+"""The observations and actions that world-model agents expect, on vector and single envs."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Discrete
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import VectorEnv
+from numpy.typing import NDArray
+
+from paceline import spaces
+from paceline.wrappers._arrays import to_numpy
+from paceline.wrappers._base import ObservationWrapper, Wrapper
+from paceline.wrappers._batch import Batch, Ids, Index, Mask, per_row
+from paceline.wrappers._images import ImageFormat
+
+
+class _AlsoSingle:
+    """Given one env instead of a vector env, the class makes its `_single` instead."""
+
+    _single: type
+
+    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(env, gymnasium.Env):
+            return cls._single(env, *args, **kwargs)
+        return super().__new__(cls)
+
+
+class SingleImageObservation(gymnasium.ObservationWrapper, RecordConstructorArgs):
+    def __init__(self, env: gymnasium.Env[Any, Any], size: Any = (64, 64), **options: Any):
+        RecordConstructorArgs.__init__(self, size=size, **options)
+        gymnasium.ObservationWrapper.__init__(self, env)
+        self._format = ImageFormat(env.observation_space, 1, size, **options)
+        self.observation_space = self._format.space
+
+    def observation(self, observation: Any) -> dict[str, Any]:
+        return {"image": self._format.convert(np.asarray(self._format.pick(observation))[None])[0]}
+
+
+class ImageObservation(_AlsoSingle, ObservationWrapper):
+    """Give observations as `{"image": (3, height, width) uint8}`, resized bilinearly.
+
+    The space says how to read an image. It has shape `(H, W)`, or 1, 3 or 4 channels on its last
+    or else its first axis. Gray is repeated and alpha is dropped. Integers from 0 to 255 are
+    pixel values; any other space's bounds stand for black and white.
+
+    Args:
+        env: A vector env or a single one.
+        size: The height and width to resize to, or one number for both.
+        key: The image's key in a Dict observation, if that is neither "image" nor the only image.
+        channels_first: The layout, for a shape that would fit both.
+        value_range: The values of black and white, if the space's bounds are not those.
+    """
+
+    _single = SingleImageObservation
+
+    def __init__(
+        self,
+        env: VectorEnv,
+        size: int | tuple[int, int] = (64, 64),
+        *,
+        key: str | None = None,
+        channels_first: bool | None = None,
+        value_range: tuple[float, float] | None = None,
+    ):
+        super().__init__(env)
+        space, rows = env.single_observation_space, self.batch_size
+        self._format = ImageFormat(space, rows, size, key, channels_first, value_range)
+        self._observe_through(lambda _: self._format.space)
+
+    def observations(self, observations: Any) -> dict[str, Any]:
+        return {"image": self._format.convert(self._format.pick(observations))}
+
+
+def _one_hot_space(space: Space[Any]) -> Box:
+    if not isinstance(space, Discrete):
+        raise TypeError(f"OneHotAction needs a Discrete action space, got {space}")
+    return Box(-1, 1, (int(space.n),), np.float32)
+
+
+class SingleOneHotAction(gymnasium.Wrapper, RecordConstructorArgs):
+    def __init__(self, env: gymnasium.Env[Any, Any]):
+        RecordConstructorArgs.__init__(self)
+        gymnasium.Wrapper.__init__(self, env)
+        self.action_space = _one_hot_space(env.action_space)
+
+    def step(self, action: Any) -> Any:
+        scores = np.asarray(to_numpy(action))
+        *result, info = self.env.step(
+            spaces.unflatten_batch(self.env.action_space, scores[None])[0]
+        )
+        return *result, {**info, "action": scores.astype(np.float32)}
+
+
+class OneHotAction(_AlsoSingle, Wrapper):
+    """Take a Discrete action as a vector in [-1, 1], of which the largest entry is chosen.
+
+    `info["action"]` echoes the vector as float32, for the rows that took a step. It wraps a vector
+    env or a single one.
+    """
+
+    _single = SingleOneHotAction
+    _stateful = True
+
+    def __init__(self, env: VectorEnv):
+        super().__init__(env)
+        space = _one_hot_space(env.single_action_space)
+        self._act_in(space)
+        self._latest = np.zeros((env.num_envs, *space.shape), np.float32)
+
+    def _actions(self, actions: Any) -> Any:
+        return spaces.unflatten_batch(self.env.single_action_space, to_numpy(actions))
+
+    def _sent(self, actions: Any, envs: Index) -> None:
+        self._latest[envs] = to_numpy(actions)
+
+    def _process(self, batch: Batch) -> None:
+        if batch.stepped.any():
+            _add_step_info(batch, "action", self._latest[batch.envs], batch.stepped)
+
+    def _save(self, ids: Ids) -> list[NDArray[Any]]:
+        return [self._latest[ids]]
+
+    def _load(self, ids: Ids, state: list[NDArray[Any]]) -> None:
+        self._latest[ids] = state[0]
+
+
+class SingleDiscountInfo(gymnasium.Wrapper, RecordConstructorArgs):
+    def __init__(self, env: gymnasium.Env[Any, Any]):
+        RecordConstructorArgs.__init__(self)
+        gymnasium.Wrapper.__init__(self, env)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return observation, {**info, "discount": np.float32(1)}
+
+    def step(self, action: Any) -> Any:
+        *result, info = self.env.step(action)
+        return *result, {**info, "discount": np.float32(not result[2])}
+
+
+class DiscountInfo(_AlsoSingle, Wrapper):
+    """Add `info["discount"]`, as float32: 0 where an episode terminated, and otherwise 1.
+
+    A truncated episode keeps 1, since its future is worth bootstrapping from. It wraps a vector
+    env or a single one.
+    """
+
+    _single = SingleDiscountInfo
+
+    def _process(self, batch: Batch) -> None:
+        discount = np.logical_not(batch.terminated).astype(np.float32)
+        _add_step_info(batch, "discount", discount, batch.started | batch.stepped)
+
+
+def _add_step_info(batch: Batch, key: str, values: NDArray[Any], mask: Mask) -> None:
+    """Add a fact about the step to `info`, and to `final_info` where an episode ended."""
+    targets = [(batch.info, mask.copy())]
+    if isinstance(batch.info.get("final_info"), dict):
+        batch.info["final_info"] = dict(batch.info["final_info"])
+        targets.append((batch.info["final_info"], batch.ended))
+    for info, rows in targets:
+        info[key], info[f"_{key}"] = np.where(per_row(rows, values), values, 0), rows
