@@ -1,0 +1,105 @@
+"""Scenarios, their experiences, and the tasks behind those."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
+
+import paceline
+from paceline import _arguments
+
+
+def name_of(source: Any) -> str:
+    """The id of a task that is given as an id, a spec, an env or a function that makes one."""
+    if isinstance(source, str):
+        return source
+    if isinstance(source, EnvSpec):
+        return source.id
+    if isinstance(source, gymnasium.Env):
+        return source.spec.id if source.spec else type(source.unwrapped).__name__
+    if isinstance(source, functools.partial):
+        named = source.args and isinstance(source.args[0], (str, EnvSpec))
+        return name_of(source.args[0] if named else source.func)
+    if callable(source):
+        return getattr(source, "__name__", type(source).__name__)
+    raise TypeError(f"a task is an env id, an env, or a function that makes one, got {source!r}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """How to make the vector env of one task."""
+
+    source: Any
+    num_envs: int
+    vectorization_mode: str | None
+    vector_kwargs: dict[str, Any]
+    kwargs: dict[str, Any]
+    wrappers: Sequence[Callable[..., Any]]
+    vector_wrappers: Sequence[Callable[..., Any]]
+
+    def make(self, num_envs: int, vector_kwargs: dict[str, Any]) -> VectorEnv:
+        mode, options = self.vectorization_mode, {**self.vector_kwargs, **vector_kwargs}
+        if isinstance(self.source, (str, EnvSpec)):
+            wrappers = self.wrappers
+            envs = paceline.make_vec(self.source, num_envs, mode, options, wrappers, **self.kwargs)
+        else:
+            backend = paceline.SyncVectorEnv if mode == "sync" else paceline.AsyncVectorEnv
+            make_one = functools.partial(_make_one, self.source, self.kwargs, self.wrappers)
+            envs = backend([make_one] * num_envs, **options)
+        try:
+            for wrapper in self.vector_wrappers:
+                envs = wrapper(envs)
+        except BaseException:
+            envs.close()
+            raise
+        return envs
+
+
+def _make_one(source: Any, kwargs: dict[str, Any], wrappers: Sequence[Callable[..., Any]]) -> Any:
+    if isinstance(source, gymnasium.Env):
+        env = copy.deepcopy(source)
+        # Copies that kept the original's generator would all play the same unseeded episodes.
+        env.unwrapped._np_random = env.unwrapped._np_random_seed = None
+    else:
+        env = source(**kwargs)
+    for wrapper in wrappers:
+        env = wrapper(env)
+    return env
+
+
+@dataclasses.dataclass(frozen=True)
+class Experience:
+    """One entry of a stream. It holds no env until `make_vec` is called.
+
+    Attributes:
+        env_id: The task's id. For an env or a function, its spec's id or else its name.
+        task_label: The same number wherever the task recurs, in either stream.
+        index: The position in the stream.
+    """
+
+    env_id: str
+    task_label: int
+    index: int
+    _plan: Plan = dataclasses.field(repr=False, compare=False)
+
+    @property
+    def num_envs(self) -> int:
+        return self._plan.num_envs
+
+    def make_vec(self, num_envs: int | None = None, **vector_kwargs: Any) -> VectorEnv:
+        """A new vector env of the task, for the caller to close. Keywords are pool options."""
+        count = self.num_envs if num_envs is None else _arguments.integer("num_envs", num_envs, 1)
+        return self._plan.make(count, vector_kwargs)
+
+
+@dataclasses.dataclass(frozen=True)
+class Scenario:
+    """The experiences to train on, in order, and those to evaluate on."""
+
+    train: tuple[Experience, ...]
+    eval: tuple[Experience, ...]
