@@ -3,9 +3,11 @@ import functools
 import gymnasium
 import numpy as np
 import pytest
-from paceline import wrappers
-from paceline.scenarios import gym_scenario
 from wrapper_kit import Counter, assert_same
+
+import paceline
+from paceline import wrappers
+from paceline.scenarios import atari_scenario, gym_scenario
 
 IDS = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1"]
 
@@ -114,3 +116,32 @@ def test_copies_of_a_seeded_instance_play_different_episodes():
     obs, _ = experience.make_vec().reset()
     assert experience.env_id == "CartPole-v1"
     assert (obs[0] != obs[1]).all()
+
+
+def test_atari_experiences_equal_make_vec_and_evaluate_whole_games():
+    pytest.importorskip("ale_py")
+    games = ["ALE/SpaceInvaders-v5", "ALE/Pong-v5"]
+    options = {"stack_num": 2, "scale_obs": True, "use_fire_reset": False, "noop_max": 3}
+    scenario = atari_scenario(
+        games, 3, 2, episodic_life=True, vector_wrappers=[wrappers.DiscountInfo], **options
+    )
+    assert listed(scenario.train) == [(games[0], 0), (games[1], 1), (games[0], 0)]
+    for stream, training in [(scenario.train, True), (scenario.eval, False)]:
+        shaping = {"episodic_life": training, "reward_clipping": training}
+        theirs = paceline.make_vec(games[0], 2, full_action_space=True, **options, **shaping)
+        ours = stream[0].make_vec()
+        assert_same(ours.reset(seed=0)[0], theirs.reset(seed=0)[0])
+        best, ends = 0, 0
+        for _ in range(250):
+            result = ours.step([1, 11])
+            assert_same(result[:4], theirs.step([1, 11])[:4])
+            best, ends = max(best, *result[1]), ends + (result[4]["discount"] == 0).sum()
+        assert (best == 1, ends > 0) == (training, training)
+
+
+def test_atari_games_can_be_sampled_and_other_envs_are_refused():
+    pytest.importorskip("ale_py")
+    ids = [experience.env_id for experience in atari_scenario(sample=5, seed=0).train]
+    assert len(set(ids) & set(paceline.list_envs("atari"))) == 5
+    with pytest.raises(ValueError, match="CartPole-v1 is not an Atari game"):
+        atari_scenario(["CartPole-v1"])

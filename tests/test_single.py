@@ -1,18 +1,20 @@
 import gymnasium
 import numpy as np
-import paceline
 import pytest
 from gymnasium.utils.env_checker import check_env
-from paceline import wrappers
-from paceline._single import NativeEnv
 from wrapper_kit import assert_same
 
+import paceline
+from paceline import wrappers
+from paceline._single import NativeEnv
+
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
-IDS = paceline.list_envs("classic_control")
+IDS = [*paceline.list_envs("classic_control"), "ALE/Pong-v5", "BreakoutNoFrameskip-v4"]
 
 
 @pytest.mark.parametrize("env_id", [*IDS, "FrozenLake-v1"])
 def test_it_passes_gymnasiums_checker(env_id):
+    pytest.importorskip("ale_py")
     env = paceline.make(env_id)
     assert isinstance(env, NativeEnv) == (env_id != "FrozenLake-v1")
     check_env(env.unwrapped, skip_render_check=env_id == "FrozenLake-v1")
@@ -20,8 +22,7 @@ def test_it_passes_gymnasiums_checker(env_id):
 
 @pytest.mark.parametrize("env_id", IDS)
 def test_it_returns_what_gymnasium_make_returns(env_id):
-    if env_id.startswith("ALE"):
-        gymnasium.register_envs(pytest.importorskip("ale_py"))
+    pytest.importorskip("ale_py")
     ours, theirs = (library.make(env_id, max_episode_steps=12) for library in (paceline, gymnasium))
     assert (ours.observation_space, ours.action_space) == (
         theirs.observation_space,

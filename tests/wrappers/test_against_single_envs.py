@@ -11,7 +11,6 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, OneOf, Text, Tupl
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from paceline import wrappers
 from wrapper_kit import (
     MODES,
     assert_same,
@@ -23,6 +22,8 @@ from wrapper_kit import (
     paceline_sync,
     play,
 )
+
+from paceline import wrappers
 
 seeds = st.integers(0, 2**20)
 counts = st.integers(1, 4)

@@ -1,10 +1,11 @@
 import numpy as np
-import paceline
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from wrapper_kit import MODES, assert_same, dice, gymnasium_sync, play
+
+import paceline
 from paceline import wrappers
 from paceline.wrappers._arrays import map_values, to_numpy
-from wrapper_kit import MODES, assert_same, dice, gymnasium_sync, play
 
 torch = pytest.importorskip("torch")
 

@@ -3,8 +3,9 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from paceline.wrappers import ContinuousObservation, ImageObservation, OneHotAction
 from wrapper_kit import Dice, dice, gymnasium_sync
+
+from paceline.wrappers import ContinuousObservation, ImageObservation, OneHotAction
 
 sides = st.integers(5, 40)
 ranges = [(0, 255, np.uint8), (0, 1, np.float32), (-1, 1, np.float64), (0, 1023, np.uint16)]

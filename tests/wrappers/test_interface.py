@@ -4,13 +4,14 @@ import pickle
 
 import gymnasium
 import numpy as np
-import paceline
 import pytest
 from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError, ResetNeeded
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from paceline import spaces, wrappers
 from wrapper_kit import MODES, Counter, assert_same, assert_same_play, dice, gymnasium_sync
+
+import paceline
+from paceline import spaces, wrappers
 
 BACKENDS = ["native", "sync"]
 
@@ -343,3 +344,15 @@ def test_the_dense_final_obs_of_ale_py_stays_dense(batch_size):
             assert_same(obs[row, 0], obs[row, 1] if truncated[row] else last.get(env, obs[row, 1]))
             last[env], ends = obs[row, 1], ends + truncated[row]
     assert ends >= 3
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("preprocessing", ["ale", "gymnasium"])
+def test_time_limit_and_stacking_equal_native_ataris_own(mode, preprocessing):
+    pytest.importorskip("ale_py")
+    depth = "stack_num" if preprocessing == "ale" else "stack_size"
+    options = {"preprocessing": preprocessing, "autoreset_mode": mode, "noop_max": 3}
+    theirs = paceline.make_vec("ALE/Pong-v5", 2, max_episode_steps=4, **options, **{depth: 2})
+    ours = wrappers.TimeLimit(paceline.make_vec("ALE/Pong-v5", 2, **options, **{depth: 2}), 4)
+    ours, theirs = (wrappers.FrameStackObservation(envs, 2) for envs in (ours, theirs))
+    assert_same_play(ours, theirs, 0, steps=20)

@@ -1,12 +1,13 @@
 import gymnasium
 import numpy as np
-import paceline
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from paceline.wrappers import NormalizeObservation, NormalizeReward
 from wrapper_kit import MODES, Counter, assert_same, assert_same_play, dice, gymnasium_sync, play
+
+import paceline
+from paceline.wrappers import NormalizeObservation, NormalizeReward
 
 seeds, counts = st.integers(0, 2**20), st.integers(1, 4)
 

@@ -57,8 +57,9 @@ def _flatten_leaf(leaf: Space[Any], values: Any) -> NDArray[Any]:
     if isinstance(leaf, (Box, MultiBinary)):
         return as_rows(leaf, values).reshape(len(values), math.prod(leaf.shape))
     if not isinstance(leaf, (Discrete, MultiDiscrete)):
-        rows = [gymnasium.spaces.flatten(leaf, value) for value in values]
-        return np.reshape(rows, (len(rows), gymnasium.spaces.flatdim(leaf)))  # type: ignore[arg-type]
+        flat_space: Any = gymnasium.spaces.flatten_space(leaf)
+        rows = np.array([gymnasium.spaces.flatten(leaf, v) for v in values], flat_space.dtype)
+        return rows.reshape(len(values), *flat_space.shape)
     sizes = _choices(leaf)
     values = as_rows(leaf, values)
     indices = (values.astype(np.int64) - leaf.start).reshape(len(values), len(sizes))
