@@ -356,3 +356,23 @@ def test_time_limit_and_stacking_equal_native_ataris_own(mode, preprocessing):
     ours = wrappers.TimeLimit(paceline.make_vec("ALE/Pong-v5", 2, **options, **{depth: 2}), 4)
     ours, theirs = (wrappers.FrameStackObservation(envs, 2) for envs in (ours, theirs))
     assert_same_play(ours, theirs, 0, steps=20)
+
+
+def test_gymnasiums_batched_envs_get_a_time_limit_but_no_masked_reset():
+    ours = wrappers.TimeLimit(gymnasium.make_vec("CartPole-v1", 3), 15)
+    theirs = gymnasium.make_vec("CartPole-v1", 3, max_episode_steps=15)
+    assert_same(ours.reset(seed=0), theirs.reset(seed=0))
+    for index in range(70):
+        actions = np.array([index % 2, 1, index // 5 % 2])
+        assert_same(ours.step(actions), theirs.step(actions))
+    with pytest.raises(ValueError, match="ignores reset_mask"):
+        ours.reset(options={"reset_mask": np.array([True, False, False])})
+
+
+def test_one_hot_samples_suit_each_game_of_a_mixed_pool():
+    pytest.importorskip("ale_py")
+    envs = wrappers.OneHotAction(paceline.make_vec(["ALE/Pong-v5", "ALE/Breakout-v5"]))
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    taken = [envs.step(envs.action_space.sample())[4]["action"].argmax(1) for _ in range(40)]
+    assert np.max(taken, axis=0).tolist() == [5, 3]

@@ -32,6 +32,18 @@ def below_ours(env: Any) -> Any:
     return env
 
 
+def is_gymnasium_batch(env: Any) -> bool:
+    """Whether `env` is one of gymnasium's own batched envs, which ignore `reset_mask`."""
+    return type(env).__module__.startswith("gymnasium.envs.") and isinstance(env, VectorEnv)
+
+
+def autoreset_flags(env: Any) -> str | None:
+    """The attribute in which one of gymnasium's vector envs marks the envs to reset next."""
+    if type(env) is gymnasium.vector.SyncVectorEnv:
+        return "_autoreset_envs"
+    return "prev_done" if is_gymnasium_batch(env) and hasattr(env, "prev_done") else None
+
+
 def find_method(env: Any, name: str) -> Any:
     """A method of the outermost layer that has it. Gymnasium's wrappers forward none."""
     while not hasattr(env, name) and isinstance(env, VectorWrapper):
@@ -49,6 +61,8 @@ class Wrapper(VectorWrapper):
     def __init__(self, env: VectorEnv):
         if not isinstance(env, VectorEnv):
             raise TypeError(f"{type(self).__name__} wraps a gymnasium VectorEnv, got {type(env)}")
+        if isinstance(env, gymnasium.wrappers.vector.DictInfoToList):
+            raise TypeError("these wrappers need info as a dict; put DictInfoToList outermost")
         super().__init__(env)
         self.autoreset_mode = autoreset_mode_of(env)
         self.batch_size = batch_size_of(env)
@@ -170,6 +184,8 @@ class Wrapper(VectorWrapper):
         mask, rest = _arguments.split_reset_mask(options, self.num_envs, allow_empty=True)
         if mask is None:
             return np.ones(self.num_envs, bool), rest
+        if is_gymnasium_batch(self.unwrapped) and not mask.all():
+            raise ValueError(f"{self.unwrapped} ignores reset_mask, and would reset every env")
         return mask.copy(), {**(rest or {}), "reset_mask": mask}
 
     def _unpack(self, snapshots: list[bytes]) -> tuple[list[NDArray[Any]], list[bytes]]:
@@ -188,8 +204,9 @@ class Wrapper(VectorWrapper):
             if isinstance(self.env, Wrapper):
                 result = self.env._step(inner, resetting)
             else:
-                assert isinstance(self.env, gymnasium.vector.SyncVectorEnv)
-                self.env._autoreset_envs |= resetting
+                flags = autoreset_flags(self.env)
+                assert flags is not None
+                setattr(self.env, flags, getattr(self.env, flags) | resetting)
                 result = self.env.step(inner)
             self._starting |= resetting
         self._sent(actions, EVERY)

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline import _arguments
 from paceline.wrappers._arrays import converter_like, from_numpy, to_numpy
-from paceline.wrappers._base import Wrapper, below_ours
+from paceline.wrappers._base import Wrapper, autoreset_flags, below_ours, is_gymnasium_batch
 from paceline.wrappers._batch import (
     EVERY,
     Batch,
@@ -30,7 +29,7 @@ _ROW_KEYS = ("final_obs", "final_info", "final_env_ids", "env_id")
 class TimeLimit(Wrapper):
     """Truncate episodes at `max_episode_steps`, and reset them as the autoreset mode says.
 
-    A truncation by the inner env stands. The inner env must support `reset_mask`.
+    A truncation by the inner env stands. An env of your own must support `reset_mask`.
     """
 
     _stateful = True
@@ -44,6 +43,8 @@ class TimeLimit(Wrapper):
                 "TimeLimit cannot reset this env in time while other envs are running, as they "
                 "are with batch_size below num_envs; pass max_episode_steps to make_vec instead"
             )
+        if is_gymnasium_batch(env.unwrapped) and not is_gymnasium_batch(below_ours(env)):
+            raise ValueError(f"{env.unwrapped} ignores reset_mask; put TimeLimit directly on it")
         self._steps = np.zeros(env.num_envs, np.int64)
         #: The envs that this wrapper has ended, and that the inner env believes to be running.
         self._due = np.zeros(env.num_envs, bool)
@@ -84,7 +85,7 @@ class TimeLimit(Wrapper):
             self.send(actions, np.arange(self.num_envs))
             return self.recv()
         due = self._due.copy() if resetting is None else self._due | resetting
-        if type(below_ours(self.env)) is gymnasium.vector.SyncVectorEnv:
+        if autoreset_flags(below_ours(self.env)):
             return super()._step(actions, due)
         # This env can only step all its rows, so the step of those that are due is thrown away.
         result = self.env.step(actions)

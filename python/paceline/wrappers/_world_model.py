@@ -108,6 +108,10 @@ class OneHotAction(_AlsoSingle, Wrapper):
         super().__init__(env)
         space = _one_hot_space(env.single_action_space)
         self._act_in(space)
+        # In a pool of different games, the entries for actions that an env lacks are pinned.
+        counts = np.reshape(getattr(env.action_space, "nvec", space.shape), (-1, 1))
+        high = np.where(np.arange(space.shape[0]) < counts, 1, -1).astype(np.float32)
+        self.action_space = Box(-1, np.broadcast_to(high, (self.batch_size, *space.shape)))
         self._latest = np.zeros((env.num_envs, *space.shape), np.float32)
 
     def _actions(self, actions: Any) -> Any:
