@@ -1,0 +1,48 @@
+"""Vector envs in the forms that trainers take. Each trainer's package is imported on use.
+
+Any autoreset mode will do for paceline's envs. Same-step autoreset is the fastest, because the
+other two need a second call to reset the envs that ended.
+"""
+
+from typing import Any
+
+from gymnasium.vector import VectorEnv
+
+from paceline import _arguments
+
+__all__ = ["to_sb3", "to_skrl", "to_torchrl"]
+
+
+def to_sb3(envs: VectorEnv) -> Any:
+    """`envs` as a Stable-Baselines3 `VecEnv`.
+
+    Example:
+        >>> envs = paceline.make_vec("CartPole-v1", num_envs=8, autoreset_mode="SameStep")
+        >>> model = stable_baselines3.PPO("MlpPolicy", to_sb3(envs)).learn(10_000)
+    """
+    _arguments.require("stable_baselines3", "to_sb3", "stable-baselines3")
+    from paceline.adapters._sb3 import SB3VecEnv
+
+    return SB3VecEnv(envs)
+
+
+def to_skrl(envs: VectorEnv, device: Any = None) -> Any:
+    """`envs` as an env for skrl's torch trainers, in place of `wrap_env`.
+
+    `device` is where the tensors go. The default is the env's own, or else skrl's.
+    """
+    _arguments.require("skrl.envs.wrappers.torch", "to_skrl", "skrl torch")
+    from paceline.adapters._skrl import SkrlEnv
+
+    return SkrlEnv(envs, device)
+
+
+def to_torchrl(envs: VectorEnv, device: Any = None) -> Any:
+    """`envs` as a TorchRL `EnvBase` with `batch_size=[num_envs]`.
+
+    `device` is where the tensors go. The default is the env's own, or else the CPU.
+    """
+    _arguments.require("torchrl", "to_torchrl", "torchrl")
+    from paceline.adapters._torchrl import TorchRLEnv
+
+    return TorchRLEnv(envs, device)

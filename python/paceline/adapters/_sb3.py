@@ -1,0 +1,186 @@
+"""Stable-Baselines3's `VecEnv`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import VectorEnv
+from numpy.typing import NDArray
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecEnv
+
+from paceline import _arguments, spaces, wrappers
+from paceline._native import NativeVectorEnv
+from paceline._python_envs import AsyncVectorEnv, SyncVectorEnv
+from paceline.adapters._stepper import Stepper, layers
+from paceline.wrappers._arrays import to_numpy
+from paceline.wrappers._base import find_method
+
+_RECORDERS = (wrappers.RecordEpisodeStatistics, gymnasium.wrappers.vector.RecordEpisodeStatistics)
+_PYTHON_POOLS = (SyncVectorEnv, AsyncVectorEnv)
+_SINGLE_RECORDERS = (Monitor, gymnasium.wrappers.RecordEpisodeStatistics)
+#: Keys of the vector env's own, which SB3 has other places for.
+_VECTOR_KEYS = ("final_obs", "final_info", "final_env_ids", "env_id")
+
+
+class SB3VecEnv(VecEnv):
+    """It behaves as a `DummyVecEnv` of envs that are each in a `Monitor`."""
+
+    def __init__(self, envs: VectorEnv):
+        Stepper(envs, "to_sb3")  # It refuses envs that will not do.
+        self.vector_env = envs
+        self.num_envs = envs.num_envs
+        if not self._records_statistics():
+            envs = wrappers.RecordEpisodeStatistics(envs)
+        self._stepper = Stepper(envs, "to_sb3")
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+        self.metadata = dict(envs.metadata)
+
+    def reset(self) -> Any:
+        seeds = self._seeds
+        if all(seed is None for seed in seeds):
+            seeds = None
+        elif None not in seeds and list(seeds) == list(range(seeds[0], seeds[0] + len(seeds))):
+            seeds = int(seeds[0])
+        first = self._options[0]
+        observations, info = self._stepper.reset(seeds, dict(first) or None)
+        self.reset_infos = _rows(info, self.num_envs)
+        # A vector env takes one set of options, so each env with others is reset again.
+        for env, options in enumerate(self._options):
+            if not data_equivalence(options, first, exact=True):
+                mask = np.arange(self.num_envs) == env
+                own = None if self._seeds[env] is None else list(self._seeds)
+                observations, info = self._stepper.reset(own, {**options, "reset_mask": mask})
+                self.reset_infos[env] = _rows(info, self.num_envs, [env])[0]
+        self._reset_seeds()
+        self._reset_options()
+        return to_numpy(observations)
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[Any, NDArray[np.float32], NDArray[np.bool_], list[dict[str, Any]]]:
+        outcome, count = self._stepper.step(self._actions), self.num_envs
+        infos = _rows(outcome.info, count)
+        if ended := outcome.ended.tolist():
+            for env, final, info, reset_info in zip(
+                ended,
+                spaces.unbatch(self.observation_space, outcome.finals),
+                _rows(outcome.final_info, count, ended),
+                _rows(outcome.reset_info, count, ended),
+                strict=True,
+            ):
+                if "episode" in infos[env]:
+                    info["episode"] = infos[env]["episode"]
+                    reset_info.pop("episode", None)
+                infos[env], self.reset_infos[env] = info, reset_info
+                info["terminal_observation"] = final
+        timed_out = outcome.truncated & ~outcome.terminated
+        for info, flag in zip(infos, timed_out.tolist(), strict=True):
+            info["TimeLimit.truncated"] = flag
+        dones = outcome.terminated | outcome.truncated
+        return to_numpy(outcome.observations), outcome.rewards.astype(np.float32), dones, infos
+
+    def close(self) -> None:
+        self.vector_env.close()
+
+    def get_images(self) -> Sequence[Any]:
+        return list(self.vector_env.render() or [None] * self.num_envs)
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        if attr_name == "render_mode":
+            return [self.vector_env.render_mode for _ in self._ids(indices)]
+        if self._has_python_envs():
+            return self._apply(functools.partial(_get, attr_name), indices)
+        values = find_method(self.vector_env, "get_attr")(attr_name)
+        return [values[env] for env in self._ids(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        ids = self._ids(indices)
+        if len(ids) < self.num_envs and self._has_python_envs():
+            self._apply(functools.partial(_set, attr_name, value), ids)
+            return
+        old = self.get_attr(attr_name) if len(ids) < self.num_envs else [None] * self.num_envs
+        values = [value if env in ids else kept for env, kept in enumerate(old)]
+        find_method(self.vector_env, "set_attr")(attr_name, values)
+
+    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
+        if self._has_python_envs():
+            return self._apply(functools.partial(_call, method_name, args, kwargs), indices)
+        ids = self._ids(indices)
+        if len(ids) < self.num_envs and hasattr(self.vector_env.unwrapped, "env_fns"):
+            raise ValueError(f"{self.vector_env.unwrapped} can only call a method on all its envs")
+        results = find_method(self.vector_env, "call")(method_name, *args, **kwargs)
+        return [results[env] for env in ids]
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+        # SB3 asks for `Monitor` to learn whether `info["episode"]` is there, as it always is.
+        outer = any(isinstance(layer, wrapper_class) for layer in layers(self.vector_env))
+        if wrapper_class is Monitor or outer or not self._has_python_envs():
+            return [wrapper_class is Monitor or outer for _ in self._ids(indices)]
+        return self._apply(functools.partial(_is_wrapped, wrapper_class), indices)
+
+    def _ids(self, indices: Any) -> list[int]:
+        every = np.arange(self.num_envs)
+        ids = every if indices is None else every[np.array(list(np.ravel(indices)), int)]
+        return _arguments.env_ids(ids, self.num_envs)
+
+    def _has_python_envs(self) -> bool:
+        return any(hasattr(self.vector_env.unwrapped, name) for name in ("_apply", "envs"))
+
+    def _apply(self, function: Callable[[Any], Any], indices: Any) -> list[Any]:
+        base: Any = self.vector_env.unwrapped
+        if hasattr(base, "_apply"):
+            return list(base._apply(function, self._ids(indices)))
+        return [function(base.envs[env]) for env in self._ids(indices)]
+
+    def _records_statistics(self) -> bool:
+        base = self.vector_env.unwrapped
+        if any(isinstance(layer, _RECORDERS) for layer in layers(self.vector_env)):
+            return True
+        if isinstance(base, NativeVectorEnv):
+            return base._options.record_episode_statistics
+        if isinstance(base, _PYTHON_POOLS) and base._crew.options.statistics:
+            return True
+        inside = functools.partial(_is_wrapped, _SINGLE_RECORDERS)
+        return self._has_python_envs() and any(self._apply(inside, None))
+
+
+def _get(name: str, env: Any) -> Any:
+    return env.get_wrapper_attr(name)
+
+
+def _set(name: str, value: Any, env: Any) -> None:
+    env.set_wrapper_attr(name, value)
+
+
+def _call(name: str, args: Any, kwargs: Any, env: Any) -> Any:
+    return env.get_wrapper_attr(name)(*args, **kwargs)
+
+
+def _is_wrapped(kind: Any, env: Any) -> bool:
+    return isinstance(env, gymnasium.Wrapper) and (
+        isinstance(env, kind) or _is_wrapped(kind, env.env)
+    )
+
+
+def _rows(info: dict[str, Any], count: int, envs: list[int] | None = None) -> list[dict[str, Any]]:
+    """A masked info as a dict for each of `envs`."""
+    chosen = np.arange(count) if envs is None else np.array(envs)
+    rows: list[dict[str, Any]] = [{} for _ in range(len(chosen))]
+    for key, column in info.items():
+        if key in _VECTOR_KEYS or (key.startswith("_") and key[1:] in info):
+            continue
+        mask = info.get(f"_{key}")
+        present = np.arange(len(rows)) if mask is None else np.flatnonzero(to_numpy(mask)[chosen])
+        if isinstance(column, dict):
+            values = _rows(column, count, chosen[present].tolist()) if len(present) else []
+        else:
+            array = np.asarray(to_numpy(column))[chosen[present]]
+            values = array.tolist() if array.ndim == 1 else list(array)
+        for row, value in zip(present.tolist(), values, strict=True):
+            rows[row][key] = value
+    return rows
