@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import paceline
-from paceline._bench.race import Stepper, race, random_play
+from paceline._bench.race import Stepper, Timing, race, random_play
 
 Factory = Callable[[], gymnasium.Env[Any, Any]]
 
@@ -101,19 +101,19 @@ def bare_loops(factory: Factory, count: int, processes: int, seconds: float) -> 
 
 
 def measure(
-    name: str, num_envs: int = 32, workers: int = 2, rounds: int = 7, seconds: float = 0.2
+    name: str, num_envs: int = 32, workers: int = 2, rounds: int = 31, seconds: float = 0.04
 ) -> dict[str, Any]:
     """Steps per second of each contender, and paceline's ratios to the others."""
     factory = ENVS[name]
     makers: dict[str, Callable[[], Any]] = {
-        "gymnasium async": lambda: gymnasium.vector.AsyncVectorEnv([factory] * num_envs),
-        "async": lambda: paceline.AsyncVectorEnv([factory] * num_envs, num_workers=workers),
         "async 10x": lambda: paceline.AsyncVectorEnv(
             [factory] * 10 * num_envs, num_workers=workers
         ),
+        "async": lambda: paceline.AsyncVectorEnv([factory] * num_envs, num_workers=workers),
         "gymnasium sync": lambda: gymnasium.vector.SyncVectorEnv([factory] * num_envs),
-        "sync": lambda: paceline.SyncVectorEnv([factory] * num_envs),
+        "gymnasium async": lambda: gymnasium.vector.AsyncVectorEnv([factory] * num_envs),
         "sync 10x": lambda: paceline.SyncVectorEnv([factory] * 10 * num_envs),
+        "sync": lambda: paceline.SyncVectorEnv([factory] * num_envs),
     }
     with contextlib.ExitStack() as stack:
         loops = stack.enter_context(bare_loops(factory, num_envs, workers, seconds))
@@ -123,21 +123,31 @@ def measure(
             contenders[label] = random_play(envs, envs.single_action_space, envs.num_envs)
         contenders["bare loop"] = bare_loop(factory, num_envs)
         contenders["bare loop 10x"] = bare_loop(factory, 10 * num_envs)
-        rates = {label: t.median for label, t in race(contenders, rounds, seconds, name).items()}
-    gymnasium_best = max(rates["gymnasium sync"], rates["gymnasium async"])
+        timings = race(contenders, rounds, seconds, name)
+    peer = max(("gymnasium sync", "gymnasium async"), key=lambda label: timings[label].median)
+    pairs = [
+        ("async", peer),
+        ("async", "bare loops"),
+        ("bare loops", peer),
+        ("sync", "bare loop"),
+        *((f"{label} 10x", label) for label in ("async", "sync", "bare loop")),
+    ]
+    return _summary(timings, pairs)
+
+
+def _summary(timings: dict[str, Timing], pairs: list[tuple[str, str]]) -> dict[str, Any]:
+    """A ratio is the median over rounds, since a shared machine changes speed between them."""
     return {
-        "steps_per_second": {label: round(rate) for label, rate in rates.items()},
-        "async_to_gymnasium": rates["async"] / gymnasium_best,
-        "async_to_bare_loops": rates["async"] / rates["bare loops"],
-        "sync_to_bare_loop": rates["sync"] / rates["bare loop"],
-        "async_10x_to_async": rates["async 10x"] / rates["async"],
-        "sync_10x_to_sync": rates["sync 10x"] / rates["sync"],
-        "bare_loop_10x_to_bare_loop": rates["bare loop 10x"] / rates["bare loop"],
+        "steps_per_second": {label: round(timing.median) for label, timing in timings.items()},
+        "ratios": {
+            f"{a} / {b}": round(float(np.median(np.divide(timings[a].rates, timings[b].rates))), 3)
+            for a, b in pairs
+        },
     }
 
 
 def measure_overlap(
-    name: str, num_envs: int = 64, workers: int = 2, rounds: int = 5, seconds: float = 0.3
+    name: str, num_envs: int = 64, workers: int = 2, rounds: int = 11, seconds: float = 0.15
 ) -> dict[str, Any]:
     """`send`/`recv` on half the envs against lockstep, under a policy that sleeps for as long as
     its batch takes to step."""
@@ -159,8 +169,7 @@ def measure_overlap(
             "lockstep": lambda: with_policy(step_whole),
             "send/recv": lambda: with_policy(step_half),
         }
-        rates = {label: t.median for label, t in race(contenders, rounds, seconds, name).items()}
-    return {"steps_per_second": rates, "ratio": rates["send/recv"] / rates["lockstep"]}
+        return _summary(race(contenders, rounds, seconds, name), [("send/recv", "lockstep")])
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 _Batch: TypeAlias = tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]
 
+def retire_lent_sheets() -> None: ...
 def open_snapshot(snapshot: bytes, kinds: Sequence[str], as_start: bool) -> tuple[str, bytes]: ...
 
 @final

@@ -8,7 +8,7 @@ import time
 import gymnasium
 import numpy as np
 import paceline
-from gymnasium import spaces
+from gymnasium import spaces, wrappers
 
 BACKENDS = ["sync", "threads", "processes"]
 MODES = ["NextStep", "SameStep", "Disabled"]
@@ -90,6 +90,11 @@ def returning(observation=None, reward=0.0, info=None):
         return env.buffer if observation is None else observation, reward, False, False, info or {}
 
     return lambda: Counter(on_step=on_step)
+
+
+def stacked_cartpole():
+    env = gymnasium.make("CartPole-v1", max_episode_steps=7)
+    return wrappers.FrameStackObservation(wrappers.NormalizeObservation(env), 3)
 
 
 def sleep_on_three(env, action):

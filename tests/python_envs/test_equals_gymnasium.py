@@ -50,7 +50,6 @@ any_space = st.recursive(
 )
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @settings(max_examples=40)
 @given(
     observation_space=any_space,
@@ -145,7 +144,6 @@ def test_closures_and_local_classes_work_under_every_start_method(context):
         assert_same(play(ours, 5), play(theirs, 5))
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 def test_gymnasiums_vector_wrappers_work_on_top(backend):
     def run(envs):
         wrappers = gymnasium.wrappers.vector

@@ -1,5 +1,6 @@
 """Vector envs of Python envs."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -39,7 +40,12 @@ def make_python_vec(
 
 
 def _make(spec: EnvSpec, keywords: dict[str, Any], wrappers: Sequence[Callable[[Env], Env]]) -> Env:
-    env = gymnasium.make(spec, **keywords)
+    # The spec of a vector env keeps the keywords of `make` itself among those of the env.
+    own = {
+        k: v for k, v in spec.kwargs.items() if k in ("max_episode_steps", "disable_env_checker")
+    }
+    spec = dataclasses.replace(spec, kwargs={k: v for k, v in spec.kwargs.items() if k not in own})
+    env = gymnasium.make(spec, **{**own, **keywords})
     for wrapper in wrappers:
         env = wrapper(env)
     return env

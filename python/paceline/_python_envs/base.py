@@ -191,7 +191,7 @@ class PythonVectorEnv(VectorEnv):
         """What each env renders."""
         return self.call("render")
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each env's attribute `name`, or the result of calling it if it is a method."""
         with self._turn:
             self._check_free("call")

@@ -15,6 +15,8 @@ class WorkerTraceback(Exception):
 
 def blame(error: BaseException, env: int) -> None:
     """Name the env in the message, or in a note if the message is not just the first argument."""
+    if not isinstance(error, Exception):
+        return
     label = f"env {env}"
     notes = getattr(error, "__notes__", [])
     with contextlib.suppress(Exception):

@@ -150,6 +150,10 @@ class InlineCrew(Crew):
     def kick(self) -> None:
         self.pool.run(self.host.shard, self.host)
 
+    def watch(self) -> None:
+        # An interrupt may have come between posting a job and running it.
+        self.kick()
+
     def close(self, timeout: float | None = None, terminate: bool = False) -> None:
         self.pool.close()
         self.host.close()

@@ -8,6 +8,7 @@ import os
 import pickle
 import signal
 import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Sequence
@@ -117,6 +118,39 @@ def work(task: Assignment) -> None:
     serve(host, board, task.worker, task.spin)
 
 
+def _fate(process: Any) -> str | None:
+    """How a process ended, if it has."""
+    code = process.exitcode
+    if code is None:
+        try:
+            os.kill(process.pid, 0)
+        except ProcessLookupError:
+            # A fork server reports the status a moment after it has collected it.
+            process.join(0.2)
+            code = process.exitcode
+            if code is None:
+                return "has ended, and other code has collected its exit status"
+        else:
+            return None
+    if code >= 0:
+        return f"exited with code {code}"
+    names = {member.value: member.name for member in signal.Signals}
+    return f"was killed by {names.get(-code, 'a signal')} (signal {-code})"
+
+
+#: Its `worker` is true while this thread forks a worker, which reads none of the caller's arrays.
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    if not getattr(_forking, "worker", False):
+        _core.retire_lent_sheets()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)
+
+
 class ProcessTeam(Team):
     def __init__(self, factories: Sequence[Factory], options: Options, team: TeamOptions):
         self._context: Any = multiprocessing.get_context(team.context)
@@ -156,6 +190,8 @@ class ProcessTeam(Team):
             # A fork server would keep these variables for the caller's other children.
             if self._method == "spawn":
                 stack.enter_context(math_threads.for_new_processes(threads))
+            stack.callback(setattr, _forking, "worker", False)
+            _forking.worker = True
             process.start()
         return process
 
@@ -167,7 +203,7 @@ class ProcessTeam(Team):
         self._layout = layout
 
     def running(self) -> list[int]:
-        return [worker for worker, process in enumerate(self.processes) if process.exitcode is None]
+        return [worker for worker, process in enumerate(self.processes) if not _fate(process)]
 
     def join(self, worker: int, seconds: float) -> None:
         self.processes[worker].join(seconds)
@@ -193,16 +229,11 @@ class ProcessTeam(Team):
 
     def watch(self) -> None:
         for worker, process in enumerate(self.processes):
-            if process.exitcode is not None:
-                self._mourn(worker, process)
+            if fate := _fate(process):
+                self._mourn(worker, fate)
         super().watch()
 
-    def _mourn(self, worker: int, process: Any) -> None:
-        code = process.exitcode
-        fate = f"exited with code {code}"
-        if code < 0:
-            names = {member.value: member.name for member in signal.Signals}
-            fate = f"was killed by {names.get(-code, 'a signal')} (signal {-code})"
+    def _mourn(self, worker: int, fate: str) -> None:
         news = f"the worker process of {self.describe(worker)} {fate}"
         if self._layout is None:
             self.broken = f"{news} while it was starting"

@@ -29,12 +29,16 @@ def agree(observations: Sequence[Space], actions: Sequence[Space], options: Opti
     mode, rows = options.observation_mode, options.batch_size
     lockstep = rows == options.num_envs
     single = mode[1] if isinstance(mode, tuple) else observations[0]
+    # This comes before the checks, because its exception types are gymnasium's.
+    differing = utils.batch_differing_spaces(list(observations)) if mode == "different" else None
     _check(observations, actions, single, options)
+    if differing is None and options.mixed and _differ(observations):
+        differing = utils.batch_differing_spaces(list(observations))
 
     if isinstance(mode, tuple):
         observation = mode[0]
-    elif lockstep and (mode == "different" or (options.mixed and _differ(observations))):
-        observation = utils.batch_differing_spaces(list(observations))
+    elif lockstep and differing is not None:
+        observation = differing
     else:
         observation = utils.batch_space(single, rows)
 

@@ -54,6 +54,7 @@ class Team(Crew):
         self.pool = _core.EnvPool(self.bounds, board, courier, parent_spin)
         #: Each worker's latest count of marks, and when that was first seen.
         self._seen: dict[int, tuple[int, float]] = {}
+        self._looked = 0.0
 
     def running(self) -> list[int]:
         """The workers that have not ended."""
@@ -77,10 +78,14 @@ class Team(Crew):
     def stillness(self, workers: Sequence[int]) -> dict[int, float]:
         """For how many seconds each of `workers` has been seen to make no progress."""
         now, before = time.monotonic(), self._seen
-        self._seen = {}
+        # Outside an env, a worker may have been waiting for the parent while the parent was away.
+        away = now - self._looked > 10 * POLL
+        self._seen, self._looked = {}, now
         for worker in workers:
-            marks = self.board.progress(worker)[0]
-            unchanged = worker in before and before[worker][0] == marks
+            marks, env = self.board.progress(worker)
+            unchanged = (
+                worker in before and before[worker][0] == marks and not (away and env is None)
+            )
             self._seen[worker] = before[worker] if unchanged else (marks, now)
         return {worker: now - since for worker, (_, since) in self._seen.items()}
 

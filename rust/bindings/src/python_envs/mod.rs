@@ -31,6 +31,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<shard::Shard>()?;
     module.add_class::<sheets::Sheets>()?;
     module.add_class::<turn::Turn>()?;
+    module.add_function(wrap_pyfunction!(results::retire_lent_sheets, module)?)?;
     module.add_function(wrap_pyfunction!(slot::open_snapshot, module)?)
 }
 

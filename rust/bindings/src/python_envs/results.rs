@@ -1,5 +1,7 @@
 //! Records and rows, as the arrays and the info dict that gymnasium's interface returns.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use numpy::PyArray1;
 use paceline_core::lease::{Buffer, Lease, Lender};
 use pyo3::prelude::*;
@@ -20,6 +22,30 @@ pub type Step<'py> = (Array<'py>, Array<'py>, Array<'py>, Array<'py>, Bound<'py,
 pub struct Extras {
     pub env_id: bool,
     pub endings: bool,
+}
+
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
+/// Called before a fork. The child inherits the arrays that are on loan, but shares their memory
+/// with the workers, so that must never be written again.
+#[pyfunction]
+pub fn retire_lent_sheets() {
+    FORKS.fetch_add(1, Ordering::Relaxed);
+}
+
+/// A sheet that the caller holds.
+struct Loan {
+    sheet: Option<Lease<usize>>,
+    sheets: Py<Sheets>,
+    forks: u64,
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if self.sheets.get().is_shared && FORKS.load(Ordering::Relaxed) != self.forks {
+            std::mem::forget(self.sheet.take());
+        }
+    }
 }
 
 pub struct Packer {
@@ -87,11 +113,11 @@ impl Packer {
         let sheets = self.sheets.get();
         if let Some(sheet) = sheet {
             let (start, bytes) = sheets.sheet(*sheet);
-            // SAFETY: the owner keeps the mapping alive, and the sheet out of every later job.
+            let forks = FORKS.load(Ordering::Relaxed);
+            let loan = Loan { sheet: Some(sheet), sheets: self.sheets.clone_ref(py), forks };
+            // SAFETY: the loan keeps the mapping alive, and the sheet out of every later job.
             // Shards work in order and all have answered, so no earlier job still writes to it.
-            return unsafe {
-                Memory::from_raw(py, (sheet, self.sheets.clone_ref(py)), start, bytes)
-            };
+            return unsafe { Memory::from_raw(py, loan, start, bytes) };
         }
         let make = || Buffer::zeroed(sheets.bytes_for(envs.len()));
         let usual = envs.len() == self.batch_size;

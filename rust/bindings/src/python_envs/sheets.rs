@@ -47,6 +47,8 @@ pub struct Sheets {
     rows: usize,
     sheet_bytes: usize,
     pub count: usize,
+    /// Whether other processes see the memory.
+    pub is_shared: bool,
     region: Region,
 }
 
@@ -90,7 +92,7 @@ impl Sheets {
         let sheet_bytes: usize = leaves.iter().map(|leaf| span(leaf, rows)).sum();
         let count = 1 + (BUDGET / sheet_bytes.max(1)).clamp(3, 32);
         let region = Region::new(count * sheet_bytes, fd.map(duplicate).transpose()?.as_ref())?;
-        Ok(Self { root, leaves, rows, sheet_bytes, count, region })
+        Ok(Self { root, leaves, rows, sheet_bytes, count, is_shared: fd.is_some(), region })
     }
 }
 
@@ -212,6 +214,11 @@ fn visit(
         Node::Dict(entries) => entries.iter().try_for_each(|(key, node)| {
             visit(node, &part(value.get_item(key), key.bind(value.py()))?, each)
         }),
+        Node::Tuple(nodes) if value.len().is_ok_and(|parts| parts > nodes.len()) => {
+            let text =
+                format!("the observation has more than the {} parts of its space", nodes.len());
+            Err(PyValueError::new_err(text))
+        }
         Node::Tuple(nodes) => nodes
             .iter()
             .enumerate()

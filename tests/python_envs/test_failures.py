@@ -1,0 +1,409 @@
+"""Envs that raise or hang and workers that die, with real processes and real signals."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+
+import numpy as np
+import paceline
+import pytest
+from gymnasium.error import ResetNeeded
+from python_envs.samples import (
+    MODES,
+    Counter,
+    TwoArguments,
+    Unpicklable,
+    returning,
+    sleep_on_three,
+)
+
+psutil = pytest.importorskip("psutil")
+
+
+def sleeper():
+    return Counter(99, on_step=sleep_on_three)
+
+
+def within(seconds, condition):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return condition()
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def run_script(code, **keywords):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    prelude = "import paceline, time\nfrom python_envs.samples import *\n"
+    command = [sys.executable, "-c", prelude + code]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment, **keywords)
+
+
+def local_error():
+    class Local(Exception):
+        pass
+
+    return Local("made in a function")
+
+
+@pytest.mark.parametrize("place", ["constructor", "reset", "step"])
+@pytest.mark.parametrize(
+    "make_error",
+    [
+        lambda: ValueError("plain"),
+        lambda: KeyError("key"),
+        lambda: FileNotFoundError(2, "no such level", "x.map"),
+        lambda: TwoArguments(7, "reasons"),
+        Unpicklable,
+        local_error,
+    ],
+)
+def test_an_exception_keeps_its_type_and_gains_env_and_traceback(build, backend, place, make_error):
+    error = make_error()
+    text = str(error)
+
+    def the_faulty_line(*_):
+        raise error
+
+    faulty = (
+        the_faulty_line
+        if place == "constructor"
+        else lambda: Counter(**{f"on_{place}": the_faulty_line})
+    )
+    with pytest.raises(type(error)) as caught:
+        envs = build(backend, [Counter, Counter, faulty])
+        envs.reset()
+        envs.step([0, 0, 0])
+    assert type(caught.value) is type(error) and text in str(caught.value)
+    assert "env 2" in f"{caught.value} {getattr(caught.value, '__notes__', '')}"
+    assert "the_faulty_line" in "".join(traceback.format_exception(caught.value))
+    assert getattr(caught.value, "code", 7) == 7
+
+
+def test_after_an_exception_a_reset_is_needed_and_works(build, backend):
+    envs = build(
+        backend, [lambda: Counter(on_step=lambda env, action: None if 1 / action else 0)] * 4
+    )
+    envs.reset()
+    with pytest.raises(ZeroDivisionError, match="env 1"):
+        envs.step([1, 0, 1, 1])
+    with pytest.raises(ResetNeeded):
+        envs.step([1] * 4)
+    assert not envs.reset()[0].any()
+    assert envs.step([1] * 4)[0][:, 0].tolist() == [1] * 4
+
+
+def test_a_failed_call_leaves_the_episodes_running(build, backend):
+    envs = build(backend, [Counter] * 2)
+    envs.reset()
+    with pytest.raises(AttributeError, match="missing"):
+        envs.get_attr("missing")
+    assert envs.step([0, 0])[0].all()
+
+
+def test_an_info_that_cannot_be_pickled_names_its_env(build):
+    envs = build("processes", [Counter, returning(info={"lock": threading.Lock()})])
+    envs.reset()
+    with pytest.raises(TypeError, match=r"env 1.*pickle"):
+        envs.step([0, 0])
+
+
+def test_a_failing_constructor_closes_the_envs_already_built(build, backend, tmp_path):
+    class Closing(Counter):
+        def close(self):
+            (tmp_path / "closed").touch()
+
+    with pytest.raises(ZeroDivisionError):
+        build(backend, [Closing, lambda: 1 / 0, Counter, Counter])
+    assert (tmp_path / "closed").exists()
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize("context", ["fork", "forkserver", "spawn"])
+def test_a_killed_worker_is_named_even_while_another_hangs(build, context):
+    envs = build("processes", [sleeper] * 4, context=context)
+    envs.reset()
+    envs.step_async([3, 0, 3, 0])
+    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    start = time.monotonic()
+    for call in (envs.step_wait, envs.reset):
+        with pytest.raises(RuntimeError, match="envs 2, 3 was killed by SIGKILL"):
+            call()
+    assert time.monotonic() - start < 1
+
+
+def test_a_death_is_noticed_when_other_code_has_collected_the_exit_status(build):
+    envs = build("processes", [Counter] * 2, context="fork")
+    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    os.waitpid(envs.processes[1].pid, 0)
+    with pytest.raises(RuntimeError, match="env 1 has ended"):
+        envs.reset()
+
+
+def test_a_worker_that_dies_while_starting_is_an_error(build):
+    with pytest.raises(RuntimeError, match="env 1 exited with code 3"):
+        build("processes", [Counter, lambda: os._exit(3)], restart_workers=True)
+
+
+def test_a_loss_is_noticed_while_other_workers_fill_every_batch(build):
+    envs = build("processes", [sleeper] * 4, batch_size=1)
+    envs.reset()
+    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    start = time.monotonic()
+    with pytest.raises(RuntimeError, match="SIGKILL"):
+        while time.monotonic() - start < 1:
+            envs.step([0])
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_restarted_workers_envs_are_reported_as_truncated(build, mode):
+    envs = build("processes", [sleeper] * 4, restart_workers=True, autoreset_mode=mode)
+    envs.set_attr("length", [50, 51, 52, 53])
+    envs.reset()
+    envs.step([0] * 4)
+    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    observations, _, terminated, truncated, info = envs.step([0] * 4)
+    assert truncated.tolist() == info["restarted"].tolist() == [False, False, True, True]
+    assert observations[:, 0].tolist() == [2, 2, 0, 0] and not terminated.any()
+    if mode == "SameStep":
+        assert info["_final_obs"].tolist() == truncated.tolist()
+    if mode == "Disabled":
+        envs.reset(options={"reset_mask": truncated})
+    observations, *_, truncated, info = envs.step([0] * 4)
+    assert observations[:, 0].tolist() == [3, 3] + [int(mode != "NextStep")] * 2
+    assert "restarted" not in info and not truncated.any()
+    assert envs.get_attr("length") == (50, 51, 52, 53)
+
+
+def test_a_reset_or_call_is_repeated_by_a_workers_successor(build):
+    envs = build("processes", [Counter] * 2, restart_workers=True)
+    os.kill(envs.processes[0].pid, signal.SIGKILL)
+    assert envs.reset(seed=4)[1]["restarted"].tolist() == [True, False]
+    assert envs.np_random_seed == (4, 5)
+    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    assert envs.call("pid") == tuple(process.pid for process in envs.processes)
+    assert envs.step([0, 0])[3].tolist() == [False, True]
+
+
+@pytest.mark.parametrize("batch_size", [6, 2])
+def test_kills_at_random_moments_lose_no_result(build, batch_size):
+    factories = [lambda: Counter(10**6, shape=(999,))] * 6
+    envs = build("processes", factories, restart_workers=True, batch_size=batch_size)
+    counts, restarts = np.zeros(6), 0
+    envs.reset()
+    for delay in np.random.default_rng(0).random(12) / 200:
+        envs.call("pid")
+        victim = envs.processes[int(delay * 1e6) % 2].pid
+        timer = threading.Timer(delay, os.kill, (victim, signal.SIGKILL))
+        timer.start()
+        before = restarts
+        while restarts < before + 3:
+            observations, rewards, _, truncated, info = envs.step([0] * batch_size)
+            ids = info.get("env_id", np.arange(6))
+            counts[ids] = np.where(rewards == 1, counts[ids] + 1, 0)
+            assert (observations == counts[ids, None]).all()
+            restarts += truncated.sum()
+        timer.join()
+    assert restarts == 36
+
+
+def test_a_worker_that_always_dies_is_not_restarted_for_ever(build):
+    envs = build(
+        "processes", [lambda: Counter(on_reset=lambda env: os._exit(9))], restart_workers=True
+    )
+    with pytest.raises(RuntimeError, match="code 9, 3 times"):
+        envs.reset()
+
+
+@pytest.mark.parametrize("backend", ["threads", "processes"])
+def test_step_timeout_names_the_env_that_hangs_and_close_returns(build, backend):
+    envs = build(backend, [sleeper] * 4, step_timeout=0.3)
+    envs.reset()
+    with pytest.raises(multiprocessing.TimeoutError, match="env 3 has not answered"):
+        envs.step([0, 0, 0, 3])
+    start = time.monotonic()
+    envs.close()
+    assert time.monotonic() - start < 3
+    assert not any(process.is_alive() for process in envs.processes)
+
+
+def test_step_timeout_applies_to_each_env_and_not_to_building(build):
+    def slow():
+        time.sleep(0.1)
+        return Counter(on_step=lambda env, action: time.sleep(0.1))
+
+    envs = build("processes", [slow] * 8, num_workers=1, step_timeout=0.5)
+    envs.reset()
+    assert envs.step([0] * 8)[0].all()
+
+
+def test_a_reset_rebuilds_a_worker_that_still_hangs(build):
+    envs = build("processes", [sleeper] * 4, step_timeout=0.3)
+    envs.reset()
+    with pytest.raises(TimeoutError):
+        envs.step([0, 0, 3, 0])
+    with pytest.warns(UserWarning, match="rebuilding envs 2, 3"):
+        envs.reset()
+    assert envs.step([0] * 4)[0][:, 0].tolist() == [1] * 4
+
+
+def test_close_returns_when_an_envs_close_hangs(build):
+    class Stubborn(Counter):
+        def close(self):
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            time.sleep(600)
+
+    envs = build("processes", [Stubborn], step_timeout=0.3)
+    with pytest.warns(UserWarning, match="gave up closing env 0"):
+        envs.close()
+    assert envs.processes[0].exitcode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(
+    ("backend", "seconds"), [("sync", 600), ("threads", 2), ("processes", 600)]
+)
+def test_ctrl_c_interrupts_at_once_and_reset_and_close_work(backend, seconds):
+    script = run_script(
+        f"""
+def nap(env, action):
+    if action:
+        print("asleep", flush=True)
+        time.sleep({seconds})
+envs = build({backend!r}, [lambda: Counter(on_step=nap)] * 4)
+envs.reset()
+try:
+    envs.step([0, 0, 1, 0])
+except KeyboardInterrupt:
+    print("interrupted", flush=True)
+envs.reset()
+print(envs.step([0] * 4)[0][:, 0].tolist())
+envs.close()
+""",
+        start_new_session=True,
+    )
+    with script:
+        assert script.stdout.readline() == "asleep\n"
+        start = time.monotonic()
+        os.killpg(script.pid, signal.SIGINT)
+        assert script.stdout.readline() == "interrupted\n"
+        assert time.monotonic() - start < 1
+        assert script.stdout.read() == "[1.0, 1.0, 1.0, 1.0]\n"
+    assert script.returncode == 0
+
+
+@pytest.mark.timeout(method="thread")
+@pytest.mark.parametrize("batch_size", [4, 2])
+def test_interrupts_at_random_moments_never_spoil_the_next_reset(build, backend, batch_size):
+    envs = build(backend, [lambda: Counter(10**6)] * 4, batch_size=batch_size)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for delay in np.random.default_rng(0).random(200) / 1000:
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay + 1e-6)
+                while True:
+                    envs.reset()
+                    envs.step([0] * batch_size)
+                    envs.get_attr("count")
+            assert not envs.reset()[0].any()
+            assert envs.get_attr("count") == (0,) * 4
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.mark.parametrize("context", ["fork", "forkserver", "spawn"])
+def test_a_killed_parent_leaves_no_worker_even_if_an_env_holds_the_gil(context):
+    shared_before = set(Path("/dev/shm").glob("*"))
+    script = run_script(f"""
+def hog(env, action):
+    if action:
+        print(*action, flush=True)
+        sum(range(10**15))
+envs = build("processes", [lambda: Counter(on_step=hog)] * 2, context={context!r})
+envs.reset()
+envs.step([None, {{process.pid for process in envs.processes}}])
+""")
+    with script:
+        pids = [int(pid) for pid in script.stdout.readline().split()]
+        script.kill()
+        assert len(pids) == 2 and within(3, lambda: all(map(is_gone, pids)))
+    assert set(Path("/dev/shm").glob("*")) <= shared_before
+
+
+def test_a_script_that_never_closes_its_env_exits():
+    script = run_script("""
+class Closing(Counter):
+    def close(self):
+        print("closed", flush=True)
+envs = paceline.AsyncVectorEnv([Closing], daemon=False)
+envs.reset()
+""")
+    assert script.communicate(timeout=60)[0].split() == ["closed"] and script.returncode == 0
+
+
+def test_a_dropped_env_ends_its_workers():
+    envs = paceline.AsyncVectorEnv([Counter] * 2)
+    pids = envs.call("pid")
+    del envs
+    gc.collect()
+    assert all(map(is_gone, pids))
+
+
+def test_workers_outlive_the_thread_that_started_them(build):
+    made = []
+    thread = threading.Thread(target=lambda: made.append(build("processes", [Counter] * 2)))
+    thread.start()
+    thread.join()
+    time.sleep(0.1)
+    assert made[0].reset()[0].shape == (2, 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_observations_are_lent_from_shared_memory_outside_dev_shm(build):
+    def mapping(array):
+        for line in Path("/proc/self/maps").read_text().splitlines():
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            if start <= array.ctypes.data < end:
+                return line
+
+    factories = [lambda: Counter(shape=(999, 999))] * 2
+    assert "memfd:paceline" in mapping(build("processes", factories).reset()[0])
+    assert "memfd" not in mapping(build("processes", factories, shared_memory=False).reset()[0])
+
+
+@pytest.mark.parametrize("workers", [2, 12])
+def test_an_idle_pool_uses_no_cpu(build, workers):
+    envs = build("processes", [Counter] * 12, num_workers=workers)
+    envs.reset()
+    envs.step([0] * 12)
+    time.sleep(0.3)
+    processes = [psutil.Process(process.pid) for process in envs.processes]
+    before = [(p.cpu_times(), p.num_ctx_switches()) for p in processes]
+    time.sleep(0.3)
+    assert [(p.cpu_times(), p.num_ctx_switches()) for p in processes] == before
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_a_workers_matrix_products_stay_on_one_thread(build, context):
+    class Multiplier(Counter):
+        def others_share(self):
+            matrix = np.ones((700, 700))
+            time.sleep(0.3)
+            whole, own = time.process_time(), time.thread_time()
+            for _ in range(5):
+                matrix @ matrix
+            return 1 - (time.thread_time() - own) / (time.process_time() - whole)
+
+    assert build("processes", [Multiplier], context=context).call("others_share")[0] < 0.1
