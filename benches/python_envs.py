@@ -14,6 +14,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+
 import paceline
 from paceline._bench.race import Stepper, Timing, race, random_play
 

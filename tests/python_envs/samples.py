@@ -7,8 +7,9 @@ import time
 
 import gymnasium
 import numpy as np
-import paceline
 from gymnasium import spaces, wrappers
+
+import paceline
 
 BACKENDS = ["sync", "threads", "processes"]
 MODES = ["NextStep", "SameStep", "Disabled"]

@@ -6,12 +6,13 @@ import time
 
 import gymnasium
 import numpy as np
-import paceline
 import pytest
 from gymnasium import spaces
 from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError
 from gymnasium.vector import async_vector_env
 from python_envs.samples import Counter, Sampler, Word, assert_same, play
+
+import paceline
 
 RAISES = tuple(map(int, gymnasium.__version__.split(".")[:2])) >= (1, 4)
 
@@ -51,6 +52,12 @@ def test_call_get_attr_set_attr_and_render_reach_each_env(build, backend):
         return draws, named, envs.get_attr("gravity"), play(envs, 3), envs.render()
 
     assert_same(run(build(backend, factories)), run(gymnasium.vector.SyncVectorEnv(factories)))
+
+
+def test_adapters_can_run_a_function_on_chosen_envs(build, backend):
+    envs = build(backend, [lambda n=n: Counter(n) for n in range(4)])
+    assert envs._apply(lambda env: env.length, [3, 0, 3, 2]) == [3, 0, 3, 2]
+    assert envs._apply(lambda env: env.length, []) == []
 
 
 def test_a_replaced_env_of_a_sync_pool_is_the_one_that_runs(build):

@@ -2,7 +2,6 @@ import functools
 
 import gymnasium
 import numpy as np
-import paceline
 import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
@@ -17,6 +16,8 @@ from python_envs.samples import (
     build,
     play,
 )
+
+import paceline
 
 shapes = st.lists(st.integers(1, 3), max_size=3).map(tuple)
 dtypes = st.sampled_from([np.float32, np.float64, np.float16, np.uint8, np.int32, np.int64])

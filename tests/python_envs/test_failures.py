@@ -12,7 +12,6 @@ import traceback
 from pathlib import Path
 
 import numpy as np
-import paceline
 import pytest
 from gymnasium.error import ResetNeeded
 from python_envs.samples import (
@@ -23,6 +22,8 @@ from python_envs.samples import (
     returning,
     sleep_on_three,
 )
+
+import paceline
 
 psutil = pytest.importorskip("psutil")
 

@@ -6,11 +6,12 @@ import time
 
 import gymnasium
 import numpy as np
-import paceline
 import pytest
 from gymnasium import spaces
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from python_envs.samples import Counter, Sampler, assert_same
+
+import paceline
 
 
 def echo(action_space):

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-import paceline
 import pytest
 from gymnasium import wrappers
 from gymnasium.error import ResetNeeded
 from python_envs.samples import MODES, Counter, assert_same, play, stacked_cartpole
+
+import paceline
 
 
 class Walker(Counter):
@@ -147,8 +148,10 @@ def test_results_that_were_on_their_way_are_delivered_after_a_restore(build, bac
     envs.send([0, 0], [3, 0])
     with copy.deepcopy(envs) as twin:
         result = twin.recv()
-        assert result[4]["env_id"].tolist() == [0, 3] and result[4]["_final_obs"].all()
-        assert_same(result, envs.recv())
+        assert set(result[4].pop("env_id")) == {0, 3} and result[4]["_final_obs"].all()
+        original = envs.recv()
+        del original[4]["env_id"]
+        assert_same(result, original)
 
 
 def test_one_snapshot_goes_into_many_envs(build, backend):
@@ -252,6 +255,8 @@ def test_resets_start_from_the_chosen_states_until_they_are_cleared(build, backe
     results = [result for result in play(envs, 14) if len(result) == 5]
     assert [result[3].all() for result in results[:4]] == [False, False, False, True]
     assert min(result[0].min() for result in results) >= 2
+    with pytest.raises(ValueError, match="'level'"):
+        envs.reset(options={"level": 2})
     envs.set_reset_states(None)
     assert not envs.reset()[0].any()
 

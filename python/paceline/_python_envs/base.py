@@ -1,10 +1,9 @@
 """What `SyncVectorEnv` and `AsyncVectorEnv` share, which is nearly everything."""
 
-import bisect
 import contextlib
 import pickle
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from gymnasium.error import NoAsyncCallError
@@ -15,7 +14,7 @@ from paceline import _arguments, _core
 from paceline._core import Goal
 from paceline._python_envs import pickling, spaces
 from paceline._python_envs.crew import POLL, Crew
-from paceline._python_envs.options import Factory, MixedFactories
+from paceline._python_envs.options import Env, Factory, MixedFactories
 
 Step = tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]
 Self = TypeVar("Self", bound="PythonVectorEnv")
@@ -142,12 +141,7 @@ class PythonVectorEnv(VectorEnv):
             self._check_free("snapshot")
             ids = _arguments.env_ids(env_ids, self.num_envs)
             self._crew.wait(Goal.Landed)
-            requests: dict[int, tuple[str, list[tuple[int, bool]]]] = {}
-            for env, undelivered in zip(ids, self._pool.undelivered(ids), strict=True):
-                worker = bisect.bisect_right(self._crew.bounds, env) - 1
-                requests.setdefault(worker, ("snapshot", []))[1].append((env, undelivered))
-            found = {env: data for reply in self._crew.ask(requests) for env, data in reply.items()}
-            return [found[env] for env in ids]
+            return self._crew.ask_envs("snapshot", ids, self._pool.undelivered(ids))
 
     def restore(self, snapshots: Any, env_ids: Any = None) -> tuple[Any, dict[str, Any]]:
         """Put a snapshot into each of `env_ids`, or one into all, and return those envs' rows.
@@ -262,6 +256,13 @@ class PythonVectorEnv(VectorEnv):
         self.spec, self._received = spec, state["received"]
         self.action_space = pickle.loads(state["action_space"])
 
+    def _apply(self, function: Callable[[Env], Any], env_ids: Sequence[int]) -> list[Any]:
+        """The result of `function` on each of `env_ids`, which may repeat. Adapters use this."""
+        with self._turn:
+            self._check_free("call")
+            ids = [_arguments.integer("an env id", env, 0, self.num_envs - 1) for env in env_ids]
+            return self._crew.ask_envs("apply", ids, [function] * len(ids))
+
     def _construct(self, factories: Sequence[Factory], keywords: dict[str, Any]) -> None:
         """Check the constructor's arguments, choose a crew, and `_open` it."""
         raise NotImplementedError
@@ -272,6 +273,11 @@ class PythonVectorEnv(VectorEnv):
     def _post_reset(self, seed: Any, options: dict[str, Any] | None, *, stream: bool) -> None:
         seeds = _arguments.seeds(seed, self.num_envs)
         mask, rest = _arguments.split_reset_mask(options, self.num_envs)
+        if rest and self._crew.has_start_states():
+            raise ValueError(
+                f"envs begin from start states, so the reset options {list(rest)} would be "
+                "ignored; set_reset_states(None) clears the states"
+            )
         starts = [(s, rest) if mask is None or mask[e] else None for e, s in enumerate(seeds)]
         if mask is None:
             self._crew.recover()

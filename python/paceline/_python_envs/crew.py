@@ -1,5 +1,6 @@
 """The workers of a pool, as the parent sees them: setting them up, asking them, and waiting."""
 
+import bisect
 import dataclasses
 import itertools
 import multiprocessing
@@ -124,6 +125,19 @@ class Crew:
     def ask_all(self, *request: Any) -> list[Any]:
         self.post_all(*request)
         return self.replies()
+
+    def ask_envs(self, method: str, envs: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
+        """Call a method of the hosts once for each of `envs`, with that env's argument."""
+        owners = [bisect.bisect_right(self.bounds, env) - 1 for env in envs]
+        requests: dict[int, Request] = {worker: ("each", method, []) for worker in owners}
+        for worker, env, argument in zip(owners, envs, arguments, strict=True):
+            requests[worker][2].append((env, argument))
+        replies = dict(zip(sorted(requests), map(iter, self.ask(requests)), strict=True))
+        return [next(replies[worker]) for worker in owners]
+
+    def has_start_states(self) -> bool:
+        starts = self.settings.starts
+        return bool(self.options.reset_pool if starts is None else starts)
 
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
         self.ask({w: self.attr_request(w, name, values) for w in range(len(self.shares))})

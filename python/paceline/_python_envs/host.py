@@ -110,15 +110,25 @@ class Host:
             self.shard.set_starts(self._first + local, pools[id(factory)])
 
     def set_starts(self, payloads: dict[str, list[bytes]]) -> None:
+        # A state that cannot be unpickled is refused now, and not by some later autoreset.
+        for kind, example in dict(zip(self._kinds, self.envs, strict=True)).items():
+            for payload in payloads.get(kind, ()):
+                state.unpickle(example, payload)
         for env, kind in enumerate(self._kinds, self._first):
             self.shard.set_starts(env, payloads.get(kind))
 
-    def snapshot(self, wanted: list[tuple[int, bool]]) -> dict[int, bytes]:
-        snapshots = {}
-        for env, undelivered in wanted:
+    def each(self, method: str, calls: list[tuple[int, Any]]) -> list[Any]:
+        results = []
+        for env, argument in calls:
             with self._running(env - self._first):
-                snapshots[env] = self.shard.snapshot(env, undelivered)
-        return snapshots
+                results.append(getattr(self, method)(env, argument))
+        return results
+
+    def snapshot(self, env: int, undelivered: bool) -> bytes:
+        return self.shard.snapshot(env, undelivered)
+
+    def apply(self, env: int, function: Callable[[Env], Any]) -> Any:
+        return function(self.envs[env - self._first])
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         results = []

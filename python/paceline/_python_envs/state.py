@@ -142,6 +142,10 @@ class _Loader(pickle.Unpickler):
         return super().find_class(module, name)
 
 
+def unpickle(env: Env, payload: bytes) -> tuple[list[tuple[str, Any]], Any]:
+    return _Loader(payload, layers(env)).load()
+
+
 def load(envs: list[Env], index: int, payload: bytes, as_start: bool, fresh: bool) -> Any:
     """Put `envs[index]` into a saved state, and return the views that were saved with it.
 
@@ -150,7 +154,7 @@ def load(envs: list[Env], index: int, payload: bytes, as_start: bool, fresh: boo
         fresh: The env has never been reset, which its `set_state` may not be ready for.
     """
     chain = layers(envs[index])
-    states, views = _Loader(payload, chain).load()
+    states, views = unpickle(envs[index], payload)
     if fresh and any(map(_speaks, chain)):
         envs[index].reset()
     kept = [_generators(layer) for layer in chain] if as_start else [{} for _ in chain]

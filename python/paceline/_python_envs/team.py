@@ -19,9 +19,9 @@ GRACE = 2.0
 #: Seconds that an env has to close. It may be writing a video.
 CLOSING_GRACE = 10.0
 
-#: Seconds that a worker stays awake after a job: enough for the other workers to finish, and for
-#: the caller's code between two steps of a tight loop.
-WORKER_SPIN = 1e-3
+#: Seconds that a worker stays awake after a job, so that in a tight loop the parent need not wake
+#: each with a system call. Neither side spins unless it has a core of its own.
+WORKER_SPIN = 3e-4
 PARENT_SPIN = 1e-4
 
 

@@ -123,11 +123,14 @@ impl Ledger {
         if sent < wanted { Err(Error::NothingSent { wanted, sent }) } else { Ok(wanted) }
     }
 
-    /// Removes the `count` envs that have been ready longest, so that none starves.
-    pub fn deliver(&mut self, count: usize) -> Vec<usize> {
-        let mut envs: Vec<usize> = self.ready.drain(..count).collect();
-        envs.sort_unstable();
-        envs
+    /// Removes the envs that have been ready longest, so that none starves.
+    pub fn deliver(&mut self, batch_size: usize) -> Result<Vec<usize>> {
+        let mut envs: Vec<usize> = self.ready.drain(..self.wanted(batch_size)?).collect();
+        // Smaller batches stay in order of arrival, or low ids would get more turns.
+        if batch_size == self.entries.len() {
+            envs.sort_unstable();
+        }
+        Ok(envs)
     }
 
     pub fn take_records(&mut self, envs: &[usize]) -> Vec<Parcel> {

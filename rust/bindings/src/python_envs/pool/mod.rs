@@ -293,7 +293,7 @@ impl EnvPool {
         self.with(|state| {
             let batch_size = state.packer().batch_size;
             let ledger = &mut state.traffic.ledger;
-            let envs = ledger.deliver(ledger.wanted(batch_size).map_err(to_python)?);
+            let envs = ledger.deliver(batch_size).map_err(to_python)?;
             let records = ledger.take_records(&envs);
             state.packer().pack(py, &envs, &records, None, Extras { env_id: true, endings: true })
         })
