@@ -13,6 +13,11 @@ mod pendulum;
 use control::Control;
 use paceline_core::Engine;
 
+/// Compiles the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/adding-an-env.md")]
+struct Manual;
+
 pub const ENGINES: &[Engine] = &[
     Engine::of::<Control<acrobot::Acrobot>>("acrobot"),
     Engine::of::<Control<cartpole::CartPole>>("cartpole"),
