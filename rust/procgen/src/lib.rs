@@ -5,6 +5,7 @@
 
 mod config;
 mod env;
+mod huge_pages;
 mod libenv;
 mod state;
 

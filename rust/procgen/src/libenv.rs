@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use paceline_core::{Error, Result};
 
 use crate::config::Config;
+use crate::huge_pages;
 use crate::state::State;
 
 pub const SIDE: usize = 64;
@@ -96,7 +97,7 @@ impl Library {
         }
         if first {
             // The first handle reads the images. That takes seconds, which no reset should.
-            Handle::new(library, config, 0);
+            huge_pages::under(|| Handle::new(library, config, 0));
         }
         Ok(library)
     }
