@@ -30,6 +30,7 @@ impl System for CartPole {
     const BOUNDS: [f64; 2] = [-0.05, 0.05];
     const STEP_NANOS: u64 = 30;
 
+    #[inline]
     fn start([low, high]: [f64; 2], rng: &mut Pcg64) -> [f64; 4] {
         std::array::from_fn(|_| rng.uniform(low, high))
     }
@@ -58,7 +59,7 @@ impl System for CartPole {
         let (speed, spin) = if explicit { (speed, spin) } else { (new_speed, new_spin) };
         let (x, angle) = (x + self.tau * speed, angle + self.tau * spin);
         *state = [x, new_speed, angle, new_spin];
-        let fallen = x.abs() > self.x_threshold || angle.abs() > self.theta_threshold_radians;
+        let fallen = (x.abs() > self.x_threshold) | (angle.abs() > self.theta_threshold_radians);
         let reward = match (self._sutton_barto_reward != 0.0, fallen) {
             (false, _) => 1.0,
             (true, false) => 0.0,

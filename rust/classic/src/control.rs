@@ -144,6 +144,7 @@ impl<S: System> Env for Control<S> {
         }
     }
 
+    #[inline]
     fn reset(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()> {
         if let Some(seed) = seed {
             *self.rng = Pcg64::new(seed);

@@ -92,6 +92,7 @@ impl Sheets {
             scalars: sheet.scalars.bytes_mut()[..sheet.columns.bytes()].as_mut_ptr(),
             obs_bytes: self.obs_bytes,
             columns: sheet.columns,
+            flags: [sheet.columns.terminated(), sheet.columns.truncated()],
             infos: self.infos,
         };
         pool.for_chunks(items, item_nanos, interrupt, |first, chunk| {
@@ -105,6 +106,8 @@ struct Table {
     scalars: *mut u8,
     obs_bytes: usize,
     columns: Columns,
+    /// The two columns that every row writes, worked out once.
+    flags: [usize; 2],
     infos: &'static [InfoField],
 }
 
@@ -166,10 +169,10 @@ impl Row<'_> {
 
     #[inline(always)]
     pub fn write(&mut self, report: Report, info: impl FnOnce() -> [i64; MAX_INFOS]) {
-        let Table { columns, infos, .. } = *self.table;
+        let Table { flags: [terminated, truncated], infos, .. } = *self.table;
         self.cell(0, 8).copy_from_slice(&report.reward.to_ne_bytes());
-        self.cell(columns.terminated(), 1)[0] = u8::from(report.terminated);
-        self.cell(columns.truncated(), 1)[0] = u8::from(report.truncated);
+        self.cell(terminated, 1)[0] = u8::from(report.terminated);
+        self.cell(truncated, 1)[0] = u8::from(report.truncated);
         if !infos.is_empty() {
             self.write_info(info());
         }

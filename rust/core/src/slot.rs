@@ -204,7 +204,19 @@ impl<E: Env> Body<E> {
         }
     }
 
+    #[inline]
     fn new_game(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()> {
+        if seed.is_some() || !self.rare.seeded || self.rare.starts.is_some() {
+            return self.unusual_game(seed, options);
+        }
+        self.env.reset(None, options)?;
+        self.restart_ring();
+        Ok(())
+    }
+
+    /// A game that is seeded, or that has a start state.
+    #[inline(never)]
+    fn unusual_game(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()> {
         let drawn = (seed.is_none() && !self.rare.seeded).then(Seed::from_entropy).transpose()?;
         let seed = seed.or(drawn.as_ref());
         if let Some(seed) = seed {

@@ -51,7 +51,7 @@ fn together<'a, E: Env>(
     for group in slots.chunks_mut(MAX_TOGETHER) {
         let mut running = ArrayVec::<_, MAX_TOGETHER>::new();
         for (env, slot) in (rows.start()..).zip(&mut *group) {
-            if let Some(runner) = home(slot).running() {
+            if let Some(runner) = slot.as_mut().and_then(Slot::running) {
                 running.push((runner, action(env)));
             }
         }

@@ -152,7 +152,7 @@ impl<E: Env> Traffic<E> {
                 return Ok(());
             }
             awaited.store(missing, Ordering::SeqCst);
-            if !signal.wait(Some(POLL), || landed.len() >= missing) && interrupt() {
+            if !signal.sleep(Some(POLL), || landed.len() >= missing) && interrupt() {
                 return Err(Error::Interrupted);
             }
         }

@@ -21,22 +21,27 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    /// Lets guests call `work` while `meanwhile` runs, and returns when all have left.
+    /// Lets guests call `work` while `meanwhile` runs, and returns when all have left. A
+    /// `crowded` host shares its core with a busy worker.
     ///
     /// # Safety
     /// Only one thread may host at a time.
-    pub unsafe fn host(&self, work: Work<'_>, meanwhile: impl FnOnce()) {
-        struct Closer<'a>(&'a Gate);
+    pub unsafe fn host(&self, work: Work<'_>, crowded: bool, meanwhile: impl FnOnce()) {
+        struct Closer<'a>(&'a Gate, bool);
         impl Drop for Closer<'_> {
             fn drop(&mut self) {
                 let Gate { state, emptied, .. } = self.0;
                 state.fetch_and(!OPEN, Ordering::Relaxed);
-                emptied.wait(None, || state.load(Ordering::Acquire) & GUESTS == 0);
+                let empty = || state.load(Ordering::Acquire) & GUESTS == 0;
+                match self.1 {
+                    true => emptied.sleep(None, empty),
+                    false => emptied.wait(None, empty),
+                };
             }
         }
         self.work.store((&raw const work).cast_mut().cast(), Ordering::Relaxed);
         self.state.fetch_add(ROUND | OPEN, Ordering::Release);
-        let _closer = Closer(self);
+        let _closer = Closer(self, crowded);
         meanwhile();
     }
 

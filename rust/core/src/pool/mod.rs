@@ -19,8 +19,10 @@ use crate::{Error, Result};
 
 /// A thread's share of a loop must cost this much to repay handing it over.
 const LANE_NANOS: u64 = 10_000;
+/// The same while the workers have tasks, when the caller has to sleep to wait for them.
+const CROWDED_LANE_NANOS: u64 = 100_000;
 /// A chunk costs about this much, so that claiming it is negligible.
-const CHUNK_NANOS: u64 = 3_000;
+const CHUNK_NANOS: u64 = 4_000;
 /// How often a long wait asks whether the user has pressed Ctrl-C.
 pub const POLL: Duration = Duration::from_millis(50);
 
@@ -106,7 +108,9 @@ impl Pool {
         if Self::is_brief(len, item_nanos) {
             return Error::catching(|| work(0..len));
         }
-        let count = self.threads.min(len).min((len as u64 * item_nanos / LANE_NANOS) as usize);
+        let crowded = !self.shared.tasks.is_empty();
+        let lanes = len as u64 * item_nanos / if crowded { CROWDED_LANE_NANOS } else { LANE_NANOS };
+        let count = self.threads.min(len).min(lanes.max(1) as usize);
         self.hire(count - 1)?;
         let job = Loop {
             lanes: &self.lanes[..count],
@@ -140,7 +144,7 @@ impl Pool {
             });
         };
         // SAFETY: only the pool hosts, and this method holds it exclusively.
-        unsafe { gate.host(&as_guest, as_host) };
+        unsafe { gate.host(&as_guest, crowded, as_host) };
         lock(&job.error).take().map_or(Ok(()), Err)
     }
 

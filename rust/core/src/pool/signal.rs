@@ -21,9 +21,12 @@ pub struct Signal {
 impl Signal {
     /// Returns `true` once `ready` holds, or `false` after about `timeout`.
     pub fn wait(&self, timeout: Option<Duration>, ready: impl Fn() -> bool) -> bool {
-        if !cfg!(loom) && spin(&ready) {
-            return true;
-        }
+        (!cfg!(loom) && spin(&ready)) || self.sleep(timeout, ready)
+    }
+
+    /// As [`Self::wait`], for a thread that has no core to itself. Were it to yield its core to a
+    /// busy thread, it would get it back only after a whole time slice.
+    pub fn sleep(&self, timeout: Option<Duration>, ready: impl Fn() -> bool) -> bool {
         let mut guard = lock(&self.mutex);
         self.sleepers.fetch_add(1, Ordering::Relaxed);
         // Pairs with the fence in `wake`: either this thread sees the condition, or the waker
