@@ -1,10 +1,12 @@
 """What send/recv gains over lockstep while a policy thinks, and how it compares with EnvPool's."""
 
 import argparse
+import collections
 import contextlib
 import itertools
 import json
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,8 @@ from paceline import _ids
 from paceline._bench.race import Stepper, race, random_play
 
 
-def overlapped_play(envs: Any, space: Any, batch_size: int, pause: float = 0.0) -> Stepper:
-    """Receive a batch, sleep as a policy on an accelerator would, and send it random actions."""
+def overlapped_play(envs: Any, space: Any, batch_size: int, think: Callable[[], None] | None = None) -> Stepper:
+    """Receive a batch, think about it, and send it random actions."""
     space.seed(0)
     actions = itertools.cycle(
         [np.array([space.sample() for _ in range(batch_size)]) for _ in range(31)]
@@ -24,8 +26,8 @@ def overlapped_play(envs: Any, space: Any, batch_size: int, pause: float = 0.0) 
 
     def step() -> int:
         env_ids = envs.recv()[4]["env_id"]
-        if pause:
-            time.sleep(pause)
+        if think:
+            think()
         envs.send(next(actions), env_ids)
         return batch_size
 
@@ -47,18 +49,25 @@ def sleeping_policy(
     ):
         space = lockstep.single_action_space
         play = random_play(lockstep, space, batch_size)
-        pause = batch_size / race({"alone": play}, 1, seconds)["alone"].median
+        # A machine's speed drifts, so the pause follows the latest lockstep steps.
+        recent = collections.deque([0.0], maxlen=50)
+
+        def think() -> None:
+            time.sleep(sum(recent) / len(recent))
 
         def think_and_play() -> int:
-            time.sleep(pause)
-            return play()
+            think()
+            start = time.perf_counter()
+            steps = play()
+            recent.append(time.perf_counter() - start)
+            return steps
 
         contenders = {
             "lockstep": think_and_play,
-            "send_recv": overlapped_play(overlapped, space, batch_size, pause),
+            "send_recv": overlapped_play(overlapped, space, batch_size, think),
         }
         rates = {name: t.median for name, t in race(contenders, rounds, seconds, env_id).items()}
-    return {**rates, "pause_ms": pause * 1e3, "ratio": rates["send_recv"] / rates["lockstep"]}
+    return {**rates, "ratio": rates["send_recv"] / rates["lockstep"]}
 
 
 def against_envpool(
