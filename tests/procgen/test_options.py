@@ -1,5 +1,7 @@
+import contextlib
 import shutil
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -59,3 +61,12 @@ def test_a_second_folder_of_images_is_refused_rather_than_ignored(procgen_engine
     image.write_bytes(image.read_bytes()[:-20])
     with pytest.raises(ValueError, match="PNG"):
         paceline.make_vec("maze", resource_root=copy)
+
+
+def test_python_wrappers_run_around_the_native_env():
+    wrappers = [gymnasium.wrappers.GrayscaleObservation]
+    with contextlib.closing(paceline.make_vec("maze", 2, "sync", wrappers=wrappers)) as envs:
+        obs, info = envs.reset(seed=4)
+    assert obs.shape == (2, 64, 64)
+    expected = paceline.make_vec("maze", 2).reset(seed=4)[1]
+    assert info["level_seed"].tolist() == expected["level_seed"].tolist()
