@@ -16,7 +16,9 @@ from paceline import _ids
 from paceline._bench.race import Stepper, race, random_play
 
 
-def overlapped_play(envs: Any, space: Any, batch_size: int, think: Callable[[], None] | None = None) -> Stepper:
+def overlapped_play(
+    envs: Any, space: Any, batch_size: int, think: Callable[[], None] | None = None
+) -> Stepper:
     """Receive a batch, think about it, and send it random actions."""
     space.seed(0)
     actions = itertools.cycle(
