@@ -10,6 +10,7 @@ __all__ = ["__version__", "list_envs", "make_vec"]
 
 _LAZY = {
     "AsyncVectorEnv": "_python_envs",
+    "RayVectorEnv": "_ray",
     "SyncVectorEnv": "_python_envs",
     "SimulatorVectorEnv": "_simulator",
     "make": "_single",

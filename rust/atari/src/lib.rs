@@ -9,6 +9,7 @@ mod console;
 mod games;
 mod mt19937;
 mod pipeline;
+mod simd;
 mod video;
 
 use paceline_core::Engine;

@@ -1,5 +1,6 @@
 """The keywords of each preprocessing pipeline, checked and turned into the Rust env's options."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from paceline._families.base import with_defaults
 
 MAX_SIDE = 2048
 MAX_STACK = 1024
+MAX_OBSERVATION = 2**24
 #: A step or a reset cannot be interrupted, so it has to end in good time.
 MAX_FRAMES = 10_000
 
@@ -253,6 +255,8 @@ def recipe(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariRecipe:
     legal = [a for a in range(18) if a not in cartridge.get("illegal_actions", [])]
     actions = legal if full else cartridge["minimal_actions"]
     shape = (plan.stack[0], *plan.frame_shape) if plan.stack else plan.frame_shape
+    if math.prod(shape) > MAX_OBSERVATION:
+        raise ValueError(f"an observation may have at most {MAX_OBSERVATION:,} values, got {shape}")
     space = Box(0, 1, shape, np.float32) if scaled else Box(0, 255, shape, np.uint8)
     variant = (
         f"mode {cartridge['modes'][0] if mode is None else mode}, difficulty {difficulty or 0}"

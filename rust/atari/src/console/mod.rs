@@ -28,7 +28,7 @@ pub use machine::{Inputs, Pot};
 use paceline_core::Result;
 use riot::Timer;
 use serde::Deserialize;
-pub use tia::look::{Look, WIDTH, lanes};
+pub use tia::look::{Look, WIDTH};
 pub use tia::paint::{BLANK_WIDTH, Line, paint};
 use tia::{Drawing, Tia};
 pub use tia::{Format, Recording, Rows};
@@ -230,7 +230,7 @@ impl Console {
         }
         let end = u16::from(self.format().height) * WIDTH as u16;
         if recording.pieces.last().is_none_or(|piece| piece.end < end) {
-            recording.pieces.push(Look::BLACK.piece(end));
+            recording.pieces.push(Look::black_until(end));
         }
         let result = see(Picture::Recorded(&recording));
         if matches!(frame.source, Source::Replay(_)) {

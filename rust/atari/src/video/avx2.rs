@@ -4,6 +4,7 @@ use std::arch::x86_64::*;
 
 use super::resize::{LANES, Lanes, Taps};
 use crate::console::{Line, WIDTH};
+use crate::simd::HasAvx2;
 
 /// One term of the sums of a group: which byte of its window each pixel takes, and its weight.
 struct Term {
@@ -25,7 +26,7 @@ impl Shuffles {
     pub fn new(columns: &[Taps]) -> Option<Self> {
         /// A shuffle index that gives a zero byte.
         const ZERO: u32 = 0x8080_8080;
-        is_x86_feature_detected!("avx2").then_some(())?;
+        HasAvx2::detect()?;
         let depth = columns.iter().map(|taps| taps.weights.len()).max()?;
         let (mut groups, mut terms) = (Vec::new(), Vec::new());
         for group in columns.chunks(LANES) {

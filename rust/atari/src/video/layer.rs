@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use crate::console::{BLANK_WIDTH, Line, Look, Picture, Recording, Rows, WIDTH, paint};
+use crate::simd::Bytes;
 
 #[derive(Default)]
 pub struct Layer {
@@ -49,8 +50,9 @@ impl Layer {
     /// Paints a row. `next` is where to look for its pieces: 0 at first, and kept between calls
     /// with rising rows.
     #[inline(always)]
-    pub fn paint<const PLANES: usize>(
+    pub fn paint<V: Bytes, const PLANES: usize>(
         &self,
+        proof: V::Proof,
         row: usize,
         next: &mut usize,
         palette: &[[u8; PLANES]; 256],
@@ -72,7 +74,7 @@ impl Layer {
         while let Some(piece) = pieces.get(*next) {
             let end = usize::from(piece.end).saturating_sub(start);
             if end > x {
-                paint(piece, x, end, shade, planes);
+                paint::<V, PLANES>(proof, piece, x, end, shade, planes);
             }
             if end >= WIDTH {
                 break;

@@ -7,6 +7,8 @@ mod colours;
 mod layer;
 mod palette;
 mod resize;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -17,6 +19,9 @@ use resize::{LANES, Lanes};
 use serde::Deserialize;
 
 use crate::console::{Console, Format, Frame, Line, Picture, Rows, WIDTH};
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{Avx2, HasAvx2};
+use crate::simd::{Baseline, Bytes};
 
 /// The most frames that an observation is the maximum of.
 pub const LAYERS: usize = 3;
@@ -104,28 +109,32 @@ impl View {
 
     fn update(&mut self) {
         #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") {
+        if let Some(proof) = HasAvx2::detect() {
             #[target_feature(enable = "avx2")]
-            fn with_avx2(view: &mut View) {
-                view.update_inlined();
+            fn with_avx2(view: &mut View, proof: HasAvx2) {
+                view.update_with::<Avx2>(proof);
             }
             // SAFETY: the processor has AVX2.
-            return unsafe { with_avx2(self) };
+            return unsafe { with_avx2(self, proof) };
         }
-        self.update_inlined();
+        self.update_with::<Baseline>(());
     }
 
     /// Everything below is inlined here, and so is compiled for the caller's vector instructions.
     #[inline(always)]
-    fn update_inlined(&mut self) {
+    fn update_with<V: Bytes>(&mut self, proof: V::Proof) {
         match self.colour {
-            Colour::Gray => self.update_planes(&self.palette.gray),
-            _ => self.update_planes(&self.palette.rgb),
+            Colour::Gray => self.update_planes::<V, 1>(proof, &self.palette.gray),
+            _ => self.update_planes::<V, 3>(proof, &self.palette.rgb),
         }
     }
 
     #[inline(always)]
-    fn update_planes<const PLANES: usize>(&mut self, palette: &[[u8; PLANES]; 256]) {
+    fn update_planes<V: Bytes, const PLANES: usize>(
+        &mut self,
+        proof: V::Proof,
+        palette: &[[u8; PLANES]; 256],
+    ) {
         let Self { colour, layers, pooled, dirty, image, sums, totals, bytes, .. } = self;
         let mut screen = Screen {
             layers,
@@ -139,7 +148,7 @@ impl View {
         let Some(resize) = &self.resize else {
             for (row, out) in image.chunks_exact_mut(WIDTH * colour.channels()).enumerate() {
                 if dirty.contains(row) {
-                    let lines = screen.row(row);
+                    let lines = screen.row::<V>(proof, row);
                     emit::<PLANES>(*colour, std::array::from_fn(|plane| &lines[plane][..]), out);
                 }
             }
@@ -148,6 +157,7 @@ impl View {
         let groups = resize.groups();
         let planes = if screen.grayed { 1 } else { PLANES };
         let (mut shrunk, bottom) = (usize::MAX, self.source_height - 1);
+        let mut known = [[0; WIDTH]; PLANES];
         let outputs = image.chunks_exact_mut(resize.width * colour.channels());
         for (taps, out) in resize.rows.iter().zip(outputs) {
             let sources = (taps.first..taps.first + taps.weights.len()).map(|row| row.min(bottom));
@@ -161,9 +171,13 @@ impl View {
                     if row < previous {
                         screen.next = [0; LAYERS];
                     }
-                    let lines = screen.row(row);
+                    let lines = screen.row::<V>(proof, row);
                     for plane in 0..planes {
-                        resize.across(&lines[plane], &mut sums[plane * groups..][..groups]);
+                        // Most games draw each line of their picture twice or more.
+                        if previous == usize::MAX || lines[plane][..WIDTH] != known[plane] {
+                            known[plane].copy_from_slice(&lines[plane][..WIDTH]);
+                            resize.across(&lines[plane], &mut sums[plane * groups..][..groups]);
+                        }
                     }
                 }
                 resize.down(&sums[..planes * groups], weight, tap == 0, totals);
@@ -189,17 +203,27 @@ struct Screen<'a, const PLANES: usize> {
 
 impl<const PLANES: usize> Screen<'_, PLANES> {
     #[inline(always)]
-    fn row(&mut self, row: usize) -> &[Line; PLANES] {
+    fn row<V: Bytes>(&mut self, proof: V::Proof, row: usize) -> &[Line; PLANES] {
         let mut first = true;
         for layer in 0..LAYERS {
             if !self.pooled[layer] {
                 continue;
             }
             let planes = if first { &mut self.lines } else { &mut self.other };
-            self.layers[layer].paint(row, &mut self.next[layer], self.palette, planes);
+            self.layers[layer].paint::<V, PLANES>(
+                proof,
+                row,
+                &mut self.next[layer],
+                self.palette,
+                planes,
+            );
             if !std::mem::take(&mut first) {
                 for (line, other) in self.lines.iter_mut().zip(&self.other) {
-                    (0..WIDTH).for_each(|x| line[x] = line[x].max(other[x]));
+                    for x in (0..WIDTH).step_by(V::LANES) {
+                        V::load(proof, &line[x..])
+                            .max(V::load(proof, &other[x..]))
+                            .store(&mut line[x..]);
+                    }
                 }
             }
         }

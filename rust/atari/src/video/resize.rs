@@ -4,7 +4,8 @@
 //! and none fused. If either axis grows, OpenCV interpolates between two pixels in fixed point.
 //! Both fit one scheme, because the fixed-point sums across are exact in float32.
 
-use crate::console::{Line, WIDTH, lanes};
+use crate::console::{Line, WIDTH};
+use crate::simd::MAX_LANES;
 
 /// Output pixels made at once.
 pub const LANES: usize = 8;
@@ -97,7 +98,8 @@ impl Resize {
 
     /// The length of a row of sums.
     pub fn groups(&self) -> usize {
-        self.width.div_ceil(LANES)
+        // A whole number of vectors of bytes, so that no loop over a row has a tail.
+        self.width.next_multiple_of(MAX_LANES) / LANES
     }
 
     /// Shrinks one row across.
@@ -121,15 +123,14 @@ impl Resize {
     /// Adds a shrunk source row to the totals of an output row, or starts them with it.
     #[inline(always)]
     pub fn down(&self, sums: &[Lanes], weight: f32, first: bool, totals: &mut [Lanes]) {
-        let each = totals.iter_mut().zip(sums);
+        let each = totals.as_flattened_mut().iter_mut().zip(sums.as_flattened());
         if self.finish == Finish::FixedPoint {
             let term = |sum: f32| ((weight as i32 * (sum as i32 >> 4)) >> 16) as f32;
-            let keep = f32::from(!first);
-            each.for_each(|(t, s)| *t = lanes(|i| keep * t[i] + term(s[i])));
+            each.for_each(|(total, &sum)| *total = term(sum) + if first { 0.0 } else { *total });
         } else if first {
-            each.for_each(|(t, s)| *t = lanes(|i| s[i] * weight));
+            each.for_each(|(total, sum)| *total = sum * weight);
         } else {
-            each.for_each(|(t, s)| *t = lanes(|i| t[i] + s[i] * weight));
+            each.for_each(|(total, sum)| *total += sum * weight);
         }
     }
 
@@ -142,8 +143,8 @@ impl Resize {
             Finish::Average(factor, bias) => (factor, bias),
             Finish::FixedPoint => (0.25, 0.125),
         };
-        for (out, totals) in out.iter_mut().zip(totals) {
-            *out = lanes(|i| (totals[i] * factor + bias + ROUNDER).to_bits() as u8);
+        for (out, total) in out.as_flattened_mut().iter_mut().zip(totals.as_flattened()) {
+            *out = (total * factor + bias + ROUNDER).to_bits() as u8;
         }
     }
 }

@@ -245,7 +245,7 @@ impl Translator<'_> {
                     asm!(self; and esi, i32::from(bits); cmp [rbx + field], sil; je =>done);
                 }
                 asm!(self; mov rdx, r15);
-                self.call(runtime::picture_writer(register));
+                self.call(runtime::picture_writer(register) as _);
             }
         }
     }

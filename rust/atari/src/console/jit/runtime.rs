@@ -1,7 +1,7 @@
 //! The functions that translated code calls. `counter` includes the calling instruction.
 
 use crate::console::board::{Board, Device, Store};
-use crate::console::tia::registers::VSYNC;
+use crate::console::tia::registers::{VSYNC, WSYNC};
 
 fn switches_banks(board: &Board, address: u16) -> bool {
     let hotspots = board.program.rom.banking.hotspots();
@@ -21,7 +21,12 @@ pub extern "sysv64" fn read(board: &mut Board, address: u32, counter: u64, noise
 /// Returns the new counter, or 0 if the interpreter has to make this write.
 pub extern "sysv64" fn write(board: &mut Board, address: u32, value: u32, counter: u64) -> u64 {
     let (address, cycle) = (address as u16, counter >> 16);
-    let may_end_frame = address as u8 & 0x3f == VSYNC || cycle >= board.overrun_cycle();
+    let register = address as u8 & 0x3f;
+    if Device::at(address) == Device::Tia && counter < board.shortcuts_until && register > WSYNC {
+        picture_writer(register)(board, value, counter);
+        return counter;
+    }
+    let may_end_frame = register == VSYNC || cycle >= board.overrun_cycle();
     if (Device::at(address) == Device::Tia && may_end_frame) || switches_banks(board, address) {
         return 0;
     }
@@ -36,8 +41,9 @@ extern "sysv64" fn write_picture<const REGISTER: u8>(board: &mut Board, value: u
     board.machine.tia.write(REGISTER, value as u8, cycle, 3 * cycle, true, &mut board.canvas);
 }
 
-pub fn picture_writer(register: u8) -> *const () {
-    seq_macro::seq!(N in 0..45 {
-        [#(write_picture::<N> as *const (),)*][usize::from(register)]
-    })
+type PictureWriter = extern "sysv64" fn(&mut Board, u32, u64);
+
+pub fn picture_writer(register: u8) -> PictureWriter {
+    static WRITERS: [PictureWriter; 64] = seq_macro::seq!(N in 0..64 { [#(write_picture::<N>,)*] });
+    WRITERS[usize::from(register & 0x3f)]
 }

@@ -3,6 +3,7 @@
 use super::look::{BL, BLANKING, Look, M0, M1, OBJECTS, P0, P1, PF, SCORE, WIDTH};
 use super::paint::{BLANK_WIDTH, Line, paint};
 use super::{HBLANK, LINE_CLOCKS, Tia};
+use crate::simd::Baseline;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Drawing {
@@ -84,7 +85,7 @@ fn draw_piece(look: &Look, row: &mut [u8], from: usize, to: usize) {
         return;
     }
     let mut line: [Line; 1] = [[0; _]];
-    paint(look, from, to, |value| [value], &mut line);
+    paint::<Baseline, 1>((), look, from, to, |value| [value], &mut line);
     row[from..to].copy_from_slice(&line[0][from..to]);
     let group = to - to % 4;
     if (from..to).contains(&group) && fills_whole_group(look, group) {
@@ -101,6 +102,6 @@ fn fills_whole_group(look: &Look, group: usize) -> bool {
         || [(P0, P1), (M0, M1), (BL, M0), (BL, M1), (BL, P1)].iter().any(is)
         || look.live & SCORE == 0 && [(PF, P0), (PF, P1), (PF, BL)].iter().any(is);
     let reaches =
-        |object: usize| live >> object & 1 != 0 && look.shape(object, group)[..4] != [0; 4];
+        |object: usize| live >> object & 1 != 0 && look.shape(object, group as u8)[..4] != [0; 4];
     simple && look.live & BLANKING == 0 && !(0..PF).any(reaches)
 }

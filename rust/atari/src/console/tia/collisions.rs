@@ -7,9 +7,8 @@
 use std::sync::LazyLock;
 
 use super::Tia;
-use super::look::{
-    BL, BLANKING, CHUNK, Chunk, M0, M1, MIRROR, P0, P1, PF, Shape, WIDTH, field_bit, lanes,
-};
+use super::look::{BL, BLANKING, M0, M1, MIRROR, P0, P1, PF, Shape, WIDTH, field_bit};
+use crate::simd::{Baseline, Bytes};
 
 /// The objects of each latch. Bits `2n + 1` and `2n` are bits 7 and 6 of collision register `n`.
 /// The playfield always comes second, and bit 12 is unused.
@@ -91,8 +90,6 @@ pub struct Collisions {
     pub latched: u16,
     /// Pairs known not to meet anywhere on a line, until one of the two changes.
     apart: u16,
-    /// Pairs known to meet somewhere, at least in outline.
-    near: u16,
 }
 
 /// What is known about the pairs is only a cache.
@@ -113,7 +110,6 @@ impl Collisions {
     #[inline(always)]
     pub fn forget(&mut self, object: usize) {
         self.apart &= !INVOLVING[object];
-        self.near &= !INVOLVING[object];
     }
 }
 
@@ -122,47 +118,69 @@ impl Tia {
         ((self.collisions.latched >> (2 * register)) as u8 & 3) << 6
     }
 
-    fn meets(&self, (a, b): (usize, usize)) -> bool {
-        let extents = &*EXTENTS;
-        let (shape, position) = (usize::from(self.shapes[a].0), usize::from(self.positions[a]));
-        if b == PF {
-            let tables = &extents.field[usize::from(self.look.control & MIRROR)];
-            let field = (0..3).fold(0, |all, r| all | tables[r][self.look.playfield[r] as usize]);
-            let groups = extents.groups[shape][position % 4] << (position / 4);
-            return (groups & ALL_GROUPS | groups >> GROUPS) & field != 0;
+    /// The groups that an object could light.
+    #[inline(always)]
+    fn groups(&self, extents: &Extents, object: usize) -> u64 {
+        if object == PF {
+            let [a, b, c] = &extents.field[usize::from(self.look.control & MIRROR)];
+            let [pf0, pf1, pf2] = self.look.playfield;
+            return a[usize::from(pf0)] | b[usize::from(pf1)] | c[usize::from(pf2)];
         }
-        let distance = (usize::from(self.positions[b]) + WIDTH - position) % WIDTH;
-        let meeting = &extents.meeting[shape][usize::from(self.shapes[b].0)];
+        let position = usize::from(self.positions[object]);
+        let groups =
+            extents.groups[usize::from(self.shapes[object].0)][position % 4] << (position / 4);
+        groups & ALL_GROUPS | groups >> GROUPS
+    }
+
+    /// Whether the outlines of two movable objects share a pixel.
+    #[inline(always)]
+    fn outlines_meet(&self, extents: &Extents, a: usize, b: usize) -> bool {
+        let distance =
+            (usize::from(self.positions[b]) + WIDTH - usize::from(self.positions[a])) % WIDTH;
+        let meeting =
+            &extents.meeting[usize::from(self.shapes[a].0)][usize::from(self.shapes[b].0)];
         meeting[distance / 32] >> (distance % 32) & 1 != 0
     }
 
-    fn overlaps(&self, (a, b): (usize, usize), from: usize, to: usize) -> bool {
-        /// The chunk at `CHUNK - n` has its first `n` bytes set.
-        static FIRST: [Chunk; 2] = [[0xff; CHUNK], [0; CHUNK]];
-        (from..to).step_by(CHUNK).any(|x| {
-            let inside = super::look::chunk(FIRST.as_flattened(), CHUNK - (to - x).min(CHUNK));
-            let first = self.look.object(a, x);
-            let second = if b == PF { self.look.field(x) } else { self.look.object(b, x) };
-            let both: Chunk = lanes(|i| first[i].min(second[i]) & inside[i]);
-            both != [0; CHUNK]
-        })
+    /// Whether two objects light the same pixel in `from..to`. Only `groups` can hold one.
+    #[inline(always)]
+    fn overlap(&self, (a, b): (usize, usize), groups: u64, mut from: usize, to: usize) -> bool {
+        loop {
+            let skipped = (groups >> (from / 4)).trailing_zeros() as usize;
+            from = from.max((from / 4 + skipped) * 4);
+            if from >= to.min(WIDTH) {
+                return false;
+            }
+            let first: Baseline = self.look.object((), a, from as u8);
+            let second: Baseline = if b == PF {
+                self.look.field((), from as u8)
+            } else {
+                self.look.object((), b, from as u8)
+            };
+            let first_shared =
+                (first.is_zero() | second.is_zero()).to_bitmask().trailing_ones() as usize;
+            if first_shared < <Baseline as Bytes>::LANES {
+                return from + first_shared < to.min(WIDTH);
+            }
+            from += <Baseline as Bytes>::LANES;
+        }
     }
 
     /// Latches the `open` pairs that meet in pixels `from..to`, which are counted through the rows.
     #[inline(never)]
     pub(super) fn latch_collisions(&mut self, mut open: u16, from: usize, to: usize) {
+        let extents = &*EXTENTS;
         let start = from % WIDTH;
         let end = start + (to - from).min(WIDTH);
         while open != 0 {
-            let (latch, pair) = (open & open.wrapping_neg(), PAIRS[open.trailing_zeros() as usize]);
+            let (latch, (a, b)) =
+                (open & open.wrapping_neg(), PAIRS[open.trailing_zeros() as usize]);
             open ^= latch;
-            if self.collisions.near & latch == 0 && !self.meets(pair) {
+            let groups = self.groups(extents, a) & self.groups(extents, b);
+            if groups == 0 || (b != PF && !self.outlines_meet(extents, a, b)) {
                 self.collisions.apart |= latch;
-                continue;
-            }
-            self.collisions.near |= latch;
-            if self.overlaps(pair, start, end.min(WIDTH))
-                || self.overlaps(pair, 0, end.saturating_sub(WIDTH))
+            } else if self.overlap((a, b), groups, start, end)
+                || (end > WIDTH && self.overlap((a, b), groups, 0, end - WIDTH))
             {
                 self.collisions.latched |= latch;
             }

@@ -6,10 +6,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::simd::{Baseline, Bytes, MAX_LANES};
+
 pub const WIDTH: usize = 160;
-/// Pixels handled at once. Tables and lines are padded, so that a chunk may start at any pixel.
-pub const CHUNK: usize = 32;
-pub type Chunk = [u8; CHUNK];
+/// Room for a vector at any pixel that a `u8` can name, which spares checking the bounds.
+pub const PADDED: usize = 256 + MAX_LANES;
 
 // The objects. Each has that bit of `Look::live`.
 pub const P0: usize = 0;
@@ -72,18 +73,17 @@ static RELEVANT: [[u8; 32]; 256] = {
 };
 
 impl Look {
-    pub const BLACK: Self = {
-        let mut look: Self = bytemuck::zeroed();
-        look.live = BLANKING;
-        look
-    };
+    pub fn black_until(end: u16) -> Self {
+        Self { end, live: BLANKING, ..Self::zeroed() }
+    }
 
-    /// A copy without what cannot show, so that equal pictures tend to have equal looks.
+    /// Copies the look without what cannot show, so that equal pictures tend to have equal looks.
     #[inline(always)]
-    pub fn piece(&self, end: u16) -> Self {
-        let (bytes, mask): (&[u8; 32], _) =
-            (bytemuck::cast_ref(self), &RELEVANT[self.live as usize]);
-        Self { end, ..bytemuck::cast(lanes::<u8, 32>(|i| bytes[i] & mask[i])) }
+    pub fn trimmed(&self) -> Self {
+        let (bytes, mask) = (bytemuck::bytes_of(self), &RELEVANT[usize::from(self.live)]);
+        let half =
+            |at: usize| Baseline::load((), &bytes[at..]).and(Baseline::load((), &mask[at..]));
+        bytemuck::cast([half(0), half(16)])
     }
 
     /// Whether two pieces paint alike, wherever they end.
@@ -96,41 +96,25 @@ impl Look {
 
     /// The shape of a movable object from pixel `x` on, whatever its graphics.
     #[inline(always)]
-    pub fn shape(&self, object: usize, x: usize) -> &'static Chunk {
-        chunk(&SHAPES, (usize::from(self.offsets[object]) + x) & (SHAPE_BYTES - 1))
+    pub fn shape(&self, object: usize, x: u8) -> &'static [u8] {
+        &SHAPES[(usize::from(self.offsets[object]) & (SHAPE_BYTES - 1)) + usize::from(x)..]
     }
 
     /// Non-zero where a movable object is lit, from pixel `x` on.
     #[inline(always)]
-    pub fn object(&self, object: usize, x: usize) -> Chunk {
-        let (shape, graphics) = (self.shape(object, x), self.graphics[object]);
-        lanes(|i| shape[i] & graphics)
+    pub fn object<V: Bytes>(&self, proof: V::Proof, object: usize, x: u8) -> V {
+        V::load(proof, self.shape(object, x)).and(V::splat(proof, self.graphics[object]))
     }
 
     /// Non-zero where the playfield is lit, from pixel `x` on.
     #[inline(always)]
-    pub fn field(&self, x: usize) -> Chunk {
+    pub fn field<V: Bytes>(&self, proof: V::Proof, x: u8) -> V {
         let [a, b, c] = &FIELD_BITS[usize::from(self.control & MIRROR)];
-        let (a, b, c) = (chunk(a, x & 0xff), chunk(b, x & 0xff), chunk(c, x & 0xff));
-        let [pf0, pf1, pf2] = self.playfield;
-        lanes(|i| a[i] & pf0 | b[i] & pf1 | c[i] & pf2)
+        let ([pf0, pf1, pf2], x) = (self.playfield, usize::from(x));
+        let lit = V::load(proof, &a[x..]).and(V::splat(proof, pf0));
+        let lit = lit.or(V::load(proof, &b[x..]).and(V::splat(proof, pf1)));
+        lit.or(V::load(proof, &c[x..]).and(V::splat(proof, pf2)))
     }
-}
-
-/// `std::array::from_fn`, but certain to be inlined, and so to be vectorised with its caller.
-#[inline(always)]
-pub fn lanes<T: Copy + Default, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
-    let (mut array, mut index) = ([T::default(); N], 0);
-    while index < N {
-        array[index] = element(index);
-        index += 1;
-    }
-    array
-}
-
-#[inline(always)]
-pub fn chunk(table: &[u8], start: usize) -> &Chunk {
-    table[start..].first_chunk().expect("tables are padded by a chunk")
 }
 
 /// The offsets at which copies begin, for each value of NUSIZ's low three bits.
@@ -186,8 +170,8 @@ impl Shape {
 const SHAPE_BYTES: usize = 1 << 15;
 
 /// Each shape twice over, so that any position reads a whole line without wrapping.
-static SHAPES: [u8; SHAPE_BYTES + CHUNK] = {
-    let mut table = [0; SHAPE_BYTES + CHUNK];
+static SHAPES: [u8; SHAPE_BYTES + PADDED] = {
+    let mut table = [0; SHAPE_BYTES + PADDED];
     let mut index = 0;
     while index < Shape::COUNT * 2 * WIDTH {
         table[index] = Shape((index / (2 * WIDTH)) as u8).bits(index % WIDTH);
@@ -206,8 +190,8 @@ pub const fn field_bit(x: usize, mirrored: bool) -> (usize, u8) {
     }
 }
 
-static FIELD_BITS: [[[u8; 256 + CHUNK]; 3]; 2] = {
-    let mut table = [[[0; 256 + CHUNK]; 3]; 2];
+static FIELD_BITS: [[[u8; PADDED]; 3]; 2] = {
+    let mut table = [[[0; PADDED]; 3]; 2];
     let mut index = 0;
     while index < 2 * WIDTH {
         let (register, bit) = field_bit(index % WIDTH, index >= WIDTH);

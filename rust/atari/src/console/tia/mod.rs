@@ -84,7 +84,7 @@ impl Tia {
     pub fn new(format: Format) -> Self {
         let mut tia = Self {
             registers: [0; 48],
-            look: bytemuck::zeroed(),
+            look: bytemuck::Zeroable::zeroed(),
             cursor: 0,
             window_end: (u32::from(format.ystart) + u32::from(format.height)) * LINE_CLOCKS,
             top: 0,
@@ -135,29 +135,43 @@ impl Tia {
         }
         if to > self.turnover || canvas.drawing == Drawing::Exact {
             self.draw_lines(to, canvas);
+        } else if canvas.drawing == Drawing::Unseen && self.collisions.open(self.look.live) == 0 {
+            self.cursor = to;
         } else {
             self.draw_span(to, canvas);
         }
     }
 
-    /// Draws a stretch in which nothing changes.
-    #[inline(always)]
+    /// Draws a stretch in which nothing changes. Every call in here is the last thing done, which
+    /// spares saving registers.
+    #[inline(never)]
     fn draw_span(&mut self, to: u32, canvas: &mut Canvas) {
-        let from = std::mem::replace(&mut self.cursor, to);
-        let open = self.collisions.open(self.look.live);
+        let pieces = &mut canvas.recording.pieces;
         let recorded = canvas.drawing == Drawing::Recorded;
-        if open == 0 && !recorded {
+        if recorded && pieces.len() == pieces.capacity() {
+            return self.grow_and_draw_span(to, canvas);
+        }
+        let from = std::mem::replace(&mut self.cursor, to);
+        let (from, to) = (pixels_before(from - self.top), pixels_before(to - self.top));
+        if from == to {
             return;
         }
-        let (from, to) = (pixels_before(from - self.top), pixels_before(to - self.top));
-        if from < to {
-            if recorded {
-                canvas.recording.pieces.push(self.look.piece(to as u16));
-            }
-            if open != 0 {
-                self.latch_collisions(open, from, to);
-            }
+        if recorded {
+            let index = pieces.len();
+            pieces.push(self.look.trimmed());
+            pieces[index].end = to as u16;
         }
+        let open = self.collisions.open(self.look.live);
+        if open != 0 {
+            self.latch_collisions(open, from, to);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow_and_draw_span(&mut self, to: u32, canvas: &mut Canvas) {
+        canvas.recording.pieces.reserve(1024);
+        self.draw_span(to, canvas);
     }
 
     #[inline(never)]

@@ -3,7 +3,7 @@
 //! [`Look`]: super::look::Look
 
 use super::look::{
-    BL, BLANKING, COPIES, M0, M1, MIRROR, P0, P1, PF, PRIORITY, SCORE, STRETCH, Shape, lanes,
+    BL, BLANKING, COPIES, M0, M1, MIRROR, P0, P1, PF, PRIORITY, SCORE, STRETCH, Shape,
 };
 use super::registers::{
     COLUP0, CTRLPF, ENABL, ENAM0, GRP0, HMP0, NUSIZ0, PF0, REFP0, RESMP0, VBLANK, VDELP0,
@@ -183,7 +183,7 @@ impl Tia {
         let column = (clock % LINE_CLOCKS / 3) as usize;
         let motion = &MOTION[column];
         let distances: [i8; 5] =
-            lanes(|object| motion[usize::from(self.register(HMP0, object) >> 4)]);
+            std::array::from_fn(|object| motion[usize::from(self.register(HMP0, object) >> 4)]);
         let reshapes = self.skip_first != [false; 2] || self.starfield.running;
         let blanks = self.format.hmove_blank && (column <= 20 || column == 75);
         self.draw_to(clock, canvas);

@@ -1,18 +1,18 @@
-//! From a look to pixels, a chunk at a time. The loops are written for the compiler to vectorise.
+//! From a look to pixels, a vector at a time.
 
 use super::look::{
-    BL, BLANKING, CHUNK, Chunk, Look, M0, M1, OBJECTS, P0, P1, PF, PRIORITY, SCORE, WIDTH, chunk,
-    lanes,
+    BL, BLANKING, Look, M0, M1, OBJECTS, P0, P1, PADDED, PF, PRIORITY, SCORE, WIDTH,
 };
+use crate::simd::Bytes;
 
-/// A row of pixels, with room for a chunk that starts at its last.
-pub type Line = [u8; WIDTH + CHUNK];
+/// A row of pixels, with room for a vector that starts at its last.
+pub type Line = [u8; PADDED];
 
 /// The pixels that an HMOVE blanks.
 pub const BLANK_WIDTH: usize = 8;
 
-static LEFT_HALF: [u8; 256 + CHUNK] = {
-    let mut table = [0; 256 + CHUNK];
+static LEFT_HALF: Line = {
+    let mut table = [0; _];
     let mut x = 0;
     while x < WIDTH / 2 {
         table[x] = 0xff;
@@ -21,36 +21,26 @@ static LEFT_HALF: [u8; 256 + CHUNK] = {
     table
 };
 
-#[inline(always)]
-fn either(a: Chunk, b: Chunk) -> Chunk {
-    lanes(|i| a[i] | b[i])
-}
-
-#[inline(always)]
-fn over(below: Chunk, lit: &Chunk, colour: u8) -> Chunk {
-    lanes(|i| if lit[i] == 0 { below[i] } else { colour })
-}
-
-/// Paints pixels `from..to` of each plane, and up to a chunk beyond. `shade` gives a pixel value's
+/// Paints pixels `from..to` of each plane, and up to a vector beyond. `shade` gives a pixel value's
 /// byte in each plane, so the palette costs four look-ups a piece rather than one a pixel.
 #[inline(always)]
-pub fn paint<const PLANES: usize>(
+pub fn paint<V: Bytes, const PLANES: usize>(
+    proof: V::Proof,
     look: &Look,
     from: usize,
     to: usize,
     shade: impl Fn(u8) -> [u8; PLANES],
     planes: &mut [Line; PLANES],
 ) {
-    let mut put = |plane: usize, x: usize, pixels: Chunk| {
-        planes[plane][x..x + CHUNK].copy_from_slice(&pixels);
-    };
-    let to = to.min(WIDTH);
-    let mut x = from;
+    let (mut x, to) = (from, to.min(WIDTH));
     if look.live & OBJECTS == 0 || look.live & BLANKING != 0 {
         let flat = shade(if look.live & BLANKING == 0 { look.colours[3] } else { 0 });
         while x < to {
-            (0..PLANES).for_each(|plane| put(plane, x, [flat[plane]; CHUNK]));
-            x += CHUNK;
+            let at = usize::from(x as u8);
+            for plane in 0..PLANES {
+                V::splat(proof, flat[plane]).store(&mut planes[plane][at..]);
+            }
+            x += V::LANES;
         }
         return;
     }
@@ -62,20 +52,25 @@ pub fn paint<const PLANES: usize>(
         look.live & SCORE != 0 && (look.control & PRIORITY == 0 || look.live & OBJECTS == 1 << PF);
     let priority = look.control & PRIORITY != 0 && !score;
     while x < to {
-        let mut zero = either(look.object(P0, x), look.object(M0, x));
-        let mut one = either(look.object(P1, x), look.object(M1, x));
-        let field = look.field(x);
+        let (pixel, at) = (x as u8, usize::from(x as u8));
+        let mut zero = look.object::<V>(proof, P0, pixel).or(look.object(proof, M0, pixel));
+        let mut one = look.object::<V>(proof, P1, pixel).or(look.object(proof, M1, pixel));
+        let field = look.field::<V>(proof, pixel);
         if score {
-            let left = chunk(&LEFT_HALF, x & 0xff);
-            zero = either(zero, lanes(|i| field[i] & left[i]));
-            one = either(one, field);
+            (zero, one) = (zero.or(field.and(V::load(proof, &LEFT_HALF[at..]))), one.or(field));
         }
-        let field = either(field, look.object(BL, x));
+        let no_field = field.or(look.object(proof, BL, pixel)).is_zero();
+        let (mut no_zero, mut no_one) = (zero.is_zero(), one.is_zero());
+        if priority {
+            (no_zero, no_one) = (no_zero.or(no_field.is_zero()), no_one.or(no_field.is_zero()));
+        }
         for plane in 0..PLANES {
-            let pixels = over([background[plane]; CHUNK], &field, third[plane]);
-            let pixels = over(over(pixels, &one, second[plane]), &zero, first[plane]);
-            put(plane, x, if priority { over(pixels, &field, third[plane]) } else { pixels });
+            let mut pixels = V::splat(proof, background[plane]);
+            pixels = no_field.select(pixels, V::splat(proof, third[plane]));
+            pixels = no_one.select(pixels, V::splat(proof, second[plane]));
+            pixels = no_zero.select(pixels, V::splat(proof, first[plane]));
+            pixels.store(&mut planes[plane][at..]);
         }
-        x += CHUNK;
+        x += V::LANES;
     }
 }

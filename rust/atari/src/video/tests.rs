@@ -1,0 +1,76 @@
+//! The vector code against the plain code. OpenCV itself is the reference in the Python tests.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::console::{Look, Recording};
+
+/// Pieces of any look and length that fill the window, from a few looks so that rows repeat.
+fn recording(looks: &[[u8; 32]], lengths: &[u16], height: u8) -> Recording {
+    let (mut recording, mut end) = (Recording::default(), 0);
+    for (index, length) in lengths.iter().cycle().enumerate() {
+        end = (end + length).min(u16::from(height) * WIDTH as u16);
+        let mut look: Look = bytemuck::cast(looks[index % looks.len()]);
+        look.end = end;
+        recording.pieces.push(look);
+        if end == u16::from(height) * WIDTH as u16 {
+            break;
+        }
+    }
+    recording.blanked.insert(usize::from(lengths[0] % 200));
+    recording
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_chosen_shrinking_equals_the_plain_one(
+        pixels in prop::collection::vec(any::<u8>(), WIDTH),
+        width in 1..400usize,
+    ) {
+        let resize = Resize::new(210, 84, width);
+        let mut line: Line = [0; _];
+        line[..WIDTH].copy_from_slice(&pixels);
+        let mut sums = [(); 2].map(|()| vec![[0.0; LANES]; resize.groups()]);
+        resize.across(&line, &mut sums[0]);
+        resize.across_plainly(&line, &mut sums[1]);
+        prop_assert_eq!(&sums[0], &sums[1]);
+    }
+
+    #[test]
+    fn updating_changed_rows_equals_making_all_with_baseline_vectors(
+        looks in prop::collection::vec(any::<[u8; 32]>(), 1..6),
+        lengths in prop::collection::vec(1..500u16, 1..9),
+        changed in any::<prop::sample::Index>(),
+        colour in prop::sample::select(&[
+            Colour::Gray, Colour::Rgb, Colour::GrayBeforeResize, Colour::GrayAfterResize,
+        ][..]),
+        size in prop::option::weighted(0.8, (1..300usize, 1..200usize)),
+    ) {
+        let format = Format { pal: false, ystart: 34, height: 210, hmove_blank: true };
+        let resize = size.map(|(height, width)| Arc::new(Resize::new(210, height, width)));
+        let old = recording(&looks, &lengths, format.height);
+        let mut new = old.clone();
+        changed.get_mut(&mut new.pieces).colours = [0x0e, 0x44, 0x86, 0xc8];
+        let [mut kept, mut fresh] = [(); 2].map(|()| View::new(format, colour, resize.clone()));
+        for view in [&mut kept, &mut fresh] {
+            view.pooled = [true, true, false];
+            (0..2).for_each(|l| view.layers[l].show(1, Picture::Recorded(&old), &mut view.dirty));
+        }
+        kept.update();
+        kept.dirty = Rows::default();
+        for view in [&mut kept, &mut fresh] {
+            view.layers[1].show(2, Picture::Recorded(&new), &mut view.dirty);
+        }
+        kept.update();
+        fresh.update_with::<Baseline>(());
+        prop_assert!(kept.image == fresh.image);
+    }
+}
