@@ -169,9 +169,12 @@ def test_a_step_after_an_ending_and_a_reset_is_a_real_step(build, backend):
 
 
 def test_metadata_belongs_to_the_instance(build, backend):
-    first, second = (build(backend, [Counter], autoreset_mode=mode) for mode in MODES[:2])
+    class Own(Counter):
+        metadata = {"render_modes": []}  # noqa: RUF012
+
+    first, second = (build(backend, [Own], autoreset_mode=mode) for mode in MODES[:2])
     assert [e.metadata["autoreset_mode"].value for e in (first, second)] == MODES[:2]
-    assert "autoreset_mode" not in Counter.metadata
+    assert "autoreset_mode" not in Own.metadata
 
 
 def test_rewards_of_any_form_become_float64(build, backend):

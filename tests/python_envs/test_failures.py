@@ -348,8 +348,12 @@ def test_a_script_that_never_closes_its_env_exits():
 class Closing(Counter):
     def close(self):
         print("closed", flush=True)
-envs = paceline.AsyncVectorEnv([Closing], daemon=False)
-envs.reset()
+class Owner:
+    def __del__(self):
+        self.envs.close()
+owner = Owner()
+owner.envs = paceline.AsyncVectorEnv([Closing], daemon=False)
+owner.envs.reset()
 """)
     assert script.communicate(timeout=60)[0].split() == ["closed"] and script.returncode == 0
 

@@ -205,3 +205,12 @@ def test_an_env_spec_and_a_module_prefix_are_ids():
         with paceline.make_vec(env_id, 2) as envs:
             assert type(envs) is paceline.AsyncVectorEnv
             assert envs.spec.id == "FrozenLake-v1"
+
+
+@pytest.mark.parametrize(
+    ("keyword", "hint"),
+    [("is_slipery", "Did you mean 'is_slippery'"), ("num_workers", "vector_kwargs")],
+)
+def test_an_unknown_keyword_of_make_vec_gets_a_hint(keyword, hint):
+    with pytest.raises(TypeError, match=hint):
+        paceline.make_vec("FrozenLake-v1", 2, **{keyword: 1})

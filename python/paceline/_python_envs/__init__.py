@@ -2,19 +2,22 @@
 
 import dataclasses
 import functools
+import inspect
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
-from paceline._python_envs.options import MixedFactories
+from paceline import _arguments
+from paceline._python_envs.options import Env, MixedFactories
 from paceline._python_envs.vector_envs import AsyncVectorEnv, SyncVectorEnv
 
 __all__ = ["AsyncVectorEnv", "SyncVectorEnv", "make_python_vec"]
 
-Env = gymnasium.Env[Any, Any]
+_MAKE_KEYWORDS = ("max_episode_steps", "disable_env_checker")
 
 
 def make_python_vec(
@@ -41,11 +44,30 @@ def make_python_vec(
 
 def _make(spec: EnvSpec, keywords: dict[str, Any], wrappers: Sequence[Callable[[Env], Env]]) -> Env:
     # The spec of a vector env keeps the keywords of `make` itself among those of the env.
-    own = {
-        k: v for k, v in spec.kwargs.items() if k in ("max_episode_steps", "disable_env_checker")
-    }
+    own = {k: v for k, v in spec.kwargs.items() if k in _MAKE_KEYWORDS}
     spec = dataclasses.replace(spec, kwargs={k: v for k, v in spec.kwargs.items() if k not in own})
-    env = gymnasium.make(spec, **{**own, **keywords})
+    try:
+        env = gymnasium.make(spec, **{**own, **keywords})
+    except TypeError as error:
+        unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+        if unknown is None or unknown[1] not in keywords:
+            raise
+        raise TypeError(
+            f"{spec.id} has no keyword {unknown[1]!r}. {_hint(spec, unknown[1])}"
+        ) from error
     for wrapper in wrappers:
         env = wrapper(env)
     return env
+
+
+def _hint(spec: EnvSpec, keyword: str) -> str:
+    if keyword in inspect.signature(AsyncVectorEnv.__init__).parameters:
+        return "Options of a pool of Python envs go in vector_kwargs."
+    creator: Any = spec.entry_point
+    parameters = inspect.signature(
+        creator if callable(creator) else load_env_creator(creator)
+    ).parameters
+    names = [
+        name for name, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+    ]
+    return _arguments.suggestion(keyword, [*names, *_MAKE_KEYWORDS])

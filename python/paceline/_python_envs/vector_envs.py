@@ -15,7 +15,7 @@ from gymnasium.vector.async_vector_env import AsyncVectorEnv as GymnasiumAsyncVe
 
 from paceline import _arguments, _core
 from paceline._python_envs.base import PythonVectorEnv, Step
-from paceline._python_envs.crew import InlineCrew
+from paceline._python_envs.crew import Crew, InlineCrew
 from paceline._python_envs.options import Env, Factory, Options, as_sequence, optional_integer
 from paceline._python_envs.processes import ProcessTeam
 from paceline._python_envs.team import GRACE, TeamOptions, ThreadTeam
@@ -149,7 +149,9 @@ class AsyncVectorEnv(PythonVectorEnv, Generic[ObsType, ActType]):
         #: The observations that were returned last.
         self.observations: Any = None
         # This also runs at exit, before multiprocessing waits for its children.
-        self._finalizer = multiprocessing.util.Finalize(self, crew.close, (GRACE,), exitpriority=10)
+        self._finalizer = multiprocessing.util.Finalize(
+            self, _close_forgotten, (self._turn, crew), exitpriority=10
+        )
 
     @property
     def envs(self) -> list[Env]:
@@ -246,6 +248,11 @@ class AsyncVectorEnv(PythonVectorEnv, Generic[ObsType, ActType]):
         if name in ("reset", "step", "close"):
             raise ValueError(f"call() cannot run `{name}`; use the vector env's own `{name}`")
         super()._post_call(name, args, kwargs)
+
+
+def _close_forgotten(turn: _core.Turn, crew: Crew) -> None:
+    turn.close()
+    crew.close(GRACE)
 
 
 def _team_options(given: dict[str, Any], num_envs: int) -> TeamOptions:
