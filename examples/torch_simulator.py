@@ -4,9 +4,10 @@ python examples/torch_simulator.py
 """
 
 import numpy as np
-import paceline
 import torch
 from gymnasium.spaces import Box
+
+import paceline
 
 
 class PointMasses:

@@ -5,8 +5,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, OneOf, Sequence
 from gymnasium.vector.utils import concatenate, create_empty_array
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from paceline import spaces
 from wrapper_kit import assert_same, nested_spaces
+
+from paceline import spaces
 
 odd_spaces = st.builds(lambda: Dict(a=Text(3), b=OneOf([Discrete(2), Box(0, 1, (2,))])))
 

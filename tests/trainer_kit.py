@@ -1,5 +1,7 @@
 """Counting envs, whose every transition can be checked from its numbers alone."""
 
+import sys
+
 import gymnasium
 import numpy as np
 from wrapper_kit import Counter
@@ -8,6 +10,15 @@ import paceline
 
 #: Each env's length and time limit: it terminates, it is truncated, and it does both at once.
 KINDS = [(3, 9), (9, 4), (2, 2)]
+
+
+class Tunable(Counter):
+    def lengthen(self, by):
+        self.length += by
+        return self.length
+
+    def has_loaded(self, module):
+        return module in sys.modules
 
 
 def counting(mode, kinds=KINDS, wrap=lambda env: env):

@@ -5,10 +5,11 @@ import functools
 
 import gymnasium
 import numpy as np
-import paceline
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from gymnasium.vector.utils import batch_space, iterate
 from hypothesis import strategies as st
+
+import paceline
 
 MODES = ["NextStep", "SameStep", "Disabled"]
 

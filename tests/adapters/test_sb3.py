@@ -4,8 +4,8 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
-from trainer_kit import assert_counted, counting
-from wrapper_kit import MODES, Counter, Dice, assert_same
+from trainer_kit import Tunable, assert_counted, counting
+from wrapper_kit import MODES, Dice, assert_same
 
 import paceline
 from paceline import wrappers
@@ -67,16 +67,11 @@ def test_options_reach_their_own_env_once():
     assert abs(envs.reset()).max() <= 0.05
 
 
-class Tunable(Counter):
-    def lengthen(self, by):
-        self.length += by
-        return self.length
-
-
-@pytest.mark.parametrize("backend", ["SyncVectorEnv"])
+@pytest.mark.parametrize("backend", ["SyncVectorEnv", "AsyncVectorEnv"])
 def test_attributes_and_methods_reach_only_the_chosen_envs(backend):
     factories = [Tunable, lambda: gymnasium.wrappers.TimeLimit(Tunable(), 9), Tunable]
-    with getattr(paceline, backend)(factories) as inner:
+    options = {"context": "spawn"} if backend == "AsyncVectorEnv" else {}
+    with getattr(paceline, backend)(factories, **options) as inner:
         envs = to_sb3(wrappers.ClipReward(inner, 0, 1))
         envs.set_attr("length", 7, indices=1)
         assert envs.env_method("lengthen", by=2, indices=[2, 1]) == [5, 9]
@@ -86,6 +81,8 @@ def test_attributes_and_methods_reach_only_the_chosen_envs(backend):
         assert envs.env_is_wrapped(gymnasium.wrappers.TimeLimit) == [False, True, False]
         assert envs.env_is_wrapped(wrappers.ClipReward, [0]) == [True]
         assert not envs.has_attr("no_such_thing")
+        if backend == "AsyncVectorEnv":
+            assert envs.env_method("has_loaded", "stable_baselines3") == [False] * 3
 
 
 def test_native_attributes_and_pictures():

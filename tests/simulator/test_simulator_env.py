@@ -2,15 +2,16 @@ import runpy
 
 import gymnasium
 import numpy as np
-import paceline
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from wrapper_kit import MODES, assert_same, assert_same_play, gymnasium_sync, play
+
+import paceline
 from paceline import wrappers
 from paceline._simulator.random import EpisodeSeeds, ResetRandom
 from paceline.wrappers._arrays import map_values, to_numpy
-from wrapper_kit import MODES, assert_same, assert_same_play, gymnasium_sync, play
 
 torch = pytest.importorskip("torch")
 

@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from paceline import _arguments, spaces, wrappers
 from paceline._native import NativeVectorEnv
 from paceline._python_envs import AsyncVectorEnv, SyncVectorEnv
+from paceline.adapters import _per_env
 from paceline.adapters._stepper import Stepper, layers
 from paceline.wrappers._arrays import to_numpy
 from paceline.wrappers._base import find_method
@@ -94,14 +95,14 @@ class SB3VecEnv(VecEnv):
         if attr_name == "render_mode":
             return [self.vector_env.render_mode for _ in self._ids(indices)]
         if self._has_python_envs():
-            return self._apply(functools.partial(_get, attr_name), indices)
+            return self._apply(functools.partial(_per_env.get, attr_name), indices)
         values = find_method(self.vector_env, "get_attr")(attr_name)
         return [values[env] for env in self._ids(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         ids = self._ids(indices)
         if len(ids) < self.num_envs and self._has_python_envs():
-            self._apply(functools.partial(_set, attr_name, value), ids)
+            self._apply(functools.partial(_per_env.put, attr_name, value), ids)
             return
         old = self.get_attr(attr_name) if len(ids) < self.num_envs else [None] * self.num_envs
         values = [value if env in ids else kept for env, kept in enumerate(old)]
@@ -109,7 +110,7 @@ class SB3VecEnv(VecEnv):
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
         if self._has_python_envs():
-            return self._apply(functools.partial(_call, method_name, args, kwargs), indices)
+            return self._apply(functools.partial(_per_env.call, method_name, args, kwargs), indices)
         ids = self._ids(indices)
         if len(ids) < self.num_envs and hasattr(self.vector_env.unwrapped, "env_fns"):
             raise ValueError(f"{self.vector_env.unwrapped} can only call a method on all its envs")
@@ -121,7 +122,7 @@ class SB3VecEnv(VecEnv):
         outer = any(isinstance(layer, wrapper_class) for layer in layers(self.vector_env))
         if wrapper_class is Monitor or outer or not self._has_python_envs():
             return [wrapper_class is Monitor or outer for _ in self._ids(indices)]
-        return self._apply(functools.partial(_is_wrapped, wrapper_class), indices)
+        return self._apply(_per_env.wrapped_in(wrapper_class), indices)
 
     def _ids(self, indices: Any) -> list[int]:
         every = np.arange(self.num_envs)
@@ -145,26 +146,8 @@ class SB3VecEnv(VecEnv):
             return base._options.record_episode_statistics
         if isinstance(base, _PYTHON_POOLS) and base._crew.options.statistics:
             return True
-        inside = functools.partial(_is_wrapped, _SINGLE_RECORDERS)
+        inside = _per_env.wrapped_in(*_SINGLE_RECORDERS)
         return self._has_python_envs() and any(self._apply(inside, None))
-
-
-def _get(name: str, env: Any) -> Any:
-    return env.get_wrapper_attr(name)
-
-
-def _set(name: str, value: Any, env: Any) -> None:
-    env.set_wrapper_attr(name, value)
-
-
-def _call(name: str, args: Any, kwargs: Any, env: Any) -> Any:
-    return env.get_wrapper_attr(name)(*args, **kwargs)
-
-
-def _is_wrapped(kind: Any, env: Any) -> bool:
-    return isinstance(env, gymnasium.Wrapper) and (
-        isinstance(env, kind) or _is_wrapped(kind, env.env)
-    )
 
 
 def _rows(info: dict[str, Any], count: int, envs: list[int] | None = None) -> list[dict[str, Any]]:
