@@ -5,10 +5,11 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 BIN := $(VIRTUAL_ENV)/bin
 
-.PHONY: test build lint sweep soak
+.PHONY: test build lint sweep soak bench
 
 test: build
 	cargo test --workspace --exclude paceline-bindings
+	RUSTFLAGS="--cfg loom" cargo test -p paceline-core --release --test loom --target-dir target/loom
 	$(BIN)/pytest
 
 build: $(VENV)/.test-ready
@@ -22,10 +23,18 @@ lint: $(VENV)/.test-ready
 	$(BIN)/mypy
 
 sweep: build
+	PROPTEST_CASES=3000 cargo test -p paceline-atari
 	$(BIN)/pytest -m sweep --timeout 0
 
 soak: build
 	$(BIN)/pytest -m soak --timeout 0
+
+# Run nothing else meanwhile. EnvPool's Procgen also needs Qt 5 (Debian's libqt5gui5).
+bench: build
+	$(BIN)/python -m pip install --quiet --group bench
+	$(BIN)/paceline install procgen
+	set -e; for part in six atari57 pipelines startup costs; do python benches/atari.py $$part; done
+	set -e; for name in classic procgen python_envs send_recv wrappers; do python benches/$$name.py; done
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -14,6 +14,7 @@ import numpy as np
 import paceline
 from paceline import _ids
 from paceline._bench.race import Stepper, race, random_play
+from paceline._families.atari import pipelines, references
 
 
 def overlapped_play(
@@ -76,15 +77,13 @@ def against_envpool(
     env_id: str, batch_size: int, num_threads: int, rounds: int, seconds: float
 ) -> dict[str, float]:
     """Both libraries with no policy, on an Atari id. EnvPool is given ALE's vector defaults."""
-    import envpool
-
-    task, num_envs = env_id.removeprefix("ALE/"), 2 * batch_size
+    given, num_envs = pipelines.keywords(_ids.require_native(env_id)[1], {}), 2 * batch_size
     contenders = {}
     with contextlib.ExitStack() as stack:
         for mode, size in (("lockstep", num_envs), ("send_recv", batch_size)):
             pool = {"num_envs": num_envs, "batch_size": size, "num_threads": num_threads}
             ours = paceline.make_vec(env_id, **pool)
-            theirs = envpool.make_gymnasium(task, **pool, reward_clip=True)
+            theirs = references.envpool(given, **pool)
             for name, envs in (("paceline", ours), ("envpool", theirs)):
                 stack.callback(envs.close)
                 play = random_play if mode == "lockstep" else overlapped_play

@@ -1,6 +1,7 @@
 """The vector env of Rust envs on Rust threads."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,16 +55,17 @@ class NativeVectorEnv(VectorEnv):
             # One policy head has to cover every game of a mixed pool.
             self.single_action_space = max((k.action_space for k in kinds), key=_action_count)
         if self._lockstep:
-            self.observation_space = build.batch_spaces(
-                [r.observation_space for r in self._recipes]
-            )
             self.action_space = build.batch_spaces(self._action_spaces)
         else:
             # A row can be any env, so it admits only the actions that all envs have.
             common = min((kind.action_space for kind in kinds), key=_action_count)
-            rows = self.batch_size
-            self.observation_space = build.batch_spaces([self.single_observation_space] * rows)
-            self.action_space = build.batch_spaces([common] * rows)
+            self.action_space = build.batch_spaces([common] * self.batch_size)
+
+    @functools.cached_property
+    def observation_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
+        """Made on first use, because a batch's bounds take four times the memory of the batch."""
+        recipes = self._recipes if self._lockstep else [self._recipe] * self.batch_size
+        return build.batch_spaces([recipe.observation_space for recipe in recipes])
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None

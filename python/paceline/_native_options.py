@@ -78,13 +78,12 @@ def check_mixable(orders: Sequence[Order], recipes: Sequence[Recipe]) -> None:
     first = recipes[0]
     for order, recipe in zip(orders, recipes, strict=True):
         pair = f"{orders[0].spec.id} and {order.spec.id} cannot share a pool"
-        if recipe.observation_space != first.observation_space:
-            ours, theirs = first.observation_space, recipe.observation_space
-            if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
-                raise ValueError(
-                    f"{pair}: their observations have shapes {ours.shape} and {theirs.shape}, "
-                    f"and dtypes {ours.dtype} and {theirs.dtype}"
-                )
+        ours, theirs = first.observation_space, recipe.observation_space
+        if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+            raise ValueError(
+                f"{pair}: their observations have shapes {ours.shape} and {theirs.shape}, "
+                f"and dtypes {ours.dtype} and {theirs.dtype}"
+            )
         if recipe.engine != first.engine:
             raise ValueError(f"{pair}: they are different native envs; use a pool for each")
         if recipe.action_space.shape != first.action_space.shape:

@@ -15,7 +15,7 @@ CHEAP_IDS = [
     "MountainCarContinuous-v0",
     "Pendulum-v1",
 ]
-COSTLY_IDS = ["procgen-bigfish-v0"]
+COSTLY_IDS = ["procgen-bigfish-v0", "ALE/Breakout-v5"]
 IDS = CHEAP_IDS + COSTLY_IDS
 
 #: Pairs of different envs that can share a pool, each as an id and its keywords.
@@ -23,6 +23,7 @@ MIXES = [
     [("CartPole-v1", {}), ("CartPole-v0", {"sutton_barto_reward": True})],
     [("Pendulum-v1", {"g": 2.0}), ("Pendulum-v1", {"g": 12.0})],
     [("starpilot", {}), ("maze", {"distribution_mode": "easy"})],
+    [("ALE/Pong-v5", {}), ("ALE/Seaquest-v5", {"frameskip": 3})],
 ]
 
 

@@ -13,6 +13,14 @@ pyo3::import_exception!(gymnasium.error, ClosedEnvironmentError);
 pyo3::import_exception!(gymnasium.error, NoAsyncCallError);
 pyo3::import_exception!(gymnasium.error, ResetNeeded);
 
+/// Imports the types now. Their first use could come while Python shuts down, when it cannot import.
+pub fn import_types(py: Python<'_>) {
+    py.get_type::<AlreadyPendingCallError>();
+    py.get_type::<ClosedEnvironmentError>();
+    py.get_type::<NoAsyncCallError>();
+    py.get_type::<ResetNeeded>();
+}
+
 pub fn to_python(error: Error) -> PyErr {
     let text = error.to_string();
     match error {

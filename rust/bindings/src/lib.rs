@@ -20,6 +20,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("ATARI_CARTRIDGES", paceline_atari::CARTRIDGES_JSON)?;
     module.add_function(wrap_pyfunction!(available_cores, module)?)?;
+    errors::import_types(module.py());
     fork::watch(module)?;
     native::register(module)?;
     python_envs::register(module)?;

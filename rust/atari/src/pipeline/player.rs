@@ -63,7 +63,7 @@ impl Player {
         Self {
             shared,
             game,
-            generator: Pcg64::default(),
+            generator: Pcg64::new(&0.into()),
             lives: 0,
             frames: Default::default(),
             view,
