@@ -10,7 +10,8 @@ BIN := $(VIRTUAL_ENV)/bin
 test: build
 	cargo test --workspace --exclude paceline-bindings
 	RUSTFLAGS="--cfg loom" cargo test -p paceline-core --release --test loom --target-dir target/loom
-	$(BIN)/pytest
+	$(BIN)/python -m mypy.stubtest paceline._core
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 build: $(VENV)/.test-ready
 	$(BIN)/maturin develop --release
@@ -24,7 +25,7 @@ lint: $(VENV)/.test-ready
 
 sweep: build
 	PROPTEST_CASES=3000 cargo test -p paceline-atari
-	$(BIN)/pytest -m sweep --timeout 0
+	$(BIN)/pytest -m sweep --timeout 0 --numprocesses auto
 
 soak: build
 	$(BIN)/pytest -m soak --timeout 0

@@ -25,9 +25,24 @@ def find_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec] | None:
                 if registered is None:
                     return family, spec
                 return find_native(registered)
-        return None
+        latest = _latest_version(env_id)
+        return None if latest is None else find_native(latest)
     families = (family for family in FAMILIES.values() if family.serves(env_id))
     return None if env_id.additional_wrappers else next(((f, env_id) for f in families), None)
+
+
+def _latest_version(env_id: str) -> str | None:
+    """The id that one without a version stands for, as in gymnasium."""
+    if re.search(r"-v\d+$", env_id) or env_id in gymnasium.registry:
+        return None
+    name = env_id.rpartition(":")[2]
+    versions = (re.fullmatch(rf"{re.escape(name)}-v(\d+)", known) for known in _known_ids())
+    numbers = [int(match[1]) for match in versions if match]
+    return f"{env_id}-v{max(numbers)}" if numbers else None
+
+
+def _known_ids() -> list[str]:
+    return [*(i for family in FAMILIES.values() for i in family.specs()), *gymnasium.registry]
 
 
 def find_registered(env_id: str | EnvSpec) -> EnvSpec:
@@ -54,7 +69,7 @@ def _nearest(env_id: str) -> str | None:
     def name(full: str) -> str:
         return re.sub(r"^(.*[:/])?(procgen-)?|-v\d+$|[^a-z0-9]", "", full.lower())
 
-    known = [*(i for family in FAMILIES.values() for i in family.specs()), *gymnasium.registry]
+    known = _known_ids()
     names = difflib.get_close_matches(name(env_id), {name(i) for i in known}, n=1, cutoff=0.75)
     matches = [i for i in known if name(i) in names]
     if re.search(r"-v\d+$|/", env_id):

@@ -34,6 +34,13 @@ def test_every_keyword_of_ales_vector_env_is_taken():
     assert envs.reset(seed=0)[0].shape == (2, 4, 84, 84)
 
 
+@pytest.mark.parametrize(
+    ("short", "full"), [("ALE/Pong", "ALE/Pong-v5"), ("ale_py:Pong", "Pong-v4")]
+)
+def test_an_id_without_a_version_is_the_latest_and_is_native(short, full):
+    assert repr(paceline.make_vec(short)) == repr(paceline.make_vec(full))
+
+
 @pytest.mark.parametrize("near_miss", ["pong", "ALE/pong-v5", "ALE/Pong-v4", "ALE/Pnog-v5"])
 def test_a_near_miss_names_the_id_meant(near_miss):
     with pytest.raises(gymnasium.error.Error, match="ALE/Pong-v5"):

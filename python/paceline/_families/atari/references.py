@@ -26,6 +26,8 @@ def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> 
             if given[name] not in (None, False):
                 raise ValueError(f"ale-py's vector env has no {name}, so there is no reference")
         return _vector_env(given, num_envs, autoreset_mode=autoreset_mode)
+    if given["preprocessing"] in ("sb3", "cleanrl") and given["max_episode_steps"]:
+        raise ValueError("SB3's wrappers have no max_episode_steps, so there is no reference")
     factories = [functools.partial(_single_env, given)] * num_envs
     return gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=autoreset_mode)
 

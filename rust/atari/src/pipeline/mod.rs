@@ -161,7 +161,10 @@ impl Env for AtariEnv {
             }
             // An episode that starts here has its whole frame limit, and earns its own score.
             Generators::Keep => {
-                (player.game.episode_frame_number, self.reported, self.unreported) = (0, 0, 0);
+                if player.shared.options.settings.max_frames.is_some() {
+                    player.game.episode_frame_number = 0;
+                }
+                (self.reported, self.unreported) = (0, 0);
             }
         }
         player.frames = load_frames(player, input)?;

@@ -41,12 +41,7 @@ impl Sticky {
         if self.probability == 0.0 || player.generator.uniform(0.0, 1.0) >= self.probability {
             self.action = action;
         }
-        let outcome = player.step(self.action, layer);
-        // A reset follows, and that forgets the action.
-        if outcome.ended() {
-            self.action = (NOOP, 1.0);
-        }
-        outcome
+        player.step(self.action, layer)
     }
 }
 
