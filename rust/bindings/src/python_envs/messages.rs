@@ -73,8 +73,9 @@ impl Standing {
 /// Stands for the env in an answer that is about the whole job.
 pub const NO_ENV: usize = usize::MAX;
 
-pub fn answer(kind: Answer, job: usize, env: usize) -> Parcel {
-    let mut parcel = Parcel::new();
+/// Begins an answer, with room for about `bytes`.
+pub fn answer(kind: Answer, job: usize, env: usize, bytes: usize) -> Parcel {
+    let mut parcel = Parcel::new(bytes);
     parcel.byte(kind as u8).word(job).word(env);
     parcel
 }

@@ -159,7 +159,7 @@ impl Shard {
             if task != Task::Request {
                 return self.run(py, task, job, input, outlet);
             }
-            let mut reply = answer(Answer::Reply, job, NO_ENV);
+            let mut reply = answer(Answer::Reply, job, NO_ENV, 0);
             reply.object(&host.call1((input.value().to_python(py)?,))?);
             outlet.add(reply.seal(courier)?, 1);
             Ok(())
@@ -167,7 +167,7 @@ impl Shard {
         if let Err(error) = outcome {
             self.report(py, error, job, NO_ENV, outlet)?;
         }
-        outlet.add(answer(Answer::Done, job, NO_ENV).seal(courier)?, 0);
+        outlet.add(answer(Answer::Done, job, NO_ENV, 0).seal(courier)?, 0);
         outlet.flush(py);
         Ok(())
     }
@@ -181,17 +181,27 @@ impl Shard {
         outlet: &mut Outlet,
     ) -> PyResult<()> {
         let (sheet, envs) = (input.word(), self.envs.bind(py));
+        // An env's step pushes this code out of the caches, so little is done between two steps.
+        let mut orders = Vec::new();
+        while !input.is_empty() {
+            orders.push((input.word(), Order::read(&mut input), input.value().to_python(py)?));
+        }
+        let mut record_bytes = 0;
         self.with(|slots, sheets| {
-            while !input.is_empty() && !outlet.is_cancelled(job) {
-                let (env, order, argument) = (input.word(), Order::read(&mut input), input.value());
+            for (done, &(env, order, ref argument)) in orders.iter().enumerate() {
+                if outlet.is_cancelled(job) {
+                    break;
+                }
                 let local = env - self.first;
                 let (slot, place) = (&mut slots[local], Place { envs, local, env, sheets, sheet });
-                let mut record = answer(Answer::Record, job, env);
-                let obeyed = self.permitted(py, env, outlet, || {
-                    slot.obey(place, order, &argument.to_python(py)?, &mut record)
-                });
+                let mut record = answer(Answer::Record, job, env, record_bytes);
+                let obeyed = self
+                    .permitted(py, env, outlet, || slot.obey(place, order, argument, &mut record));
                 match obeyed.and_then(|()| record.seal(self.courier.bind(py))) {
-                    Ok(message) => outlet.add(message, 1),
+                    Ok(message) => {
+                        record_bytes = message.len();
+                        outlet.add(message, 1);
+                    }
                     Err(error) => {
                         slot.invalidate();
                         if task == Task::Stream && !error.is_instance_of::<PyException>(py) {
@@ -203,7 +213,7 @@ impl Shard {
                         }
                     }
                 }
-                if task == Task::Stream && !input.is_empty() {
+                if task == Task::Stream && done + 1 < orders.len() {
                     outlet.flush(py);
                 }
             }
@@ -241,7 +251,7 @@ impl Shard {
     ) -> PyResult<()> {
         let courier = self.courier.bind(py);
         let arguments = (error.into_value(py), (env != NO_ENV).then_some(env));
-        let mut failure = answer(Answer::Failure, job, env);
+        let mut failure = answer(Answer::Failure, job, env, 0);
         failure.object(&courier.call_method1("failure", arguments)?);
         outlet.add(failure.seal(courier)?, URGENT);
         Ok(())

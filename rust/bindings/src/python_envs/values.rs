@@ -30,8 +30,8 @@ pub struct Parcel {
 }
 
 impl Parcel {
-    pub fn new() -> Self {
-        Self { bytes: Vec::with_capacity(256), objects: Vec::new() }
+    pub fn new(capacity: usize) -> Self {
+        Self { bytes: Vec::with_capacity(capacity.max(128)), objects: Vec::new() }
     }
 
     pub fn byte(&mut self, byte: u8) -> &mut Self {

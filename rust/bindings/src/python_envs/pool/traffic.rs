@@ -118,7 +118,7 @@ impl Traffic {
         let mut parcels: Vec<Option<Parcel>> = self.links.iter().map(|_| None).collect();
         for (row, item) in items.iter().enumerate() {
             let parcel = parcels[self.owners[item.env]].get_or_insert_with(|| {
-                let mut parcel = Parcel::new();
+                let mut parcel = Parcel::new(0);
                 parcel.byte(task as u8).word(job).word(sheet);
                 parcel
             });
@@ -149,7 +149,7 @@ impl Traffic {
     ) -> PyResult<()> {
         let job = self.next_job();
         let seal = |(_, request): &(usize, Bound<'_, PyAny>)| {
-            let mut parcel = Parcel::new();
+            let mut parcel = Parcel::new(0);
             parcel.byte(Task::Request as u8).word(job).object(request);
             parcel.seal(self.courier.bind(request.py()))
         };
