@@ -18,7 +18,7 @@ from paceline._python_envs import make_python_vec
 Wrapper = Callable[[gymnasium.Env[Any, Any]], Any]
 Wanted = tuple[str | EnvSpec, dict[str, Any]]
 
-_MODES = [None, "native", "sync", "async", "vector_entry_point"]
+_MODES = [None, "native", "sync", "async", "vector_entry_point", "ray"]
 _OWN_ARGUMENTS = ("num_envs", "vectorization_mode", "vector_kwargs", "wrappers")
 
 
@@ -43,7 +43,8 @@ def make_vec(
         num_envs: How many envs to run. A list of ids or of `env_kwargs` implies it.
         vectorization_mode: "native" runs Rust envs on threads, "sync" runs Python envs in this
             process and "async" in worker processes. The default is the native env if there is
-            one and no `wrappers`, else the id's own vector entry point, else "async".
+            one and no `wrappers`, else the id's own vector entry point, else "async". "ray" runs
+            `num_shards` pools of native or Python envs on the actors of a Ray cluster.
         vector_kwargs: Options of the pool, such as `autoreset_mode`, `num_threads` or
             `num_workers`, `batch_size`, `record_episode_statistics` and `reset_pool`. Native envs
             also take them as keywords.
@@ -70,14 +71,22 @@ def make_vec(
     if isinstance(vectorization_mode, VectorizeMode):
         vectorization_mode = vectorization_mode.value
     mode = _arguments.choice("vectorization_mode", vectorization_mode, _MODES)
-    wanted, num_envs = _each_env(id, num_envs, kwargs)
     vector_kwargs, wrappers = dict(vector_kwargs or {}), list(wrappers or [])
+    if mode == "ray":
+        from paceline._ray import RAY_KEYWORDS, make_ray_vec
+
+        _move_options(RAY_KEYWORDS, kwargs, vector_kwargs)
+    wanted, num_envs = _each_env(id, num_envs, kwargs)
 
     envs: VectorEnv
     native = all(_ids.find_native(env_id) for env_id, _ in wanted)
     if native and not wrappers and mode in (None, "native", "vector_entry_point"):
         mode, envs = "native", _make_native(wanted, num_envs, vector_kwargs)
         spec = envs._orders[0].spec
+    elif native and not wrappers and mode == "ray":
+        orders, choices, options = _orders(wanted, vector_kwargs)
+        envs = make_ray_vec([orders[choice] for choice in choices], num_envs, [], options)
+        spec = orders[0].spec
     else:
         specs = [(_ids.find_registered(env_id), keywords) for env_id, keywords in wanted]
         spec = specs[0][0]
@@ -91,7 +100,10 @@ def make_vec(
             if len(wanted) > 1:
                 raise ValueError("a vector entry point takes one id and no env_kwargs")
             return gymnasium.make_vec(spec, num_envs, mode, vector_kwargs, wrappers, **wanted[0][1])
-        envs = make_python_vec(mode, specs * (num_envs // len(specs)), wrappers, vector_kwargs)
+        if mode == "ray":
+            envs = make_ray_vec(specs, num_envs, wrappers, vector_kwargs)
+        else:
+            envs = make_python_vec(mode, specs * (num_envs // len(specs)), wrappers, vector_kwargs)
 
     if isinstance(id, (str, EnvSpec)):
         values = (num_envs if num_envs != 1 else None, mode, vector_kwargs, wrappers)
@@ -122,24 +134,37 @@ def _each_env(env_id: Any, num_envs: Any, kwargs: dict[str, Any]) -> tuple[list[
     return [(one, {**shared, **keywords}) for one, keywords in pairs], count
 
 
-def _make_native(
-    wanted: list[Wanted], num_envs: int, vector_kwargs: dict[str, Any]
-) -> NativeVectorEnv:
+def _move_options(names: Sequence[str], keywords: dict[str, Any], options: dict[str, Any]) -> None:
+    for name in names:
+        if name in keywords and options.setdefault(name, keywords[name]) != keywords[name]:
+            raise ValueError(f"{name} is given twice: {options[name]!r} and {keywords[name]!r}")
+        keywords.pop(name, None)
+
+
+def _orders(
+    wanted: list[Wanted], vector_kwargs: dict[str, Any]
+) -> tuple[list[Order], list[int], dict[str, Any]]:
+    """The kinds of native env, the kind of each of `wanted`, and the pool's options."""
     orders: list[Order] = []
     known: dict[str, int] = {}
     choices = []
     options = dict(vector_kwargs)
     for env_id, keywords in wanted:
-        for name in POOL_KEYWORDS:
-            if name in keywords and options.setdefault(name, keywords[name]) != keywords[name]:
-                raise ValueError(f"{name} is given twice: {options[name]!r} and {keywords[name]!r}")
+        own = dict(keywords)
+        _move_options(POOL_KEYWORDS, own, options)
         found = _ids.find_native(env_id)
         assert found is not None
-        own = {name: value for name, value in keywords.items() if name not in POOL_KEYWORDS}
         order = Order(found[0].name, found[1], own)
         choices.append(known.setdefault(repr(order), len(orders)))
         if choices[-1] == len(orders):
             orders.append(order)
+    return orders, choices, options
+
+
+def _make_native(
+    wanted: list[Wanted], num_envs: int, vector_kwargs: dict[str, Any]
+) -> NativeVectorEnv:
+    orders, choices, options = _orders(wanted, vector_kwargs)
     pool_options = PoolOptions.parse(options, num_envs)
     # An absurd count has to be refused before anything of that length is built.
     check_memory([orders[0].recipe()], num_envs)

@@ -1,0 +1,32 @@
+"""Pools of native or Python envs, spread over the actors of a Ray cluster."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from paceline._memory import check_fits
+from paceline._native_options import Order
+from paceline._python_envs import _make
+from paceline._python_envs.options import ENV_BYTES, MixedFactories
+from paceline._ray.env import RayVectorEnv
+from paceline._ray.fleet import DEFAULTS
+
+__all__ = ["RAY_KEYWORDS", "RayVectorEnv", "make_ray_vec"]
+
+RAY_KEYWORDS = tuple(DEFAULTS)
+
+
+def make_ray_vec(
+    envs: Sequence[Order | tuple[EnvSpec, dict[str, Any]]],
+    num_envs: int,
+    wrappers: Sequence[Any],
+    options: dict[str, Any],
+) -> RayVectorEnv:
+    """The `"ray"` mode of `make_vec`. `envs` has an entry for each env, or one for them all."""
+    members: list[Any] = [
+        env if isinstance(env, Order) else functools.partial(_make, *env, wrappers) for env in envs
+    ]
+    check_fits(num_envs, ENV_BYTES)
+    return RayVectorEnv(MixedFactories(members) if envs[1:] else members * num_envs, **options)
