@@ -145,3 +145,9 @@ def test_ppo_learns_cartpole():
     agent = ppo(env, 32, learning_rate=5e-3, value_clip=0, discount_factor=0.98, gae_lambda=0.8)
     trainer(SequentialTrainer, env, agent, 800).train()
     assert np.mean(envs.return_queue) > 100  # Random play scores about 22.
+
+
+@pytest.mark.parametrize("backend", ["native", "sync", "async"])
+def test_skrl_recognises_our_vector_envs_by_itself(backend):
+    with paceline.make_vec("CartPole-v1", 2, backend) as envs:
+        assert wrap_env(envs, verbose=False).reset()[0].shape == (2, 4)

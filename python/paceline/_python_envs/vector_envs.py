@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium.core import ActType, ObsType
 from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.async_vector_env import AsyncState
 from gymnasium.vector.async_vector_env import AsyncVectorEnv as GymnasiumAsyncVectorEnv
 
@@ -33,7 +33,8 @@ def _given(arguments: dict[str, Any], owner: str) -> dict[str, Any]:
     return keywords
 
 
-class SyncVectorEnv(PythonVectorEnv, Generic[ObsType, ActType]):
+# skrl recognises a gymnasium env by its direct bases, so both classes name `VectorEnv` again.
+class SyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
     """Runs Python envs one after another in this process, as gymnasium's class does.
 
     Args:
@@ -81,7 +82,7 @@ class SyncVectorEnv(PythonVectorEnv, Generic[ObsType, ActType]):
         self._host.envs[:] = _arguments.per_env(list(envs), self.num_envs)
 
 
-class AsyncVectorEnv(PythonVectorEnv, Generic[ObsType, ActType]):
+class AsyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
     """Runs Python envs in a few worker processes, each of which owns many envs.
 
     If your simulator allows one instance in a process, pass `num_workers=len(env_fns)`.

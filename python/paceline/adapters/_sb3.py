@@ -142,6 +142,8 @@ class SB3VecEnv(VecEnv):
         base = self.vector_env.unwrapped
         if any(isinstance(layer, _RECORDERS) for layer in layers(self.vector_env)):
             return True
+        if getattr(base, "record_episode_statistics", False) is True:
+            return True
         if isinstance(base, NativeVectorEnv):
             return base._options.record_episode_statistics
         if isinstance(base, _PYTHON_POOLS) and base._crew.options.statistics:
