@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
+import psutil
+
 LOOPBACK = "127.0.0.1"
 
 
@@ -50,6 +52,9 @@ def two_nodes(cpus_each: int = 1) -> Iterator[None]:
             "resources": {"TPU": 0},
             "object_store_memory": 200 * 2**20,
         }
+        earlier = set(psutil.Process().children(recursive=True))
+        ours: list[psutil.Process] = []
+        stack.callback(_kill, ours)  # Ray's agents can outlive their node by a minute.
         stack.callback(ray.shutdown)
         head = ray.init(
             address="local",
@@ -71,9 +76,16 @@ def two_nodes(cpus_each: int = 1) -> Iterator[None]:
         second = Node(parameters, head=False, shutdown_at_exit=False, spawn_reaper=True)
         stack.callback(second.kill_all_processes, check_alive=False, wait=True)
         stack.callback(ray.shutdown)  # First, or the driver takes the end of the node for a crash.
+        stack.callback(lambda: ours.extend({*psutil.Process().children(recursive=True)} - earlier))
         deadline = time.monotonic() + 60
         while ray.cluster_resources().get("CPU", 0) < 2 * cpus_each:
             if time.monotonic() > deadline:
                 raise TimeoutError("the second node did not join the cluster")
             time.sleep(0.05)
         yield
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()

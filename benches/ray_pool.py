@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import paceline
-from paceline._bench.race import race, random_play
+from paceline._bench.race import Stepper, race, random_play
 
 two_nodes = runpy.run_path(str(Path(__file__).with_name("ray_cluster.py")))["two_nodes"]
 
@@ -28,6 +28,30 @@ def measure(
         }
 
 
+class _Blind:
+    """Steps a shard and returns nothing, which bounds what any pool on Ray's actors can reach."""
+
+    def __init__(self, env_id: str, count: int, cores: int):
+        envs = paceline.make_vec(env_id, count, num_threads=cores)
+        self._step = random_play(envs, envs.single_action_space, count)
+
+    def step(self) -> int:
+        return self._step()
+
+
+def _blind_play(env_id: str, count: int, cores: int) -> Stepper:
+    import ray
+
+    actor = ray.remote(num_cpus=0, enable_task_events=False, scheduling_strategy="SPREAD")(_Blind)
+    actors = [actor.remote(env_id, count // 2, cores) for _ in range(2)]
+
+    def step() -> int:
+        return sum(ray.get([actor.step.remote() for actor in actors]))
+
+    step()
+    return step
+
+
 def _compare(env_id: str, count: int, cores: int, rounds: int, seconds: float) -> dict[str, float]:
     with (
         paceline.make_vec(env_id, count, num_threads=2 * cores) as local,
@@ -42,12 +66,14 @@ def _compare(env_id: str, count: int, cores: int, rounds: int, seconds: float) -
             steps += count
             return players["ray"]()
 
-        timings = race({**players, "ray": counted}, rounds, seconds, env_id)
+        blind = _blind_play(env_id, count, cores)
+        timings = race({**players, "ray": counted, "blind": blind}, rounds, seconds, env_id)
         per_step = (remote._fleet.traffic - before) / steps
         return {
             "local_steps_per_second": timings["local"].median,
             "ray_steps_per_second": timings["ray"].median,
             "ratio": timings["ray"].median / timings["local"].median,
+            "ratio_of_bare_actor_calls": timings["blind"].median / timings["local"].median,
             "observation_bytes": local.single_observation_space.sample().nbytes,
             "bytes_per_env_step": per_step,
             "steps_per_second_at_10_gbit": LINK_BYTES_PER_SECOND / per_step,
