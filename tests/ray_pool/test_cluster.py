@@ -344,3 +344,40 @@ def test_every_family_in_every_autoreset_mode(ray, env_id, keywords, mode, reque
     with pools(env_id, 3, vector_kwargs=options, **keywords) as both:
         both.reset(seed=None if "rand_seed" in keywords else 0)
         assert both.play(100)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_an_actor_that_dies_with_steps_on_their_way_truncates_each_env_once(ray, mode):
+    options = {"autoreset_mode": mode, "batch_size": 2, "restart_workers": True, **FREE}
+    with paceline.RayVectorEnv([counter_class()] * 4, **options) as envs:
+        envs.set_attr("limit", 99)
+        envs.async_reset(seed=0)
+        envs.recv(), envs.recv()
+        pid = envs.call("pid")[3]
+        envs.send(orders(8, 0), [3, 2])
+        os.kill(pid, signal.SIGKILL)
+        obs, _, _, truncated, info = envs.recv()
+        assert sorted(info["env_id"]) == [2, 3] and truncated.all() and info["restarted"].all()
+        assert obs["name"] == ("n0", "n0") and ("final_obs" in info) == (mode == "SameStep")
+        if mode == "Disabled":
+            with pytest.raises(AssertionError, match="has finished"):
+                envs.send(orders(0, 0))
+            envs.async_reset(options={"reset_mask": np.arange(4) >= 2})
+            envs.recv()
+        obs, _, _, truncated, info = envs.step(orders(0, 0))
+        assert obs["name"] == ("n0" if mode == "NextStep" else "n1",) * 2
+        assert not truncated.any() and "restarted" not in info
+
+
+@pytest.mark.sweep
+def test_the_spec_rebuilds_the_pool_and_sb3_trains_on_it(ray):
+    sb3 = pytest.importorskip("stable_baselines3")
+    options = {"autoreset_mode": "SameStep", "record_episode_statistics": True}
+    with paceline.make_vec("CartPole-v1", 4, "ray", **options, **FREE) as first:
+        spec = first.spec
+    with paceline.make_vec(spec) as envs:
+        assert (type(envs), envs.num_envs, envs.num_shards) == (paceline.RayVectorEnv, 4, 2)
+        model = sb3.PPO("MlpPolicy", paceline.adapters.to_sb3(envs), n_steps=64, n_epochs=1)
+        episodes = model.learn(256).ep_info_buffer
+        assert episodes and all(episode["r"] == episode["l"] for episode in episodes)
