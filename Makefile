@@ -35,7 +35,8 @@ bench: build
 	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/paceline install procgen
 	set -e; for part in six atari57 pipelines startup costs; do python benches/atari.py $$part; done
-	set -e; for name in classic procgen python_envs send_recv wrappers; do python benches/$$name.py; done
+	set -e; for name in classic procgen python_envs ray_pool send_recv wrappers; do python benches/$$name.py; done
+	python benches/python_envs.py --overlap
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -2,7 +2,7 @@
 
 python benches/atari.py six         # the six games of the headline
 python benches/atari.py atari57
-python benches/atari.py pipelines   # each 84 x 84 pipeline against the default
+python benches/atari.py pipelines   # each 84 x 84 pipeline, and the interpreter
 python benches/atari.py startup     # making and first resetting 256 envs
 python benches/atari.py costs       # snapshots and memory
 """
@@ -11,6 +11,7 @@ import argparse
 import json
 import statistics
 import time
+from unittest import mock
 
 import gymnasium
 import psutil
@@ -21,6 +22,7 @@ from paceline._bench.race import race, random_play
 from paceline._families.atari.games import ATARI_57, title
 
 SIX = ["pong", "breakout", "space_invaders", "seaquest", "ms_pacman", "qbert"]
+WRAPPED = ["gymnasium", "sb3", "cleanrl"]
 ENVS, THREADS = 64, 2
 
 
@@ -44,14 +46,17 @@ def against_peers(games: list[str], rounds: int, seconds: float) -> dict:
 
 def pipelines(rounds: int, seconds: float) -> dict:
     """Each pipeline's speed as a share of the default's, with four frames a step in all."""
-    shares: dict[str, dict[str, float]] = {"gymnasium": {}, "sb3": {}, "cleanrl": {}}
+    variants = {
+        "ale": ("fast", {}),
+        **{name: ("fast", {"preprocessing": name, "frameskip": 1}) for name in WRAPPED},
+        "ale, interpreted": ("interpreted", {}),
+    }
+    shares: dict[str, dict[str, float]] = {name: {} for name in variants if name != "ale"}
     for game in SIX:
         contenders = {}
-        for name in ("ale", *shares):
-            inner = {} if name == "ale" else {"frameskip": 1}
-            envs = paceline.make_vec(
-                env_id(game), ENVS, num_threads=THREADS, preprocessing=name, **inner
-            )
+        for name, (emulation, kwargs) in variants.items():
+            with mock.patch("paceline._families.atari.pipelines.EMULATION", emulation):
+                envs = paceline.make_vec(env_id(game), ENVS, num_threads=THREADS, **kwargs)
             contenders[name] = random_play(envs, envs.single_action_space, ENVS)
         timings = race(contenders, rounds, seconds, game)
         for name, share in shares.items():

@@ -9,11 +9,13 @@ from paceline._registry import list_envs, make_vec
 
 if TYPE_CHECKING:
     from paceline import adapters, scenarios, spaces, wrappers
+    from paceline._ray import RayVectorEnv
     from paceline._simulator import SimulatorVectorEnv
     from paceline._single import make
 
 __all__ = [
     "AsyncVectorEnv",
+    "RayVectorEnv",
     "SimulatorVectorEnv",
     "SyncVectorEnv",
     "__version__",

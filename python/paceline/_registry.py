@@ -11,9 +11,11 @@ from gymnasium.vector import VectorEnv
 from paceline import _arguments, _ids
 from paceline._families import FAMILIES
 from paceline._families.base import POOL_KEYWORDS
+from paceline._memory import check_fits
 from paceline._native import NativeVectorEnv
 from paceline._native_options import Order, PoolOptions, check_memory
 from paceline._python_envs import make_python_vec
+from paceline._python_envs.options import ENV_BYTES
 
 Wrapper = Callable[[gymnasium.Env[Any, Any]], Any]
 Wanted = tuple[str | EnvSpec, dict[str, Any]]
@@ -103,6 +105,7 @@ def make_vec(
         if mode == "ray":
             envs = make_ray_vec(specs, num_envs, wrappers, vector_kwargs)
         else:
+            check_fits(num_envs, ENV_BYTES)  # Before a list of that length is built.
             envs = make_python_vec(mode, specs * (num_envs // len(specs)), wrappers, vector_kwargs)
 
     if isinstance(id, (str, EnvSpec)):

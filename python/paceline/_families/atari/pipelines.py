@@ -15,6 +15,9 @@ from paceline._families.atari import games
 from paceline._families.atari.recipe import AtariRecipe
 from paceline._families.base import with_defaults
 
+#: Tests and benchmarks also use "interpreted" and "plain". All give the same data.
+EMULATION = "fast"
+
 MAX_SIDE = 2048
 MAX_STACK = 1024
 MAX_OBSERVATION = 2**24
@@ -267,7 +270,7 @@ def recipe(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariRecipe:
         "settings": {
             "game": game,
             "rom": str(games.find_rom(game, given["rom_dir"])),
-            "emulation": "fast",
+            "emulation": EMULATION,
             "mode": mode,
             "difficulty": difficulty,
             # ALE passes its settings through text with six digits.
