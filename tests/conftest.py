@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +13,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A run in the background inherits ignored signals, and would pass that on to the processes that
+# the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if os.environ.get("CI"):
     # In CI a missing optional package is a failure, not a skip.
