@@ -1,4 +1,5 @@
 import importlib
+import multiprocessing
 import os
 import signal
 
@@ -17,6 +18,10 @@ settings.load_profile("seeded")
 # A run in the background inherits ignored signals, and would pass that on to the processes that
 # the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Importing TorchRL would make "spawn" the default for every test. Those that want it say so.
+if "fork" in multiprocessing.get_all_start_methods():
+    multiprocessing.set_start_method("fork", force=True)
 
 if os.environ.get("CI"):
     # In CI a missing optional package is a failure, not a skip.
