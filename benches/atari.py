@@ -1,129 +1,147 @@
-"""Atari against ALE's vector env and EnvPool, and the costs around a step.
+"""Atari beside its peers, its scaling, its pipelines and its snapshots."""
 
-python benches/atari.py six         # the six games of the headline
-python benches/atari.py atari57
-python benches/atari.py pipelines   # each 84 x 84 pipeline, and the interpreter
-python benches/atari.py startup     # making and first resetting 256 envs
-python benches/atari.py costs       # snapshots and memory
-"""
-
-import argparse
-import json
-import statistics
-import time
+import dataclasses
+import functools
+from typing import Any
 from unittest import mock
 
-import gymnasium
-import psutil
-
 import paceline
-from paceline._bench import native
-from paceline._bench.race import race, random_play
+from benches import plots
+from benches.part import Part, geometric_mean, markdown, race_table, speed_table
+from paceline import _ids
+from paceline._bench import contest
+from paceline._bench.contest import Field, Report, Settings
+from paceline._bench.fields import native_field
+from paceline._bench.race import Stepper, race, random_play
+from paceline._families.atari import pipelines
 from paceline._families.atari.games import ATARI_57, title
 
+HEADLINE = "ALE/Breakout-v5"
 SIX = ["pong", "breakout", "space_invaders", "seaquest", "ms_pacman", "qbert"]
-WRAPPED = ["gymnasium", "sb3", "cleanrl"]
-ENVS, THREADS = 64, 2
 
 
 def env_id(game: str) -> str:
     return f"ALE/{title(game)}-v5"
 
 
-def against_peers(games: list[str], rounds: int, seconds: float) -> dict:
-    rows = {}
-    for game in games:
-        report = native.compare(
-            env_id(game), num_envs=ENVS, num_threads=THREADS, rounds=rounds, seconds=seconds
-        )
-        rates = {name: row["steps_per_second"] for name, row in report["results"].items()}
-        rows[game] = {**rates, "ratio": report["ratio_to_fastest_peer"]}
-        rows[game].update(dict.fromkeys(report["missing_peers"]))
-    columns = [name for name, value in rows[games[0]].items() if value is not None]
-    means = {name: statistics.geometric_mean(r[name] for r in rows.values()) for name in columns}
-    return {"games": rows, "geometric_mean": means}
+def lone_pool(name: str, count: int) -> Stepper:
+    """A native env has no loop outside a pool, so a pool with one thread stands for one."""
+    envs = paceline.make_vec(name, count, num_threads=1)
+    return random_play(envs, envs.single_action_space, count)
 
 
-def pipelines(rounds: int, seconds: float) -> dict:
-    """Each pipeline's speed as a share of the default's, with four frames a step in all."""
-    variants = {
+def ale_loop(count: int) -> Stepper:
+    """ALE's emulator alone, four frames a step and no pictures: the limit of every peer."""
+    import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    ale = ale_py.ALEInterface()
+    ale.setInt("frame_skip", 4)
+    ale.loadROM(ale_py.roms.get_rom_path(_ids.require_native(HEADLINE)[1].kwargs["game"]))
+    choices = ale.getMinimalActionSet()
+
+    def step() -> int:
+        for index in range(count):
+            ale.act(choices[index % len(choices)])
+            if ale.game_over():
+                ale.reset_game()
+        return count
+
+    return step
+
+
+def whole_field() -> Field:
+    """Peers without an Atari pipeline of their own run gymnasium's, which is the same work."""
+    field = native_field(HEADLINE, {})
+    field.peers += native_field(HEADLINE, {"preprocessing": "gymnasium", "frameskip": 1}).peers
+    return field
+
+
+def every_peer(settings: Settings) -> Report:
+    limits = {"bare loops": functools.partial(lone_pool, HEADLINE), "bare ALE loops": ale_loop}
+    return contest.run(dataclasses.replace(whole_field(), limits=limits), settings)
+
+
+def games(settings: Settings) -> dict[str, Report]:
+    return {game: contest.run(native_field(env_id(game), {}), settings) for game in ATARI_57}
+
+
+def games_table(reports: dict[str, Report]) -> str:
+    six = speed_table("Six games", {game: reports[game] for game in SIX}, mean=True)
+    return f"{six}\n\n{speed_table('Atari-57', reports, mean=True)}"
+
+
+def scaling(settings: Settings) -> dict[str, dict[str, Report]]:
+    field, usual, cores = native_field(HEADLINE, {}), settings.num_envs, settings.num_threads
+    field.peers = [peer for peer in field.peers if not peer.overlapped]
+    # The last count is more threads than there are cores.
+    threads = sorted({*(2**power for power in range(cores.bit_length())), cores, 4 * cores})
+
+    def run(**changes: int) -> Report:
+        return contest.run(field, dataclasses.replace(settings, **changes))
+
+    return {
+        "envs": {str(n): run(num_envs=n) for n in sorted({1, usual // 8, usual, 10 * usual})},
+        "threads": {str(n): run(num_threads=n, num_envs=max(usual, 2 * n)) for n in threads},
+    }
+
+
+def scaling_table(panels: dict[str, dict[str, Report]]) -> str:
+    return "\n\n".join(speed_table(name.title(), reports) for name, reports in panels.items())
+
+
+def pipeline_shares(settings: Settings) -> dict[str, list[float]]:
+    """Each pipeline's speed in each game as a share of the default's, at four frames a step."""
+    wrapped = ("gymnasium", "sb3", "cleanrl")
+    variants: dict[str, tuple[str, dict[str, Any]]] = {
         "ale": ("fast", {}),
-        **{name: ("fast", {"preprocessing": name, "frameskip": 1}) for name in WRAPPED},
+        **{name: ("fast", {"preprocessing": name, "frameskip": 1}) for name in wrapped},
         "ale, interpreted": ("interpreted", {}),
     }
-    shares: dict[str, dict[str, float]] = {name: {} for name in variants if name != "ale"}
+    shares: dict[str, list[float]] = {name: [] for name in variants if name != "ale"}
+    count, threads = settings.num_envs, settings.num_threads
     for game in SIX:
         contenders = {}
         for name, (emulation, kwargs) in variants.items():
-            with mock.patch("paceline._families.atari.pipelines.EMULATION", emulation):
-                envs = paceline.make_vec(env_id(game), ENVS, num_threads=THREADS, **kwargs)
-            contenders[name] = random_play(envs, envs.single_action_space, ENVS)
-        timings = race(contenders, rounds, seconds, game)
+            with mock.patch.object(pipelines, "EMULATION", emulation):
+                envs = paceline.make_vec(env_id(game), count, num_threads=threads, **kwargs)
+            contenders[name] = random_play(envs, envs.single_action_space, count)
+        timings = race(contenders, settings.rounds, settings.seconds, game)
         for name, share in shares.items():
-            share[game] = timings[name].median / timings["ale"].median
-    return {
-        name: {**share, "geometric_mean": statistics.geometric_mean(share.values())}
-        for name, share in shares.items()
-    }
+            share.append(timings[name].over(timings["ale"]))
+    return shares
 
 
-def startup() -> dict:
-    """Seconds to make 256 envs and reset them. Unseeded, because a seed makes ALE load twice."""
-    import ale_py
-
-    gymnasium.register_envs(ale_py)
-    seconds = {}
-    for name, make in (("paceline", paceline.make_vec), ("ALE vector env", gymnasium.make_vec)):
-        start = time.perf_counter()
-        envs = make("ALE/Pong-v5", 256, num_threads=THREADS)
-        envs.reset()
-        seconds[name] = time.perf_counter() - start
-        envs.close()
-    return {"seconds": seconds, "ratio": seconds["ALE vector env"] / seconds["paceline"]}
+def pipelines_table(shares: dict[str, list[float]]) -> str:
+    rows = [[name, geometric_mean(each), min(each)] for name, each in shares.items()]
+    return markdown(["Pipeline", "Share of the default's speed", "In the worst game"], rows)
 
 
-def costs(rounds: int, seconds: float) -> dict:
-    rows, kept = {}, []
+def snapshots(settings: Settings) -> dict[str, dict[str, float]]:
+    rows = {}
     for game in SIX:
-        before = psutil.Process().memory_info().rss
-        envs = paceline.make_vec(env_id(game), 256, num_threads=THREADS)
-        step = random_play(envs, envs.single_action_space, 256)
-        for _ in range(50):
-            step()
-        grown = psutil.Process().memory_info().rss - before
-        kept.append(envs)  # Otherwise the next game would reuse this memory.
-
-        envs = paceline.make_vec(env_id(game), ENVS, num_threads=THREADS)
+        envs = paceline.make_vec(env_id(game), settings.num_envs, num_threads=settings.num_threads)
         contenders = {
-            "step": random_play(envs, envs.single_action_space, ENVS),
+            "step": random_play(envs, envs.single_action_space, envs.num_envs),
             "round trip": lambda envs=envs: len(envs.restore(envs.snapshot())[0]),
         }
-        timings = race(contenders, rounds, seconds, game)
+        timings = race(contenders, settings.rounds, settings.seconds, game)
         rows[game] = {
-            "kilobytes_per_env_with_outputs": grown / 256 / 1000,
-            "snapshot_kilobytes": len(envs.snapshot([0])[0]) / 1000,
-            "snapshot_and_restore_in_steps": timings["step"].median / timings["round trip"].median,
+            "kilobytes": len(envs.snapshot([0])[0]) / 1000,
+            "round_trip_in_steps": timings["step"].over(timings["round trip"]),
         }
     return rows
 
 
-def measure(part: str, rounds: int = 5, seconds: float = 0.5) -> dict:
-    if part in ("six", "atari57"):
-        return against_peers(SIX if part == "six" else ATARI_57, rounds, seconds)
-    if part == "startup":
-        return startup()
-    return {"pipelines": pipelines, "costs": costs}[part](rounds, seconds)
+def snapshots_table(rows: dict[str, dict[str, float]]) -> str:
+    header = ["Game", "Snapshot, KB", "Snapshot and restore, in steps"]
+    return markdown(header, ([game, *row.values()] for game, row in rows.items()))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("part", choices=["six", "atari57", "pipelines", "startup", "costs"])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.5)
-    print(json.dumps(measure(**vars(parser.parse_args())), indent=1))
-
-
-if __name__ == "__main__":
-    main()
+PARTS = {
+    "atari": Part(every_peer, race_table, plots.bars, rounds=7, seconds=0.5),
+    "atari57": Part(games, games_table, plots.ratios, seconds=0.15),
+    "scaling": Part(scaling, scaling_table, plots.scaling),
+    "pipelines": Part(pipeline_shares, pipelines_table, rounds=7, seconds=0.1),
+    "snapshots": Part(snapshots, snapshots_table, rounds=7, seconds=0.1),
+}

@@ -1,38 +1,18 @@
-"""Classic control beside EnvPool and gymnasium. The envs are so cheap that this times overhead."""
+"""CartPole beside EnvPool and gymnasium. The env is so cheap that this times overhead."""
 
-import argparse
-import json
-from collections.abc import Sequence
-from typing import Any
+import dataclasses
+import functools
 
-from paceline._bench.native import compare
-
-
-def measure(
-    env_id: str = "CartPole-v1",
-    sizes: Sequence[int] = (1, 64, 4096),
-    num_threads: int = 2,
-    rounds: int = 5,
-    seconds: float = 0.3,
-) -> dict[str, Any]:
-    """What `paceline bench --json` prints, for each number of envs."""
-    return {
-        str(size): compare(
-            env_id, num_envs=size, num_threads=num_threads, rounds=rounds, seconds=seconds
-        )
-        for size in sizes
-    }
+from benches.part import Part, speed_table
+from paceline._bench import contest
+from paceline._bench.contest import Report, Settings
+from paceline._bench.fields import native_field
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("--env-id")
-    parser.add_argument("--sizes", type=int, nargs="+")
-    parser.add_argument("--num-threads", type=int)
-    parser.add_argument("--rounds", type=int)
-    parser.add_argument("--seconds", type=float)
-    print(json.dumps(measure(**vars(parser.parse_args())), indent=2))
+def measure(settings: Settings) -> dict[str, Report]:
+    field, usual = native_field("CartPole-v1", {}), settings.num_envs
+    sizes = (1, usual, 10 * usual, 64 * usual, 640 * usual)
+    return {str(n): contest.run(field, dataclasses.replace(settings, num_envs=n)) for n in sizes}
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {"classic": Part(measure, functools.partial(speed_table, "Envs"), rounds=11, seconds=0.1)}

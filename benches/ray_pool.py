@@ -1,31 +1,18 @@
 """A pool on two local Ray nodes beside the local pool on the same cores, and its bytes per step."""
 
-import argparse
-import json
-import runpy
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
-
 import paceline
+from benches.part import Part, markdown
+from benches.ray_cluster import two_nodes
+from paceline._bench.contest import Settings
 from paceline._bench.race import Stepper, race, random_play
 
-two_nodes = runpy.run_path(str(Path(__file__).with_name("ray_cluster.py")))["two_nodes"]
-
-LINK_BYTES_PER_SECOND = 10e9 / 8
+GAMES = ("ALE/Pong-v5", "ALE/Breakout-v5", "ALE/MsPacman-v5", "ALE/Seaquest-v5")
 
 
-def measure(
-    env_ids: Sequence[str] = ("ALE/Pong-v5",),
-    num_envs: int = 256,
-    cores_each: int = 1,
-    rounds: int = 5,
-    seconds: float = 1.0,
-) -> dict[str, Any]:
-    with two_nodes(cores_each):
-        return {
-            env_id: _compare(env_id, num_envs, cores_each, rounds, seconds) for env_id in env_ids
-        }
+def measure(settings: Settings) -> dict[str, dict[str, float]]:
+    cores = max(1, settings.num_threads // 2)
+    with two_nodes(cores):
+        return {env_id: _compare(env_id, cores, settings) for env_id in GAMES}
 
 
 class _Blind:
@@ -52,7 +39,8 @@ def _blind_play(env_id: str, count: int, cores: int) -> Stepper:
     return step
 
 
-def _compare(env_id: str, count: int, cores: int, rounds: int, seconds: float) -> dict[str, float]:
+def _compare(env_id: str, cores: int, settings: Settings) -> dict[str, float]:
+    count = settings.num_envs
     with (
         paceline.make_vec(env_id, count, num_threads=2 * cores) as local,
         paceline.make_vec(env_id, count, "ray", num_shards=2, num_threads=cores) as remote,
@@ -67,23 +55,19 @@ def _compare(env_id: str, count: int, cores: int, rounds: int, seconds: float) -
             return players["ray"]()
 
         blind = _blind_play(env_id, count, cores)
-        timings = race({**players, "ray": counted, "blind": blind}, rounds, seconds, env_id)
-        per_step = (remote._fleet.traffic - before) / steps
+        contenders = {**players, "ray": counted, "blind": blind}
+        timings = race(contenders, settings.rounds, settings.seconds, env_id)
         return {
-            "local_steps_per_second": timings["local"].median,
-            "ray_steps_per_second": timings["ray"].median,
-            "ratio": timings["ray"].median / timings["local"].median,
-            "ratio_of_bare_actor_calls": timings["blind"].median / timings["local"].median,
-            "observation_bytes": local.single_observation_space.sample().nbytes,
-            "bytes_per_env_step": per_step,
-            "steps_per_second_at_10_gbit": LINK_BYTES_PER_SECOND / per_step,
+            "Local steps/s": timings["local"].median,
+            "Ray steps/s": timings["ray"].median,
+            "Ratio": timings["ray"].over(timings["local"]),
+            "Ratio if nothing is sent back": timings["blind"].over(timings["local"]),
+            "Bytes per env step": (remote._fleet.traffic - before) / steps,
         }
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("env_ids", nargs="*", default=["ALE/Pong-v5"])
-    for option in ("--num-envs", "--cores-each", "--rounds"):
-        parser.add_argument(option, type=int)
-    parser.add_argument("--seconds", type=float)
-    print(json.dumps(measure(**vars(parser.parse_args())), indent=2))
+def table(rows: dict[str, dict[str, float]]) -> str:
+    return markdown(["Game", *rows[GAMES[0]]], ([key, *row.values()] for key, row in rows.items()))
+
+
+PARTS = {"ray": Part(measure, table, num_envs=256, rounds=9)}

@@ -1,57 +1,31 @@
 """What send/recv gains over lockstep while a policy thinks, and how it compares with EnvPool's."""
 
-import argparse
 import collections
-import contextlib
-import itertools
-import json
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 import paceline
-from paceline import _ids
-from paceline._bench.race import Stepper, race, random_play
-from paceline._families.atari import pipelines, references
+from benches.atari import HEADLINE
+from benches.part import Part, markdown, rates, ratio
+from benches.python_envs import ENVS
+from paceline._bench import contest
+from paceline._bench.contenders import Contender, half
+from paceline._bench.contest import Report, Settings
+from paceline._bench.fields import native_field
+from paceline._bench.race import overlapped_play, race, random_play
 
 
-def overlapped_play(
-    envs: Any, space: Any, batch_size: int, think: Callable[[], None] | None = None
-) -> Stepper:
-    """Receive a batch, think about it, and send it random actions."""
-    space.seed(0)
-    actions = itertools.cycle(
-        [np.array([space.sample() for _ in range(batch_size)]) for _ in range(31)]
-    )
-    envs.async_reset()
-
-    def step() -> int:
-        env_ids = envs.recv()[4]["env_id"]
-        if think:
-            think()
-        envs.send(next(actions), env_ids)
-        return batch_size
-
-    return step
-
-
-def sleeping_policy(
-    env_id: str, batch_size: int, num_threads: int, rounds: int, seconds: float
-) -> dict[str, float]:
-    """The policy takes `batch_size` observations, and as long as stepping them does.
+def sleeping_policy(make: Callable[..., Any], label: str, settings: Settings) -> list[float]:
+    """The policy takes a batch of observations, and as long as stepping them does.
 
     Lockstep has that many envs. Send/recv has twice as many, so half can run while it sleeps.
     """
-    with (
-        paceline.make_vec(env_id, batch_size, num_threads=num_threads) as lockstep,
-        paceline.make_vec(
-            env_id, 2 * batch_size, batch_size=batch_size, num_threads=num_threads
-        ) as overlapped,
-    ):
+    size = half(settings.num_envs)
+    with make(size) as lockstep, make(2 * size, batch_size=size) as overlapped:
         space = lockstep.single_action_space
-        play = random_play(lockstep, space, batch_size)
+        play = random_play(lockstep, space, size)
         # A machine's speed drifts, so the pause follows the latest lockstep steps.
         recent = collections.deque([0.0], maxlen=50)
 
@@ -67,56 +41,52 @@ def sleeping_policy(
 
         contenders = {
             "lockstep": think_and_play,
-            "send_recv": overlapped_play(overlapped, space, batch_size, think),
+            "send/recv": overlapped_play(overlapped, space, size, think),
         }
-        rates = {name: t.median for name, t in race(contenders, rounds, seconds, env_id).items()}
-    return {**rates, "ratio": rates["send_recv"] / rates["lockstep"]}
+        plain, faster = race(contenders, settings.rounds, settings.seconds, label).values()
+    return [plain.median, faster.median, faster.over(plain)]
 
 
-def against_envpool(
-    env_id: str, batch_size: int, num_threads: int, rounds: int, seconds: float
-) -> dict[str, float]:
-    """Both libraries with no policy, on an Atari id. EnvPool is given ALE's vector defaults."""
-    given, num_envs = pipelines.keywords(_ids.require_native(env_id)[1], {}), 2 * batch_size
-    contenders = {}
-    with contextlib.ExitStack() as stack:
-        for mode, size in (("lockstep", num_envs), ("send_recv", batch_size)):
-            pool = {"num_envs": num_envs, "batch_size": size, "num_threads": num_threads}
-            ours = paceline.make_vec(env_id, **pool)
-            theirs = references.envpool(given, **pool)
-            for name, envs in (("paceline", ours), ("envpool", theirs)):
-                stack.callback(envs.close)
-                play = random_play if mode == "lockstep" else overlapped_play
-                contenders[f"{name}_{mode}"] = play(envs, ours.single_action_space, size)
-        rates = {name: t.median for name, t in race(contenders, rounds, seconds, env_id).items()}
-    modes = ("lockstep", "send_recv")
-    return rates | {f"{m}_ratio": rates[f"paceline_{m}"] / rates[f"envpool_{m}"] for m in modes}
+def against_envpool(settings: Settings) -> Report:
+    """Both libraries in both modes, with no policy."""
+
+    def make(count: int, cores: int) -> Any:
+        return paceline.make_vec(HEADLINE, count, num_threads=cores, batch_size=half(count))
+
+    field = native_field(HEADLINE, {})
+    field.ours.append(Contender("paceline send/recv", make, overlapped=True, lingers=0.01))
+    field.peers = [peer for peer in field.peers if peer.name.startswith("EnvPool")]
+    return contest.run(field, settings)
 
 
-def measure(
-    env_id: str = "ALE/Breakout-v5",
-    batch_size: int = 32,
-    num_threads: int = 2,
-    rounds: int = 5,
-    seconds: float = 0.5,
-) -> dict[str, Any]:
-    """Steps per second, and their ratios."""
-    arguments = (env_id, batch_size, num_threads, rounds, seconds)
-    report: dict[str, Any] = {"id": env_id, "batch_size": batch_size, "num_threads": num_threads}
-    report["sleeping_policy"] = sleeping_policy(*arguments)
-    if _ids.require_native(env_id)[0].name == "atari":
-        report["against_envpool"] = against_envpool(*arguments)
-    return report
+def measure(settings: Settings) -> dict[str, Any]:
+    cores = settings.num_threads
+    makers: dict[str, Callable[..., Any]] = {
+        name: functools.partial(paceline.make_vec, name, num_threads=cores)
+        for name in (HEADLINE, "coinrun")
+    }
+    for name, factory in ENVS.items():
+        makers[f"{name}, in workers"] = lambda count, factory=factory, **options: (
+            paceline.AsyncVectorEnv([factory] * count, num_workers=cores, **options)
+        )
+    return {
+        "sleeping_policy": {k: sleeping_policy(make, k, settings) for k, make in makers.items()},
+        "against_envpool": against_envpool(settings),
+    }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("--env-id")
-    for name in ("--batch-size", "--num-threads", "--rounds"):
-        parser.add_argument(name, type=int)
-    parser.add_argument("--seconds", type=float)
-    print(json.dumps(measure(**vars(parser.parse_args())), indent=2))
+def table(results: dict[str, Any]) -> str:
+    rows = [[name, *row] for name, row in results["sleeping_policy"].items()]
+    report = results["against_envpool"]
+    modes = [
+        [mode, rates(report)[ours], rates(report).get(theirs), ratio(report, ours, [theirs])]
+        for mode, ours, theirs in (
+            ("lockstep", "paceline", "EnvPool"),
+            ("send/recv", "paceline send/recv", "EnvPool async"),
+        )
+    ]
+    first = markdown(["With a policy", "Lockstep", "Send/recv", "Ratio"], rows)
+    return f"{first}\n\n{markdown(['No policy', 'paceline', 'EnvPool', 'Ratio'], modes)}"
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {"send_recv": Part(measure, table, rounds=11, seconds=0.2)}

@@ -1,20 +1,18 @@
-"""Each wrapper against gymnasium's, on envs that cost almost nothing themselves.
+"""Each wrapper against gymnasium's, on envs that cost almost nothing themselves."""
 
-python benches/wrappers.py [--num-envs 256] [--only FrameStack]
-"""
-
-import argparse
 import functools
 import itertools
-import json
+from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, Space
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from benches.part import Part, markdown
 from paceline import wrappers
+from paceline._bench.contest import Settings
 from paceline._bench.race import race, random_play
 
 SPACES = {
@@ -37,7 +35,7 @@ EPISODE_STEPS = 200
 class Replay(VectorEnv):
     """Plays back batches that were drawn beforehand."""
 
-    def __init__(self, space, num_envs):
+    def __init__(self, space: Space, num_envs: int):
         self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space, self.single_action_space = space, Discrete(2)
         self.observation_space = batch_space(space, num_envs)
@@ -48,36 +46,36 @@ class Replay(VectorEnv):
         self.ends = itertools.cycle(rng.random((97, num_envs)) < 1 / EPISODE_STEPS)
         self.rewards, self.never = rng.normal(size=num_envs), np.zeros(num_envs, bool)
 
-    def reset(self, *, seed=None, options=None):
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, ...]:
         return next(self.observations), {}
 
-    def step(self, actions):
+    def step(self, actions: Any) -> tuple[Any, ...]:
         return next(self.observations), self.rewards.copy(), next(self.ends), self.never, {}
 
 
 class Still(gymnasium.Env):
     action_space = Discrete(2)
 
-    def __init__(self, space):
+    def __init__(self, space: Space):
         self.observation_space, self.observation = space, space.sample()
 
-    def reset(self, *, seed=None, options=None):
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, ...]:
         self.steps = 0
         return self.observation, {}
 
-    def step(self, action):
+    def step(self, action: Any) -> tuple[Any, ...]:
         self.steps += 1
         return self.observation, 0.0, self.steps == EPISODE_STEPS, False, {}
 
 
-def twins(name, arguments, space, num_envs):
+def twins(name: str, arguments: tuple[Any, ...], space: Space, num_envs: int) -> dict[str, Any]:
     return {
         library: getattr(module, name)(Replay(space, num_envs), *arguments)
         for library, module in (("paceline", wrappers), ("gymnasium", gymnasium.wrappers.vector))
     }
 
 
-def stacks(space, num_envs):
+def stacks(space: Space, num_envs: int) -> dict[str, Any]:
     """The whole step is timed, with gymnasium's SyncVectorEnv under every contender."""
     plain = [lambda: Still(space)] * num_envs
     inside = [lambda: gymnasium.wrappers.FrameStackObservation(Still(space), 4)] * num_envs
@@ -88,7 +86,8 @@ def stacks(space, num_envs):
     }
 
 
-def measure(num_envs=256, rounds=5, seconds=0.15, only=""):
+def measure(settings: Settings) -> dict[str, Any]:
+    num_envs = settings.num_envs
     cases = {
         f"{name}, {kind}": functools.partial(twins, name, arguments, SPACES[kind])
         for name, arguments, kinds in TWINS
@@ -98,29 +97,27 @@ def measure(num_envs=256, rounds=5, seconds=0.15, only=""):
         cases[f"FrameStackObservation, {kind}"] = functools.partial(stacks, SPACES[kind])
     results = {}
     for label, make in cases.items():
-        if only not in label:
-            continue
         try:
             contenders = make(num_envs)
         except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
-            results[label] = {"skipped": str(error)}
+            results[label] = {"missing_peers": {label: str(error)}}
             continue
         steppers = {k: random_play(envs, Discrete(2), num_envs) for k, envs in contenders.items()}
-        rates = {k: timing.median for k, timing in race(steppers, rounds, seconds, label).items()}
+        timings = race(steppers, settings.rounds, settings.seconds, label)
         results[label] = {
-            "microseconds_per_batch": {k: round(1e6 * num_envs / r, 1) for k, r in rates.items()},
-            "ratio": round(rates["paceline"] / rates["gymnasium"], 2),
+            "microseconds": {k: 1e6 * num_envs / timing.median for k, timing in timings.items()},
+            "ratio": timings["paceline"].over(timings["gymnasium"]),
         }
     return results
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--num-envs", type=int, default=256)
-    parser.add_argument("--only", default="", help="run the cases whose label contains this")
-    for label, result in measure(**vars(parser.parse_args())).items():
-        print(label, json.dumps(result))
+def table(results: dict[str, Any]) -> str:
+    rows = [
+        [label, row["microseconds"]["paceline"], row["microseconds"]["gymnasium"], row["ratio"]]
+        for label, row in results.items()
+        if "ratio" in row
+    ]
+    return markdown(["Wrapper, observations", "paceline, µs", "gymnasium, µs", "Ratio"], rows)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {"wrappers": Part(measure, table, num_envs=256, seconds=0.15)}

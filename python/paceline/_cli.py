@@ -11,8 +11,9 @@ from typing import Any
 import gymnasium
 from tqdm import tqdm
 
-from paceline import __version__, _ids
-from paceline._bench.native import compare
+from paceline import __version__, _core, _ids
+from paceline._bench.command import compare, describe
+from paceline._bench.contest import Settings
 from paceline._families import FAMILIES
 from paceline._registry import list_envs
 from paceline._verify import verify
@@ -44,7 +45,9 @@ def _parser() -> argparse.ArgumentParser:
     listing.set_defaults(run=lambda arguments: print("\n".join(list_envs(arguments.family))))
 
     bench = commands.add_parser("bench", help="time an env beside the installed peers")
-    bench.add_argument("id")
+    bench.add_argument(
+        "id", help="an env id, or module:factory. For a Python env, a backend is recommended."
+    )
     _add_env_options(bench, num_envs=64)
     bench.add_argument("--rounds", type=_count, default=5, help="timed rounds (default: 5)")
     bench.add_argument("--seconds", type=_seconds, default=1.0, help="per round (default: 1)")
@@ -74,7 +77,7 @@ def _add_env_options(parser: argparse.ArgumentParser, num_envs: int) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="a keyword for make_vec, such as preprocessing=sb3; may be repeated",
+        help="a keyword for the env, such as preprocessing=sb3; may be repeated",
     )
 
 
@@ -101,31 +104,10 @@ def _keyword(text: str) -> tuple[str, Any]:
 
 
 def _bench(arguments: argparse.Namespace) -> None:
-    report = compare(
-        arguments.id,
-        num_envs=arguments.num_envs,
-        num_threads=arguments.num_threads,
-        rounds=arguments.rounds,
-        seconds=arguments.seconds,
-        kwargs=dict(arguments.set),
-        peers=not arguments.no_peers,
-    )
-    if arguments.json:
-        print(json.dumps(report, indent=2))
-        return
-    print(
-        "{id}: {num_envs} envs, {num_threads} threads, median of {rounds} rounds".format(**report)
-    )
-    print(f"{'':24}{'steps/s':>14}{'frames/s':>14}   range of steps/s")
-    for name, row in report["results"].items():
-        print(
-            f"{name:24}{row['steps_per_second']:14,.0f}{row['frames_per_second']:14,.0f}   "
-            f"{row['slowest_round']:,.0f} to {row['fastest_round']:,.0f}"
-        )
-    if report["ratio_to_fastest_peer"]:
-        print(f"paceline runs at {report['ratio_to_fastest_peer']:.1f}x the fastest peer.")
-    for name, reason in report["missing_peers"].items():
-        print(f"{name} was not timed: {reason}")
+    cores = arguments.num_threads or _core.available_cores()
+    settings = Settings(arguments.num_envs, cores, arguments.rounds, arguments.seconds)
+    report = compare(arguments.id, settings, dict(arguments.set), peers=not arguments.no_peers)
+    print(json.dumps(report, indent=2, default=repr) if arguments.json else describe(report))
 
 
 def _verify(arguments: argparse.Namespace) -> int:

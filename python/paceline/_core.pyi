@@ -14,6 +14,7 @@ __all__ = [
     "Recycler",
     "Shard",
     "Sheets",
+    "StackWire",
     "Turn",
     "__version__",
     "available_cores",
@@ -152,6 +153,15 @@ class FrameRings:
         frames: NDArray[np.uint8],
         out: NDArray[np.uint8],
     ) -> None: ...
+
+@final
+class StackWire:
+    def __new__(cls, envs: int, depth: int, frame_bytes: int) -> StackWire: ...
+    def encode(
+        self, env_ids: NDArray[np.int64], known: NDArray[np.bool_], stacks: NDArray[np.uint8]
+    ) -> bytes: ...
+    def decode(self, env_ids: NDArray[np.int64], packet: bytes) -> None: ...
+    def gather(self, env_ids: NDArray[np.int64], out: NDArray[np.uint8]) -> None: ...
 
 def moments(
     batch: NDArray[Any], mean: NDArray[np.float64], variance: NDArray[np.float64]

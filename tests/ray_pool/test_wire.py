@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import paceline
 from paceline._ray import flags, infos
-from paceline._ray.frames import Stacks
+from paceline._ray.frames import wire_for
 
 
 @settings(max_examples=60)
@@ -20,7 +20,7 @@ from paceline._ray.frames import Stacks
 )
 def test_observations_arrive_bit_for_bit(shape, dtype, seed):
     random, space = np.random.default_rng(seed), Box(0, 1, shape, dtype)
-    sender, receiver = Stacks(space, 5), Stacks(space, 5)
+    sender, receiver = wire_for(space, 5), wire_for(space, 5)
     truth, known = np.zeros((5, *shape), dtype), np.zeros(5, bool)
     for _ in range(12):
         ids = random.permutation(5)[: random.integers(1, 6)] if random.random() < 0.5 else None

@@ -2,7 +2,7 @@
 
 import abc
 import argparse
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from paceline import _arguments
+from paceline._bench.contenders import Contender
 from paceline._core import NativePool
 
 POOL_KEYWORDS = (
@@ -93,15 +94,6 @@ class Recipe:
         return pool.get("frame")
 
 
-@dataclass(frozen=True)
-class Peer:
-    """Another library's vector env, set up to do the same work."""
-
-    name: str
-    #: Takes `num_envs` and `num_threads`. It raises `ImportError` if the peer is not installed.
-    make: Callable[[int, int], Any]
-
-
 class Family(abc.ABC):
     """A group of native envs that can share a pool's machinery and have one reference."""
 
@@ -136,7 +128,7 @@ class Family(abc.ABC):
         """The vector env whose data ours must equal."""
 
     @abc.abstractmethod
-    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Peer]:
+    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
         """The libraries to race against."""
 
     def verified_ids(self) -> list[str]:

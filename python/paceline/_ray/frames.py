@@ -5,13 +5,15 @@ to know nothing of resets, padding or the wrappers that did the stacking.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import utils
 from numpy.typing import NDArray
 
+from paceline import _core
+from paceline._outputs import Outputs
 from paceline._python_envs import spaces, values
 
 Ids = NDArray[np.intp]
@@ -20,64 +22,42 @@ Ids = NDArray[np.intp]
 MIN_STACK_BYTES = 256
 
 
-class Packet(NamedTuple):
-    #: Which rows moved on by one frame.
-    shifted: NDArray[np.bool_]
-    #: For each word of their new frames, a bit that says if it differs from the frame before.
-    changed: NDArray[np.uint8]
-    words: NDArray[Any]
-    #: The other rows, in full.
-    whole: NDArray[Any]
-
-
 class Stacks:
-    """Either end of the wire for a space of arrays, whose first axis may count frames."""
+    """Either end of the wire for a space of arrays whose first axis may count frames."""
 
     def __init__(self, space: gymnasium.Space[Any], count: int):
-        assert space.shape is not None
-        self._shape, self._dtype = space.shape, np.dtype(space.dtype)
-        size = math.prod(self._shape) * self._dtype.itemsize
-        self._depth = self._shape[0] if len(self._shape) > 1 and size >= MIN_STACK_BYTES else 1
-        self._word = np.dtype(f"u{math.gcd(size // self._depth, 8)}")
-        self._width = size // self._depth // self._word.itemsize
-        #: At the sender, the latest observations. At the receiver, a ring of each env's frames.
-        self._frames = np.zeros((count, self._depth, self._width), self._word)
-        self._oldest = np.zeros(count, np.intp)
+        assert space.shape
+        self._wire = _core.StackWire(count, space.shape[0], _size(space) // space.shape[0])
+        self._outputs = Outputs(count, space.shape, space.dtype)
 
-    def encode(self, ids: Ids, batch: Any, known: NDArray[np.bool_]) -> Packet:
+    def encode(self, ids: Ids, batch: Any, known: NDArray[np.bool_]) -> bytes:
         """`known` marks the rows whose previous observation the receiver is sure to have."""
-        words = np.ascontiguousarray(batch).reshape(-1).view(self._word)
-        new = words.reshape(len(ids), self._depth, self._width)
-        if self._depth == 1:
-            return Packet(np.zeros(len(ids), bool), np.empty(0, np.uint8), new[:0], new)
-        if np.array_equal(ids, np.arange(len(self._frames))):
-            old, self._frames = self._frames, new
-        else:
-            old = self._frames[ids]
-            self._frames[ids] = new
-        shifted = known & (old[:, 1:] == new[:, :-1]).all(axis=(1, 2))
-        rows = slice(None) if shifted.all() else shifted
-        newest = new[rows, -1]
-        changed = newest != old[rows, -1]
-        return Packet(shifted, np.packbits(changed), newest[changed], new[~shifted])
+        return self._wire.encode(ids, known, _bytes(np.ascontiguousarray(batch)))
 
-    def decode(self, ids: Ids, packet: Packet) -> None:
-        whole, moved = ids[~packet.shifted], ids[packet.shifted]
-        self._frames[whole], self._oldest[whole] = packet.whole, 0
-        if len(moved):
-            oldest = self._oldest[moved]
-            newest = self._frames[moved, oldest - 1]
-            changed = np.unpackbits(packet.changed, count=newest.size).view(bool)
-            newest.reshape(-1)[np.flatnonzero(changed)] = packet.words
-            self._frames[moved, oldest] = newest
-            self._oldest[moved] = (oldest + 1) % self._depth
+    def decode(self, ids: Ids, packet: bytes) -> None:
+        self._wire.decode(ids, packet)
 
     def gather(self, ids: Ids) -> NDArray[Any]:
-        """The observations that were decoded last, as a new array."""
-        order = (self._oldest[ids, None] + np.arange(self._depth)) % self._depth
-        frames = self._frames.reshape(len(self._oldest) * self._depth, self._width)
-        rows = frames.take(ids[:, None] * self._depth + order, axis=0)
-        return rows.reshape(-1).view(self._dtype).reshape(len(ids), *self._shape)
+        """The observations that were decoded last, in an array that is the caller's."""
+        batch = self._outputs.empty(len(ids))
+        self._wire.gather(ids, _bytes(batch))
+        return batch
+
+
+class Arrays:
+    """The same for other arrays, which travel whole."""
+
+    def __init__(self, space: gymnasium.Space[Any], count: int):
+        self._rows = np.zeros((count, *(space.shape or ())), space.dtype)
+
+    def encode(self, ids: Ids, batch: Any, known: NDArray[np.bool_]) -> NDArray[Any]:
+        return np.asarray(batch)
+
+    def decode(self, ids: Ids, packet: NDArray[Any]) -> None:
+        self._rows[ids] = packet
+
+    def gather(self, ids: Ids) -> NDArray[Any]:
+        return self._rows[ids]
 
 
 class Objects:
@@ -100,5 +80,17 @@ class Objects:
         return spaces._batch(self._space, [values.detached(self._values[env]) for env in ids])
 
 
-def wire_for(space: gymnasium.Space[Any], count: int) -> Stacks | Objects:
-    return (Objects if spaces.array_shape(space) is None else Stacks)(space, count)
+def wire_for(space: gymnasium.Space[Any], count: int) -> Stacks | Arrays | Objects:
+    shape = spaces.array_shape(space)
+    if shape is None:
+        return Objects(space, count)
+    stacked = len(shape) > 1 and shape[0] > 1 and _size(space) >= MIN_STACK_BYTES
+    return (Stacks if stacked else Arrays)(space, count)
+
+
+def _size(space: gymnasium.Space[Any]) -> int:
+    return math.prod(space.shape or ()) * np.dtype(space.dtype).itemsize
+
+
+def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)

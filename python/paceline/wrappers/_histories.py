@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline import _core
+from paceline._outputs import Outputs
 from paceline.wrappers._batch import Ids, Index, Mask
-from paceline.wrappers._outputs import Outputs
 
 
 class Ring:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from paceline import _arguments, _core
 from paceline._memory import check_fits
+from paceline._outputs import Outputs, kernel_input
 from paceline.spaces._batching import as_rows
 from paceline.wrappers._flat import bounds
-from paceline.wrappers._outputs import Outputs, kernel_input
 
 _CHANNELS = (1, 3, 4)
 _MAX_SIDE = 16384

@@ -16,12 +16,12 @@ from gymnasium.wrappers.utils import RunningMeanStd
 from numpy.typing import NDArray
 
 from paceline import _arguments, _core
+from paceline._outputs import Outputs, kernel_input
 from paceline.spaces._tree import leaves, map_leaves, map_space, require_arrays
 from paceline.wrappers import _stored
 from paceline.wrappers._arrays import to_numpy
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Batch, Ids, Mask
-from paceline.wrappers._outputs import Outputs, kernel_input
 
 _KERNEL_DTYPES = (np.float32, np.uint8, np.float64)
 

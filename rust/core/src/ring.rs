@@ -55,6 +55,20 @@ impl FrameRing {
         }
     }
 
+    /// The frame that was pushed `age` frames before the newest.
+    pub fn frame(&self, age: usize) -> &[u8] {
+        let start = (self.oldest + self.bytes - (age + 1) * self.frame_bytes) % self.bytes;
+        &self.frames()[start..start + self.frame_bytes]
+    }
+
+    /// Pushes a copy of the newest frame and returns it, to be changed.
+    pub fn repeat(&mut self) -> &mut [u8] {
+        let newest = (self.oldest + self.bytes - self.frame_bytes) % self.bytes;
+        let (source, target) = (newest..newest + self.frame_bytes, self.oldest);
+        self.frames_mut().copy_within(source, target);
+        self.push()
+    }
+
     /// Copies the stack, oldest frame first.
     pub fn gather(&self, out: &mut [u8]) {
         let (newer, older) = self.frames().split_at(self.oldest);

@@ -6,8 +6,9 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from paceline._bench.contenders import Contender
 from paceline._families.atari import games, pipelines, references
-from paceline._families.base import Family, Peer, Recipe
+from paceline._families.base import Family, Recipe
 
 
 class Atari(Family):
@@ -27,7 +28,7 @@ class Atari(Family):
     ) -> VectorEnv:
         return references.reference(pipelines.keywords(spec, kwargs), num_envs, autoreset_mode)
 
-    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Peer]:
+    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
         return references.peers(pipelines.keywords(spec, kwargs))
 
     def verified_ids(self) -> list[str]:

@@ -10,17 +10,21 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from paceline import _arguments
+from paceline._bench.contenders import Contender, envpool_contenders, python_contenders
 from paceline._families.atari import games
 from paceline._families.atari.pipelines import COMMON, OWN, Keywords
-from paceline._families.base import Peer
 
 _NOT_ATARI_ENV = ("preprocessing", "rom_dir", "scale_obs")
 _NOT_VECTOR_ENV = ("mode", "difficulty", "render_mode", "sound_obs")
 
 
-def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> VectorEnv:
+def _ale_py() -> Any:
     ale_py = _arguments.require("ale_py", "The Atari reference", "ale-py")
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    return ale_py
+
+
+def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> VectorEnv:
     if given["preprocessing"] == "ale":
         for name in ("mode", "difficulty", "scale_obs", "max_episode_steps"):
             if given[name] not in (None, False):
@@ -28,27 +32,24 @@ def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> 
         return _vector_env(given, num_envs, autoreset_mode=autoreset_mode)
     if given["preprocessing"] in ("sb3", "cleanrl") and given["max_episode_steps"]:
         raise ValueError("SB3's wrappers have no max_episode_steps, so there is no reference")
-    factories = [functools.partial(_single_env, given)] * num_envs
+    factories = [functools.partial(single_env, given)] * num_envs
     return gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=autoreset_mode)
 
 
 def _vector_env(given: Keywords, num_envs: int, **options: Any) -> VectorEnv:
-    from ale_py.vector_env import AtariVectorEnv
-
     names = [n for n in (*COMMON, *OWN["ale"]) if n not in _NOT_ATARI_ENV + _NOT_VECTOR_ENV]
-    envs = AtariVectorEnv(num_envs=num_envs, **{name: given[name] for name in names}, **options)
+    keywords = {name: given[name] for name in names}
+    envs = _ale_py().AtariVectorEnv(num_envs=num_envs, **keywords, **options)
     envs.metadata = dict(envs.metadata)  # Its instances share one dict.
     return envs
 
 
-def _single_env(given: Keywords) -> gymnasium.Env[Any, Any]:
-    from ale_py.env import AtariEnv
-
+def single_env(given: Keywords) -> gymnasium.Env[Any, Any]:
     def only(*names: str) -> dict[str, Any]:
         return {name: given[name] for name in names}
 
     name, steps = given["preprocessing"], ("noop_max", "frame_skip", "terminal_on_life_loss")
-    env = AtariEnv(**only("obs_type", *(n for n in COMMON if n not in _NOT_ATARI_ENV)))
+    env = _ale_py().AtariEnv(**only("obs_type", *(n for n in COMMON if n not in _NOT_ATARI_ENV)))
     if name == "gymnasium":
         image = ("screen_size", "grayscale_obs", "grayscale_newaxis", "scale_obs")
         env = wrappers.AtariPreprocessing(env, **only(*steps, *image))
@@ -93,37 +94,22 @@ def _sb3_chain(env: gymnasium.Env[Any, Any], given: Keywords) -> gymnasium.Env[A
     return env
 
 
-def peers(given: Keywords) -> list[Peer]:
-    """ALE's vector env and EnvPool have one pipeline each. The others race their reference."""
+def peers(given: Keywords) -> list[Contender]:
+    """ALE's vector env and EnvPool have one pipeline each. The others run as Python envs."""
     if given["preprocessing"] != "ale":
+        return python_contenders(functools.partial(single_env, given))
 
-        def gymnasium_async(num_envs: int, num_threads: int) -> VectorEnv:
-            return gymnasium.vector.AsyncVectorEnv(
-                [functools.partial(_single_env, given)] * num_envs
-            )
-
-        return [Peer("gymnasium async", gymnasium_async)]
-
-    def ale(num_envs: int, num_threads: int) -> VectorEnv:
-        return _vector_env(given, num_envs, num_threads=num_threads)
-
-    return [Peer("ALE vector env", ale), Peer("EnvPool", functools.partial(envpool, given))]
-
-
-def envpool(given: Keywords, num_envs: int, num_threads: int, **options: Any) -> Any:
-    """EnvPool's env that does the work of the "ale" pipeline."""
-    import envpool
+    def ale(num_envs: int, cores: int) -> VectorEnv:
+        return _vector_env(given, num_envs, num_threads=cores)
 
     same = ("img_height", "img_width", "stack_num", "noop_max", "episodic_life", "use_fire_reset")
-    return envpool.make_gymnasium(
+    envpool = envpool_contenders(
         f"{games.title(given['game'])}-v5",
-        num_envs=num_envs,
-        num_threads=num_threads,
         repeat_action_probability=given["repeat_action_probability"],
         full_action_space=given["full_action_space"],
         frame_skip=given["frameskip"],
         gray_scale=given["grayscale"],
         reward_clip=given["reward_clipping"],
         **{name: given[name] for name in same},
-        **options,
     )
+    return [Contender("ALE vector env", ale), *envpool]

@@ -11,8 +11,9 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from paceline import _arguments
+from paceline._bench.contenders import Contender, envpool_contenders
 from paceline._core import NativePool
-from paceline._families.base import Family, Peer, Recipe, with_defaults
+from paceline._families.base import Family, Recipe, with_defaults
 from paceline._families.classic.systems import IDS, NAMED_VALUES, SYSTEMS, System
 
 
@@ -114,17 +115,13 @@ class ClassicControl(Family):
         envs.metadata = dict(envs.metadata)
         return envs
 
-    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Peer]:
-        def envpool(num_envs: int, num_threads: int) -> Any:
-            module = _arguments.require("envpool", "this peer", "envpool")
-            return module.make_gymnasium(spec.id, num_envs=num_envs, num_threads=num_threads)
-
-        def own(num_envs: int, num_threads: int) -> Any:
+    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
+        def own(num_envs: int, cores: int) -> Any:
             return gymnasium.make_vec(spec, num_envs, **kwargs)
 
-        name = "gymnasium (numpy)" if spec.vector_entry_point else "gymnasium (sync)"
+        name = "gymnasium numpy" if spec.vector_entry_point else "gymnasium sync"
         # EnvPool has none of these envs' keywords, so with any it would do other work.
-        return [Peer(name, own), *([] if kwargs else [Peer("envpool", envpool)])]
+        return [Contender(name, own), *([] if kwargs else envpool_contenders(spec.id))]
 
 
 FAMILY = ClassicControl()

@@ -10,8 +10,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from paceline import _arguments
-from paceline._families.base import Family, Peer, Recipe
+from paceline._bench.contenders import Contender, envpool_contenders
+from paceline._families.base import Family, Recipe
 from paceline._families.procgen import options, reference
 
 _ENTRY_POINT = "procgen.gym_registration:make_env"
@@ -82,21 +82,15 @@ class Procgen(Family):
 
         return gymnasium.vector.SyncVectorEnv([make] * num_envs, autoreset_mode=autoreset_mode)
 
-    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Peer]:
+    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
         given = options.parse(spec, kwargs)
-
-        def envpool(num_envs: int, num_threads: int) -> Any:
-            return _arguments.require("envpool", "this peer", "envpool").make_gymnasium(
-                f"{given.game.title()}{given.mode.title()}-v0",
-                num_envs=num_envs,
-                num_threads=num_threads,
-                channel_first=False,
-                num_levels=given.numbers["num_levels"],
-                start_level=given.numbers["start_level"],
-                **given.flags,
-            )
-
-        return [Peer("envpool", envpool)]
+        return envpool_contenders(
+            f"{given.game.title()}{given.mode.title()}-v0",
+            channel_first=False,
+            num_levels=given.numbers["num_levels"],
+            start_level=given.numbers["start_level"],
+            **given.flags,
+        )
 
     def add_commands(self, commands: "argparse._SubParsersAction[Any]") -> None:
         from paceline._families.procgen import install

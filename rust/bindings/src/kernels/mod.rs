@@ -1,13 +1,14 @@
-//! The wrappers' kernels. Each fills arrays that its caller provides, without the GIL.
+//! The array kernels. Each fills arrays that its caller provides, without the GIL.
 
 use numpy::{
     Element, PyArrayDescr, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn,
     PyReadwriteArrayDyn,
 };
 use paceline_core::lease::{Buffer, Lender};
-use paceline_kernels::{Fill, ImageLayout, Move, Resizer, Stacks};
+use paceline_kernels::{Fill, ImageLayout, Move, Resizer, Stacks, Wire};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use crate::arrays::Memory;
 use crate::errors::{detached, to_python};
@@ -29,6 +30,10 @@ macro_rules! with_numbers {
 
 fn read<'py, T: Element>(array: &Bound<'py, PyAny>) -> PyResult<Option<In<'py, T>>> {
     Ok(array.cast::<PyArrayDyn<T>>().ok().map(|array| array.try_readonly()).transpose()?)
+}
+
+fn indices(env_ids: &In<'_, i64>) -> PyResult<Vec<usize>> {
+    Ok(env_ids.as_slice()?.iter().map(|&env| env as usize).collect())
 }
 
 /// A source of output arrays whose memory is used again once their last view has died.
@@ -89,8 +94,7 @@ impl FrameRings {
         frames: In<'_, u8>,
         mut out: Out<'_, u8>,
     ) -> PyResult<()> {
-        let py = frames.py();
-        let env_ids: Vec<_> = env_ids.as_slice()?.iter().map(|&env| env as usize).collect();
+        let (py, env_ids) = (frames.py(), indices(&env_ids)?);
         let choose = |flags| match flags {
             (_, &true) => Move::Restart,
             (&true, _) => Move::Push,
@@ -99,6 +103,39 @@ impl FrameRings {
         let moves: Vec<_> = push.as_slice()?.iter().zip(restart.as_slice()?).map(choose).collect();
         let (frames, out) = (frames.as_slice()?, out.as_slice_mut()?);
         detached(py, |_| self.0.advance(&env_ids, &moves, frames, out))
+    }
+}
+
+/// Either end of a stream of frame stacks.
+#[pyclass(module = "paceline._core")]
+struct StackWire(Wire);
+
+#[pymethods]
+impl StackWire {
+    #[new]
+    fn new(envs: usize, depth: usize, frame_bytes: usize) -> PyResult<Self> {
+        Wire::new(envs, depth, frame_bytes).map(Self).map_err(to_python)
+    }
+
+    fn encode<'py>(
+        &mut self,
+        env_ids: In<'py, i64>,
+        known: In<'py, bool>,
+        stacks: In<'py, u8>,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let (py, env_ids) = (stacks.py(), indices(&env_ids)?);
+        let (known, stacks) = (known.as_slice()?, stacks.as_slice()?);
+        Ok(PyBytes::new(py, &detached(py, |_| self.0.encode(&env_ids, known, stacks))?))
+    }
+
+    fn decode(&mut self, env_ids: In<'_, i64>, packet: &[u8]) -> PyResult<()> {
+        let (py, env_ids) = (env_ids.py(), indices(&env_ids)?);
+        detached(py, |_| self.0.decode(&env_ids, packet))
+    }
+
+    fn gather(&mut self, env_ids: In<'_, i64>, mut out: Out<'_, u8>) -> PyResult<()> {
+        let (py, env_ids, out) = (env_ids.py(), indices(&env_ids)?, out.as_slice_mut()?);
+        detached(py, |_| self.0.gather(&env_ids, out))
     }
 }
 
@@ -147,6 +184,7 @@ fn resize_images(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Recycler>()?;
     module.add_class::<FrameRings>()?;
+    module.add_class::<StackWire>()?;
     module.add_function(wrap_pyfunction!(moments, module)?)?;
     module.add_function(wrap_pyfunction!(normalize, module)?)?;
     module.add_function(wrap_pyfunction!(resize_images, module)?)

@@ -1,0 +1,1 @@
+"""The benchmark suite. `python -m benches --help` lists its parts."""
