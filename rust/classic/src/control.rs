@@ -63,7 +63,26 @@ pub trait System: Parameters {
         rng: &mut Pcg64,
     ) -> (f64, bool);
 
+    /// Steps envs that all have these constants, as `advance` would.
+    #[inline(always)]
+    fn advance_together(&self, envs: &mut Group<'_, '_, Self>, results: &mut [Transition]) {
+        advance_each(envs, results);
+    }
+
     fn observe(state: &Self::State) -> Self::Observation;
+}
+
+/// Some envs, each with its action.
+pub type Group<'a, 'b, S> = [(&'a mut Control<S>, Action<'b>)];
+
+pub fn advance_each<S: System>(envs: &mut Group<'_, '_, S>, results: &mut [Transition]) {
+    let mut prepared = [S::Prepared::default(); MAX_TOGETHER];
+    for ((env, _), prepared) in envs.iter().zip(&mut prepared) {
+        *prepared = S::prepare(&env.state);
+    }
+    for (((env, action), &prepared), result) in envs.iter_mut().zip(&prepared).zip(results) {
+        *result = env.advance(prepared, *action);
+    }
 }
 
 #[derive(Deserialize)]
@@ -85,7 +104,7 @@ struct Constants<S> {
 }
 
 pub struct Control<S: System> {
-    state: S::State,
+    pub state: S::State,
     constants: Arc<Constants<S>>,
     rng: Box<Pcg64>,
 }
@@ -159,16 +178,13 @@ impl<S: System> Env for Control<S> {
     }
 
     #[inline]
-    fn step_together(
-        envs: &mut [(&mut Self, Action<'_>)],
-        results: &mut [Transition],
-    ) -> Result<()> {
-        let mut prepared = [S::Prepared::default(); MAX_TOGETHER];
-        for ((env, _), prepared) in envs.iter().zip(&mut prepared) {
-            *prepared = S::prepare(&env.state);
-        }
-        for (((env, action), &prepared), result) in envs.iter_mut().zip(&prepared).zip(results) {
-            *result = env.advance(prepared, *action);
+    fn step_together(envs: &mut Group<'_, '_, S>, results: &mut [Transition]) -> Result<()> {
+        let Some(((first, _), rest)) = envs.split_first() else { return Ok(()) };
+        if rest.iter().all(|(env, _)| Arc::ptr_eq(&env.constants, &first.constants)) {
+            let system = first.constants.system;
+            system.advance_together(envs, results);
+        } else {
+            advance_each(envs, results);
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod control;
 mod mountain_car;
 mod numbers;
 mod pendulum;
+mod trigonometry;
 
 use control::Control;
 use paceline_core::Engine;

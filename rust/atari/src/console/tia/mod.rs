@@ -146,23 +146,20 @@ impl Tia {
     /// spares saving registers.
     #[inline(never)]
     fn draw_span(&mut self, to: u32, canvas: &mut Canvas) {
-        let pieces = &mut canvas.recording.pieces;
-        let recorded = canvas.drawing == Drawing::Recorded;
-        if recorded && pieces.len() == pieces.capacity() {
-            return self.grow_and_draw_span(to, canvas);
-        }
-        let from = std::mem::replace(&mut self.cursor, to);
-        let (from, to) = (pixels_before(from - self.top), pixels_before(to - self.top));
-        if from == to {
-            return;
-        }
-        if recorded {
+        let clock = to;
+        let (from, to) = (pixels_before(self.cursor - self.top), pixels_before(clock - self.top));
+        if from != to && canvas.drawing == Drawing::Recorded {
+            let (pieces, piece) = (&mut canvas.recording.pieces, self.look.trimmed());
             let index = pieces.len();
-            pieces.push(self.look.trimmed());
+            if index == pieces.capacity() {
+                return self.grow_and_draw_span(clock, canvas);
+            }
+            pieces.push(piece);
             pieces[index].end = to as u16;
         }
+        self.cursor = clock;
         let open = self.collisions.open(self.look.live);
-        if open != 0 {
+        if open != 0 && from != to {
             self.latch_collisions(open, from, to);
         }
     }
