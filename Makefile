@@ -5,7 +5,7 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 BIN := $(VIRTUAL_ENV)/bin
 
-.PHONY: test build lint sweep soak bench
+.PHONY: test build lint sweep soak bench wheel packages
 
 test: build
 	cargo test --workspace --exclude paceline-bindings
@@ -31,12 +31,22 @@ soak: build
 	$(BIN)/pytest -m soak --timeout 0
 
 # Run nothing else meanwhile. EnvPool's Procgen also needs Qt 5 (Debian's libqt5gui5).
+# PufferLib pins a torch that it does not need here. A peer that cannot be had is reported missing.
 bench: build
-	$(BIN)/python -m pip install --quiet --group bench
-	$(BIN)/paceline install procgen
-	set -e; for part in six atari57 pipelines startup costs; do python benches/atari.py $$part; done
-	set -e; for name in classic procgen python_envs ray_pool send_recv wrappers; do python benches/$$name.py; done
-	python benches/python_envs.py --overlap
+	-$(BIN)/python -m pip install --quiet --group bench
+	-$(BIN)/python -m pip install --quiet --no-deps pufferlib-core
+	-$(BIN)/paceline install procgen
+	$(BIN)/python -m benches $(PARTS)
+
+wheel: $(VENV)/.test-ready
+	rm -f dist/*.whl
+	$(BIN)/maturin build --release --locked --out dist
+	$(BIN)/python .ci/check_install.py dist/*.whl
+
+packages: wheel
+	rm -f dist/*.tar.gz
+	$(BIN)/maturin sdist --out dist
+	$(BIN)/python .ci/check_install.py dist/*.tar.gz "git+file://$(CURDIR)"
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
