@@ -62,8 +62,14 @@ def every_peer(settings: Settings) -> Report:
     return contest.run(dataclasses.replace(whole_field(), limits=limits), settings)
 
 
+def lockstep_field(name: str) -> Field:
+    """EnvPool's async mode is left out: it is no faster without a policy, and slow to start."""
+    field = native_field(name, {})
+    return dataclasses.replace(field, peers=[peer for peer in field.peers if not peer.overlapped])
+
+
 def games(settings: Settings) -> dict[str, Report]:
-    return {game: contest.run(native_field(env_id(game), {}), settings) for game in ATARI_57}
+    return {game: contest.run(lockstep_field(env_id(game)), settings) for game in ATARI_57}
 
 
 def games_table(reports: dict[str, Report]) -> str:
@@ -72,8 +78,7 @@ def games_table(reports: dict[str, Report]) -> str:
 
 
 def scaling(settings: Settings) -> dict[str, dict[str, Report]]:
-    field, usual, cores = native_field(HEADLINE, {}), settings.num_envs, settings.num_threads
-    field.peers = [peer for peer in field.peers if not peer.overlapped]
+    field, usual, cores = lockstep_field(HEADLINE), settings.num_envs, settings.num_threads
     # The last count is more threads than there are cores.
     threads = sorted({*(2**power for power in range(cores.bit_length())), cores, 4 * cores})
 

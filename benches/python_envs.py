@@ -90,8 +90,7 @@ def table(reports: dict[str, Report]) -> str:
     speeds = [[name, *(rates(r).get(name) for r in reports.values())] for name in names]
     pairs = [
         ("paceline async", "the faster gymnasium", ["gymnasium sync", "gymnasium async"]),
-        ("paceline async", "", ["PufferLib"]),
-        ("paceline send/recv", "", ["PufferLib async"]),
+        ("paceline async", "the fastest PufferLib", [n for n in names if n.startswith("Puffer")]),
         ("paceline async", "", ["bare loops"]),
         ("paceline sync", "", ["one bare loop"]),
         *(

@@ -8,6 +8,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from paceline._interface import host_array
+
 
 def to_array(
     actions: Any, spaces: Sequence[gymnasium.Space[Any]], env_ids: Sequence[int]
@@ -16,10 +18,8 @@ def to_array(
 
     No value changes on the way. The Rust side checks the range of discrete actions.
     """
-    if hasattr(actions, "detach"):  # A torch tensor that requires grad refuses `__array__`.
-        actions = actions.detach()
     try:
-        array = np.asarray(actions)
+        array = host_array(actions)
     except (TypeError, ValueError) as error:
         raise type(error)(f"the actions are not an array: {error}. No env was stepped.") from None
     discrete = isinstance(spaces[0], gymnasium.spaces.Discrete)

@@ -70,6 +70,8 @@ def _nearest(env_id: str) -> str | None:
         return re.sub(r"^(.*[:/])?(procgen-)?|-v\d+$|[^a-z0-9]", "", full.lower())
 
     known = _known_ids()
+    if f"ALE/{env_id}" in known:  # EnvPool's spelling.
+        return f"ALE/{env_id}"
     names = difflib.get_close_matches(name(env_id), {name(i) for i in known}, n=1, cutoff=0.75)
     matches = [i for i in known if name(i) in names]
     if re.search(r"-v\d+$|/", env_id):

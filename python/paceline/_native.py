@@ -8,15 +8,14 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.error import NoAsyncCallError, ResetNeeded
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
-from paceline import _actions, _arguments
+from paceline import _actions, _arguments, _interface
 from paceline import _native_options as build
+from paceline._interface import Step
 from paceline._native_options import Order, PoolOptions
-
-Step = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]
 
 PICKLE_VERSION = 1
 
@@ -50,16 +49,13 @@ class NativeVectorEnv(VectorEnv):
         self.metadata = {**self._recipe.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = self._recipe.render_mode
         self.single_observation_space = self._recipe.observation_space
-        self.single_action_space = self._recipe.action_space
-        if isinstance(self.single_action_space, gymnasium.spaces.Discrete):
-            # One policy head has to cover every game of a mixed pool.
-            self.single_action_space = max((k.action_space for k in kinds), key=_action_count)
-        if self._lockstep:
-            self.action_space = build.batch_spaces(self._action_spaces)
-        else:
-            # A row can be any env, so it admits only the actions that all envs have.
-            common = min((kind.action_space for kind in kinds), key=_action_count)
-            self.action_space = build.batch_spaces([common] * self.batch_size)
+        self.record_episode_statistics = options.record_episode_statistics
+        self._signals_life_loss = any(kind.signals_life_loss for kind in kinds)
+        # One policy head has to cover every game of a mixed pool, and a row that can be any env
+        # admits only the actions that all have.
+        common, self.single_action_space = _interface.by_size([k.action_space for k in kinds])
+        rows = self._action_spaces if self._lockstep else [common] * self.batch_size
+        self.action_space = build.batch_spaces(rows)
 
     @functools.cached_property
     def observation_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
@@ -75,6 +71,7 @@ class NativeVectorEnv(VectorEnv):
         With a `batch_size` below `num_envs`, this is `async_reset` followed by `recv`.
         """
         if not self._lockstep:
+            _interface.refuse_partial_reset(options)
             self.async_reset(seed=seed, options=options)
             observations, *_, info = self.recv()
             return observations, info
@@ -107,17 +104,9 @@ class NativeVectorEnv(VectorEnv):
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start stepping `env_ids`, by default the envs that `recv` returned last."""
-        if env_ids is not None or (self._received is None and self._lockstep):
-            ids = _arguments.env_ids(env_ids, self.num_envs)
-        elif self._received is not None:
-            ids = self._received
-        else:
-            self._pool.started()  # It raises if the pool is closed.
-            raise NoAsyncCallError(
-                "send() without env_ids steps the envs last received, and none have been. "
-                "Call async_reset() and recv() first.",
-                "recv",
-            )
+        if self.closed:
+            self._pool.started()  # It raises.
+        ids = _interface.send_ids(env_ids, self._received, self.num_envs, self.batch_size)
         if not (self._recipe.plain_actions and self._pool.send(actions, ids)):
             self._pool.send(self._convert(actions, ids), ids)
 
@@ -141,9 +130,7 @@ class NativeVectorEnv(VectorEnv):
 
     def set_reset_states(self, snapshots: Any) -> None:
         """Start every later game from one of `snapshots`, drawn at random. `None` ends that."""
-        states = [] if snapshots is None else _arguments.snapshots(snapshots)
-        if snapshots is not None and not states:
-            raise ValueError("set_reset_states needs at least one snapshot, or None to clear them")
+        states = _interface.start_states(snapshots)
         build.check_loadable(states, self._kinds, self._options)
         self._start_from(states)
 
@@ -159,7 +146,7 @@ class NativeVectorEnv(VectorEnv):
             return self.render(*args, **kwargs)
         attributes = [
             {
-                "spec": order.spec,
+                "spec": order.full_spec(),
                 "observation_space": kind.observation_space,
                 "action_space": kind.action_space,
                 "metadata": kind.metadata,
@@ -220,11 +207,7 @@ class NativeVectorEnv(VectorEnv):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > PICKLE_VERSION:
-            raise ValueError(
-                f"this pickle has format version {state['version']}, and this paceline reads up "
-                f"to {PICKLE_VERSION}; upgrade paceline"
-            )
+        _interface.check_pickle_version(state["version"], PICKLE_VERSION)
         orders = [Order(family, EnvSpec(**spec), kw) for family, spec, kw in state["orders"]]
         options = PoolOptions.parse(state["options"], len(state["choices"]))
         NativeVectorEnv.__init__(self, orders, state["choices"], options)
@@ -236,6 +219,22 @@ class NativeVectorEnv(VectorEnv):
         self.set_reset_states(state["reset_states"] or None)
         self._received = state["received"]
         self.action_space.np_random.bit_generator.state = state["action_rng"]
+
+    def _record_statistics(self) -> None:
+        """Go on as if made with `record_episode_statistics=True`."""
+        state, old = self.__getstate__(), self._pool
+        self.__setstate__(
+            {**state, "options": state["options"] | {"record_episode_statistics": True}}
+        )
+        old.close()
+
+    def _reset_from(self, snapshot: bytes) -> None:
+        """Reset as if `snapshot` were the only start state."""
+        self._pool.set_start_states([snapshot])
+        try:
+            self.reset()
+        finally:
+            self._pool.set_start_states(self._reset_states)
 
     def _fill_reset_pool(self) -> None:
         starts = [build.fresh_starts(kind, self._options) for kind in self._kinds]
@@ -270,8 +269,8 @@ class NativeVectorEnv(VectorEnv):
         return self._recipe.encode_actions(_actions.to_array(actions, self._action_spaces, env_ids))
 
 
-def _action_count(space: gymnasium.Space[Any]) -> int:
-    return int(getattr(space, "n", 0))
+def is_native_atari(envs: Any) -> bool:
+    return isinstance(envs, NativeVectorEnv) and envs._orders[0].family == "atari"
 
 
 def _spec_fields(spec: EnvSpec) -> dict[str, Any]:

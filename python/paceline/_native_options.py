@@ -18,6 +18,7 @@ from paceline._memory import check_fits
 
 MAX_THREADS = 4096
 _SCRATCH_ENVS = 256
+_PLAIN_MODES = ["same", "different"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +31,13 @@ class Order:
 
     def recipe(self) -> Recipe:
         return FAMILIES[self.family].recipe(self.spec, dict(self.kwargs))
+
+    def full_spec(self) -> EnvSpec:
+        """The spec with the caller's keywords and time limit, as `gymnasium.make` leaves it."""
+        kwargs = {**self.spec.kwargs, **self.kwargs}
+        limit = kwargs.pop("max_episode_steps", None) or self.spec.max_episode_steps
+        limit = None if limit == -1 else limit
+        return dataclasses.replace(self.spec, kwargs=kwargs, max_episode_steps=limit)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +61,11 @@ class PoolOptions:
             value = given.get(name)
             return default if value is None else _arguments.integer(name, value, default, high)
 
-        _arguments.check_keywords(given, POOL_KEYWORDS, "a native vector env")
+        _arguments.check_keywords(
+            given, [*POOL_KEYWORDS, "observation_mode"], "a native vector env"
+        )
+        # Gymnasium's two plain modes both describe what a native pool does.
+        _arguments.choice("observation_mode", given.get("observation_mode", "same"), _PLAIN_MODES)
         statistics = given.get("record_episode_statistics", False)
         return cls(
             autoreset_mode=_arguments.autoreset_mode(given.get("autoreset_mode", "NextStep")),
@@ -88,8 +100,9 @@ def check_mixable(orders: Sequence[Order], recipes: Sequence[Recipe]) -> None:
             raise ValueError(f"{pair}: they are different native envs; use a pool for each")
         if recipe.action_space.shape != first.action_space.shape:
             raise ValueError(f"{pair}: they take {first.action_space} and {recipe.action_space}")
-        if (recipe.render_mode, recipe.dense_infos) != (first.render_mode, first.dense_infos):
-            raise ValueError(f"{pair}: they differ in render_mode or in preprocessing")
+        for name, value in recipe.pool_wide().items():
+            if value != first.pool_wide()[name]:
+                raise ValueError(f"{pair}: they differ in {name}")
 
 
 def batch_spaces(spaces: Sequence[gymnasium.Space[Any]]) -> gymnasium.Space[Any]:

@@ -95,6 +95,8 @@ def make_vec(
         if mode == "native":
             cause = "cannot take Python `wrappers`" if native else f"does not exist for {id!r}"
             raise ValueError(f'a native env {cause}; use vectorization_mode="async"')
+        if native and len(wanted) < num_envs and wanted[0][1].get("rand_seed") is not None:
+            raise ValueError("rand_seed would be the same in every Python env; use reset(seed=...)")
         if mode is None:
             batched = spec.vector_entry_point and len(wanted) == 1 and not wrappers
             mode = "vector_entry_point" if batched else "async"
@@ -109,7 +111,9 @@ def make_vec(
             envs = make_python_vec(mode, specs * (num_envs // len(specs)), wrappers, vector_kwargs)
 
     if isinstance(id, (str, EnvSpec)):
-        values = (num_envs if num_envs != 1 else None, mode, vector_kwargs, wrappers)
+        # Without the mode that only we have, gymnasium can make envs from this spec too.
+        named = None if mode == "native" else mode
+        values = (num_envs if num_envs != 1 else None, named, vector_kwargs, wrappers)
         arguments = {name: v for name, v in zip(_OWN_ARGUMENTS, values, strict=True) if v}
         envs.spec = dataclasses.replace(spec, kwargs={**spec.kwargs, **kwargs, **arguments})
     return envs

@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode
 
 from paceline import _arguments, _ids
 from paceline._families.base import POOL_KEYWORDS
+from paceline._interface import host_array
 from paceline._registry import make_vec
 
 #: The options of a pool that mean something for one env.
@@ -82,9 +83,8 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         return observations[0], _only_row(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        action = action.detach() if hasattr(action, "detach") else action
         observations, rewards, terminated, truncated, info = self._envs.step(
-            np.asarray(action)[None]
+            host_array(action)[None]
         )
         return observations[0], rewards.item(), terminated.item(), truncated.item(), _only_row(info)
 
@@ -106,22 +106,29 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         observations, info = self._envs.restore(snapshot)
         return observations[0], _only_row(info)
 
-    def get_wrapper_attr(self, name: str) -> Any:
-        """An attribute of this object, or else of the native env."""
-        return getattr(self, name) if hasattr(self, name) else self._envs.get_attr(name)[0]
+    def get_state(self) -> bytes:
+        """As `snapshot`, under the name that pools of Python envs look for."""
+        return self.snapshot()
 
-    def has_wrapper_attr(self, name: str) -> bool:
-        try:
-            self.get_wrapper_attr(name)
-        except AttributeError:
-            return False
-        return True
+    def set_state(self, state: bytes) -> None:
+        self.restore(state)
 
-    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        if hasattr(self, name) or not self.has_wrapper_attr(name):
-            return super().set_wrapper_attr(name, value, force=force)
-        self._envs.set_attr(name, [value])
-        return True
+    def _start_from(self, state: bytes) -> None:
+        self._envs._reset_from(state)
+
+    def __getattr__(self, name: str) -> Any:
+        """An attribute of the native env."""
+        if name.startswith("_") or "_envs" not in vars(self) or self._envs.closed:
+            raise AttributeError(f"a native env has no attribute {name!r}")
+        method = self._envs._recipe.attributes.get(name)
+        return method if callable(method) else self._envs.get_attr(name)[0]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = name in vars(self) or hasattr(type(self), name) or name.endswith("_space")
+        if own or not hasattr(self, name):
+            super().__setattr__(name, value)
+        else:
+            self._envs.set_attr(name, [value])
 
 
 def _only_row(info: dict[str, Any]) -> dict[str, Any]:

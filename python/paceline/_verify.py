@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from paceline import _ids
+from paceline._families.base import POOL_KEYWORDS
 from paceline._registry import make_vec
 
 
@@ -16,10 +17,13 @@ def verify(
 ) -> str | None:
     """Describe the first difference from the reference under random play, if there is one."""
     family, spec = _ids.require_native(env_id)
+    for name in ("batch_size", "reset_pool"):
+        if name in kwargs:
+            raise ValueError(f"the reference has no {name}, so there is nothing to compare with")
     with contextlib.ExitStack() as stack:
         ours = make_vec(env_id, num_envs, **kwargs)
         stack.callback(ours.close)
-        for name in ("autoreset_mode", "num_threads"):
+        for name in POOL_KEYWORDS:
             kwargs.pop(name, None)
         theirs = family.reference(spec, num_envs, ours.metadata["autoreset_mode"], kwargs)
         stack.callback(theirs.close)

@@ -12,6 +12,7 @@ from paceline import wrappers
 from paceline.adapters import to_sb3
 
 sb3 = pytest.importorskip("stable_baselines3")
+from stable_baselines3.common.env_util import make_atari_env  # noqa: E402
 from stable_baselines3.common.evaluation import evaluate_policy  # noqa: E402
 from stable_baselines3.common.monitor import Monitor  # noqa: E402
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize  # noqa: E402
@@ -133,3 +134,16 @@ def test_atari_reports_whole_games_across_lost_lives(mode):
         ends += [info] * int(done)
     assert [info["lives"] for info in ends] == [4, 3, 2, 1, 0]
     assert ends[0]["terminal_observation"].shape == envs.observation_space.shape
+
+
+def test_atari_scores_are_those_of_sb3s_own_monitor():
+    env_id, scores = "ale_py:SpaceInvadersNoFrameskip-v4", []
+    ours = to_sb3(paceline.make_vec(env_id, preprocessing="sb3", autoreset_mode="SameStep"))
+    for envs in (ours, make_atari_env(env_id)):
+        envs.seed(3)
+        envs.reset()
+        actions, info = np.random.default_rng(0), {}
+        while "episode" not in info:
+            (info,) = envs.step(actions.integers(6, size=1))[3]
+        scores.append(info["episode"]["r"])
+    assert scores[0] == scores[1] > 20

@@ -171,6 +171,22 @@ def test_a_snapshot_and_a_pickle_of_format_1_still_load(request):
     assert_same(run(stored["envs"], 15), expected, 1e-6)
 
 
+def other_chain():
+    """The wrappers that `chain` leaves out. A pickle names their private parts too."""
+    envs = paceline.make_vec("Pendulum-v1", 2)
+    envs = wrappers.FrameStackObservation(wrappers.ClipReward(envs, -2, -1), 5, copy=False)
+    envs = wrappers.ContinuousObservation(wrappers.ImageObservation(envs, 4))
+    envs = wrappers.FlattenAction(envs)
+    envs.reset(seed=0)
+    return envs
+
+
+def test_a_pickle_of_format_1_of_the_other_wrappers_still_loads(request):
+    stored = pickle.loads(request.path.with_name("other_chain_v1.pickle").read_bytes())
+    torques = np.ones((2, 1), np.float32)
+    assert_same(stored.step(torques), other_chain().step(torques), 1e-6)
+
+
 def test_reset_states_pass_through_and_the_stack_starts_afresh():
     envs = wrappers.FrameStackObservation(cartpoles(), 2)
     envs.reset(seed=0)

@@ -65,12 +65,20 @@ def python_contenders(factory: Factory) -> list[Contender]:
         method = multiprocessing.get_start_method()
         return vec_env.SubprocVecEnv([factory] * num_envs, start_method=method)
 
+    def puffer(name: str, overlapped: bool, spare: int) -> Contender:
+        def make(num_envs: int, cores: int) -> Any:
+            return _Puffer(factory, overlapped, num_envs, cores - spare)
+
+        return Contender(name, make, overlapped, _Puffer.SPIN)
+
     return [
         Contender("gymnasium sync", sync),
         Contender("gymnasium async", processes),
         Contender("SB3 SubprocVecEnv", sb3),
-        Contender("PufferLib", functools.partial(_Puffer, factory, False), False, _Puffer.SPIN),
-        Contender("PufferLib async", functools.partial(_Puffer, factory, True), True, _Puffer.SPIN),
+        puffer("PufferLib", overlapped=False, spare=0),
+        # Its parent waits by spinning, so it can do better with a core of its own.
+        puffer("PufferLib, spare core", overlapped=False, spare=1),
+        puffer("PufferLib async", overlapped=True, spare=0),
     ]
 
 

@@ -73,6 +73,12 @@ class Recipe:
     dense_infos: bool = False
     #: Whether the Rust env takes actions as the caller gives them, without `encode_actions`.
     plain_actions: bool = True
+    #: Whether `terminated` can be raised for a lost life, with no reset to follow.
+    signals_life_loss: bool = False
+
+    def pool_wide(self) -> dict[str, Any]:
+        """The keywords that the hooks depend on, in which the envs of a pool must agree."""
+        return {"render_mode": self.render_mode, "preprocessing": self.dense_infos}
 
     def encode_actions(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Turn checked actions into the Rust env's."""

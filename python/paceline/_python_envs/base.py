@@ -6,17 +6,15 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from gymnasium.error import NoAsyncCallError
 from gymnasium.vector import VectorEnv
-from numpy.typing import NDArray
 
-from paceline import _arguments, _core
+from paceline import _arguments, _core, _interface
 from paceline._core import Goal
+from paceline._interface import Step
 from paceline._python_envs import pickling, spaces
 from paceline._python_envs.crew import POLL, Crew
 from paceline._python_envs.options import Env, Factory, MixedFactories
 
-Step = tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]
 Self = TypeVar("Self", bound="PythonVectorEnv")
 
 PICKLE_VERSION = 1
@@ -37,7 +35,7 @@ class PythonVectorEnv(VectorEnv):
         self._next_watch = 0.0
         self.env_fns = factories
         self.num_envs, self.batch_size = options.num_envs, options.batch_size
-        self.copy = keywords["copy"]
+        self.copy, self.record_episode_statistics = keywords["copy"], options.statistics
         self.observation_mode = options.observation_mode
         self.autoreset_mode = options.autoreset_mode
         try:
@@ -86,6 +84,8 @@ class PythonVectorEnv(VectorEnv):
         """
         with self._turn:
             self._check_free("reset")
+            if not self._lockstep:
+                _interface.refuse_partial_reset(options)
             try:
                 self._post_reset(seed, options, stream=not self._lockstep)
                 observations, *_, info = self._collect(stream=not self._lockstep)
@@ -118,16 +118,8 @@ class PythonVectorEnv(VectorEnv):
         """Start stepping `env_ids`, by default the envs that `recv` returned last."""
         with self._turn:
             self._check_free("send")
-            if env_ids is not None or (self._received is None and self._lockstep):
-                self._post_step(actions, _arguments.env_ids(env_ids, self.num_envs))
-            elif self._received is not None:
-                self._post_step(actions, self._received)
-            else:
-                raise NoAsyncCallError(
-                    "there is no batch to answer yet: pass env_ids to send(), or call "
-                    "async_reset() and recv() first",
-                    "recv",
-                )
+            ids = _interface.send_ids(env_ids, self._received, self.num_envs, self.batch_size)
+            self._post_step(actions, ids)
 
     def recv(self) -> Step:
         """The first `batch_size` envs to finish. `info["env_id"]` says which they are."""
@@ -170,15 +162,9 @@ class PythonVectorEnv(VectorEnv):
             self._check_free("set_reset_states")
             payloads: dict[str, list[bytes]] = {}
             kinds = list(dict.fromkeys(self._kinds))
-            for index, state in enumerate(
-                [] if snapshots is None else _arguments.snapshots(snapshots)
-            ):
+            for index, state in enumerate(_interface.start_states(snapshots)):
                 kind, payload = _open_snapshot(f"state {index}", state, kinds, as_start=True)
                 payloads.setdefault(kind, []).append(payload)
-            if snapshots is not None and not payloads:
-                raise ValueError(
-                    "set_reset_states needs at least one snapshot, or None to clear them"
-                )
             self._crew.set_starts(payloads)
 
     def render(self) -> tuple[Any, ...]:
@@ -240,11 +226,7 @@ class PythonVectorEnv(VectorEnv):
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > PICKLE_VERSION:
-            raise ValueError(
-                f"this paceline reads pickles up to format version {PICKLE_VERSION}, and this one "
-                f"has version {state['version']}; upgrade paceline"
-            )
+        _interface.check_pickle_version(state["version"], PICKLE_VERSION)
         factories, keywords, attributes, spec = pickle.loads(state["recipe"])
         self._construct(MixedFactories(factories) if state["mixed"] else factories, keywords)
         for name, values in attributes.items():

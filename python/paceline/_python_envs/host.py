@@ -83,7 +83,7 @@ class Host:
                 _append(observations, env.observation_space, merge)
                 _append(actions, env.action_space, True)
             if local == 0:
-                row = spaces.observation_bytes(env.observation_space)
+                row = spaces.row_bytes(env.observation_space)
                 check_fits(options.num_envs, ENV_BYTES + 2 * row)
         metadata, render_mode = dict(self.envs[0].metadata), self.envs[0].render_mode
         return Built(observations, actions, self._kinds, metadata, render_mode)
@@ -100,6 +100,7 @@ class Host:
         pools: dict[int, list[bytes]] = {}
         for local, (env, factory) in enumerate(zip(self.envs, self._factories, strict=True)):
             if id(factory) not in pools:
+                state.warn_of_stale_starts(env)
                 with self._running(local, timed=False):
                     first = state.save(env, (env.reset(seed=0), None))
                     check_fits(count, len(first), "reset_pool")
@@ -113,6 +114,7 @@ class Host:
         # A state that cannot be unpickled is refused now, and not by some later autoreset.
         for kind, example in dict(zip(self._kinds, self.envs, strict=True)).items():
             for payload in payloads.get(kind, ()):
+                state.warn_of_stale_starts(example)
                 state.unpickle(example, payload)
         for env, kind in enumerate(self._kinds, self._first):
             self.shard.set_starts(env, payloads.get(kind))

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from gymnasium.spaces import Box, Dict, Tuple
 from gymnasium.spaces.utils import is_space_dtype_shape_equiv
 from gymnasium.vector import utils
 
+from paceline._interface import by_size, host_array
 from paceline._python_envs.options import Options
 
 Space: TypeAlias = gymnasium.Space[Any]
@@ -34,6 +35,7 @@ def agree(observations: Sequence[Space], actions: Sequence[Space], options: Opti
     _check(observations, actions, single, options)
     if differing is None and options.mixed and _differ(observations):
         differing = utils.batch_differing_spaces(list(observations))
+        single = single if isinstance(mode, tuple) else by_size(observations)[1]
 
     if isinstance(mode, tuple):
         observation = mode[0]
@@ -46,14 +48,10 @@ def agree(observations: Sequence[Space], actions: Sequence[Space], options: Opti
         return Spaces(single, observation, actions[0], utils.batch_space(actions[0], rows))
     # One policy head has to cover every env, and a row that can be any env admits only the
     # actions that all have.
-    widest, narrowest = max(actions, key=_action_count), min(actions, key=_action_count)
+    narrowest, widest = by_size(actions)
     if lockstep:
         return Spaces(single, observation, widest, utils.batch_differing_spaces(list(actions)))
     return Spaces(single, observation, widest, utils.batch_space(narrowest, rows))
-
-
-def _action_count(space: Space) -> int:
-    return int(space.n) if isinstance(space, Discrete) else 0
 
 
 def _distinct(spaces: Sequence[Space]) -> list[tuple[int, Space]]:
@@ -134,7 +132,7 @@ def _leaves(space: Space) -> list[Space]:
     return [space]
 
 
-def observation_bytes(space: Space) -> int:
+def row_bytes(space: Space) -> int:
     """The size of the arrays in one observation."""
     arrays = [(leaf.dtype, array_shape(leaf)) for leaf in _leaves(space)]
     return sum(np.dtype(d).itemsize * int(np.prod(s)) for d, s in arrays if s is not None)
@@ -194,7 +192,7 @@ def _as_numpy(value: Any) -> Any:
     if isinstance(value, (np.ndarray, np.generic)) or not hasattr(value, "__array__"):
         return value
     # A torch tensor that requires grad refuses `__array__`.
-    return np.asarray(value.detach() if hasattr(value, "detach") else value)[()]
+    return host_array(value)[()]
 
 
 def _length(value: Any) -> int | None:

@@ -5,16 +5,20 @@ is pickled. Wrappers are saved either way, so that time limits and frame stacks 
 """
 
 import copyreg
+import enum
+import hashlib
+import inspect
 import io
 import pickle
 import random
 import time
+import warnings
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.utils import EzPickle
-from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
+from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics, TimeLimit
 
 from paceline._python_envs import pickling
 from paceline._python_envs.options import Env
@@ -23,6 +27,14 @@ from paceline._python_envs.options import Env
 _SETTINGS = frozenset(
     ["spec", "render_mode", "_cached_spec", "_saved_kwargs", "_max_episode_steps"]
 )
+#: What gymnasium's wrappers, and SB3's `Monitor`, gather over many episodes.
+_LASTING = {
+    "NormalizeObservation": {"obs_rms", "_update_running_mean"},
+    "NormalizeReward": {"return_rms", "discounted_reward", "_update_running_mean"},
+    "RecordEpisodeStatistics": {"episode_count", "time_queue", "return_queue", "length_queue"},
+    "Monitor": {"episode_returns", "episode_lengths", "episode_times", "total_steps", "t_start"},
+    "RecordVideo": {"episode_id", "step_id", "recording", "recorded_frames", "_video_name"},
+}
 _NEW_OBJECT = vars(copyreg)["__newobj__"]
 
 
@@ -40,19 +52,38 @@ def kind(env: Env) -> str:
     spec = getattr(base, "spec", None)
     name = type(base).__name__
     if isinstance(spec, gymnasium.envs.registration.EnvSpec):
-        keywords = [
-            f"{key}={value!r}"
-            for key, value in sorted(spec.kwargs.items())
-            if key != "render_mode" and _is_plain(value)
-        ]
+        texts = {key: _text(value) for key, value in spec.kwargs.items() if key != "render_mode"}
+        keywords = [f"{key}={text}" for key, text in sorted(texts.items()) if text is not None]
         name = f"{spec.id}({', '.join(keywords)})"
     return " in ".join([f"Python {name}", *(type(layer).__name__ for layer in wrappers[::-1])])
 
 
-def _is_plain(value: Any) -> bool:
+def _text(value: Any) -> str | None:
+    """A keyword's value, if it is data that reads the same in every process."""
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if isinstance(value, np.generic):
+        value = value.item()
+    elif isinstance(value, np.ndarray):
+        text = _text(value.tolist())
+        return text and f"array {hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    if isinstance(value, dict):
+        parts = [_text(pair) for pair in sorted(value.items(), key=lambda pair: str(pair[0]))]
+        return f"{{{', '.join(filter(None, parts))}}}"
     if type(value) in (list, tuple):
-        return all(map(_is_plain, value))
-    return value is None or type(value) in (bool, int, float, str)
+        parts = [_text(item) for item in value]
+        brackets = "[{}]" if type(value) is list else "({},)" if len(value) == 1 else "({})"
+        return None if None in parts else brackets.format(", ".join(map(str, parts)))
+    return repr(value) if value is None or type(value) in (bool, int, float, str) else None
+
+
+def warn_of_stale_starts(env: Env) -> None:
+    if any(isinstance(layer, NormalizeObservation) for layer in layers(env)):
+        warnings.warn(
+            "each episode's first observation will be normalised by the old statistics of its "
+            "start state. paceline.wrappers.NormalizeObservation on the vector env avoids that.",
+            stacklevel=1,
+        )
 
 
 def save(env: Env, views: Any) -> bytes:
@@ -160,7 +191,9 @@ def load(envs: list[Env], index: int, payload: bytes, as_start: bool, fresh: boo
     kept = [_generators(layer) for layer in chain] if as_start else [{} for _ in chain]
     for depth in reversed(range(len(chain))):
         layer, (form, state) = chain[depth], states[depth]
-        if form == "own":
+        if form == "own" and as_start and hasattr(type(layer), "_start_from"):
+            layer._start_from(state[0])  # A native env keeps its generators out of our reach.
+        elif form == "own":
             layer.set_state(state[0])
         elif form == "fields":
             _set_fields(layer, state, as_start)
@@ -188,6 +221,9 @@ def _set_fields(layer: Any, fields: dict[str, Any], as_start: bool) -> None:
     if as_start:
         # A space has a generator of its own.
         live |= {name: value for name, value in own.items() if isinstance(value, gymnasium.Space)}
+    if as_start and isinstance(layer, gymnasium.Wrapper):
+        lasting = {name for base in type(layer).__mro__ for name in _LASTING.get(base.__name__, ())}
+        live |= {n: value for n, value in own.items() if n in lasting or inspect.isfunction(value)}
     slots = {slot for base in type(layer).__mro__ for slot in vars(base).get("__slots__", ())}
     own.clear()
     own.update({name: value for name, value in fields.items() if name not in slots}, **live)

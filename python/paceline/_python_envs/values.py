@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from paceline._interface import host_array
+
 
 def observation_bytes(
     value: Any, shape: tuple[int, ...], dtype: np.dtype[Any], name: str
@@ -38,7 +40,7 @@ def observation_bytes(
 
 
 def reward(value: Any) -> float:
-    array = np.asarray(value.detach() if hasattr(value, "detach") else value)
+    array = host_array(value)
     if array.size != 1:
         raise ValueError(f"the reward must be one number, got an array of shape {array.shape}")
     number = array.item()

@@ -14,7 +14,8 @@ from gymnasium.vector.async_vector_env import AsyncState
 from gymnasium.vector.async_vector_env import AsyncVectorEnv as GymnasiumAsyncVectorEnv
 
 from paceline import _arguments, _core
-from paceline._python_envs.base import PythonVectorEnv, Step
+from paceline._interface import Step
+from paceline._python_envs.base import PythonVectorEnv
 from paceline._python_envs.crew import Crew, InlineCrew
 from paceline._python_envs.options import Env, Factory, Options, as_sequence, optional_integer
 from paceline._python_envs.processes import ProcessTeam

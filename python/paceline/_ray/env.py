@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.error import NoAsyncCallError
 from gymnasium.vector import VectorEnv
 
-from paceline import _arguments, _core
+from paceline import _arguments, _core, _interface
+from paceline._interface import Step
 from paceline._native import _spec_fields
 from paceline._native_options import Order
 from paceline._python_envs import pickling, spaces
-from paceline._python_envs.base import Step
 from paceline._python_envs.options import Factory, as_sequence
 from paceline._ray import flags, fleet, plans
 from paceline._ray.fleet import Fleet, Request
@@ -75,6 +74,7 @@ class RayVectorEnv(VectorEnv):
         self.single_action_space = self._action_space = agreed.single_action
         self.action_space = agreed.action
         self.record_episode_statistics = options.statistics
+        self._signals_life_loss = self._plan.signals_life_loss
         self._all = np.arange(self.num_envs)
         self._lockstep = self.batch_size == self.num_envs
         self._received: Ids | None = None
@@ -108,6 +108,7 @@ class RayVectorEnv(VectorEnv):
                 self._reset(seed, options, stream=False)
                 result = self._results.take(self._all, named=False)
             else:
+                _interface.refuse_partial_reset(options)
                 self._reset(seed, options, stream=True)
                 result = self.recv()
             return result[0], result[4]
@@ -129,11 +130,8 @@ class RayVectorEnv(VectorEnv):
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start stepping `env_ids`, by default the envs that `recv` returned last."""
         with self._calling():
-            ids = self._received if env_ids is None else self._ids(env_ids)
-            if ids is None and not self._lockstep:
-                text = "send() needs env_ids until async_reset() and recv() have given a batch"
-                raise NoAsyncCallError(text, "recv")
-            ids = self._all if ids is None else ids
+            named = _interface.send_ids(env_ids, self._received, self.num_envs, self.batch_size)
+            ids = np.asarray(named, np.intp)
             self._traffic.launch(self._step_requests(actions, ids), ids)
 
     def recv(self) -> Step:
@@ -174,9 +172,7 @@ class RayVectorEnv(VectorEnv):
     def set_reset_states(self, snapshots: Any) -> None:
         """Start every later episode from one of `snapshots`, drawn at random. `None` ends that."""
         with self._calling():
-            states = [] if snapshots is None else _arguments.snapshots(snapshots)
-            if snapshots is not None and not states:
-                raise ValueError("set_reset_states needs at least one snapshot, or None")
+            states = _interface.start_states(snapshots)
             # In a mixed pool, a state may suit the envs of only some shards.
             verdicts = self._fleet.ask_all("judge_starts", states)
             for index, each in enumerate(zip(*verdicts, strict=True)):
@@ -250,11 +246,7 @@ class RayVectorEnv(VectorEnv):
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > PICKLE_VERSION:
-            raise ValueError(
-                f"this pickle of a RayVectorEnv has format version {state['version']}, and the "
-                f"newest that this paceline reads is {PICKLE_VERSION}; upgrade paceline"
-            )
+        _interface.check_pickle_version(state["version"], PICKLE_VERSION)
         given, attributes, spec = pickle.loads(state["settings"])
         self._open(plans.members_from(state["members"]), given)
         self.spec = spec and EnvSpec(**spec)

@@ -28,7 +28,7 @@ class Stacks:
     def __init__(self, space: gymnasium.Space[Any], count: int):
         assert space.shape
         self._wire = _core.StackWire(count, space.shape[0], _size(space) // space.shape[0])
-        self._outputs = Outputs(count, space.shape, space.dtype)
+        self._outputs = Outputs(count, space.shape, np.dtype(space.dtype))
 
     def encode(self, ids: Ids, batch: Any, known: NDArray[np.bool_]) -> bytes:
         """`known` marks the rows whose previous observation the receiver is sure to have."""

@@ -47,6 +47,7 @@ class Plan(abc.ABC):
     cores = 1
     #: Whether infos are laid out as in `AtariVectorEnv`.
     dense = False
+    signals_life_loss = False
 
     @abc.abstractmethod
     def maker(self, share: slice) -> Callable[[], Any]:
@@ -119,6 +120,7 @@ class NativePlan(Plan):
         self._spaces = [self._kinds[choice].action_space for choice in self._choices]
         self._counts = np.array([getattr(space, "n", 0) for space in self._spaces])
         self.dense = self._kinds[0].dense_infos
+        self.signals_life_loss = any(kind.signals_life_loss for kind in self._kinds)
         self.options = Options(
             num_envs=len(orders),
             observation_mode="same",

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline._python_envs.base import Step
+from paceline._interface import Step
 from paceline._ray import infos
 from paceline._ray.frames import Ids, wire_for
 from paceline.spaces._tree import leaves, map_leaves

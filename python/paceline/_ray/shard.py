@@ -13,9 +13,9 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
+from paceline._interface import Step
 from paceline._native import NativeVectorEnv
 from paceline._python_envs import pickling
-from paceline._python_envs.base import Step
 from paceline._python_envs.couriers import PickleCourier
 from paceline._ray import flags, infos
 from paceline._ray.frames import Ids, wire_for
@@ -54,7 +54,10 @@ class Actor:
                 self._first = setup.first
                 self._shard = Shard(setup)
             method, arguments = pickle.loads(message)
-            return pickling.dumps((getattr(self._shard, method)(*arguments), None))
+            # A native step gives only arrays, which the plain pickler packs several times faster.
+            plain = method == "step" and self._shard.native
+            dumps: Any = pickle.dumps if plain else pickling.dumps
+            return dumps((getattr(self._shard, method)(*arguments), None))
         except Exception as error:
             self._renumber(error)
             return pickling.dumps((None, PickleCourier(False).failure(error, None)))
@@ -79,7 +82,7 @@ class Shard:
     def __init__(self, setup: Setup):
         self._envs = envs = setup.make()
         self._first, self._dense = setup.first, setup.dense
-        self._native = isinstance(envs, NativeVectorEnv)
+        self.native = isinstance(envs, NativeVectorEnv)
         self._all = np.arange(envs.num_envs)
         self._space = envs.single_observation_space
         self._wires = [wire_for(leaf, envs.num_envs) for leaf in leaves(self._space, self._space)]
@@ -116,7 +119,7 @@ class Shard:
             batch, info = self._envs.reset(seed=seeds, options=options)
             if mask is not None:
                 batch = map_leaves(lambda _, part: _rows(part, ids), self._space, batch)
-            report = self._quiet(ids, batch, self._columns(info, self._all, self._native))
+            report = self._quiet(ids, batch, self._columns(info, self._all, self.native))
             report = report._replace(bystanders=self._all + self._first)
         return [self._noting_restart(report, lost)]
 
@@ -171,7 +174,7 @@ class Shard:
 
     def _step(self, ids: Ids, actions: Any) -> Report:
         if np.array_equal(ids, self._all):
-            return self._report(ids, self._envs.step(actions), self._native)
+            return self._report(ids, self._envs.step(actions), self.native)
         self._envs.send(actions, ids)
         return self._receive()
 

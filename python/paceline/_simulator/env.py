@@ -8,11 +8,12 @@ from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from paceline import _arguments, spaces
+from paceline._interface import Step
 from paceline._simulator.arrays import NumpyArrays, TorchArrays
 from paceline._simulator.random import EpisodeSeeds, ResetRandom
 from paceline.spaces._tree import map_leaves, require_arrays
 from paceline.wrappers._arrays import to_numpy
-from paceline.wrappers._batch import Step, as_objects
+from paceline.wrappers._batch import as_objects
 
 
 class SimulatorVectorEnv(VectorEnv):

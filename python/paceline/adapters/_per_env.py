@@ -12,7 +12,9 @@ def get(name: str, env: Any) -> Any:
 
 
 def put(name: str, value: Any, env: Any) -> None:
-    env.set_wrapper_attr(name, value)
+    # Gymnasium puts a new attribute on the outermost wrapper alone.
+    holder = env if env.has_wrapper_attr(name) else env.unwrapped
+    holder.set_wrapper_attr(name, value)
 
 
 def call(name: str, args: Any, kwargs: Any, env: Any) -> Any:

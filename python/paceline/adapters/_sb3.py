@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -13,15 +13,13 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from paceline import _arguments, spaces, wrappers
-from paceline._native import NativeVectorEnv
-from paceline._python_envs import AsyncVectorEnv, SyncVectorEnv
+from paceline._native import is_native_atari
 from paceline.adapters import _per_env
 from paceline.adapters._stepper import Stepper, layers
 from paceline.wrappers._arrays import to_numpy
 from paceline.wrappers._base import find_method
 
 _RECORDERS = (wrappers.RecordEpisodeStatistics, gymnasium.wrappers.vector.RecordEpisodeStatistics)
-_PYTHON_POOLS = (SyncVectorEnv, AsyncVectorEnv)
 _SINGLE_RECORDERS = (Monitor, gymnasium.wrappers.RecordEpisodeStatistics)
 #: Keys of the vector env's own, which SB3 has other places for.
 _VECTOR_KEYS = ("final_obs", "final_info", "final_env_ids", "env_id")
@@ -34,7 +32,12 @@ class SB3VecEnv(VecEnv):
         Stepper(envs, "to_sb3")  # It refuses envs that will not do.
         self.vector_env = envs
         self.num_envs = envs.num_envs
-        if not self._records_statistics():
+        limited = any(isinstance(layer, wrappers.TimeLimit) for layer in layers(envs))
+        if self._records_statistics():
+            pass
+        elif is_native_atari(base := cast(Any, envs.unwrapped)) and not limited:
+            base._record_statistics()  # Only it knows the whole game's unclipped score.
+        else:
             envs = wrappers.RecordEpisodeStatistics(envs)
         self._stepper = Stepper(envs, "to_sb3")
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
@@ -143,10 +146,6 @@ class SB3VecEnv(VecEnv):
         if any(isinstance(layer, _RECORDERS) for layer in layers(self.vector_env)):
             return True
         if getattr(base, "record_episode_statistics", False) is True:
-            return True
-        if isinstance(base, NativeVectorEnv):
-            return base._options.record_episode_statistics
-        if isinstance(base, _PYTHON_POOLS) and base._crew.options.statistics:
             return True
         inside = _per_env.wrapped_in(*_SINGLE_RECORDERS)
         return self._has_python_envs() and any(self._apply(inside, None))

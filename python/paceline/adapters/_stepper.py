@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from paceline.spaces._tree import map_leaves, require_arrays
 from paceline.wrappers._arrays import is_tensor, to_numpy
-from paceline.wrappers._base import autoreset_mode_of, batch_size_of, below_ours
+from paceline.wrappers._base import autoreset_mode_of, batch_size_of, below_ours, check_life_loss
 from paceline.wrappers._batch import Ids, Mask, read_finals, take_rows
 
 
@@ -48,6 +48,7 @@ class Stepper:
             raise ValueError(f"{owner} steps all envs together; make them without batch_size")
         require_arrays(envs.single_observation_space, owner)
         require_arrays(envs.single_action_space, owner)
+        check_life_loss(envs, owner)
         self._same_step = autoreset_mode_of(envs) == AutoresetMode.SAME_STEP
         if not (self._same_step or _honours_reset_mask(below_ours(envs))):
             raise ValueError(

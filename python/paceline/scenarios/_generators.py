@@ -18,6 +18,7 @@ from paceline.scenarios._streams import Experience, Plan, Scenario, name_of
 Wrapper = Callable[[Any], Any]
 Wrappers = Sequence[Wrapper] | Mapping[str, Sequence[Wrapper]] | None
 
+_POOL_OPTIONS = ("autoreset_mode", "batch_size", "copy", "record_episode_statistics", "reset_pool")
 _PYTHON_MODES = [None, "sync", "async"]
 
 
@@ -93,7 +94,9 @@ def gym_scenario(
         for index, task in enumerate(tasks):
             name = task.name
             keywords = {**kwargs, **own[name], **extra.get(name, {})}
-            options = dict(vector_kwargs or {})
+            # A pool of Python envs takes its options only apart from the env's keywords.
+            options = {key: keywords.pop(key) for key in _POOL_OPTIONS if key in keywords}
+            options |= vector_kwargs or {}
             plan = Plan(task.source, count, mode, options, keywords, inner[name], outer[name])
             _check(name, plan)
             experiences.append(Experience(name, labels.index(task), index, plan))
@@ -134,8 +137,13 @@ def atari_scenario(
         **options: The other arguments of `gym_scenario`, such as `vector_wrappers`, and the other
             keywords of `AtariVectorEnv`.
     """
-    if options.get("wrappers"):
-        raise TypeError("native envs take no single-env wrappers; pass vector_wrappers instead")
+    _arguments.choice("preprocessing", options.pop("preprocessing", "ale"), ["ale"])
+    if extra := options.pop("wrappers", None):
+        if options.setdefault("vector_wrappers", extra) is not extra:
+            raise TypeError("here wrappers is another name for vector_wrappers; give only one")
+        for wrapper in extra if isinstance(extra, Sequence) else [extra]:
+            if isinstance(wrapper, type) and issubclass(wrapper, gymnasium.Wrapper):
+                raise TypeError("native envs take no single-env wrappers; pass vector_wrappers")
     if env_ids is None and options.get("sample") is not None:
         games = FAMILIES["atari"].verified_ids()
         env_ids = sorted(env_id for env_id in games if env_id.startswith("ALE/"))
@@ -146,7 +154,7 @@ def atari_scenario(
             raise ValueError(f"{task.name} is not an Atari game")
     names = {task.name for task in itertools.chain(*given)}
     for_eval = _keywords_by_id("eval_kwargs", options.pop("eval_kwargs", None), names)
-    whole_games = {"episodic_life": False, "reward_clipping": False}
+    whole_games = {"episodic_life": False, "life_loss_info": False, "reward_clipping": False}
     return gym_scenario(
         env_ids,
         num_experiences,
@@ -245,6 +253,8 @@ def _wrappers_by_id(argument: str, given: Any, names: set[str]) -> dict[str, lis
 
 def _check(name: str, plan: Plan) -> None:
     """Find now the mistakes that would otherwise show hours into a run."""
+    _arguments.autoreset_mode(plan.vector_kwargs.get("autoreset_mode", "NextStep"))
+    _arguments.integer("batch_size", plan.vector_kwargs.get("batch_size") or 1, 1, plan.num_envs)
     if isinstance(plan.source, (str, EnvSpec)):
         native = _ids.find_native(plan.source)
         if native is None:

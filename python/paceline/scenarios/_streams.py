@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from gymnasium.vector import VectorEnv
 
 import paceline
 from paceline import _arguments
+from paceline._single import NativeEnv
 
 
 def name_of(source: Any) -> str:
@@ -65,6 +67,8 @@ def _make_one(source: Any, kwargs: dict[str, Any], wrappers: Sequence[Callable[.
         env = copy.deepcopy(source)
         # Copies that kept the original's generator would all play the same unseeded episodes.
         env.unwrapped._np_random = env.unwrapped._np_random_seed = None
+        if isinstance(env.unwrapped, NativeEnv):
+            env.unwrapped.reset(seed=secrets.randbits(31))
     else:
         env = source(**kwargs)
     for wrapper in wrappers:

@@ -9,10 +9,11 @@ from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
-from paceline import _arguments, spaces
+from paceline import _arguments, _interface, spaces
+from paceline._interface import Step
 from paceline.wrappers import _stored
 from paceline.wrappers._arrays import converter_like, from_numpy, to_numpy
-from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask, Step
+from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask
 
 
 def autoreset_mode_of(env: Any) -> AutoresetMode:
@@ -23,6 +24,16 @@ def autoreset_mode_of(env: Any) -> AutoresetMode:
 
 def batch_size_of(env: Any) -> int:
     return getattr(env.unwrapped, "batch_size", None) or env.num_envs
+
+
+def check_life_loss(env: Any, owner: str) -> None:
+    """For code that takes the end of an episode to mean that a reset is due."""
+    same_step = autoreset_mode_of(env) == AutoresetMode.SAME_STEP
+    if getattr(env.unwrapped, "_signals_life_loss", False) and not same_step:
+        raise ValueError(
+            f"under life_loss_info=True, {owner} cannot tell a lost life from the end of a game. "
+            'Pass autoreset_mode="SameStep", or use preprocessing="cleanrl".'
+        )
 
 
 def below_ours(env: Any) -> Any:
@@ -63,6 +74,8 @@ class Wrapper(VectorWrapper):
             raise TypeError(f"{type(self).__name__} wraps a gymnasium VectorEnv, got {type(env)}")
         if isinstance(env, gymnasium.wrappers.vector.DictInfoToList):
             raise TypeError("these wrappers need info as a dict; put DictInfoToList outermost")
+        if self._stateful and autoreset_mode_of(env) == AutoresetMode.NEXT_STEP:
+            check_life_loss(env, type(self).__name__)
         super().__init__(env)
         self.autoreset_mode = autoreset_mode_of(env)
         self.batch_size = batch_size_of(env)
@@ -76,6 +89,7 @@ class Wrapper(VectorWrapper):
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """Reset every env, or those in `options["reset_mask"]`."""
         if not self._lockstep and hasattr(below_ours(self.env), "async_reset"):
+            _interface.refuse_partial_reset(options)
             self.async_reset(seed=seed, options=options)
             observations, *_, info = self.recv()
             return observations, info

@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 Ids = NDArray[np.int64]
 #: What selects the rows' envs from a per-env array.
 Index = Ids | slice
-Step = tuple[Any, Any, Any, Any, dict[str, Any]]
+
 
 EVERY = slice(None)
 

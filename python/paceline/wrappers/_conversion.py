@@ -6,6 +6,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 from paceline import _arguments
+from paceline._interface import Step
 from paceline.wrappers._arrays import (
     Converter,
     from_numpy,
@@ -15,7 +16,7 @@ from paceline.wrappers._arrays import (
     torch_converter,
 )
 from paceline.wrappers._base import Wrapper
-from paceline.wrappers._batch import Index, Mask, Step
+from paceline.wrappers._batch import Index, Mask
 
 
 class _Conversion(Wrapper):

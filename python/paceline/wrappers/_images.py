@@ -36,7 +36,7 @@ class ImageFormat:
         check_fits(rows, 8 * 3 * height * width)
         self._key = _image_key(space, key)
         self._leaf = self.pick(space)
-        self._channels_first, self._source = _layout(self._leaf, channels_first)
+        self.channels_first, self._source = _layout(self._leaf, channels_first)
         self._range = _value_range(self._leaf, value_range)
         self._size = (height, width)
         self._outputs = Outputs(rows, (3, height, width), np.uint8)
@@ -48,9 +48,7 @@ class ImageFormat:
     def convert(self, images: Any) -> NDArray[np.uint8]:
         pixels = kernel_input(as_rows(self._leaf, images), (np.uint8, np.float32))
         out = self._outputs.empty(len(pixels))
-        _core.resize_images(
-            pixels, self._source, self._channels_first, self._range, self._size, out
-        )
+        _core.resize_images(pixels, self._source, self.channels_first, self._range, self._size, out)
         return out
 
 

@@ -1,5 +1,6 @@
 """A time limit on top of a vector env, which then has to reset envs that did not ask for it."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline import _arguments
+from paceline._interface import Step
 from paceline.wrappers._arrays import converter_like, from_numpy, to_numpy
 from paceline.wrappers._base import Wrapper, autoreset_flags, below_ours, is_gymnasium_batch
 from paceline.wrappers._batch import (
@@ -15,7 +17,6 @@ from paceline.wrappers._batch import (
     Ids,
     Index,
     Mask,
-    Step,
     check_rows,
     per_row,
     put_rows,
@@ -45,6 +46,12 @@ class TimeLimit(Wrapper):
             )
         if is_gymnasium_batch(env.unwrapped) and not is_gymnasium_batch(below_ours(env)):
             raise ValueError(f"{env.unwrapped} ignores reset_mask; put TimeLimit directly on it")
+        if getattr(env.unwrapped, "record_episode_statistics", False):
+            warnings.warn(
+                "the env's own statistics leave out the episodes that TimeLimit cuts short; pass "
+                "max_episode_steps to make_vec, or put RecordEpisodeStatistics outside TimeLimit",
+                stacklevel=2,
+            )
         self._steps = np.zeros(env.num_envs, np.int64)
         #: The envs that this wrapper has ended, and that the inner env believes to be running.
         self._due = np.zeros(env.num_envs, bool)

@@ -1,5 +1,6 @@
 """The observations and actions that world-model agents expect, on vector and single envs."""
 
+import warnings
 from typing import Any
 
 import gymnasium
@@ -11,9 +12,11 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline import spaces
+from paceline._native import is_native_atari
 from paceline.wrappers._arrays import to_numpy
 from paceline.wrappers._base import ObservationWrapper, Wrapper
 from paceline.wrappers._batch import Batch, Ids, Index, Mask, per_row
+from paceline.wrappers._frame_stack import FrameStackObservation
 from paceline.wrappers._images import ImageFormat
 
 
@@ -26,6 +29,11 @@ class _AlsoSingle:
         if isinstance(env, gymnasium.Env):
             return cls._single(env, *args, **kwargs)
         return super().__new__(cls)
+
+
+def _is_stack(env: Any) -> bool:
+    stacked = isinstance(env, FrameStackObservation) or is_native_atari(env.unwrapped)
+    return stacked and (env.single_observation_space.shape or (1,))[0] > 1
 
 
 class SingleImageObservation(gymnasium.ObservationWrapper, RecordConstructorArgs):
@@ -69,6 +77,12 @@ class ImageObservation(_AlsoSingle, ObservationWrapper):
         space, rows = env.single_observation_space, self.batch_size
         self._format = ImageFormat(space, rows, size, key, channels_first, value_range)
         self._observe_through(lambda _: self._format.space)
+        if channels_first is None and self._format.channels_first and _is_stack(env):
+            warnings.warn(
+                "ImageObservation takes the frames of a stack for the colours of "
+                'one image. Stack afterwards; for Atari, pass preprocessing="none" or stack_num=1.',
+                stacklevel=2,
+            )
 
     def observations(self, observations: Any) -> dict[str, Any]:
         return {"image": self._format.convert(self._format.pick(observations))}

@@ -63,6 +63,10 @@ impl<E: Env> Slot<E> {
     pub fn reset(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()> {
         // After a failure, nothing in the env can be relied on, its generators included.
         self.body.rare.seeded &= self.lifecycle.phase() != Phase::Unstarted;
+        // A start state replaces a game in progress. Only a lost life goes on with its game.
+        if self.body.rare.starts.is_some() && self.lifecycle.phase() == Phase::Running {
+            self.lifecycle.invalidate();
+        }
         let action = Action::Discrete(0);
         self.lifecycle.reset(&mut Call { body: &mut self.body, action, seed, options })
     }

@@ -224,7 +224,10 @@ def keywords(spec: EnvSpec, kwargs: dict[str, Any]) -> Keywords:
                 f'{spec.id} has no keyword {keyword!r} under preprocessing="{name}"; it belongs '
                 f"to preprocessing={others}. {_arguments.suggestion(keyword, OWN[name])}"
             )
-    inner = {"frameskip": 1} if name == "gymnasium" else {}
+    # Two pipelines skip frames by themselves, whatever the id would do.
+    registered = games.specs().get(spec.id, spec).kwargs.get("frameskip")
+    own_skip = name == "gymnasium" or (name == "ale" and spec.kwargs.get("frameskip") == registered)
+    inner = {"frameskip": 4 if name == "ale" else 1} if own_skip else {}
     kwargs = {**inner, **kwargs, "preprocessing": name}
     return Keywords(with_defaults(spec, kwargs, **COMMON, **OWN[name]))
 
@@ -298,6 +301,7 @@ def recipe(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariRecipe:
         frames_per_step=plan.repeats * (sum(frameskip) - 1) / 2,
         dense_infos=name == "ale",
         plain_actions=not continuous,
+        signals_life_loss=bool(given.get("life_loss_info") and not given["episodic_life"]),
         continuous_action_threshold=_arguments.real(threshold, given[threshold]),
         reports_seeds=name != "ale",
     )

@@ -29,6 +29,10 @@ class AtariRecipe(Recipe):
     #: Whether a seeded reset reports `AtariEnv`'s `info["seeds"]`.
     reports_seeds: bool
 
+    def pool_wide(self) -> dict[str, Any]:
+        threshold = None if self.plain_actions else self.continuous_action_threshold
+        return {**super().pool_wide(), "continuous_action_threshold": threshold}
+
     def encode_actions(self, actions: NDArray[Any]) -> NDArray[Any]:
         """From radius, angle and fire to ALE's action and the paddle's strength.
 
