@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
-use super::Program;
 use super::cartridge::SELECT;
 use super::machine::Machine;
 use super::riot::Timer;
 use super::tia::registers::{VBLANK, VSYNC, WSYNC};
 use super::tia::{Canvas, Drawing, LINE_CYCLES};
+use super::{Program, Runner};
 
 /// A step ends after this many instructions even if its frame has not.
 const STEP_INSTRUCTIONS: u32 = 25_000;
 
 const RIOT_SELECT: u16 = 0x80;
 const PORTS_SELECT: u16 = 0x200;
+
+/// Each is compiled for its register alone.
+static PICTURE_WRITERS: [fn(&mut Board, u8, u32); 64] =
+    seq_macro::seq!(N in 0..64 { [#(Board::write_picture::<N>,)*] });
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Device {
@@ -51,7 +55,7 @@ pub enum Store {
 pub struct Board {
     /// Where translated code keeps the top four bits of PC.
     pub pc_high: u16,
-    /// The value of translated code's counter from which TIA writes take no shortcut.
+    /// The cycle from which TIA writes take no shortcut, times 2^16 as in translated code.
     pub shortcuts_until: u64,
     pub machine: Machine,
     pub canvas: Canvas,
@@ -69,8 +73,17 @@ impl Board {
             self.machine.start_frame();
         }
         self.canvas.begin(&self.machine.tia);
+        self.shortcuts_until =
+            if self.canvas.drawing == Drawing::Exact { 0 } else { self.overrun_cycle() << 16 };
+        let ahead = matches!(self.program.runner, Runner::Ahead(_));
         let mut budget = STEP_INSTRUCTIONS;
-        while budget > 0 && self.machine.frame_open && !self.machine.cpu.halted {
+        loop {
+            if ahead {
+                budget = self.run_ahead(budget);
+            }
+            if !self.is_running(budget) {
+                break;
+            }
             #[cfg(target_arch = "x86_64")]
             self.run_translated(&mut budget);
             self.interpret();
@@ -81,6 +94,11 @@ impl Board {
         }
         // ALE reads all of RAM over the bus between steps.
         self.machine.bus = self.machine.ram[127];
+    }
+
+    #[inline(always)]
+    pub fn is_running(&self, budget: u32) -> bool {
+        budget > 0 && self.machine.frame_open && !self.machine.cpu.halted
     }
 
     #[inline(always)]
@@ -104,7 +122,12 @@ impl Board {
             Device::Tia => {
                 // Shortcuts rely on the next TIA access coming at least an instruction later.
                 let lazy = store == Store::Only && machine.cpu.pc & SELECT != 0;
-                self.write_tia(address as u8 & 0x3f, value, store, lazy);
+                let (register, cycle) = (address as u8 & 0x3f, machine.cycle);
+                if lazy && register > WSYNC && cycle << 16 < self.shortcuts_until {
+                    PICTURE_WRITERS[usize::from(register)](self, value, cycle as u32);
+                } else {
+                    self.write_tia(register, value, store, lazy);
+                }
             }
             Device::Cartridge => machine.cartridge.write(self.program.rom.banking, address, value),
             Device::Ports if address & 0x14 == 0x14 => {
@@ -154,6 +177,12 @@ impl Board {
     #[inline]
     pub fn overrun_cycle(&self) -> u64 {
         u64::from(LINE_CYCLES) * if self.machine.tia.format.pal { 343 } else { 291 }
+    }
+
+    /// A write that concerns the picture alone, before [`Self::shortcuts_until`].
+    #[inline(always)]
+    pub fn write_picture<const REGISTER: u8>(&mut self, value: u8, cycle: u32) {
+        self.machine.tia.write(REGISTER, value, cycle, 3 * cycle, true, &mut self.canvas);
     }
 
     #[inline(never)]

@@ -53,22 +53,29 @@ pub enum Emulation {
 /// A ROM, ready to run. Any number of consoles share one.
 pub struct Program {
     rom: Rom,
-    emulation: Emulation,
+    runner: Runner,
+}
+
+/// What runs most instructions. The rest are fetched over the bus.
+enum Runner {
+    Bus,
+    Ahead(cpu::Lookahead),
     #[cfg(target_arch = "x86_64")]
-    translation: Option<jit::Translation>,
+    Translated(jit::Translation),
 }
 
 impl Program {
     pub fn new(file: &[u8], banking: Banking, emulation: Emulation) -> Result<Self> {
         let rom = Rom::new(file, banking)?;
-        Ok(Self {
-            #[cfg(target_arch = "x86_64")]
-            translation: (emulation == Emulation::Fast)
-                .then(|| jit::Translation::new(&rom))
-                .flatten(),
-            rom,
-            emulation,
-        })
+        let mut runner = Runner::Bus;
+        #[cfg(target_arch = "x86_64")]
+        if emulation == Emulation::Fast {
+            runner = jit::Translation::new(&rom).map_or(runner, Runner::Translated);
+        }
+        if emulation != Emulation::Plain && matches!(runner, Runner::Bus) {
+            runner = Runner::Ahead(cpu::Lookahead::new(&rom));
+        }
+        Ok(Self { rom, runner })
     }
 }
 
@@ -246,7 +253,7 @@ impl Console {
         self.front ^= usize::from(!continued);
         let whole = |m: &Machine| !continued && !m.frame_open && m.tia.cursor == m.tia.window_end;
         // Try the quick way unless recent steps suggest that it would have to be done over.
-        let plain = self.board.program.emulation == Emulation::Plain;
+        let plain = matches!(self.board.program.runner, Runner::Bus);
         if !(continued || self.irregular & 3 != 0 || plain) {
             let before = *machine;
             self.board.canvas.drawing = drawing;

@@ -4,9 +4,11 @@
 //! ALE times whole instructions: all of an instruction's cycles are added right after its opcode
 //! is fetched, and addressing modes make no dummy accesses.
 
+mod ahead;
 mod alu;
 pub mod opcodes;
 
+pub use ahead::Lookahead;
 pub use alu::{Cpu, from_bcd};
 use opcodes::{Access, Instruction, Mode, Op, condition, decode};
 
@@ -15,14 +17,37 @@ use super::board::{Board, Store};
 const STACK: u16 = 0x100;
 const BREAK_VECTOR: u16 = 0xfffe;
 
+/// Where the bytes of an instruction come from.
+trait Code {
+    fn byte(&mut self, board: &mut Board) -> u8;
+
+    #[inline(always)]
+    fn word(&mut self, board: &mut Board) -> u16 {
+        u16::from_le_bytes([self.byte(board), self.byte(board)])
+    }
+}
+
+struct Bus;
+
+impl Code for Bus {
+    #[inline(always)]
+    fn byte(&mut self, board: &mut Board) -> u8 {
+        board.fetch()
+    }
+}
+
 impl Board {
     /// Runs one instruction.
     #[inline(always)]
     pub fn interpret(&mut self) {
-        let opcode = self.fetch();
+        self.dispatch(Bus);
+    }
+
+    #[inline(always)]
+    fn dispatch(&mut self, mut code: impl Code) {
         seq_macro::seq!(N in 0..=255 {
-            match opcode {
-                #(N => self.execute::<N>(),)*
+            match code.byte(self) {
+                #(N => self.execute::<N>(&mut code),)*
             }
         });
     }
@@ -32,11 +57,6 @@ impl Board {
         let pc = self.machine.cpu.pc;
         self.machine.cpu.pc = pc.wrapping_add(1);
         self.read(pc)
-    }
-
-    #[inline(always)]
-    fn fetch_word(&mut self) -> u16 {
-        u16::from_le_bytes([self.fetch(), self.fetch()])
     }
 
     /// A pointer at `$FF` takes its high byte from `$100`, not from `$00`.
@@ -67,23 +87,27 @@ impl Board {
     }
 
     #[inline(always)]
-    fn address(&mut self, Instruction { mode, access, .. }: Instruction) -> u16 {
+    fn address(
+        &mut self,
+        Instruction { mode, access, .. }: Instruction,
+        code: &mut impl Code,
+    ) -> u16 {
         let Cpu { x, y, .. } = self.machine.cpu;
         let (base, index) = match mode {
-            Mode::Zpx => return self.fetch().wrapping_add(x).into(),
-            Mode::Zpy => return self.fetch().wrapping_add(y).into(),
-            Mode::Abs | Mode::Ind => return self.fetch_word(),
-            Mode::Abx => (self.fetch_word(), x),
-            Mode::Aby => (self.fetch_word(), y),
+            Mode::Zpx => return code.byte(self).wrapping_add(x).into(),
+            Mode::Zpy => return code.byte(self).wrapping_add(y).into(),
+            Mode::Abs | Mode::Ind => return code.word(self),
+            Mode::Abx => (code.word(self), x),
+            Mode::Aby => (code.word(self), y),
             Mode::Izx => {
-                let pointer = self.fetch().wrapping_add(x);
+                let pointer = code.byte(self).wrapping_add(x);
                 return self.read_word(pointer.into());
             }
             Mode::Izy => {
-                let pointer = self.fetch();
+                let pointer = code.byte(self);
                 (self.read_word(pointer.into()), y)
             }
-            _ => return self.fetch().into(),
+            _ => return code.byte(self).into(),
         };
         let address = base.wrapping_add(index.into());
         self.machine.cycle += u64::from(access == Access::Read && (address ^ base) > 0xff);
@@ -91,24 +115,24 @@ impl Board {
     }
 
     #[inline(always)]
-    fn execute<const OPCODE: u8>(&mut self) {
+    fn execute<const OPCODE: u8>(&mut self, code: &mut impl Code) {
         let instruction = const { decode(OPCODE) };
         let Instruction { op, mode, access, cycles } = instruction;
         self.machine.cycle += u64::from(cycles);
         match (access, mode) {
-            (Access::Other, _) => self.control(OPCODE, instruction),
+            (Access::Other, _) => self.control(OPCODE, instruction, code),
             (Access::Read, Mode::Imp) => {}
             (Access::Read, Mode::Imm) => {
-                let value = self.fetch();
+                let value = code.byte(self);
                 self.machine.cpu.consume(op, value);
             }
             (Access::Read, _) => {
-                let address = self.address(instruction);
+                let address = self.address(instruction, code);
                 let value = self.read(address);
                 self.machine.cpu.consume(op, value);
             }
             (Access::Write, _) => {
-                let address = self.address(instruction);
+                let address = self.address(instruction, code);
                 let value = self.machine.cpu.produce(op, address);
                 self.write(address, value, Store::Only);
             }
@@ -116,7 +140,7 @@ impl Board {
                 self.machine.cpu.a = self.machine.cpu.modify(op, self.machine.cpu.a);
             }
             (Access::Modify, _) => {
-                let address = self.address(instruction);
+                let address = self.address(instruction, code);
                 let value = self.read(address);
                 let value = self.machine.cpu.modify(op, value);
                 self.write(address, value, Store::Only);
@@ -126,10 +150,15 @@ impl Board {
 
     /// The reads whose values go unused here still reach hotspots and the TIA.
     #[inline(always)]
-    fn control(&mut self, opcode: u8, Instruction { op, mode, .. }: Instruction) {
+    fn control(
+        &mut self,
+        opcode: u8,
+        Instruction { op, mode, .. }: Instruction,
+        code: &mut impl Code,
+    ) {
         match op {
             Op::Bra => {
-                let (offset, (flag, wanted)) = (self.fetch() as i8, condition(opcode));
+                let (offset, (flag, wanted)) = (code.byte(self) as i8, condition(opcode));
                 let cpu = &mut self.machine.cpu;
                 if cpu.flag(flag) == wanted {
                     let target = cpu.pc.wrapping_add_signed(offset.into());
@@ -137,17 +166,17 @@ impl Board {
                     cpu.pc = target;
                 }
             }
-            Op::Jmp if mode == Mode::Abs => self.machine.cpu.pc = self.fetch_word(),
+            Op::Jmp if mode == Mode::Abs => self.machine.cpu.pc = code.word(self),
             Op::Jmp => {
-                let pointer = self.fetch_word();
+                let pointer = code.word(self);
                 let next = pointer & 0xff00 | pointer.wrapping_add(1) & 0xff;
                 self.machine.cpu.pc = u16::from_le_bytes([self.read(pointer), self.read(next)]);
             }
             Op::Jsr => {
-                let low = self.fetch();
+                let low = code.byte(self);
                 self.read_stack();
                 self.push_pc();
-                self.machine.cpu.pc = u16::from_le_bytes([low, self.fetch()]);
+                self.machine.cpu.pc = u16::from_le_bytes([low, code.byte(self)]);
             }
             Op::Rts | Op::Rti => {
                 self.read_stack();
@@ -161,7 +190,7 @@ impl Board {
                 }
             }
             Op::Brk => {
-                self.fetch();
+                code.byte(self);
                 self.push_pc();
                 self.push(self.machine.cpu.status(), Store::AfterAnother);
                 self.machine.cpu.interrupt = true;

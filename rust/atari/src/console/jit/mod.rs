@@ -38,10 +38,10 @@ use dynasmrt::x64::Assembler;
 use dynasmrt::{AssemblyOffset, DynamicLabel, DynasmApi, DynasmLabelApi, ExecutableBuffer};
 
 use self::waits::Wait;
+use super::Runner;
 use super::board::Board;
 use super::cartridge::{BANK, Banking, Rom, SELECT};
 use super::cpu::opcodes::{Instruction, Mode, decode};
-use super::tia::Drawing;
 
 const A: u8 = 12;
 const X: u8 = 13;
@@ -127,7 +127,7 @@ impl Board {
     #[inline(always)]
     pub(super) fn run_translated(&mut self, budget: &mut u32) {
         let (pc, allowed) = (self.machine.cpu.pc, budget.saturating_sub(BUDGET_MARGIN));
-        let Some(translation) = &self.program.translation else { return };
+        let Runner::Translated(translation) = &self.program.runner else { return };
         if allowed == 0 || pc & SELECT == 0 {
             return;
         }
@@ -135,8 +135,6 @@ impl Board {
         let entry = translation.code.ptr(AssemblyOffset(entry as usize));
         let entrance = translation.code.ptr(AssemblyOffset(0));
         self.pc_high = pc & 0xf000;
-        self.shortcuts_until =
-            if self.canvas.drawing == Drawing::Exact { 0 } else { self.overrun_cycle() << 16 };
         let count = EXPIRED - u64::from(allowed);
         let counter = self.machine.cycle << 16 | count;
         // SAFETY: the code begins with a function of this type, and `entry` is the start of an

@@ -35,10 +35,8 @@ pub extern "sysv64" fn write(board: &mut Board, address: u32, value: u32, counte
     board.machine.cycle << 16 | counter & 0xffff
 }
 
-/// A write that concerns the picture alone, before [`Board::shortcuts_until`].
 extern "sysv64" fn write_picture<const REGISTER: u8>(board: &mut Board, value: u32, counter: u64) {
-    let cycle = (counter >> 16) as u16 as u32;
-    board.machine.tia.write(REGISTER, value as u8, cycle, 3 * cycle, true, &mut board.canvas);
+    board.write_picture::<REGISTER>(value as u8, (counter >> 16) as u16 as u32);
 }
 
 type PictureWriter = extern "sysv64" fn(&mut Board, u32, u64);
