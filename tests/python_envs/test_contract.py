@@ -218,3 +218,11 @@ def test_gymnasiums_vector_record_video_writes_a_film(build, backend, tmp_path):
     play(recorder, 4)
     recorder.close()
     assert [film.stat().st_size > 1000 for film in tmp_path.glob("films/*.mp4")] == [True]
+
+
+def test_without_worker_processes_the_envs_run_on_threads(monkeypatch):
+    monkeypatch.setattr("paceline._python_envs.vector_envs.HAS_WORKER_PROCESSES", False)
+    with pytest.warns(UserWarning, match="on threads"):
+        envs = paceline.make_vec("FrozenLake-v1", 2)
+    with envs:
+        assert envs.reset(seed=0)[0].tolist() == [0, 0] and envs.processes == []

@@ -2,6 +2,8 @@
 
 import multiprocessing.util
 import numbers
+import os
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic
 
@@ -25,6 +27,8 @@ MAX_WORKERS = 4096
 
 #: Equal to gymnasium's default, but told apart from a `True` that insists on shared memory.
 WHERE_POSSIBLE: Any = np.True_
+
+HAS_WORKER_PROCESSES = os.name == "posix"
 
 
 def _given(arguments: dict[str, Any], owner: str) -> dict[str, Any]:
@@ -139,6 +143,9 @@ class AsyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
 
     def _construct(self, factories: Sequence[Factory], keywords: dict[str, Any]) -> None:
         options = Options.parse(factories, keywords)
+        if not (HAS_WORKER_PROCESSES or keywords["threads"]):
+            warnings.warn("worker processes need Unix, so the envs run on threads", stacklevel=3)
+            keywords = {**keywords, "threads": True}
         team = _team_options(keywords, options.num_envs)
         self._state = AsyncState.DEFAULT
         self.shared_memory = bool(keywords["shared_memory"])
