@@ -25,8 +25,9 @@ def contenders() -> dict[str, Contender]:
 
 
 def memory() -> int:
-    """Of this process and its children, with each shared page counted once."""
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    """Of the parent and all its descendants, so that each page that they share counts once."""
+    parent = psutil.Process().parent()
+    family = [parent, *parent.children(recursive=True)]
     usages = [process.memory_full_info() for process in family]
     return sum(getattr(usage, "pss", usage.uss) for usage in usages)
 

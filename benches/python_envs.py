@@ -109,4 +109,4 @@ def measure(settings: Settings) -> dict[str, Report]:
     return {name: measure_env(name, settings) for name in ENVS}
 
 
-PARTS = {"python_envs": Part(measure, table, num_envs=32, rounds=15, seconds=0.1)}
+PARTS = {"python_envs": Part(measure, table, num_envs=32, rounds=21, seconds=0.1)}
