@@ -55,7 +55,7 @@ class Fleet:
             raise TypeError(f"actor_options must be a dict of options of Ray's actors, got {own!r}")
         for name in own.keys() & {"max_restarts", "max_task_retries", "max_concurrency"}:
             raise ValueError(f"with actor_options[{name!r}], a shard could lose its place")
-        self._ray = ray = _arguments.require("ray", "RayVectorEnv", "'paceline[ray]'")
+        self._ray = ray = _arguments.require("ray", "RayVectorEnv", "ray")
         if not ray.is_initialized():
             raise RuntimeError("RayVectorEnv runs on your Ray cluster: call ray.init() first")
         options = {"num_cpus": plan.cores, **_ACTOR_OPTIONS, **own}
