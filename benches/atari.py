@@ -144,7 +144,7 @@ def snapshots_table(rows: dict[str, dict[str, float]]) -> str:
 
 
 PARTS = {
-    "atari": Part(every_peer, race_table, plots.bars, rounds=7, seconds=0.5),
+    "atari": Part(every_peer, race_table, plots.bars, rounds=15, seconds=0.3),
     "atari57": Part(games, games_table, plots.ratios, seconds=0.15),
     "scaling": Part(scaling, scaling_table, plots.scaling),
     "pipelines": Part(pipeline_shares, pipelines_table, rounds=7, seconds=0.1),

@@ -89,4 +89,4 @@ def table(results: dict[str, Any]) -> str:
     return f"{first}\n\n{markdown(['No policy', 'paceline', 'EnvPool', 'Ratio'], modes)}"
 
 
-PARTS = {"send_recv": Part(measure, table, rounds=11, seconds=0.2)}
+PARTS = {"send_recv": Part(measure, table, rounds=21, seconds=0.15)}

@@ -79,7 +79,8 @@ def race(
 ) -> dict[str, Timing]:
     """Run each contender for `seconds` in each of `rounds`, after one round to warm up.
 
-    `lingering` gives the seconds for which a contender keeps cores busy after its last call.
+    `lingering` gives the seconds for which a contender keeps cores busy after its last call. One
+    whose calls are slow gets longer, since it may have two batches under way.
     """
     timings = {name: Timing() for name in contenders}
     names = list(contenders)
@@ -88,18 +89,20 @@ def race(
         for number in range(rounds + 1):
             for name in names[number % len(names) :] + names[: number % len(names)]:
                 progress.set_postfix_str(name)
-                _run(contenders[name], seconds, timings[name] if number else Timing())
-                time.sleep((lingering or {}).get(name, 0))
+                call = _run(contenders[name], seconds, timings[name] if number else Timing())
+                if pause := (lingering or {}).get(name):
+                    time.sleep(max(pause, 4 * call))
                 progress.update()
     return timings
 
 
-def _run(step: Stepper, seconds: float, timing: Timing) -> None:
+def _run(step: Stepper, seconds: float, timing: Timing) -> float:
+    """Add a round to `timing`, and return the mean seconds of its calls."""
     # These wake sleeping workers, and use up results that were made while others were timed.
     step()
     step()
     clock, record = time.perf_counter, timing.latencies.append
-    steps = 0
+    steps, earlier = 0, len(timing.latencies)
     start = before = clock()
     while before - start < seconds:
         steps += step()
@@ -107,3 +110,4 @@ def _run(step: Stepper, seconds: float, timing: Timing) -> None:
         record(after - before)
         before = after
     timing.rates.append(steps / (before - start))
+    return (before - start) / (len(timing.latencies) - earlier)
