@@ -1,4 +1,6 @@
 import json
+import multiprocessing
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -97,6 +99,19 @@ def test_bench_races_a_python_env_against_the_installed_peers(capsys):
     printed = capsys.readouterr().out
     assert "\nSB3 SubprocVecEnv   " in printed and "\ngymnasium async   " in printed
     assert "PufferLib" in printed and "Recommended: " in printed
+
+
+def test_bench_leaves_no_worker_behind_when_a_library_has_taken_sigterm():
+    earlier = set(multiprocessing.active_children())
+    handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        assert main(["bench", "FrozenLake-v1", *QUICK]) == 0
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    left = set(multiprocessing.active_children()) - earlier
+    for process in left:
+        process.kill()
+    assert not left
 
 
 def test_the_suite_writes_json_tables_and_plots(tmp_path):

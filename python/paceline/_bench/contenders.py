@@ -103,7 +103,15 @@ class _Puffer:
             overwork=True,
         )
         self.reset, self.step = self._pool.reset, self._pool.step
-        self.async_reset, self.close = self._pool.async_reset, self._pool.close
+        self.async_reset = self._pool.async_reset
+
+    def close(self) -> None:
+        # Its own close only sends SIGTERM. Workers that inherited a handler for that, such as
+        # pygame's, would live on, and Python would wait for them at exit.
+        for process in self._pool.processes:
+            process.kill()
+            process.join()
+        self._pool.close()
 
     def recv(self) -> tuple[Any, ...]:
         return *self._pool.recv()[:4], {"env_id": None}
