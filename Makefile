@@ -43,10 +43,11 @@ wheel: $(VENV)/.test-ready
 	$(BIN)/maturin build --release --locked --out dist
 	$(BIN)/python .ci/check_install.py dist/*.whl
 
+# Older pips refuse a named git URL that has no host.
 packages: wheel
 	rm -f dist/*.tar.gz
 	$(BIN)/maturin sdist --out dist
-	$(BIN)/python .ci/check_install.py dist/*.tar.gz "git+file://$(CURDIR)"
+	$(BIN)/python .ci/check_install.py dist/*.tar.gz "git+file://localhost$(CURDIR)"
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
