@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from interrupts import collector_off
 from native.cases import actions_for, assert_same, play
 
 
@@ -69,7 +70,7 @@ def ctrl_c_after(seconds):
     timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
+        with collector_off(), pytest.raises(KeyboardInterrupt):
             timer.start()
             yield
     finally:

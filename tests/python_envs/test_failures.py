@@ -305,25 +305,6 @@ envs.close()
     assert script.returncode == 0
 
 
-@pytest.mark.timeout(method="thread")
-@pytest.mark.parametrize("batch_size", [4, 2])
-def test_interrupts_at_random_moments_never_spoil_the_next_reset(build, backend, batch_size):
-    envs = build(backend, [lambda: Counter(10**6)] * 4, batch_size=batch_size)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        for delay in np.random.default_rng(0).random(200) / 1000:
-            with pytest.raises(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_REAL, delay + 1e-6)
-                while True:
-                    envs.reset()
-                    envs.step([0] * batch_size)
-                    envs.get_attr("count")
-            assert not envs.reset()[0].any()
-            assert envs.get_attr("count") == (0,) * 4
-    finally:
-        signal.signal(signal.SIGALRM, previous)
-
-
 @pytest.mark.parametrize("context", ["fork", "forkserver", "spawn"])
 def test_a_killed_parent_leaves_no_worker_even_if_an_env_holds_the_gil(context):
     shared_before = set(Path("/dev/shm").glob("*"))

@@ -2,6 +2,7 @@
 are few, and the tests marked `sweep` cover the other combinations."""
 
 import contextlib
+import itertools
 import os
 import pickle
 import re
@@ -19,6 +20,7 @@ from gymnasium.error import (
     ResetNeeded,
 )
 from gymnasium.spaces import Box, Dict, Discrete, Text
+from interrupts import interrupt_at
 
 import paceline
 
@@ -381,3 +383,20 @@ def test_the_spec_rebuilds_the_pool_and_sb3_trains_on_it(ray):
         model = sb3.PPO("MlpPolicy", paceline.adapters.to_sb3(envs), n_steps=64, n_epochs=1)
         episodes = model.learn(256).ep_info_buffer
         assert episodes and all(episode["r"] == episode["l"] for episode in episodes)
+
+
+def test_an_interrupted_step_moves_all_envs_or_none_or_asks_for_a_reset(ray):
+    actions, outcomes = np.ones(4, int), set()
+    with paceline.make_vec("CartPole-v1", 4) as local:
+        local.reset(seed=0)
+        expected = [local.step(actions)[0].tobytes() for _ in range(2)]
+    with paceline.make_vec("CartPole-v1", 4, vectorization_mode="ray", **FREE) as envs:
+        for point in itertools.count():
+            envs.reset(seed=0)
+            if not interrupt_at(point, lambda: envs.step(actions), under=paceline.__path__[0]):
+                break
+            try:
+                outcomes.add(envs.step(actions)[0].tobytes())
+            except ResetNeeded:
+                outcomes.add(ResetNeeded)
+    assert outcomes == {*expected, ResetNeeded}

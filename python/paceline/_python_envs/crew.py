@@ -103,6 +103,8 @@ class Crew:
             raise
 
     def post(self, requests: Mapping[int, Request]) -> None:
+        # An interrupt may have left the replies to an earlier request uncollected.
+        self.pool.abandon()
         self._requests = requests
         self.pool.request(sorted(requests.items()), True)
         self.kick()

@@ -1,9 +1,8 @@
 """The Python side of a worker: it builds the envs, and serves every request but step and reset."""
 
-import contextlib
 import dataclasses
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from paceline import _core
@@ -25,6 +24,25 @@ class Built:
     kinds: list[str]
     metadata: dict[str, Any]
     render_mode: str | None
+
+
+@dataclasses.dataclass
+class _Running:
+    """Marks an env as running, and names it in what it raises.
+
+    A generator would have a finalizer, and Python drops a Ctrl-C that lands in one.
+    """
+
+    env: int
+    mark: Callable[[int | None], None]
+
+    def __enter__(self) -> None:
+        self.mark(self.env)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.mark(None)
+        if error is not None:
+            blame(error, self.env)
 
 
 class Host:
@@ -55,18 +73,9 @@ class Host:
     def __call__(self, request: Request) -> Any:
         return getattr(self, request[0])(*request[1:])
 
-    @contextlib.contextmanager
-    def _running(self, local: int, *, timed: bool = True) -> Iterator[None]:
+    def _running(self, local: int, *, timed: bool = True) -> _Running:
         """Building may take as long as it likes, so it is not `timed`."""
-        mark = self._mark if timed else lambda env: None
-        mark(self._first + local)
-        try:
-            yield
-        except BaseException as error:
-            blame(error, self._first + local)
-            raise
-        finally:
-            mark(None)
+        return _Running(self._first + local, self._mark if timed else lambda env: None)
 
     def build(self, options: Options) -> Built:
         observations: list[spaces.Space] = []

@@ -132,6 +132,8 @@ class ThreadTeam(Team):
             for worker, (own, share) in enumerate(zip(self.factories, self.shares, strict=True))
         ]
         self._threads: list[threading.Thread] = []
+        #: Once a Ctrl-C has landed in `Thread.is_alive`, it can call a live thread dead for good.
+        self._ended: list[int] = []
 
     def _marker(self, worker: int) -> Any:
         return functools.partial(self.board.mark, worker)
@@ -139,8 +141,8 @@ class ThreadTeam(Team):
     def start(self) -> None:
         for worker, host in enumerate(self.hosts):
             thread = threading.Thread(
-                target=serve,
-                args=(host, self.board, worker, self.spin),
+                target=_serve_on_thread,
+                args=(host, self.board, worker, self.spin, self._ended),
                 name=f"paceline-worker-{worker}",
                 daemon=True,
             )
@@ -158,10 +160,9 @@ class ThreadTeam(Team):
         self._threads[worker].join(seconds)
 
     def watch(self) -> None:
-        for worker, thread in enumerate(self._threads):
-            if not thread.is_alive():
-                self.broken = f"the thread of {self.describe(worker)} has ended"
-                raise RuntimeError(self.broken)
+        if self._ended:
+            self.broken = f"the thread of {self.describe(self._ended[0])} has ended"
+            raise RuntimeError(self.broken)
         super().watch()
 
 
@@ -170,3 +171,12 @@ def serve(host: Host, board: _core.Board, worker: int, spin: float) -> None:
         host.shard.serve(board, worker, host, spin)
     finally:
         host.close()
+
+
+def _serve_on_thread(
+    host: Host, board: _core.Board, worker: int, spin: float, ended: list[int]
+) -> None:
+    try:
+        serve(host, board, worker, spin)
+    finally:
+        ended.append(worker)

@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use paceline_workers::Port;
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
@@ -236,6 +235,7 @@ impl EnvPool {
                 answers.into_iter().for_each(|answer| traffic.receive(py, 0, answer));
             }
             if let Err(error) = &worked {
+                traffic.keep_interrupt(py, error);
                 // Nothing else will answer the orders that are left.
                 for env in 0..traffic.ledger.entries.len() {
                     if let Some(job) = traffic.ledger.entries[env].flight.as_ref().map(|f| f.job) {
@@ -243,8 +243,7 @@ impl EnvPool {
                     }
                 }
             }
-            let urgent = |error: &mut PyErr| !error.is_instance_of::<PyException>(py);
-            traffic.ledger.stream_failure.take_if(urgent).map_or(worked, Err)
+            traffic.raise_interrupt(py).and(worked)
         })
     }
 
@@ -255,6 +254,7 @@ impl EnvPool {
             loop {
                 let since = state.board.as_ref().map(|board| board.bell().count());
                 state.traffic.pump(py);
+                state.traffic.raise_interrupt(py)?;
                 let missing = state.missing(goal)?;
                 let (Some(board), Some(since), 1..) = (&state.board, since, missing) else {
                     return Ok(missing == 0);

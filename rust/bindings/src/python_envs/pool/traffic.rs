@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use paceline_core::lease::Lease;
 use paceline_workers::Port;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 use crate::python_envs::ledger::{Flight, Ledger};
@@ -88,6 +89,8 @@ pub struct Traffic {
     pub batch: Option<Batch>,
     /// Why a worker could not be set up.
     pub setup_failure: Option<PyErr>,
+    /// A Ctrl-C or the like that the caller has not been given yet.
+    interrupt: Option<PyErr>,
     courier: Py<PyAny>,
     jobs: usize,
 }
@@ -97,7 +100,16 @@ impl Traffic {
         let each = links.iter().enumerate();
         let owners: Vec<_> = each.flat_map(|(w, link)| link.envs.clone().map(move |_| w)).collect();
         let ledger = Ledger::new(owners.len());
-        Self { links, owners, ledger, batch: None, setup_failure: None, courier, jobs: 0 }
+        Self {
+            links,
+            owners,
+            ledger,
+            batch: None,
+            setup_failure: None,
+            interrupt: None,
+            courier,
+            jobs: 0,
+        }
     }
 
     fn next_job(&mut self) -> usize {
@@ -197,6 +209,9 @@ impl Traffic {
 
     pub fn receive(&mut self, py: Python<'_>, worker: usize, message: Vec<u8>) {
         let (parcel, loaded) = Parcel::open(message, self.courier.bind(py));
+        if let Err(error) = &loaded {
+            self.keep_interrupt(py, error);
+        }
         let link = &mut self.links[worker];
         let mut input = parcel.cursor();
         let (answer, job, env) = read_answer(&mut input);
@@ -221,6 +236,10 @@ impl Traffic {
             Ok(exception) => PyErr::from_value(exception),
             Err(error) => error,
         };
+        if link.port.is_none() {
+            self.keep_interrupt(py, &error);
+        }
+        let link = &mut self.links[worker];
         if env != NO_ENV {
             self.ledger.land(env, job, Err(error));
         } else if link.asked.take_if(|asked| *asked == job).is_some() {
@@ -234,6 +253,21 @@ impl Traffic {
                 }
             }
         }
+    }
+
+    /// Notes an error of the caller's own thread, unless it is an `Exception`. A signal handler
+    /// may have raised it, so it must come out even if nobody wants the job that it landed in.
+    pub fn keep_interrupt(&mut self, py: Python<'_>, error: &PyErr) {
+        if !error.is_instance_of::<PyException>(py) {
+            self.interrupt.get_or_insert_with(|| error.clone_ref(py));
+        }
+    }
+
+    /// Raises what `keep_interrupt` kept, so that no later `recv` raises it again.
+    pub fn raise_interrupt(&mut self, py: Python<'_>) -> PyResult<()> {
+        let Some(interrupt) = self.interrupt.take() else { return Ok(()) };
+        self.ledger.stream_failure.take_if(|error| error.value(py).is(interrupt.value(py)));
+        Err(interrupt)
     }
 
     /// Gives up the batch, whose envs then need a reset, and stops awaiting replies.
