@@ -14,7 +14,7 @@ from pathlib import Path
 from benches import atari, classic, footprint, procgen, python_envs, ray_pool, send_recv, wrappers
 from benches.part import Part, missing_peers
 from paceline import _core
-from paceline._bench.contest import Settings
+from paceline._tools.bench.contest import Settings
 
 PARTS: dict[str, Part] = {
     **atari.PARTS,

@@ -8,13 +8,13 @@ from unittest import mock
 import paceline
 from benches import plots
 from benches.part import Part, geometric_mean, markdown, race_table, speed_table
-from paceline import _ids
-from paceline._bench import contest
-from paceline._bench.contest import Field, Report, Settings
-from paceline._bench.fields import native_field
-from paceline._bench.race import Stepper, race, random_play
-from paceline._families.atari import pipelines
-from paceline._families.atari.games import ATARI_57, title
+from paceline._backends.native.families.atari import pipelines
+from paceline._backends.native.families.atari.games import ATARI_57, title
+from paceline._make import ids as _ids
+from paceline._tools.bench import contest
+from paceline._tools.bench.contest import Field, Report, Settings
+from paceline._tools.bench.fields import native_field
+from paceline._tools.bench.race import Stepper, race, random_play
 
 HEADLINE = "ALE/Breakout-v5"
 SIX = ["pong", "breakout", "space_invaders", "seaquest", "ms_pacman", "qbert"]

@@ -4,9 +4,9 @@ import dataclasses
 import functools
 
 from benches.part import Part, speed_table
-from paceline._bench import contest
-from paceline._bench.contest import Report, Settings
-from paceline._bench.fields import native_field
+from paceline._tools.bench import contest
+from paceline._tools.bench.contest import Report, Settings
+from paceline._tools.bench.fields import native_field
 
 
 def measure(settings: Settings) -> dict[str, Report]:

@@ -11,8 +11,8 @@ import psutil
 
 from benches.atari import whole_field
 from benches.part import Part, markdown
-from paceline._bench.contenders import Contender
-from paceline._bench.contest import Settings, start
+from paceline._tools.bench.contenders import Contender
+from paceline._tools.bench.contest import Settings, start
 
 #: The libraries with their own Atari pools. The others get a quarter of the envs.
 POOLS = ("paceline", "ALE vector env", "EnvPool")

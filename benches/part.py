@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from paceline._bench.contest import Report, Settings
+from paceline._tools.bench.contest import Report, Settings
 
 
 @dataclasses.dataclass(frozen=True)

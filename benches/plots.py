@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from benches.part import rates
-from paceline._bench.contest import Report
+from paceline._tools.bench.contest import Report
 
 OURS, THEIRS = "#0b6fb8", "#9aa3ab"
 

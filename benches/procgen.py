@@ -6,11 +6,12 @@ import itertools
 import numpy as np
 
 from benches.part import Part, geometric_mean, markdown, ratio, speed_table
-from paceline._bench import contest
-from paceline._bench.contest import Report, Settings
-from paceline._bench.fields import native_field
-from paceline._bench.race import Stepper
-from paceline._families.procgen import FAMILY, options, reference
+from paceline._backends.native.families.procgen import FAMILY, options
+from paceline._tools.bench import contest
+from paceline._tools.bench.contest import Report, Settings
+from paceline._tools.bench.fields import native_field
+from paceline._tools.bench.race import Stepper
+from paceline._tools.families import procgen_reference as reference
 
 
 def engine_loop(game: str, count: int) -> Stepper:

@@ -10,10 +10,10 @@ import numpy as np
 
 import paceline
 from benches.part import Part, markdown, rates, ratio
-from paceline._bench import contest
-from paceline._bench.contenders import Contender, Factory, python_contenders
-from paceline._bench.contest import Field, Report, Settings
-from paceline._bench.limit import bare_loop
+from paceline._tools.bench import contest
+from paceline._tools.bench.contenders import Contender, Factory, python_contenders
+from paceline._tools.bench.contest import Field, Report, Settings
+from paceline._tools.bench.limit import bare_loop
 
 
 class Images(gymnasium.Env[Any, Any]):

@@ -3,8 +3,8 @@
 import paceline
 from benches.part import Part, markdown
 from benches.ray_cluster import two_nodes
-from paceline._bench.contest import Settings
-from paceline._bench.race import Stepper, race, random_play
+from paceline._tools.bench.contest import Settings
+from paceline._tools.bench.race import Stepper, race, random_play
 
 GAMES = ("ALE/Pong-v5", "ALE/Breakout-v5", "ALE/MsPacman-v5", "ALE/Seaquest-v5")
 

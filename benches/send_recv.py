@@ -10,11 +10,11 @@ import paceline
 from benches.atari import HEADLINE
 from benches.part import Part, markdown, rates, ratio
 from benches.python_envs import ENVS
-from paceline._bench import contest
-from paceline._bench.contenders import Contender, half
-from paceline._bench.contest import Report, Settings
-from paceline._bench.fields import native_field
-from paceline._bench.race import overlapped_play, race, random_play
+from paceline._tools.bench import contest
+from paceline._tools.bench.contenders import Contender, half
+from paceline._tools.bench.contest import Report, Settings
+from paceline._tools.bench.fields import native_field
+from paceline._tools.bench.race import overlapped_play, race, random_play
 
 
 def sleeping_policy(make: Callable[..., Any], label: str, settings: Settings) -> list[float]:

@@ -12,8 +12,8 @@ from gymnasium.vector.utils import batch_space
 
 from benches.part import Part, markdown
 from paceline import wrappers
-from paceline._bench.contest import Settings
-from paceline._bench.race import race, random_play
+from paceline._tools.bench.contest import Settings
+from paceline._tools.bench.race import race, random_play
 
 SPACES = {
     "vector": Box(-1, 1, (17,)),

@@ -3,7 +3,7 @@
 import pytest
 from gymnasium.error import DependencyNotInstalled
 
-from paceline._families.procgen import engine, install
+from paceline._backends.native.families.procgen import engine, install
 
 
 @pytest.fixture(scope="session")

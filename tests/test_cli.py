@@ -11,10 +11,10 @@ import pytest
 from procgen_engine import procgen_engine  # noqa: F401
 
 import paceline
-from paceline._bench import fields
-from paceline._bench.contest import Settings
-from paceline._cli import main
-from paceline._families import FAMILIES
+from paceline._tools.bench import fields
+from paceline._tools.bench.contest import Settings
+from paceline._tools.cli import main
+from paceline._tools.families import TOOLS
 
 QUICK = ["--num-envs", "4", "--rounds", "2", "--seconds", "0.02"]
 needs_procgen = pytest.mark.usefixtures("procgen_engine")
@@ -147,7 +147,7 @@ def test_verify_covers_a_family(capsys, family, count):
 
 
 def test_verify_fails_and_says_where_if_the_reference_differs(capsys, monkeypatch):
-    family = FAMILIES["classic_control"]
+    family = TOOLS["classic_control"]
     reference = family.reference
     monkeypatch.setattr(family, "reference", lambda *given: reference(*given[:3], {"g": 9.9}))
     assert main(["verify", "Pendulum-v1"]) == 1

@@ -6,7 +6,7 @@ from wrapper_kit import assert_same
 
 import paceline
 from paceline import wrappers
-from paceline._single import NativeEnv
+from paceline._make.single import NativeEnv
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
 IDS = [*paceline.list_envs("classic_control"), "ALE/Pong-v5", "BreakoutNoFrameskip-v4"]

@@ -9,7 +9,7 @@ from gymnasium import wrappers
 from procgen_engine import procgen_engine  # noqa: F401
 
 import paceline
-from paceline._python_envs.state import _text
+from paceline._backends.python.state import _text
 
 
 class Weather(enum.Enum):

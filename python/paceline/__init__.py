@@ -3,18 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from paceline import _legacy
+from paceline._backends.native.backend import NativeVectorEnv
+from paceline._backends.python import AsyncVectorEnv, SyncVectorEnv
 from paceline._core import __version__
-from paceline._python_envs import AsyncVectorEnv, SyncVectorEnv
-from paceline._registry import list_envs, make_vec
+from paceline._make.registry import list_envs, make_vec
 
 if TYPE_CHECKING:
     from paceline import adapters, scenarios, spaces, wrappers
-    from paceline._ray import RayVectorEnv
-    from paceline._simulator import SimulatorVectorEnv
-    from paceline._single import make
+    from paceline._backends.ray import RayVectorEnv
+    from paceline._backends.simulator import SimulatorVectorEnv
+    from paceline._make.single import make
 
 __all__ = [
     "AsyncVectorEnv",
+    "NativeVectorEnv",
     "RayVectorEnv",
     "SimulatorVectorEnv",
     "SyncVectorEnv",
@@ -28,8 +31,14 @@ __all__ = [
     "wrappers",
 ]
 
+_legacy.install()
+
 #: Names that are imported on first use, with their modules.
-_LAZY = {"RayVectorEnv": "_ray", "SimulatorVectorEnv": "_simulator", "make": "_single"}
+_LAZY = {
+    "RayVectorEnv": "_backends.ray",
+    "SimulatorVectorEnv": "_backends.simulator",
+    "make": "_make.single",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,3 +1,3 @@
-from paceline._cli import main
+from paceline._tools.cli import main
 
 raise SystemExit(main())

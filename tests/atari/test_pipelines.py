@@ -6,8 +6,9 @@ from atari_reference import GAMES, env_id
 from gymnasium.vector import VectorWrapper
 
 import paceline
-from paceline import _ids
-from paceline._verify import first_difference
+from paceline._make import ids as _ids
+from paceline._tools.families import TOOLS
+from paceline._tools.verify import first_difference
 
 pytest.importorskip("ale_py")
 pytest.importorskip("cv2")
@@ -35,7 +36,7 @@ def compare(id, steps, num_envs=1, seed=3, autoreset_mode="NextStep", num_thread
     options = {"autoreset_mode": autoreset_mode, "num_threads": num_threads}
     ours = Ends(paceline.make_vec(id, num_envs, **options, **kwargs))
     family, spec = _ids.require_native(id)
-    theirs = family.reference(spec, num_envs, ours.metadata["autoreset_mode"], kwargs)
+    theirs = TOOLS[family.name].reference(spec, num_envs, ours.metadata["autoreset_mode"], kwargs)
     assert first_difference(ours, theirs, steps, seed) is None
     return ours
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import paceline
-from paceline._verify import differences, first_difference, verify
+from paceline._tools.verify import differences, first_difference, verify
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
 IDS = paceline.list_envs("classic_control")

@@ -8,8 +8,9 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 import paceline
-from paceline._families.procgen import FAMILY, options, reference
-from paceline._verify import verify
+from paceline._backends.native.families.procgen import FAMILY, options
+from paceline._tools.families import procgen_reference as reference
+from paceline._tools.verify import verify
 
 # Made with the official package, 0.10.7, on Python 3.10 and Linux x86-64.
 CASES = json.loads(Path(__file__).with_name("digests.json").read_text())

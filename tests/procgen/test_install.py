@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from gymnasium.error import DependencyNotInstalled
 
-from paceline._cli import main
-from paceline._families.procgen import engine, install
+from paceline._backends.native.families.procgen import engine, install
+from paceline._tools.cli import main
 
 
 @pytest.fixture(scope="module")

@@ -221,7 +221,7 @@ def test_gymnasiums_vector_record_video_writes_a_film(build, backend, tmp_path):
 
 
 def test_without_worker_processes_the_envs_run_on_threads(monkeypatch):
-    monkeypatch.setattr("paceline._python_envs.vector_envs.HAS_WORKER_PROCESSES", False)
+    monkeypatch.setattr("paceline._backends.python.vector_envs.HAS_WORKER_PROCESSES", False)
     with pytest.warns(UserWarning, match="on threads"):
         envs = paceline.make_vec("FrozenLake-v1", 2)
     with envs:

@@ -10,7 +10,7 @@ import pytest
 from interrupts import interrupt_after, interrupt_at
 from python_envs.samples import Counter
 
-from paceline._python_envs.crew import POLL
+from paceline._backends.python.executor import POLL
 
 pytestmark = pytest.mark.parametrize("batch_size", [4, 2])
 

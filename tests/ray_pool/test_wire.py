@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import paceline
-from paceline._ray import flags, infos
-from paceline._ray.frames import wire_for
+from paceline._backends.ray import flags, infos
+from paceline._backends.ray.frames import wire_for
 
 
 @settings(max_examples=60)

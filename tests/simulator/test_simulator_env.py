@@ -10,8 +10,8 @@ from wrapper_kit import MODES, assert_same, assert_same_play, gymnasium_sync, pl
 
 import paceline
 from paceline import wrappers
-from paceline._simulator.random import EpisodeSeeds, ResetRandom
-from paceline.wrappers._arrays import map_values, to_numpy
+from paceline._backends.simulator.random import EpisodeSeeds, ResetRandom
+from paceline._vector.arrays import map_values, to_numpy
 
 torch = pytest.importorskip("torch")
 

@@ -5,7 +5,7 @@ from wrapper_kit import MODES, assert_same, dice, gymnasium_sync, play
 
 import paceline
 from paceline import wrappers
-from paceline.wrappers._arrays import map_values, to_numpy
+from paceline._vector.arrays import map_values, to_numpy
 
 torch = pytest.importorskip("torch")
 

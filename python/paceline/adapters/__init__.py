@@ -8,7 +8,7 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from paceline import _arguments
+from paceline._vector import arguments
 
 __all__ = ["to_sb3", "to_skrl", "to_torchrl"]
 
@@ -20,7 +20,7 @@ def to_sb3(envs: VectorEnv) -> Any:
         >>> envs = paceline.make_vec("CartPole-v1", num_envs=8, autoreset_mode="SameStep")
         >>> model = stable_baselines3.PPO("MlpPolicy", to_sb3(envs)).learn(10_000)
     """
-    _arguments.require("stable_baselines3", "to_sb3", "stable-baselines3")
+    arguments.require("stable_baselines3", "to_sb3", "stable-baselines3")
     from paceline.adapters._sb3 import SB3VecEnv
 
     return SB3VecEnv(envs)
@@ -31,7 +31,7 @@ def to_skrl(envs: VectorEnv, device: Any = None) -> Any:
 
     `device` is where the tensors go. The default is the env's own, or else skrl's.
     """
-    _arguments.require("skrl.envs.wrappers.torch", "to_skrl", "skrl torch")
+    arguments.require("skrl.envs.wrappers.torch", "to_skrl", "skrl torch")
     from paceline.adapters._skrl import SkrlEnv
 
     return SkrlEnv(envs, device)
@@ -42,7 +42,7 @@ def to_torchrl(envs: VectorEnv, device: Any = None) -> Any:
 
     `device` is where the tensors go. The default is the env's own, or else the CPU.
     """
-    _arguments.require("torchrl", "to_torchrl", "torchrl")
+    arguments.require("torchrl", "to_torchrl", "torchrl")
     from paceline.adapters._torchrl import TorchRLEnv
 
     return TorchRLEnv(envs, device)

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
-from paceline import _arguments, spaces, wrappers
-from paceline._native import is_native_atari
+from paceline import spaces, wrappers
+from paceline._backends.native.backend import is_native_atari
+from paceline._vector import arguments
+from paceline._vector.arrays import to_numpy
 from paceline.adapters import _per_env
 from paceline.adapters._stepper import Stepper, layers
-from paceline.wrappers._arrays import to_numpy
 from paceline.wrappers._base import find_method
 
 _RECORDERS = (wrappers.RecordEpisodeStatistics, gymnasium.wrappers.vector.RecordEpisodeStatistics)
@@ -130,7 +131,7 @@ class SB3VecEnv(VecEnv):
     def _ids(self, indices: Any) -> list[int]:
         every = np.arange(self.num_envs)
         ids = every if indices is None else every[np.array(list(np.ravel(indices)), int)]
-        return _arguments.env_ids(ids, self.num_envs)
+        return arguments.env_ids(ids, self.num_envs)
 
     def _has_python_envs(self) -> bool:
         return any(hasattr(self.vector_env.unwrapped, name) for name in ("_apply", "envs"))

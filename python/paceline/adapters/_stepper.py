@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
+from paceline._vector.arrays import is_tensor, to_numpy
 from paceline.spaces._tree import map_leaves, require_arrays
-from paceline.wrappers._arrays import is_tensor, to_numpy
 from paceline.wrappers._base import autoreset_mode_of, batch_size_of, below_ours, check_life_loss
 from paceline.wrappers._batch import Ids, Mask, read_finals, take_rows
 

@@ -7,10 +7,10 @@ import torch
 from gymnasium import Space
 from gymnasium.vector import VectorEnv
 
+from paceline._vector.arrays import to_numpy, torch_converter
 from paceline.adapters._stepper import Outcome
 from paceline.spaces._batching import as_rows
 from paceline.spaces._tree import map_leaves
-from paceline.wrappers._arrays import to_numpy, torch_converter
 
 
 class Tensors:

@@ -11,9 +11,9 @@ from tensordict import TensorDict
 from torchrl.data import Binary, Bounded, Categorical, Composite, MultiCategorical, Unbounded
 from torchrl.envs import EnvBase
 
+from paceline._vector.arrays import to_numpy
 from paceline.adapters._stepper import Stepper
 from paceline.adapters._tensors import Tensors
-from paceline.wrappers._arrays import to_numpy
 from paceline.wrappers._flat import bounds
 
 _FLAGS = ("done", "terminated", "truncated")

@@ -10,9 +10,10 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from paceline import _arguments, _ids
-from paceline._families import FAMILIES
-from paceline._families.base import POOL_KEYWORDS
+from paceline._backends.native.families import FAMILIES
+from paceline._backends.native.families.base import POOL_KEYWORDS
+from paceline._make import ids as _ids
+from paceline._vector import arguments
 from paceline.scenarios._streams import Experience, Plan, Scenario, name_of
 
 Wrapper = Callable[[Any], Any]
@@ -67,9 +68,9 @@ def gym_scenario(
         >>> [(experience.env_id, experience.task_label) for experience in scenario.train]
         [('CartPole-v1', 0), ('Acrobot-v1', 1), ('CartPole-v1', 0)]
     """
-    num_envs = _arguments.integer("num_envs", num_envs, 1)
+    num_envs = arguments.integer("num_envs", num_envs, 1)
     if num_eval_envs is not None:
-        num_eval_envs = _arguments.integer("num_eval_envs", num_eval_envs, 1)
+        num_eval_envs = arguments.integer("num_eval_envs", num_eval_envs, 1)
     if env_ids is None and sample is None:
         raise ValueError("give env_ids, or sample=N to draw N tasks from the registry")
     offered = _registry_tasks() if env_ids is None else _tasks("env_ids", env_ids)
@@ -77,7 +78,7 @@ def gym_scenario(
     if sample is not None:
         train = _draw(offered, sample, seed, _can_be_made if env_ids is None else None)
     if num_experiences is not None:
-        length = _arguments.integer("num_experiences", num_experiences, 1)
+        length = arguments.integer("num_experiences", num_experiences, 1)
         train = list(itertools.islice(itertools.cycle(train), length))
     evaluate = _distinct(train) if eval_env_ids is None else _tasks("eval_env_ids", eval_env_ids)
     labels = _distinct(train + evaluate)
@@ -137,7 +138,7 @@ def atari_scenario(
         **options: The other arguments of `gym_scenario`, such as `vector_wrappers`, and the other
             keywords of `AtariVectorEnv`.
     """
-    _arguments.choice("preprocessing", options.pop("preprocessing", "ale"), ["ale"])
+    arguments.choice("preprocessing", options.pop("preprocessing", "ale"), ["ale"])
     if extra := options.pop("wrappers", None):
         if options.setdefault("vector_wrappers", extra) is not extra:
             raise TypeError("here wrappers is another name for vector_wrappers; give only one")
@@ -145,7 +146,7 @@ def atari_scenario(
             if isinstance(wrapper, type) and issubclass(wrapper, gymnasium.Wrapper):
                 raise TypeError("native envs take no single-env wrappers; pass vector_wrappers")
     if env_ids is None and options.get("sample") is not None:
-        games = FAMILIES["atari"].verified_ids()
+        games = [env_id for env_id in FAMILIES["atari"].specs() if env_id.endswith("-v5")]
         env_ids = sorted(env_id for env_id in games if env_id.startswith("ALE/"))
     evaluated = options.get("eval_env_ids")
     given = [_tasks("env_ids", tasks) for tasks in (env_ids, evaluated) if tasks is not None]
@@ -217,7 +218,7 @@ def _can_be_made(task: _Task) -> bool:
 def _draw(
     tasks: list[_Task], count: int, seed: int | None, usable: Callable[[_Task], bool] | None
 ) -> list[_Task]:
-    tasks, count = _distinct(tasks), _arguments.integer("sample", count, 1)
+    tasks, count = _distinct(tasks), arguments.integer("sample", count, 1)
     shuffled = (tasks[index] for index in np.random.default_rng(seed).permutation(len(tasks)))
     drawn = list(itertools.islice(filter(usable, shuffled), count))
     if len(drawn) < count:
@@ -228,7 +229,7 @@ def _draw(
 def _check_ids(argument: str, given: Iterable[str], names: set[str]) -> None:
     for name in given:
         if name not in names:
-            hint = _arguments.suggestion(name, names)
+            hint = arguments.suggestion(name, names)
             raise ValueError(f"{argument} names {name!r}, which is not among the tasks. {hint}")
 
 
@@ -253,8 +254,8 @@ def _wrappers_by_id(argument: str, given: Any, names: set[str]) -> dict[str, lis
 
 def _check(name: str, plan: Plan) -> None:
     """Find now the mistakes that would otherwise show hours into a run."""
-    _arguments.autoreset_mode(plan.vector_kwargs.get("autoreset_mode", "NextStep"))
-    _arguments.integer("batch_size", plan.vector_kwargs.get("batch_size") or 1, 1, plan.num_envs)
+    arguments.autoreset_mode(plan.vector_kwargs.get("autoreset_mode", "NextStep"))
+    arguments.integer("batch_size", plan.vector_kwargs.get("batch_size") or 1, 1, plan.num_envs)
     if isinstance(plan.source, (str, EnvSpec)):
         native = _ids.find_native(plan.source)
         if native is None:
@@ -263,6 +264,6 @@ def _check(name: str, plan: Plan) -> None:
             own = {key: value for key, value in plan.kwargs.items() if key not in POOL_KEYWORDS}
             native[0].recipe(native[1], own)
         return
-    _arguments.choice(f"vectorization_mode for {name}", plan.vectorization_mode, _PYTHON_MODES)
+    arguments.choice(f"vectorization_mode for {name}", plan.vectorization_mode, _PYTHON_MODES)
     if isinstance(plan.source, gymnasium.Env) and plan.kwargs:
         raise ValueError(f"{name} is an env already, so it cannot take {', '.join(plan.kwargs)}")

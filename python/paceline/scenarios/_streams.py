@@ -12,8 +12,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 import paceline
-from paceline import _arguments
-from paceline._single import NativeEnv
+from paceline._make.single import NativeEnv
+from paceline._vector import arguments
 
 
 def name_of(source: Any) -> str:
@@ -97,7 +97,7 @@ class Experience:
 
     def make_vec(self, num_envs: int | None = None, **vector_kwargs: Any) -> VectorEnv:
         """A new vector env of the task, for the caller to close. Keywords are pool options."""
-        count = self.num_envs if num_envs is None else _arguments.integer("num_envs", num_envs, 1)
+        count = self.num_envs if num_envs is None else arguments.integer("num_envs", num_envs, 1)
         return self._plan.make(count, vector_kwargs)
 
 

@@ -9,17 +9,18 @@ from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
-from paceline import _arguments, _interface, spaces
-from paceline._interface import Step
+from paceline import spaces
+from paceline._vector import arguments, interface
+from paceline._vector.arrays import converter_like, from_numpy, to_numpy
+from paceline._vector.interface import Step
 from paceline.wrappers import _stored
-from paceline.wrappers._arrays import converter_like, from_numpy, to_numpy
 from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask
 
 
 def autoreset_mode_of(env: Any) -> AutoresetMode:
     # The attribute comes first because some envs share one `metadata` between instances.
     mode = getattr(env, "autoreset_mode", None) or getattr(env.unwrapped, "autoreset_mode", None)
-    return _arguments.autoreset_mode(mode or env.metadata.get("autoreset_mode", "NextStep"))
+    return arguments.autoreset_mode(mode or env.metadata.get("autoreset_mode", "NextStep"))
 
 
 def batch_size_of(env: Any) -> int:
@@ -89,7 +90,7 @@ class Wrapper(VectorWrapper):
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """Reset every env, or those in `options["reset_mask"]`."""
         if not self._lockstep and hasattr(below_ours(self.env), "async_reset"):
-            _interface.refuse_partial_reset(options)
+            interface.refuse_partial_reset(options)
             self.async_reset(seed=seed, options=options)
             observations, *_, info = self.recv()
             return observations, info
@@ -140,7 +141,7 @@ class Wrapper(VectorWrapper):
         """Put a snapshot into each of `env_ids`, or one into all, and return those envs' rows."""
         restore, ids = self._inner("restore"), self._ids(env_ids)
         if self._stateful:
-            state, inner = self._unpack(_arguments.snapshots_for(snapshots, len(ids)))
+            state, inner = self._unpack(arguments.snapshots_for(snapshots, len(ids)))
             observations, info = restore(inner, ids)
             self._starting[ids] = state[0]
             self._load(ids, state[1:])
@@ -151,7 +152,7 @@ class Wrapper(VectorWrapper):
     def set_reset_states(self, snapshots: Any) -> None:
         """Start later episodes from these snapshots. The wrapper starts afresh, as at any reset."""
         if self._stateful and snapshots is not None:
-            _, snapshots = self._unpack(_arguments.snapshots(snapshots))
+            _, snapshots = self._unpack(arguments.snapshots(snapshots))
         self._inner("set_reset_states")(snapshots)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -186,7 +187,7 @@ class Wrapper(VectorWrapper):
         return getattr(self.env, name)
 
     def _ids(self, env_ids: Any) -> Ids:
-        return np.array(_arguments.env_ids(to_numpy(env_ids), self.num_envs), np.int64)
+        return np.array(arguments.env_ids(to_numpy(env_ids), self.num_envs), np.int64)
 
     def _ids_in(self, info: dict[str, Any]) -> Ids:
         return np.array(to_numpy(info["env_id"]), np.int64)
@@ -195,7 +196,7 @@ class Wrapper(VectorWrapper):
         """The envs to reset, and a copy of the options, from which gymnasium may pop the mask."""
         if isinstance(options, dict) and "reset_mask" in options:
             options = {**options, "reset_mask": to_numpy(options["reset_mask"])}
-        mask, rest = _arguments.split_reset_mask(options, self.num_envs, allow_empty=True)
+        mask, rest = arguments.split_reset_mask(options, self.num_envs, allow_empty=True)
         if mask is None:
             return np.ones(self.num_envs, bool), rest
         if is_gymnasium_batch(self.unwrapped) and not mask.all():

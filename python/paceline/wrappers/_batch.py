@@ -8,8 +8,8 @@ from gymnasium import Space
 from numpy.typing import NDArray
 
 from paceline import spaces
+from paceline._vector.arrays import to_numpy
 from paceline.spaces._tree import ARRAY_SPACES, map_leaves
-from paceline.wrappers._arrays import to_numpy
 
 Mask = NDArray[np.bool_]
 Ids = NDArray[np.int64]

@@ -5,9 +5,8 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from paceline import _arguments
-from paceline._interface import Step
-from paceline.wrappers._arrays import (
+from paceline._vector import arguments
+from paceline._vector.arrays import (
     Converter,
     from_numpy,
     jax_device,
@@ -15,6 +14,7 @@ from paceline.wrappers._arrays import (
     to_numpy,
     torch_converter,
 )
+from paceline._vector.interface import Step
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Index, Mask
 
@@ -51,7 +51,7 @@ class NumpyToTorch(_Conversion):
 
     def __init__(self, env: VectorEnv, device: Any = None):
         super().__init__(env)
-        torch = _arguments.require("torch", "NumpyToTorch", "torch")
+        torch = arguments.require("torch", "NumpyToTorch", "torch")
         self.device = torch.device("cpu" if device is None else device)
         self._convert = torch_converter(self.device)
 
@@ -66,5 +66,5 @@ class NumpyToJax(_Conversion):
         super().__init__(env)
         self.device = device
         self._convert = functools.partial(to_jax, device)
-        _arguments.require("jax", "NumpyToJax", "jax")
+        arguments.require("jax", "NumpyToJax", "jax")
         jax_device(device)  # It refuses a platform that is not there.

@@ -8,9 +8,9 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete, flatten_space
 from gymnasium.vector import VectorEnv
 
 from paceline import spaces
+from paceline._vector.arrays import to_numpy
 from paceline.spaces._flat import require_flat
 from paceline.spaces._tree import map_leaves, map_space, require_arrays
-from paceline.wrappers._arrays import to_numpy
 from paceline.wrappers._base import ObservationWrapper, Wrapper
 
 

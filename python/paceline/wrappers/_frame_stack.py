@@ -10,11 +10,12 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers.utils import create_zero_array
 from numpy.typing import NDArray
 
-from paceline import _arguments, spaces
-from paceline._memory import check_fits
+from paceline import spaces
+from paceline._vector import arguments
+from paceline._vector.arrays import to_numpy
+from paceline._vector.memory import check_fits
 from paceline.spaces._batching import as_rows
 from paceline.spaces._tree import leaves, map_leaves, require_arrays
-from paceline.wrappers._arrays import to_numpy
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Batch, Ids, Index, Mask, per_row, take_rows
 from paceline.wrappers._histories import Ring, Window
@@ -53,13 +54,13 @@ class FrameStackObservation(Wrapper):
         copy: bool | None = None,
     ):
         super().__init__(env)
-        self.stack_size = _arguments.integer("stack_size", stack_size, 1)
-        self.past_actions = _arguments.flag("past_actions", past_actions)
+        self.stack_size = arguments.integer("stack_size", stack_size, 1)
+        self.past_actions = arguments.flag("past_actions", past_actions)
         inherited = bool(getattr(env.unwrapped, "copy", True))
-        self.copy = inherited if copy is None else _arguments.flag("copy", copy)
+        self.copy = inherited if copy is None else arguments.flag("copy", copy)
         space, action_space = env.single_observation_space, env.single_action_space
         if isinstance(padding_type, str):
-            self.padding_type = _arguments.choice("padding_type", padding_type, ["reset", "zero"])
+            self.padding_type = arguments.choice("padding_type", padding_type, ["reset", "zero"])
             padding = _constant("padding_type", space, None)
         else:
             self.padding_type = "_custom"

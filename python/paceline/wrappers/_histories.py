@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline import _core
-from paceline._outputs import Outputs
+from paceline._vector.outputs import Outputs
 from paceline.wrappers._batch import Ids, Index, Mask
 
 

@@ -7,9 +7,10 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, MultiBinary
 from numpy.typing import NDArray
 
-from paceline import _arguments, _core
-from paceline._memory import check_fits
-from paceline._outputs import Outputs, kernel_input
+from paceline import _core
+from paceline._vector import arguments
+from paceline._vector.memory import check_fits
+from paceline._vector.outputs import Outputs, kernel_input
 from paceline.spaces._batching import as_rows
 from paceline.wrappers._flat import bounds
 
@@ -32,7 +33,7 @@ class ImageFormat:
         sides = (size, size) if np.ndim(size) == 0 else size
         if len(sides) != 2:
             raise ValueError(f"size must be a height and a width, got {size!r}")
-        height, width = (_arguments.integer("a side of size", n, 1, _MAX_SIDE) for n in sides)
+        height, width = (arguments.integer("a side of size", n, 1, _MAX_SIDE) for n in sides)
         check_fits(rows, 8 * 3 * height * width)
         self._key = _image_key(space, key)
         self._leaf = self.pick(space)
@@ -65,7 +66,7 @@ def _image_key(space: Space[Any], key: str | None) -> str | None:
             raise ValueError(f"key={key!r} needs a Dict observation, got {space}")
         return None
     if key is not None:
-        return _arguments.choice("key", key, list(space.spaces))
+        return arguments.choice("key", key, list(space.spaces))
     images = [name for name, sub in space.spaces.items() if _is_image(sub)]
     if "image" not in images and len(images) != 1:
         raise ValueError(f"pass key= to say which part of {space} is the image")

@@ -15,11 +15,12 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers.utils import RunningMeanStd
 from numpy.typing import NDArray
 
-from paceline import _arguments, _core
-from paceline._outputs import Outputs, kernel_input
+from paceline import _core
+from paceline._vector import arguments
+from paceline._vector.arrays import to_numpy
+from paceline._vector.outputs import Outputs, kernel_input
 from paceline.spaces._tree import leaves, map_leaves, map_space, require_arrays
 from paceline.wrappers import _stored
-from paceline.wrappers._arrays import to_numpy
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Batch, Ids, Mask
 
@@ -170,14 +171,14 @@ def _axes_by_leaf(space: Space[Any], axes: Any) -> Any:
         return map_leaves(lambda _: axes, space)
     if not isinstance(space, Dict):
         raise TypeError(f"shared_axes can be a dict only for a Dict space, not for {space}")
-    _arguments.check_keywords(axes, space.spaces, "shared_axes")
+    arguments.check_keywords(axes, space.spaces, "shared_axes")
     return {key: _axes_by_leaf(sub, axes.get(key, ())) for key, sub in space.spaces.items()}
 
 
 def _axes(leaf: Any, axes: Any) -> tuple[int, ...]:
     rank, name = len(leaf.shape), f"a shared axis of shape {leaf.shape}"
     given = axes if np.iterable(axes) else [axes]
-    return tuple(sorted({_arguments.integer(name, a, -rank, rank - 1) % rank for a in given}))
+    return tuple(sorted({arguments.integer(name, a, -rank, rank - 1) % rank for a in given}))
 
 
 class NormalizeReward(_Normalizer):

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
-from paceline import _arguments
-from paceline._interface import Step
-from paceline.wrappers._arrays import converter_like, from_numpy, to_numpy
+from paceline._vector import arguments
+from paceline._vector.arrays import converter_like, from_numpy, to_numpy
+from paceline._vector.interface import Step
 from paceline.wrappers._base import Wrapper, autoreset_flags, below_ours, is_gymnasium_batch
 from paceline.wrappers._batch import (
     EVERY,
@@ -37,7 +37,7 @@ class TimeLimit(Wrapper):
 
     def __init__(self, env: VectorEnv, max_episode_steps: int):
         super().__init__(env)
-        self.max_episode_steps = _arguments.integer("max_episode_steps", max_episode_steps, 1)
+        self.max_episode_steps = arguments.integer("max_episode_steps", max_episode_steps, 1)
         self._can_send = hasattr(below_ours(env), "async_reset")
         if not self._lockstep and (self._same_step or not self._can_send):
             raise ValueError(
@@ -131,7 +131,7 @@ class TimeLimit(Wrapper):
             finals = put_rows(space, finals, np.searchsorted(rows, earlier[0]), earlier[1])
         elif getattr(self.unwrapped, "compact_final_obs", False):
             info["final_env_ids"] = rows
-        elif getattr(getattr(self.unwrapped, "_recipe", None), "dense_infos", False):
+        elif getattr(getattr(self.unwrapped, "_config", None), "dense_infos", False):
             info["final_obs"] = batch.observations  # It only shows `set_finals` the layout.
         batch.set_finals(space, rows, finals)
         own = {key: value for key, value in info.items() if key.lstrip("_") not in _ROW_KEYS}

@@ -12,8 +12,8 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline import spaces
-from paceline._native import is_native_atari
-from paceline.wrappers._arrays import to_numpy
+from paceline._backends.native.backend import is_native_atari
+from paceline._vector.arrays import to_numpy
 from paceline.wrappers._base import ObservationWrapper, Wrapper
 from paceline.wrappers._batch import Batch, Ids, Index, Mask, per_row
 from paceline.wrappers._frame_stack import FrameStackObservation

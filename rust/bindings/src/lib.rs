@@ -1,12 +1,9 @@
 //! `paceline._core`, the only crate that knows Python.
 
-mod arrays;
-mod errors;
-mod fork;
 mod kernels;
 mod native;
-mod python_envs;
 
+use paceline_python::{errors, fork, guard};
 use pyo3::prelude::*;
 
 /// The cores that this process may use, after its affinity and its cgroup's quota.
@@ -23,6 +20,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     errors::import_types(module.py());
     fork::watch(module)?;
     native::register(module)?;
-    python_envs::register(module)?;
+    module.add_class::<guard::CallGuard>()?;
+    paceline_python_envs::register(module)?;
     kernels::register(module)
 }

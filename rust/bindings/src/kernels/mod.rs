@@ -10,8 +10,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::arrays::Memory;
-use crate::errors::{detached, to_python};
+use paceline_python::arrays::Memory;
+use paceline_python::errors::{detached, to_python};
 
 type In<'py, T> = PyReadonlyArrayDyn<'py, T>;
 type Out<'py, T> = PyReadwriteArrayDyn<'py, T>;

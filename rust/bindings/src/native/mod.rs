@@ -1,4 +1,4 @@
-//! `NativePool`: a batch of Rust envs, for `paceline._native.NativeVectorEnv` to drive.
+//! `NativePool`: a batch of Rust envs, for `paceline._backends.native.backend.NativeVectorEnv` to drive.
 
 mod actions;
 mod results;
@@ -14,8 +14,8 @@ use pyo3::types::PyBytes;
 
 use self::actions::ActionBuffer;
 use self::results::{Packer, Step};
-use crate::errors::{closed, detached, to_python};
-use crate::fork::Birthplace;
+use paceline_python::errors::{closed, detached, to_python};
+use paceline_python::fork::ForkGuard;
 
 const FAMILIES: [&[Engine]; 3] =
     [paceline_atari::ENGINES, paceline_classic::ENGINES, paceline_procgen::ENGINES];
@@ -28,7 +28,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 struct NativePool {
     /// `None` once closed.
     state: Mutex<Option<State>>,
-    birthplace: Birthplace,
+    fork_guard: ForkGuard,
 }
 
 struct State {
@@ -50,7 +50,7 @@ fn slices<'a>(snapshots: &'a [Bound<'_, PyBytes>]) -> Vec<&'a [u8]> {
 
 impl NativePool {
     fn lock(&self) -> PyResult<MutexGuard<'_, Option<State>>> {
-        self.birthplace.check()?;
+        self.fork_guard.check()?;
         match self.state.try_lock() {
             Ok(guard) => Ok(guard),
             Err(TryLockError::Poisoned(poisoned)) => Ok(poisoned.into_inner()),
@@ -92,7 +92,7 @@ impl NativePool {
             detached(py, |interrupt| (engine.build)(&configs, &choices, options, interrupt))?;
         let packer = Packer::new(py, envs.spec(), dense);
         let state = State { envs, actions: ActionBuffer::default(), packer };
-        Ok(Self { state: Mutex::new(Some(state)), birthplace: Birthplace::here() })
+        Ok(Self { state: Mutex::new(Some(state)), fork_guard: ForkGuard::here() })
     }
 
     fn reset<'py>(
@@ -209,7 +209,7 @@ impl NativePool {
 
     /// Stops the threads and frees the envs. In a forked child it does nothing.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        if self.birthplace.is_here() {
+        if self.fork_guard.is_here() {
             let envs = self.lock()?.take().map(|state| state.envs);
             py.detach(|| drop(envs));
         }
@@ -219,7 +219,7 @@ impl NativePool {
 
 impl Drop for NativePool {
     fn drop(&mut self) {
-        if !self.birthplace.is_here() {
+        if !self.fork_guard.is_here() {
             // The threads that dropping would wait for exist only in the parent.
             std::mem::forget(std::mem::take(&mut self.state));
         }

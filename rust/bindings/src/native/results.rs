@@ -6,7 +6,7 @@ use paceline_core::{Dtype, Ending, InfoField, Output, Sheet, Spec};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
-use crate::arrays::{Memory, descr, filled};
+use paceline_python::arrays::{Memory, descr, filled};
 
 type Array<'py> = Bound<'py, PyAny>;
 pub type Step<'py> = (Array<'py>, Array<'py>, Array<'py>, Array<'py>, Bound<'py, PyDict>);

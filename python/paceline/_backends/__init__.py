@@ -1,0 +1,1 @@
+"""Where envs run. No backend imports another."""

@@ -1,0 +1,1 @@
+"""Rust envs on Rust threads."""

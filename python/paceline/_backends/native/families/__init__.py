@@ -1,0 +1,8 @@
+"""The native env families."""
+
+from paceline._backends.native.families import atari, classic, procgen
+from paceline._backends.native.families.base import Family
+
+FAMILIES: dict[str, Family] = {
+    family.name: family for family in (atari.FAMILY, classic.FAMILY, procgen.FAMILY) if family
+}

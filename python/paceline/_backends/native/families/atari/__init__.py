@@ -1,0 +1,25 @@
+"""Atari 2600 games on paceline's own emulator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from paceline._backends.native.families.atari import games, pipelines
+from paceline._backends.native.families.base import Family, NativeEnvConfig
+
+
+class Atari(Family):
+    name = "atari"
+
+    def specs(self) -> Mapping[str, EnvSpec]:
+        return games.specs()
+
+    def resolve(self, env_id: str) -> EnvSpec | None:
+        return self.specs().get(env_id.removeprefix("ale_py:"))
+
+    def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
+        return pipelines.config(spec, kwargs)
+
+
+FAMILY = Atari()

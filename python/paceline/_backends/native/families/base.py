@@ -1,0 +1,125 @@
+"""What the Python side of a native env family provides."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from numpy.typing import NDArray
+
+from paceline._core import NativePool
+from paceline._vector import arguments
+
+POOL_KEYWORDS = (
+    "autoreset_mode",
+    "batch_size",
+    "copy",
+    "num_threads",
+    "record_episode_statistics",
+    "reset_pool",
+    "thread_affinity_offset",
+)
+
+
+def with_defaults(spec: EnvSpec, kwargs: dict[str, Any], **defaults: Any) -> dict[str, Any]:
+    """An env's keywords: the caller's, else the spec's, else `defaults`, which name them all.
+
+    `max_episode_steps` is among them too, checked, and `None` for no limit.
+    """
+    merged = {**spec.kwargs, **kwargs}
+    known = [*defaults, "max_episode_steps", "disable_env_checker", *POOL_KEYWORDS]
+    arguments.check_keywords(merged, known, spec.id)
+    merged.pop("disable_env_checker", None)  # Native envs run under no checker.
+    # As in `gymnasium.make`, None stands for the spec's limit and -1 for none.
+    limit = merged.get("max_episode_steps")
+    limit = spec.max_episode_steps if limit is None else limit
+    unlimited = limit is None or limit == -1
+    limit = None if unlimited else arguments.integer("max_episode_steps", limit, 1, 2**62)
+    return {**defaults, **merged, "max_episode_steps": limit}
+
+
+@dataclass(kw_only=True)
+class NativeEnvConfig:
+    """How to build and drive one native env. A family overrides the hooks that it needs.
+
+    In a mixed pool, the hooks are those of the first env.
+    """
+
+    #: The env's name in its crate's `ENGINES`.
+    engine: str
+    #: The Rust env's `Config`, as JSON values.
+    engine_config: dict[str, Any]
+    observation_space: gymnasium.spaces.Box
+    action_space: gymnasium.Space[Any]
+    #: Roughly what one env holds, its output arrays aside.
+    state_bytes: int
+    metadata: dict[str, Any] = field(default_factory=dict)
+    render_mode: str | None = None
+    #: Values and functions for `get_attr` and `call` that never change.
+    attributes: dict[str, Any] = field(default_factory=dict)
+    #: Attributes that are one of a few names, which the Rust env knows by position.
+    named_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: Env `i` gets this seed plus `i` if its first reset has none.
+    first_seed: int | None = None
+    #: Simulated frames in an average step.
+    frames_per_step: float = 1
+    #: Lay infos out as `AtariVectorEnv` does.
+    dense_infos: bool = False
+    #: Whether the Rust env takes actions as the caller gives them, without `encode_actions`.
+    plain_actions: bool = True
+    #: Whether `terminated` can be raised for a lost life, with no reset to follow.
+    signals_life_loss: bool = False
+
+    def pool_wide(self) -> dict[str, Any]:
+        """The keywords that the hooks depend on, in which the envs of a pool must agree."""
+        return {"render_mode": self.render_mode, "preprocessing": self.dense_infos}
+
+    def encode_actions(self, actions: NDArray[Any]) -> NDArray[Any]:
+        """Turn checked actions into the Rust env's."""
+        return actions
+
+    def seeds(self, seed: Any, num_envs: int, mask: NDArray[np.bool_] | None) -> list[int | None]:
+        return arguments.seeds(seed, num_envs)
+
+    def reset_options(self, options: dict[str, Any]) -> list[float]:
+        """Check `reset(options=...)` and encode it for the Rust env."""
+        arguments.check_keywords(options, ["reset_mask"], "reset(options=...)")
+        return []
+
+    def add_reset_info(self, info: dict[str, Any], seeds: Sequence[int | None]) -> None:
+        """Add what a reset reports besides the Rust env's integers."""
+
+    def render(
+        self, pool: NativePool, configs: Sequence["NativeEnvConfig"]
+    ) -> Sequence[NDArray[Any]]:
+        """An RGB picture of each env."""
+        return pool.get("frame")
+
+
+class Family(abc.ABC):
+    """A group of native envs that can share a pool's machinery."""
+
+    name: str
+
+    @abc.abstractmethod
+    def specs(self) -> Mapping[str, EnvSpec]:
+        """Every id, with its default keywords and time limit. This imports no optional package."""
+
+    def resolve(self, env_id: str) -> EnvSpec | None:
+        """The spec of an id in any accepted spelling."""
+        return self.specs().get(env_id)
+
+    def serves(self, spec: EnvSpec) -> bool:
+        """Whether the native env is the env that a spec from elsewhere describes."""
+        return any(spec.entry_point == own.entry_point for own in self.specs().values())
+
+    def python_spec(self, spec: EnvSpec) -> EnvSpec | None:
+        """What to wrap, or to run in a worker, if gymnasium cannot make the env itself."""
+        return None
+
+    @abc.abstractmethod
+    def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
+        """Check the caller's keywords, `max_episode_steps` among them, on top of the spec's."""

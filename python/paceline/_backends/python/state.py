@@ -1,0 +1,268 @@
+"""Saving and loading the state of one Python env, layer by layer and in place.
+
+A layer with `get_state` and `set_state` speaks for itself and for the base env under it. Any other
+is pickled. Wrappers are saved either way, so that time limits and frame stacks resume too.
+"""
+
+import copyreg
+import enum
+import hashlib
+import inspect
+import io
+import pickle
+import random
+import time
+import warnings
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils import EzPickle
+from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics, TimeLimit
+
+from paceline._backends.python.options import Env
+from paceline._vector import pickling
+
+#: Fields that say how a layer was set up, and not where it is.
+_SETTINGS = frozenset(
+    ["spec", "render_mode", "_cached_spec", "_saved_kwargs", "_max_episode_steps"]
+)
+#: What gymnasium's wrappers, and SB3's `Monitor`, gather over many episodes.
+_LASTING = {
+    "NormalizeObservation": {"obs_rms", "_update_running_mean"},
+    "NormalizeReward": {"return_rms", "discounted_reward", "_update_running_mean"},
+    "RecordEpisodeStatistics": {"episode_count", "time_queue", "return_queue", "length_queue"},
+    "Monitor": {"episode_returns", "episode_lengths", "episode_times", "total_steps", "t_start"},
+    "RecordVideo": {"episode_id", "step_id", "recording", "recorded_frames", "_video_name"},
+}
+_NEW_OBJECT = vars(copyreg)["__newobj__"]
+
+
+def layers(env: Env) -> list[Any]:
+    """The env's wrappers from the outside in, and then the base env."""
+    chain: list[Any] = [env]
+    while isinstance(chain[-1], gymnasium.Wrapper):
+        chain.append(chain[-1].env)
+    return chain
+
+
+def kind(env: Env) -> str:
+    """Names the env, its plain keywords and its wrappers. It is part of the stored format."""
+    *wrappers, base = layers(env)
+    spec = getattr(base, "spec", None)
+    name = type(base).__name__
+    if isinstance(spec, gymnasium.envs.registration.EnvSpec):
+        texts = {key: _text(value) for key, value in spec.kwargs.items() if key != "render_mode"}
+        keywords = [f"{key}={text}" for key, text in sorted(texts.items()) if text is not None]
+        name = f"{spec.id}({', '.join(keywords)})"
+    return " in ".join([f"Python {name}", *(type(layer).__name__ for layer in wrappers[::-1])])
+
+
+def _text(value: Any) -> str | None:
+    """A keyword's value, if it is data that reads the same in every process."""
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if isinstance(value, np.generic):
+        value = value.item()
+    elif isinstance(value, np.ndarray):
+        text = _text(value.tolist())
+        return text and f"array {hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    if isinstance(value, dict):
+        parts = [_text(pair) for pair in sorted(value.items(), key=lambda pair: str(pair[0]))]
+        return f"{{{', '.join(filter(None, parts))}}}"
+    if type(value) in (list, tuple):
+        parts = [_text(item) for item in value]
+        brackets = "[{}]" if type(value) is list else "({},)" if len(value) == 1 else "({})"
+        return None if None in parts else brackets.format(", ".join(map(str, parts)))
+    return repr(value) if value is None or type(value) in (bool, int, float, str) else None
+
+
+def warn_of_stale_starts(env: Env) -> None:
+    if any(isinstance(layer, NormalizeObservation) for layer in layers(env)):
+        warnings.warn(
+            "each episode's first observation will be normalised by the old statistics of its "
+            "start state. paceline.wrappers.NormalizeObservation on the vector env avoids that.",
+            stacklevel=1,
+        )
+
+
+def save(env: Env, views: Any) -> bytes:
+    """The payload of a snapshot: each layer's state, and the `views` that `load` returns."""
+    chain = layers(env)
+    file = io.BytesIO()
+    try:
+        _Saver(file, chain).dump(([_state(layer, chain) for layer in chain], views))
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(
+            f"cannot take a snapshot of {type(chain[-1]).__name__}: {error}. Give the env, or a "
+            "wrapper around it, the methods get_state() and set_state(state)."
+        ) from error
+    return file.getvalue()
+
+
+def _speaks(layer: Any) -> bool:
+    return hasattr(type(layer), "get_state") and hasattr(type(layer), "set_state")
+
+
+def _state(layer: Any, chain: list[Any]) -> tuple[str, Any]:
+    if _speaks(layer):
+        return "own", (layer.get_state(), _generators(layer))
+    if layer is not chain[-1]:
+        return "fields", _fields(layer, vars(layer))
+    if any(map(_speaks, chain)):
+        return "generators", _generators(layer)
+    _refuse_rebuilder(layer)
+    make, arguments, *rest = layer.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+    state, items = rest[0] if rest else None, rest[1:]
+    if make is not _NEW_OBJECT or len(arguments) > 1 or any(items):
+        return "whole", pickling.dumps(layer)
+    if hasattr(layer, "__setstate__"):
+        return "setstate", state
+    fields, slots = state if isinstance(state, tuple) else (state, None)
+    return "fields", _fields(layer, {**(fields or {}), **(slots or {})})
+
+
+def _is_setting(layer: Any, name: str) -> bool:
+    if isinstance(layer, gymnasium.Wrapper):
+        return name == "env" or name in _SETTINGS
+    return name in ("spec", "render_mode") or _is_drawing_aid(layer, vars(layer).get(name))
+
+
+def _is_drawing_aid(layer: Any, value: Any) -> bool:
+    """Gymnasium's envs make their surfaces and clocks when they first render."""
+    sample = value[0] if type(value) is list and value else value
+    return type(sample).__module__.startswith("pygame") and any(
+        base.__module__.startswith("gymnasium.envs.") for base in type(layer).__mro__
+    )
+
+
+def _fields(layer: Any, fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: None if _is_setting(layer, name) else value for name, value in fields.items()}
+
+
+def _refuse_rebuilder(value: Any) -> None:
+    if isinstance(value, EzPickle) and type(value).__getstate__ is EzPickle.__getstate__:
+        raise TypeError(f"{type(value).__name__} is an EzPickle, whose pickle only rebuilds it")
+
+
+def live_layer(depth: int) -> Any:
+    """Stands, in a payload, for a layer of the env that the payload is loaded into."""
+    raise pickle.UnpicklingError("only restore() can load the payload of a snapshot")
+
+
+class _Saver(pickling.Pickler):
+    def __init__(self, file: io.BytesIO, chain: list[Any]):
+        super().__init__(file)
+        self._depths = {id(layer): depth for depth, layer in enumerate(chain)}
+
+    def reducer_override(self, value: Any) -> Any:
+        if id(value) in self._depths:
+            return live_layer, (self._depths[id(value)],)
+        _refuse_rebuilder(value)
+        return super().reducer_override(value)
+
+
+class _Loader(pickle.Unpickler):
+    def __init__(self, payload: bytes, chain: list[Any]):
+        super().__init__(io.BytesIO(payload))
+        self._chain = chain
+
+    def find_class(self, module: str, name: str) -> Any:
+        if name == live_layer.__name__ and module in (__name__, "paceline._python_envs.state"):
+            return self._chain.__getitem__
+        return super().find_class(module, name)
+
+
+def unpickle(env: Env, payload: bytes) -> tuple[list[tuple[str, Any]], Any]:
+    return _Loader(payload, layers(env)).load()
+
+
+def load(envs: list[Env], index: int, payload: bytes, as_start: bool, fresh: bool) -> Any:
+    """Put `envs[index]` into a saved state, and return the views that were saved with it.
+
+    Args:
+        as_start: The state begins a new episode, and the env keeps its own generators.
+        fresh: The env has never been reset, which its `set_state` may not be ready for.
+    """
+    chain = layers(envs[index])
+    states, views = unpickle(envs[index], payload)
+    if fresh and any(map(_speaks, chain)):
+        envs[index].reset()
+    kept = [_generators(layer) for layer in chain] if as_start else [{} for _ in chain]
+    for depth in reversed(range(len(chain))):
+        layer, (form, state) = chain[depth], states[depth]
+        if form == "own" and as_start and hasattr(type(layer), "_start_from"):
+            layer._start_from(state[0])  # A native env keeps its generators out of our reach.
+        elif form == "own":
+            layer.set_state(state[0])
+        elif form == "fields":
+            _set_fields(layer, state, as_start)
+        elif form == "setstate":
+            layer.__setstate__(state)
+        elif form == "whole":
+            chain[depth] = pickle.loads(state)
+            if depth:
+                chain[depth - 1].env = chain[depth]
+            else:
+                envs[index] = chain[depth]
+            layer.close()
+        if not as_start and form in ("own", "generators"):
+            kept[depth] = state[1] if form == "own" else state
+    for layer, generators in zip(chain, kept, strict=True):
+        _set_generators(layer, generators)
+        if as_start:
+            _begin_episode(layer)
+    return views
+
+
+def _set_fields(layer: Any, fields: dict[str, Any], as_start: bool) -> None:
+    own = vars(layer)
+    live = {name: value for name, value in own.items() if _is_setting(layer, name)}
+    if as_start:
+        # A space has a generator of its own.
+        live |= {name: value for name, value in own.items() if isinstance(value, gymnasium.Space)}
+    if as_start and isinstance(layer, gymnasium.Wrapper):
+        lasting = {name for base in type(layer).__mro__ for name in _LASTING.get(base.__name__, ())}
+        live |= {n: value for n, value in own.items() if n in lasting or inspect.isfunction(value)}
+    slots = {slot for base in type(layer).__mro__ for slot in vars(base).get("__slots__", ())}
+    own.clear()
+    own.update({name: value for name, value in fields.items() if name not in slots}, **live)
+    for name in slots & fields.keys():
+        setattr(layer, name, fields[name])
+
+
+def _generators(layer: Any) -> dict[str, tuple[Any, Any]]:
+    """The layer's random generators by name, each with its present state."""
+    found: dict[str, tuple[Any, Any]] = {}
+    if not isinstance(layer, gymnasium.Wrapper):
+        found = {n: (getattr(layer, n, None), None) for n in ("_np_random", "_np_random_seed")}
+    for name, value in vars(layer).items():
+        if isinstance(value, np.random.Generator):
+            found[name] = value, value.bit_generator.state
+        elif isinstance(value, np.random.RandomState):
+            found[name] = value, value.get_state(legacy=False)
+        elif type(value) is random.Random:
+            found[name] = value, value.getstate()
+    return found
+
+
+def _set_generators(layer: Any, generators: dict[str, tuple[Any, Any]]) -> None:
+    """Sets states in place where it can, because the env's helpers may share a generator."""
+    for name, (value, state) in generators.items():
+        if state is None or type(getattr(layer, name, None)) is not type(value):
+            setattr(layer, name, value)
+        target = getattr(layer, name)
+        if isinstance(target, np.random.Generator):
+            target.bit_generator.state = state
+        elif isinstance(target, np.random.RandomState):
+            target.set_state(state)
+        elif isinstance(target, random.Random):
+            target.setstate(state)
+
+
+def _begin_episode(layer: Any) -> None:
+    if isinstance(layer, TimeLimit):
+        vars(layer)["_elapsed_steps"] = 0
+    elif isinstance(layer, RecordEpisodeStatistics):
+        layer.episode_returns, layer.episode_lengths = 0.0, 0
+        layer.episode_start_time = time.perf_counter()

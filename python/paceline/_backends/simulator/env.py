@@ -1,0 +1,257 @@
+"""Seeding, step counts, truncation and autoreset around the user's simulator and task."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.error import ClosedEnvironmentError, ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from paceline import spaces
+from paceline._backends.simulator.arrays import NumpyArrays, TorchArrays
+from paceline._backends.simulator.random import EpisodeSeeds, ResetRandom
+from paceline._vector import arguments
+from paceline._vector.arrays import to_numpy
+from paceline._vector.interface import Step
+from paceline.spaces._tree import map_leaves, require_arrays
+from paceline.wrappers._batch import as_objects
+
+
+class SimulatorVectorEnv(VectorEnv):
+    """A vector env made of a batched simulator, in numpy or torch, and a task to do in it.
+
+    Args:
+        simulator: It has `num_envs`, the `action_space` of one env, `step(actions)`,
+            `reset(env_ids, random)` and `close()`. With a torch `device`, all arrays are tensors
+            there. It may have `render(env_id)`, and `render_fps`.
+        task: It has the `observation_space` of one env, and `observation(simulator)`,
+            `reward(simulator, actions)` and `terminated(simulator)`, which return a row for each
+            env. It may have `reset(simulator, env_ids, random)` and `info(simulator)`.
+        max_episode_steps: The step at which an episode is truncated.
+        autoreset_mode: Any of gymnasium's three.
+        compact_final_obs: Give `info["final_obs"]` as a batch of only the envs that ended, which
+            `info["final_env_ids"]` names.
+        render_mode: "rgb_array" to have `render()` return pictures.
+        copy: With `False`, observations may be views of the simulator's state.
+
+    `random` has `uniform(low, high, shape)`, `normal(mean, std, shape)`, `integers(low, high,
+    shape)` and `seeds`. Each has a row per env id, which depends on that env's seed alone.
+
+    Attributes:
+        episode_steps: How many steps each env's episode has had.
+    """
+
+    def __init__(
+        self,
+        simulator: Any,
+        task: Any,
+        *,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        compact_final_obs: bool = False,
+        render_mode: str | None = None,
+        copy: bool = True,
+    ):
+        _require("simulator", simulator, "num_envs", "action_space", "step", "reset", "close")
+        _require("task", task, "observation_space", "observation", "reward", "terminated")
+        require_arrays(simulator.action_space, "SimulatorVectorEnv")
+        require_arrays(task.observation_space, "SimulatorVectorEnv")
+        modes = ["rgb_array"] if hasattr(simulator, "render") else []
+        self.render_mode = arguments.choice("render_mode", render_mode, [None, *modes])
+        self.num_envs = self.batch_size = arguments.integer("num_envs", simulator.num_envs, 1)
+        if max_episode_steps is not None:
+            max_episode_steps = arguments.integer("max_episode_steps", max_episode_steps, 1, 2**62)
+        self.max_episode_steps = max_episode_steps
+        self.autoreset_mode = arguments.autoreset_mode(autoreset_mode)
+        self.compact_final_obs = arguments.flag("compact_final_obs", compact_final_obs)
+        self.copy = arguments.flag("copy", copy)
+        self.metadata = {"render_modes": modes, "autoreset_mode": self.autoreset_mode}
+        if hasattr(simulator, "render_fps"):
+            self.metadata["render_fps"] = simulator.render_fps
+        self.single_observation_space = task.observation_space
+        self.single_action_space = simulator.action_space
+        self.observation_space = spaces.batch_space(task.observation_space, self.num_envs)
+        self.action_space = spaces.batch_space(simulator.action_space, self.num_envs)
+
+        self.device = getattr(simulator, "device", None)
+        self._arrays = NumpyArrays() if self.device is None else TorchArrays(self.device)
+        self.simulator, self.task = simulator, task
+        self.episode_steps = self._arrays.array(np.zeros(self.num_envs, np.int64))
+        self._seeds = EpisodeSeeds(self.num_envs)
+        self._every = self._arrays.array(np.ones(self.num_envs, bool))
+        #: The envs whose episodes are over, and that have not been reset.
+        self._ended = ~self._every
+        self._started = False
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        """Reset every env, or those in `options["reset_mask"]`. Env `i` gets `seed + i`."""
+        self._check_open()
+        mask, rest = arguments.split_reset_mask(to_numpy(options), self.num_envs)
+        arguments.check_keywords(rest or {}, ["reset_mask"], "reset(options=...)")
+        seeds = arguments.seeds(to_numpy(seed), self.num_envs)
+        mask = np.ones(self.num_envs, bool) if mask is None else mask
+        if not (self._started or mask.all()):
+            raise ResetNeeded("a masked reset needs every env to have been reset before")
+        self._started = False
+        self._seeds.restart(seeds, mask)
+        chosen = self._arrays.array(mask)
+        self._restart(self._arrays.ids(chosen))
+        self._ended = self._ended & ~chosen
+        result = self._observe(self.copy), self._info(chosen)
+        self._started = True
+        return result
+
+    def step(self, actions: Any) -> Step:
+        self._check_open()
+        if not self._started:
+            raise ResetNeeded("call reset() before step(), and again after a failure")
+        if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
+            raise AssertionError(
+                f"env {int(self._arrays.ids(self._ended)[0])} has finished, and autoreset is "
+                "disabled: reset it with options={'reset_mask': ...}. No env was stepped."
+            )
+        actions = map_leaves(self._action, self.single_action_space, actions)
+        self._started = False  # It stays so if the user's code raises halfway.
+        self.simulator.step(actions)
+        self.episode_steps += 1
+        rewards = self._column("reward", self.task.reward(self.simulator, actions), np.float64)
+        terminated = self._column("terminated", self.task.terminated(self.simulator), np.bool_)
+        truncated = self.episode_steps >= (self.max_episode_steps or 2**62)
+
+        info = {}
+        mode = self.autoreset_mode
+        if mode == AutoresetMode.NEXT_STEP and len(ids := self._arrays.ids(self._ended)):
+            # A simulator steps all its envs, so the step of those that had ended is thrown away.
+            rewards[ids], terminated[ids], truncated[ids] = 0, False, False
+            self._restart(ids)
+        self._ended = terminated | truncated
+        if mode == AutoresetMode.SAME_STEP and len(ids := self._arrays.ids(self._ended)):
+            info = self._finals(ids)
+            self._restart(ids)
+        observations = self._observe(self.copy)
+        info.update(self._info(self._every))
+        self._started = True
+        return observations, rewards, terminated, truncated, info
+
+    def render(self) -> tuple[Any, ...] | None:
+        """A picture of each env. `simulator.render(env_id)` gives just one."""
+        self._check_open()
+        if self.render_mode is None:
+            return None
+        return tuple(to_numpy(self.simulator.render(env)) for env in range(self.num_envs))
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """An attribute of the task or the simulator, or the result of calling it once, per env."""
+        if name == "render":
+            return self.render() or (None,) * self.num_envs
+        value = getattr(self._owner(name), name)
+        return (value(*args, **kwargs) if callable(value) else value,) * self.num_envs
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute of the task or the simulator, which all envs share."""
+        first, *others = arguments.per_env(values, self.num_envs)
+        if any(value is not first and not np.array_equal(value, first) for value in others):
+            raise ValueError(f"all envs share {name!r}; for a value per env, set it to an array")
+        setattr(self._owner(name), name, first)
+
+    def close_extras(self, **kwargs: Any) -> None:
+        if hasattr(self, "simulator"):
+            self.simulator.close()
+
+    def __enter__(self) -> "SimulatorVectorEnv":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _owner(self, name: str) -> Any:
+        for owner in (self.task, self.simulator, self):
+            if hasattr(owner, name):
+                return owner
+        raise AttributeError(f"neither the task nor the simulator has an attribute {name!r}")
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise ClosedEnvironmentError("this vector env has been closed")
+
+    def _restart(self, ids: Any) -> None:
+        random = ResetRandom(self._seeds.draw(to_numpy(ids)), self._arrays.array)
+        self.episode_steps[ids] = 0
+        self.simulator.reset(ids, random)
+        if hasattr(self.task, "reset"):
+            self.task.reset(self.simulator, ids, random)
+
+    def _action(self, leaf: Space[Any], part: Any) -> Any:
+        array = self._arrays.array(part)
+        self._check_shape("the actions", array, leaf.shape, " No env was stepped.")
+        return array
+
+    def _check_shape(self, name: str, array: Any, shape: Any, outcome: str = "") -> None:
+        expected, got = (self.num_envs, *shape), tuple(array.shape)
+        if got != expected:
+            raise ValueError(
+                f"{name} must have shape {expected}, a row per env, got {got}.{outcome}"
+            )
+
+    def _column(self, method: str, values: Any, dtype: type) -> Any:
+        name = f"the result of task.{method}()"
+        array = self._arrays.output(name, values)
+        if tuple(array.shape[1:]) == (1,):
+            array = array[:, 0]
+        self._check_shape(name, array, ())
+        return self._arrays.array(array, dtype, copy=True)
+
+    def _observe(self, copy: bool) -> Any:
+        def convert(leaf: Any, part: Any) -> Any:
+            name = "the result of task.observation()"
+            array = self._arrays.output(name, part)
+            self._check_shape(name, array, leaf.shape)
+            out = self._arrays.array(array, leaf.dtype, copy)
+            if leaf.dtype.kind != "f" and not self._arrays.has_dtype(array, leaf.dtype):
+                changed = self._arrays.ids((out != array).reshape(self.num_envs, -1).any(1))
+                if len(changed):
+                    raise ValueError(f"env {int(changed[0])}: {leaf} cannot hold its observation")
+            return out
+
+        observations = self.task.observation(self.simulator)
+        return map_leaves(convert, self.single_observation_space, observations)
+
+    def _info(self, mask: Any) -> dict[str, Any]:
+        if not hasattr(self.task, "info"):
+            return {}
+        return self._masked(self.task.info(self.simulator), mask)
+
+    def _masked(self, columns: dict[str, Any], mask: Any) -> dict[str, Any]:
+        info: dict[str, Any] = {}
+        for key, values in columns.items():
+            if isinstance(values, dict):
+                info[key] = self._masked(values, mask)
+            else:
+                name = f"info[{key!r}]"
+                info[key] = self._arrays.array(self._arrays.output(name, values), copy=True)
+                self._check_shape(name, info[key], info[key].shape[1:])
+                if mask is not self._every:
+                    info[key][~mask] = 0
+            info[f"_{key}"] = self._arrays.array(mask, copy=True)
+        return info
+
+    def _finals(self, ids: Any) -> dict[str, Any]:
+        space = self.single_observation_space
+        finals = map_leaves(lambda _, part: part[ids], space, self._observe(copy=False))
+        info: dict[str, Any] = {"final_obs": finals, "final_info": self._info(self._ended)}
+        if self.compact_final_obs:
+            info["final_env_ids"] = self._arrays.array(ids, copy=True)
+        else:
+            info["final_obs"] = as_objects(space, finals, ids.tolist(), self.num_envs)
+        for key in ("_final_obs", "_final_info"):
+            info[key] = self._arrays.array(self._ended, copy=True)
+        return info
+
+
+def _require(role: str, thing: Any, *names: str) -> None:
+    missing = [name for name in names if not hasattr(thing, name)]
+    if missing:
+        raise TypeError(f"a {role} needs {', '.join(names)}; {thing!r} lacks {', '.join(missing)}")

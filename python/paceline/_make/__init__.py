@@ -1,0 +1,1 @@
+"""From ids, keywords and factories to envs."""

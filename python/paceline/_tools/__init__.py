@@ -1,0 +1,1 @@
+"""The `paceline` command, with its benchmark and its check against the references."""

@@ -1,0 +1,97 @@
+"""Who races whom: for a native env, and for a Python env with a choice of backends."""
+
+import contextlib
+import functools
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from paceline._backends.python import AsyncVectorEnv, SyncVectorEnv
+from paceline._make import ids as _ids
+from paceline._make.registry import make_vec
+from paceline._tools.bench.contenders import Contender, Factory, half, python_contenders
+from paceline._tools.bench.contest import Field, Report, Settings
+from paceline._tools.bench.limit import bare_loop
+from paceline._tools.families import TOOLS
+
+#: A less simple backend has to be this much faster to be worth recommending.
+WORTHWHILE = 1.1
+
+
+def native_field(env_id: str, kwargs: dict[str, Any]) -> Field:
+    family, spec = _ids.require_native(env_id)
+    config = family.config(spec, dict(kwargs))
+    ours = Contender("paceline", lambda n, cores: make_vec(env_id, n, num_threads=cores, **kwargs))
+    peers = TOOLS[family.name].peers(spec, kwargs)
+    return Field(env_id, config.action_space, [ours], peers, {}, config.frames_per_step)
+
+
+def find_factory(target: str, kwargs: dict[str, Any]) -> Factory:
+    """From `module:function`, `file.py:function` or a gymnasium id."""
+    module_name, _, name = target.rpartition(":")
+    if not module_name or not all(part.isidentifier() for part in name.split(".")):
+        sys.path.append(os.getcwd())  # An id may name the module that registers it.
+        return functools.partial(gymnasium.make, _ids.find_registered(target), **kwargs)
+    path = Path(module_name)
+    is_file = path.suffix == ".py"
+    sys.path.insert(0, str(path.parent.resolve()) if is_file else os.getcwd())
+    module = importlib.import_module(path.stem if is_file else module_name)
+    try:
+        function: Any = functools.reduce(getattr, name.split("."), module)
+    except AttributeError:
+        with contextlib.suppress(gymnasium.error.Error):
+            return find_factory(name, kwargs)
+        raise ValueError(f"{module_name} has no {name!r}, and registers no such id") from None
+    if not callable(function):
+        raise TypeError(f"{target} must be a function or class that makes an env, got {function!r}")
+    return functools.partial(function, **kwargs)
+
+
+def backends(settings: Settings) -> dict[str, dict[str, Any]]:
+    """The name and `AsyncVectorEnv` options of each way to run Python envs, simplest first."""
+    most = min(settings.num_threads, settings.num_envs)
+    choices: dict[str, dict[str, Any]] = {"paceline sync": {}}
+    for workers in sorted({most // 4, most // 2, most} - {0, 1}):
+        choices[f"paceline, {workers} workers"] = {"num_workers": workers}
+    if most > 1:
+        choices[f"paceline, {most} threads"] = {"num_workers": most, "threads": True}
+        choices["paceline send/recv"] = {"num_workers": most, "batch_size": half(settings.num_envs)}
+    return choices
+
+
+def python_field(label: str, factory: Factory, settings: Settings) -> Field:
+    env = factory()
+    if not isinstance(env, gymnasium.Env):
+        raise TypeError(f"{label} must return a gymnasium.Env, got {env!r}")
+    env.close()
+
+    def make(options: dict[str, Any], num_envs: int, cores: int) -> Any:
+        return (AsyncVectorEnv if options else SyncVectorEnv)([factory] * num_envs, **options)
+
+    ours = [
+        Contender(name, functools.partial(make, options), "batch_size" in options, 0.01)
+        for name, options in backends(settings).items()
+    ]
+    limits: dict[str, Any] = {"bare loops": functools.partial(bare_loop, factory)}
+    return Field(label, env.action_space, ours, python_contenders(factory), limits)
+
+
+def recommend(report: Report, settings: Settings) -> Report:
+    """The simplest backend that no other beats by much."""
+    choices, results = backends(settings), report["results"]
+    fastest = max(results[name]["steps_per_second"] for name in choices)
+    name = next(n for n in choices if results[n]["steps_per_second"] * WORTHWHILE >= fastest)
+    options = choices[name]
+    keywords = "".join(f", {key}={value}" for key, value in options.items())
+    constructor = "AsyncVectorEnv" if options else "SyncVectorEnv"
+    return {
+        "name": name,
+        "backend": "threads" if "threads" in options else "async" if options else "sync",
+        "num_workers": options.get("num_workers", 1),
+        "batch_size": options.get("batch_size", settings.num_envs),
+        "code": f"paceline.{constructor}([factory] * {settings.num_envs}{keywords})",
+    }

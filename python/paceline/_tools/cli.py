@@ -1,0 +1,139 @@
+"""The `paceline` command."""
+
+import argparse
+import ast
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+from tqdm import tqdm
+
+from paceline import __version__, _core
+from paceline._backends.native.families import FAMILIES
+from paceline._make import ids as _ids
+from paceline._make.registry import list_envs
+from paceline._tools.bench.command import compare, describe
+from paceline._tools.bench.contest import Settings
+from paceline._tools.families import TOOLS
+from paceline._tools.verify import verify
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status 0 is success, 1 a difference from the reference, and 2 a refused request."""
+    arguments = _parser().parse_args(argv)
+    try:
+        return arguments.run(arguments) or 0
+    except BrokenPipeError:
+        # The reader has seen enough. This keeps Python from failing again on its last flush.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (gymnasium.error.Error, ImportError, OSError, TypeError, ValueError) as error:
+        print(f"paceline: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="paceline", description="Fast vector environments.")
+    parser.add_argument("--version", action="version", version=f"paceline {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    listing = commands.add_parser("list", help="list the ids of the native envs")
+    listing.add_argument("family", nargs="?", choices=list(FAMILIES))
+    listing.set_defaults(run=lambda arguments: print("\n".join(list_envs(arguments.family))))
+
+    bench = commands.add_parser("bench", help="time an env beside the installed peers")
+    bench.add_argument(
+        "id", help="an env id, or module:factory. For a Python env, a backend is recommended."
+    )
+    _add_env_options(bench, num_envs=64)
+    bench.add_argument("--rounds", type=_count, default=5, help="timed rounds (default: 5)")
+    bench.add_argument("--seconds", type=_seconds, default=1.0, help="per round (default: 1)")
+    bench.add_argument("--no-peers", action="store_true", help="time paceline alone")
+    bench.add_argument("--json", action="store_true", help="print the results as JSON")
+    bench.set_defaults(run=_bench)
+
+    check = commands.add_parser("verify", help="compare a native env with its reference")
+    check.add_argument("id", nargs="?", help="an env id; with --all, also a family's name")
+    check.add_argument("--all", action="store_true", help="cover that whole family, or all")
+    _add_env_options(check, num_envs=2)
+    check.add_argument("--steps", type=_count, default=500, help="steps to take (default: 500)")
+    check.add_argument("--seed", type=int, default=0)
+    check.set_defaults(run=_verify)
+
+    for tools in TOOLS.values():
+        tools.add_commands(commands)
+    return parser
+
+
+def _add_env_options(parser: argparse.ArgumentParser, num_envs: int) -> None:
+    parser.add_argument("--num-envs", type=_count, default=num_envs, help=f"(default: {num_envs})")
+    parser.add_argument("--num-threads", type=_count, help="(default: all cores)")
+    parser.add_argument(
+        "--set",
+        type=_keyword,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a keyword for the env, such as preprocessing=sb3; may be repeated",
+    )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, got {text!r}")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
+    return float(text)
+
+
+def _keyword(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
+    try:
+        return key, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+    except (SyntaxError, ValueError):
+        return key, value
+
+
+def _bench(arguments: argparse.Namespace) -> None:
+    cores = arguments.num_threads or _core.available_cores()
+    settings = Settings(arguments.num_envs, cores, arguments.rounds, arguments.seconds)
+    report = compare(arguments.id, settings, dict(arguments.set), peers=not arguments.no_peers)
+    print(json.dumps(report, indent=2, default=repr) if arguments.json else describe(report))
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    if not arguments.all:
+        if arguments.id is None:
+            raise ValueError("name an env id, or pass --all")
+        ids = [arguments.id]
+    elif arguments.id is None:
+        ids = [env_id for tools in TOOLS.values() for env_id in tools.verified_ids()]
+    else:
+        family = FAMILIES.get(arguments.id) or _ids.require_native(arguments.id)[0]
+        ids = TOOLS[family.name].verified_ids()
+    failures = 0
+    for env_id in tqdm(ids, unit="env", leave=False, disable=None):
+        difference = verify(
+            env_id,
+            num_envs=arguments.num_envs,
+            steps=arguments.steps,
+            seed=arguments.seed,
+            **{"num_threads": arguments.num_threads, **dict(arguments.set)},
+        )
+        failures += difference is not None
+        agreement = f"agrees with its reference over {arguments.steps} steps"
+        tqdm.write(f"{env_id} {agreement if difference is None else f'DIFFERS at {difference}'}")
+    if len(ids) > 1:
+        print(f"{len(ids) - failures} of {len(ids)} envs agree.")
+    return int(failures > 0)

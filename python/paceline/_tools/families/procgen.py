@@ -1,0 +1,43 @@
+"""The reference and the peers of Procgen."""
+
+import argparse
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from paceline._backends.native.families.procgen import FAMILY, options
+from paceline._tools.bench.contenders import Contender, envpool_contenders
+from paceline._tools.families import procgen_reference as reference
+from paceline._tools.families.base import FamilyTools
+
+
+class ProcgenTools(FamilyTools):
+    family = FAMILY
+
+    def reference(
+        self, spec: EnvSpec, num_envs: int, autoreset_mode: AutoresetMode, kwargs: dict[str, Any]
+    ) -> VectorEnv:
+        given = options.parse(spec, kwargs)
+
+        def make() -> gymnasium.Env[Any, Any]:
+            env = reference.ReferenceEnv(given)
+            return gymnasium.wrappers.TimeLimit(env, given.max_steps) if given.max_steps else env
+
+        return gymnasium.vector.SyncVectorEnv([make] * num_envs, autoreset_mode=autoreset_mode)
+
+    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
+        given = options.parse(spec, kwargs)
+        return envpool_contenders(
+            f"{given.game.title()}{given.mode.title()}-v0",
+            channel_first=False,
+            num_levels=given.numbers["num_levels"],
+            start_level=given.numbers["start_level"],
+            **given.flags,
+        )
+
+    def add_commands(self, commands: "argparse._SubParsersAction[Any]") -> None:
+        from paceline._backends.native.families.procgen import install
+
+        install.add_command(commands)

@@ -1,0 +1,160 @@
+"""The official engine driven plainly through ctypes: what `paceline verify` compares with."""
+
+import ctypes
+import functools
+import struct
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numpy.typing import NDArray
+
+from paceline._backends.native.families.procgen.options import Options, spaces
+
+_MODE_NUMBERS = {"easy": 0, "hard": 1, "extreme": 2, "memory": 10}
+_Pointer = ctypes.c_void_p
+
+
+class _Option(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char * 128),
+        ("dtype", ctypes.c_int),
+        ("count", ctypes.c_int),
+        ("data", ctypes.c_char_p),
+    )
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (("items", ctypes.POINTER(_Option)), ("count", ctypes.c_int))
+
+
+@functools.cache
+def _load(path: Path) -> ctypes.CDLL:
+    library = ctypes.CDLL(str(path))
+    library.libenv_make.restype = _Pointer
+    return library
+
+
+def _option(name: str, value: str | bool | int) -> _Option:
+    if isinstance(value, (str, bool)):
+        data = value.encode() if isinstance(value, str) else bytes([value])
+        return _Option(name.encode(), 1, len(data), data)
+    return _Option(name.encode(), 2, 1, struct.pack("i", value))
+
+
+def _addresses(*arrays: NDArray[Any]) -> NDArray[np.uintp]:
+    return np.array([array.ctypes.data for array in arrays], np.uintp)
+
+
+class Game:
+    """One handle of the engine with `count` games, and the arrays that it writes."""
+
+    def __init__(self, options: Options, seed: int, count: int = 1):
+        settings: dict[str, Any] = {
+            "env_name": options.game,
+            "resource_root": options.files.resource_root,
+            "distribution_mode": _MODE_NUMBERS[options.mode],
+            "render_human": options.render_mode is not None,
+            "num_actions": 15,
+            "num_threads": 0,
+            "rand_seed": seed,
+            **options.numbers,
+            **options.flags,
+        }
+        items = (_Option * len(settings))(*map(_option, settings, settings.values()))
+        self._library = _load(options.files.library)
+        self._handle = _Pointer(self._library.libenv_make(count, _Options(items, len(items))))
+        self.frames = np.zeros((count, 64, 64, 3), np.uint8)
+        self.rewards, self.firsts = np.zeros(count, np.float32), np.zeros(count, np.uint8)
+        self.infos: dict[str, NDArray[Any]] = {
+            "prev_level_seed": np.zeros(count, np.int32),
+            "prev_level_complete": np.zeros(count, np.uint8),
+            "level_seed": np.zeros(count, np.int32),
+        }
+        self._pictures = np.zeros((count if options.render_mode else 0, 512, 512, 3), np.uint8)
+        self._actions = np.zeros(count, np.int32)
+
+        def rows(*arrays: NDArray[Any]) -> NDArray[np.uintp]:
+            return _addresses(*(array[row:] for array in arrays for row in range(len(array))))
+
+        frames, actions = rows(self.frames), rows(self._actions)
+        infos = rows(*self.infos.values(), self._pictures)
+        buffers = _addresses(frames, self.rewards, self.firsts, infos, actions)
+        self._library.libenv_set_buffers(self._handle, _Pointer(buffers.ctypes.data))
+
+    def act(self, actions: Any) -> None:
+        self._actions[:] = actions
+        self._library.libenv_act(self._handle)
+
+    def picture(self) -> NDArray[np.uint8]:
+        self._library.libenv_observe(self._handle)
+        return np.array(self._pictures[0])
+
+    def get_state(self) -> bytes:
+        room = ctypes.create_string_buffer(1 << 20)
+        length = self._library.get_state(self._handle, 0, room, len(room))
+        return room.raw[:length]
+
+    def set_state(self, state: bytes) -> None:
+        self._library.set_state(self._handle, 0, state, len(state))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_handle"):
+            self._library.libenv_close(self._handle)
+
+
+def limit_offset(state: bytes) -> int:
+    """Where a state has its time limit."""
+    at = 0
+    for fields_before_string in (1, 18, 1):
+        at += 4 * fields_before_string
+        at += 4 + struct.unpack_from("<i", state, at)[0]
+    return at + 16
+
+
+class ReferenceEnv(gymnasium.Env[NDArray[np.uint8], int]):
+    """One game. Every end is replayed in a second one without a time limit, to learn its cause."""
+
+    def __init__(self, options: Options):
+        self.observation_space, self.action_space = spaces()  # type: ignore[assignment]
+        self.metadata = {"render_modes": ["rgb_array"]}
+        self.render_mode = options.render_mode
+        self._options = options
+        self._game: Game
+        self._ended = False
+        self._clock = 0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            self._game = Game(self._options, seed)
+        elif not self._ended:
+            self._game.act(-1)
+        self._ended, self._clock = False, 0
+        return self._game.frames[0].copy(), self._info()
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        game, blind = self._game, self._options.flags["use_generated_assets"]
+        frame, state = game.frames[0].copy(), b"" if blind else game.get_state()
+        game.act(action)
+        self._ended, truncated = bool(game.firsts[0]), False
+        complete = game.infos["prev_level_complete"][0]
+        self._clock = 0 if complete else self._clock + 1
+        if not self._ended:
+            frame = game.frames[0].copy()
+        elif blind:
+            truncated = self._clock == self._options.time_limit
+        else:
+            twin, at = Game(self._options, 0), limit_offset(state)
+            twin.set_state(state[:at] + struct.pack("<i", 2**31 - 1) + state[at + 4 :])
+            twin.act(action)
+            truncated = not twin.firsts[0]
+            frame = twin.frames[0].copy() if truncated else frame
+        return frame, float(game.rewards[0]), self._ended and not truncated, truncated, self._info()
+
+    def render(self) -> Any:
+        return self._game.picture()
+
+    def _info(self) -> dict[str, Any]:
+        info = {name: values[0] for name, values in self._game.infos.items()}
+        return info | {"level_seed": info["prev_level_seed"]} if self._ended else info

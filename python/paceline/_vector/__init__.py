@@ -1,0 +1,1 @@
+"""The vector interface and its rules, which every backend shares."""

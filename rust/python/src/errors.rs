@@ -1,0 +1,64 @@
+//! The core's errors as the exceptions that gymnasium's vector envs raise.
+
+use paceline_core::Error;
+use paceline_core::pool::Interrupt;
+use pyo3::exceptions::{
+    PyAssertionError, PyAttributeError, PyKeyboardInterrupt, PyMemoryError, PyRuntimeError,
+    PyValueError,
+};
+use pyo3::prelude::*;
+
+pyo3::import_exception!(gymnasium.error, AlreadyPendingCallError);
+pyo3::import_exception!(gymnasium.error, ClosedEnvironmentError);
+pyo3::import_exception!(gymnasium.error, NoAsyncCallError);
+pyo3::import_exception!(gymnasium.error, ResetNeeded);
+
+/// Imports the types now. Their first use could come while Python shuts down, when it cannot import.
+pub fn import_types(py: Python<'_>) {
+    py.get_type::<AlreadyPendingCallError>();
+    py.get_type::<ClosedEnvironmentError>();
+    py.get_type::<NoAsyncCallError>();
+    py.get_type::<ResetNeeded>();
+}
+
+pub fn to_python(error: Error) -> PyErr {
+    let text = error.to_string();
+    match error {
+        Error::Invalid(_) => PyValueError::new_err(text),
+        Error::NoAttribute(_) => PyAttributeError::new_err(text),
+        Error::ResetNeeded(_) => ResetNeeded::new_err(text),
+        Error::Finished(_) => PyAssertionError::new_err(text),
+        Error::Pending(_) => AlreadyPendingCallError::new_err((text, "send")),
+        Error::NothingSent { .. } => NoAsyncCallError::new_err((text, "send")),
+        Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        Error::OutOfMemory(_) => PyMemoryError::new_err(text),
+        Error::Failed(_) => PyRuntimeError::new_err(text),
+    }
+}
+
+pub fn closed() -> PyErr {
+    ClosedEnvironmentError::new_err("this vector env has been closed")
+}
+
+pub fn in_use() -> PyErr {
+    PyRuntimeError::new_err(
+        "this vector env is in use by another thread; it serves one call at a time",
+    )
+}
+
+/// Runs `work` without the GIL. Its interrupt runs Python's signal handlers, and whatever one of
+/// them raises becomes the result.
+pub fn detached<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(Interrupt<'_>) -> paceline_core::Result<T> + Send,
+) -> PyResult<T> {
+    let mut raised = None;
+    let result = py.detach(|| {
+        let mut interrupt = || {
+            raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+            raised.is_some()
+        };
+        Error::catching(|| work(&mut interrupt))
+    });
+    raised.map_or_else(|| result.map_err(to_python), Err)
+}
