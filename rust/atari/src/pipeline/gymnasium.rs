@@ -5,21 +5,21 @@ use paceline_core::{Result, Seed};
 use serde::Deserialize;
 
 use super::Pipeline;
-use super::player::{LATEST, Move, Outcome, Player};
+use super::ale_env::{AleAction, AleEnv, LATEST, StepResult};
 
 pub struct Raw;
 
 impl Pipeline for Raw {
-    fn reset(&mut self, player: &mut Player, seed: Option<&Seed>) -> Result<i64> {
-        player.reset(seed)?;
-        player.keep_only_screen();
+    fn reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<i64> {
+        env.reset(seed)?;
+        env.keep_only_screen();
         Ok(0)
     }
 
-    fn step(&mut self, player: &mut Player, action: Move) -> (Outcome, Scope) {
-        let outcome = player.step(action, Some(LATEST));
-        player.keep_only_screen();
-        (outcome, Scope::Game)
+    fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope) {
+        let result = env.step(action, Some(LATEST));
+        env.keep_only_screen();
+        (result, Scope::Game)
     }
 }
 
@@ -31,22 +31,21 @@ pub struct Options {
 }
 
 impl Pipeline for Options {
-    fn reset(&mut self, player: &mut Player, seed: Option<&Seed>) -> Result<i64> {
-        let noop = player.action(0);
-        let score =
-            player.reset_with_noops(seed, self.noop_max, |player| player.step(noop, None))?;
-        player.lives = player.game.lives();
-        player.keep_only_screen();
+    fn reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<i64> {
+        let noop = env.action(0);
+        let score = env.reset_with_noops(seed, self.noop_max, |env| env.step(noop, None))?;
+        env.lives = env.game.lives();
+        env.keep_only_screen();
         Ok(score)
     }
 
-    fn step(&mut self, player: &mut Player, action: Move) -> (Outcome, Scope) {
-        let outcome = player.skip_in_place(self.frame_skip, true, |player, layer| {
-            let mut outcome = player.step(action, layer);
-            let before = std::mem::replace(&mut player.lives, player.game.lives());
-            outcome.terminated |= self.terminal_on_life_loss && player.lives < before;
-            outcome
+    fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope) {
+        let result = env.skip_in_place(self.frame_skip, true, |env, layer| {
+            let mut result = env.step(action, layer);
+            let before = std::mem::replace(&mut env.lives, env.game.lives());
+            result.terminated |= self.terminal_on_life_loss && env.lives < before;
+            result
         });
-        (outcome, Scope::Game)
+        (result, Scope::Game)
     }
 }

@@ -2,11 +2,12 @@
 //! them, the stack and the reward's clipping are options that all pipelines share.
 
 mod ale;
+mod ale_env;
 mod config;
 mod gymnasium;
-mod player;
 mod sb3;
 
+use ale_env::{AleAction, AleEnv, StepResult};
 use config::{Config, Options, Steps};
 use paceline_core::lifecycle::Scope;
 use paceline_core::ring::Padding;
@@ -15,7 +16,6 @@ use paceline_core::{
     Action, ActionSpace, Dtype, Env, Error, InfoField, MAX_INFOS, Result, Seed, Spec, Stack,
     Transition, Value,
 };
-use player::{Move, Outcome, Player};
 
 use crate::console::{Frame, WIDTH};
 use crate::games::controls::ACTIONS;
@@ -23,25 +23,25 @@ use crate::video::{Colour, View};
 
 trait Pipeline: Send {
     /// Starts a game, and returns the reward earned in doing so.
-    fn reset(&mut self, player: &mut Player, seed: Option<&Seed>) -> Result<i64>;
+    fn reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<i64>;
 
     /// Starts an episode within the game, if the pipeline does that. Returns the reward earned, and
     /// whether the game ended after all and a new one has begun.
-    fn resume(&mut self, _player: &mut Player) -> Result<Option<(i64, bool)>> {
+    fn resume(&mut self, _env: &mut AleEnv) -> Result<Option<(i64, bool)>> {
         Ok(None)
     }
 
-    fn step(&mut self, player: &mut Player, action: Move) -> (Outcome, Scope);
+    fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope);
 
-    fn save(&self, _player: &Player, _out: &mut Writer) {}
+    fn save(&self, _env: &AleEnv, _out: &mut Writer) {}
 
-    fn load(&mut self, _: &mut Player, _: &mut Reader<'_>, _: Generators) -> Result<()> {
+    fn load(&mut self, _: &mut AleEnv, _: &mut Reader<'_>, _: Generators) -> Result<()> {
         Ok(())
     }
 }
 
 pub struct AtariEnv {
-    player: Box<Player>,
+    inner: Box<AleEnv>,
     pipeline: Box<dyn Pipeline>,
     /// What the statistics have been told of this game, and what they have yet to be told: rewards
     /// during a reset go to nobody, but are part of the game's score.
@@ -68,11 +68,11 @@ impl Env for AtariEnv {
             Steps::Gymnasium(options) => Box::new(options),
             Steps::Sb3(options) => Box::new(sb3::Sb3::new(options)),
         };
-        Ok(Self { player: Box::new(Player::new(shared)), pipeline, reported: 0, unreported: 0 })
+        Ok(Self { inner: Box::new(AleEnv::new(shared)), pipeline, reported: 0, unreported: 0 })
     }
 
     fn spec(&self) -> Spec {
-        let options: &Options = &self.player.shared.options;
+        let options: &Options = &self.inner.shared.options;
         let padding = |zeros| if zeros { Padding::Zero } else { Padding::Repeat };
         Spec {
             kind: options.kind.clone(),
@@ -81,7 +81,7 @@ impl Env for AtariEnv {
             stack: options.stack.map(|(depth, zeros)| Stack { depth, padding: padding(zeros) }),
             actions: match options.continuous {
                 true => ActionSpace::Continuous(2),
-                false => ActionSpace::Discrete(self.player.shared.actions.len() as u32),
+                false => ActionSpace::Discrete(self.inner.shared.actions.len() as u32),
             },
             infos: match options.steps {
                 Steps::Ale(_) => &const { infos(Dtype::I32) },
@@ -93,12 +93,12 @@ impl Env for AtariEnv {
     }
 
     fn reset(&mut self, seed: Option<&Seed>, _options: &[f64]) -> Result<()> {
-        (self.reported, self.unreported) = (0, self.pipeline.reset(&mut self.player, seed)?);
+        (self.reported, self.unreported) = (0, self.pipeline.reset(&mut self.inner, seed)?);
         Ok(())
     }
 
     fn resume(&mut self) -> Result<bool> {
-        let Some((score, new_game)) = self.pipeline.resume(&mut self.player)? else {
+        let Some((score, new_game)) = self.pipeline.resume(&mut self.inner)? else {
             return Ok(false);
         };
         // If the game ended within the reset, its score must not be added to the next one's.
@@ -108,20 +108,20 @@ impl Env for AtariEnv {
 
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
         let action = match action {
-            Action::Discrete(index) => self.player.action(index as usize),
+            Action::Discrete(index) => self.inner.action(index as usize),
             Action::F32(&[action, strength]) if action < ACTIONS.into() => (action as u8, strength),
             _ => return Err(Error::Invalid(format!("{action:?} is not an Atari action"))),
         };
-        let (Outcome { reward, terminated, truncated }, scope) =
-            self.pipeline.step(&mut self.player, action);
+        let (StepResult { reward, terminated, truncated }, scope) =
+            self.pipeline.step(&mut self.inner, action);
         let score = reward + std::mem::take(&mut self.unreported);
         self.reported += score;
-        let reward = if self.player.shared.options.clip_reward { reward.signum() } else { reward };
+        let reward = if self.inner.shared.options.clip_reward { reward.signum() } else { reward };
         Ok(Transition { reward: reward as f64, score: score as f64, terminated, truncated, scope })
     }
 
     fn observe(&mut self, out: &mut [u8]) {
-        let Player { game, view, frames, shared, .. } = &mut *self.player;
+        let AleEnv { game, view, frames, shared, .. } = &mut *self.inner;
         let bytes = match view {
             Some(view) => view.render(&game.console, frames.each_ref().map(Option::as_ref)),
             None => game.console.ram(),
@@ -135,47 +135,47 @@ impl Env for AtariEnv {
     }
 
     fn info(&self) -> [i64; MAX_INFOS] {
-        let game = &self.player.game;
+        let game = &self.inner.game;
         [game.lives().into(), game.episode_frame_number as i64, game.frame_number as i64, 0]
     }
 
     fn save(&mut self, out: &mut Writer) -> Result<()> {
-        let player = &*self.player;
-        player.game.save(out);
-        out.put(player.generator).put(player.lives).put(self.reported).put(self.unreported);
-        save_frames(&player.frames, player, out);
-        self.pipeline.save(player, out);
+        let env = &*self.inner;
+        env.game.save(out);
+        out.put(env.generator).put(env.lives).put(self.reported).put(self.unreported);
+        save_frames(&env.frames, env, out);
+        self.pipeline.save(env, out);
         Ok(())
     }
 
     fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
         const SCORES: std::ops::Range<i64> = -(1 << 60)..1 << 60;
-        let player = &mut *self.player;
-        player.game.load(input, generators, &player.shared.options.settings)?;
+        let env = &mut *self.inner;
+        env.game.load(input, generators, &env.shared.options.settings)?;
         let generator = input.get()?;
-        player.lives = input.get()?;
+        env.lives = input.get()?;
         let scores = (input.within("the score", SCORES)?, input.within("the score", SCORES)?);
         match generators {
             Generators::Restore => {
-                (player.generator, (self.reported, self.unreported)) = (generator, scores);
+                (env.generator, (self.reported, self.unreported)) = (generator, scores);
             }
             // An episode that starts here has its whole frame limit, and earns its own score.
             Generators::Keep => {
-                if player.shared.options.settings.max_frames.is_some() {
-                    player.game.episode_frame_number = 0;
+                if env.shared.options.settings.max_frames.is_some() {
+                    env.game.episode_frame_number = 0;
                 }
                 (self.reported, self.unreported) = (0, 0);
             }
         }
-        player.frames = load_frames(player, input)?;
-        self.pipeline.load(player, input, generators)
+        env.frames = load_frames(env, input)?;
+        self.pipeline.load(env, input, generators)
     }
 
     fn get(&mut self, name: &str) -> Result<Value> {
-        let console = &self.player.game.console;
+        let console = &self.inner.game.console;
         match name {
             "ram" => Ok(Value::Bytes { shape: vec![128], data: console.ram().into() }),
-            "lives" => Ok(Value::Int(self.player.game.lives().into())),
+            "lives" => Ok(Value::Int(self.inner.game.lives().into())),
             "frame" => {
                 let mut view = View::new(console.format(), Colour::Rgb, None);
                 let data = view.render(console, [Some(console.frame()), None, None]).into();
@@ -191,7 +191,7 @@ impl Env for AtariEnv {
         if name != "ram" {
             return Err(Error::NoAttribute(format!("{name:?} cannot be set; only \"ram\" can")));
         }
-        let ram = self.player.game.console.ram_mut();
+        let ram = self.inner.game.console.ram_mut();
         if value.len() != ram.len() || value.iter().any(|&byte| f64::from(byte as u8) != byte) {
             return Err(Error::Invalid("RAM is 128 whole numbers from 0 to 255".into()));
         }
@@ -200,20 +200,20 @@ impl Env for AtariEnv {
     }
 }
 
-fn save_frames(frames: &[Option<Frame>], player: &Player, out: &mut Writer) {
+fn save_frames(frames: &[Option<Frame>], env: &AleEnv, out: &mut Writer) {
     for frame in frames {
         out.put(frame.is_some());
-        frame.iter().for_each(|frame| player.game.console.save_frame(frame, out));
+        frame.iter().for_each(|frame| env.game.console.save_frame(frame, out));
     }
 }
 
 fn load_frames<const N: usize>(
-    player: &mut Player,
+    env: &mut AleEnv,
     input: &mut Reader<'_>,
 ) -> Result<[Option<Frame>; N]> {
     let mut frames = [const { None }; N];
     for frame in &mut frames {
-        *frame = input.get::<bool>()?.then(|| player.game.console.load_frame(input)).transpose()?;
+        *frame = input.get::<bool>()?.then(|| env.game.console.load_frame(input)).transpose()?;
     }
     Ok(frames)
 }

@@ -7,7 +7,7 @@ use paceline_core::{Result, Seed};
 use serde::Deserialize;
 
 use super::Pipeline;
-use super::player::{LATEST, Move, Outcome, Player, layer_of};
+use super::ale_env::{AleAction, AleEnv, LATEST, StepResult, layer_of};
 use crate::console::Frame;
 use crate::games::controls::{ACTIONS, FIRE, NOOP};
 
@@ -33,15 +33,15 @@ pub struct Sb3 {
 
 struct Sticky {
     probability: f64,
-    action: Move,
+    action: AleAction,
 }
 
 impl Sticky {
-    fn step(&mut self, player: &mut Player, action: Move, layer: Option<usize>) -> Outcome {
-        if self.probability == 0.0 || player.generator.uniform(0.0, 1.0) >= self.probability {
+    fn step(&mut self, env: &mut AleEnv, action: AleAction, layer: Option<usize>) -> StepResult {
+        if self.probability == 0.0 || env.generator.uniform(0.0, 1.0) >= self.probability {
             self.action = action;
         }
-        player.step(self.action, layer)
+        env.step(self.action, layer)
     }
 }
 
@@ -51,61 +51,60 @@ impl Sb3 {
         Self { options, sticky, slots: [None, None], game_over: true, score: 0, new_game: false }
     }
 
-    fn skip(&mut self, player: &mut Player, action: Move, watched: bool) -> Outcome {
-        let mut total = Outcome::default();
+    fn skip(&mut self, env: &mut AleEnv, action: AleAction, watched: bool) -> StepResult {
+        let mut total = StepResult::default();
         for index in 0..self.options.frame_skip {
             let layer = layer_of(index, self.options.frame_skip);
-            total.extend(self.sticky.step(player, action, layer.filter(|_| watched)));
+            total.extend(self.sticky.step(env, action, layer.filter(|_| watched)));
             if let Some(layer) = layer {
-                self.slots[layer] = player.screen();
+                self.slots[layer] = env.screen();
             }
             if total.ended() {
                 break;
             }
         }
-        player.frames = [self.slots[0].clone(), self.slots[LATEST].clone(), None];
+        env.frames = [self.slots[0].clone(), self.slots[LATEST].clone(), None];
         total
     }
 
-    fn life_step(&mut self, player: &mut Player, action: Move, watched: bool) -> Outcome {
-        let mut outcome = self.skip(player, action, watched);
-        self.game_over = outcome.ended();
-        let before = std::mem::replace(&mut player.lives, player.game.lives());
-        outcome.terminated |=
-            self.options.terminal_on_life_loss && (1..before).contains(&player.lives);
-        outcome
+    fn life_step(&mut self, env: &mut AleEnv, action: AleAction, watched: bool) -> StepResult {
+        let mut result = self.skip(env, action, watched);
+        self.game_over = result.ended();
+        let before = std::mem::replace(&mut env.lives, env.game.lives());
+        result.terminated |= self.options.terminal_on_life_loss && (1..before).contains(&env.lives);
+        result
     }
 
     /// After a lost life, this only plays one more step.
-    fn life_reset(&mut self, player: &mut Player, seed: Option<&Seed>) -> Result<()> {
-        let noop = player.action(0);
-        let outcome = (!self.game_over).then(|| self.skip(player, noop, false));
-        match outcome.filter(|outcome| !outcome.ended()) {
-            Some(outcome) => self.score += outcome.reward,
+    fn life_reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<()> {
+        let noop = env.action(0);
+        let result = (!self.game_over).then(|| self.skip(env, noop, false));
+        match result.filter(|result| !result.ended()) {
+            Some(result) => self.score += result.reward,
             None => {
                 self.sticky.action = (NOOP, 1.0);
-                let step = |player: &mut Player| self.sticky.step(player, noop, None);
-                self.score = player.reset_with_noops(seed, self.options.noop_max, step)?;
+                let step = |env: &mut AleEnv| self.sticky.step(env, noop, None);
+                self.score = env.reset_with_noops(seed, self.options.noop_max, step)?;
                 self.new_game = true;
-                player.keep_only_screen();
+                env.keep_only_screen();
             }
         }
-        player.lives = player.game.lives();
+        env.lives = env.game.lives();
         Ok(())
     }
 
-    fn fire_reset(&mut self, player: &mut Player, seed: Option<&Seed>) -> Result<()> {
+    fn fire_reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<()> {
         (self.score, self.new_game) = (0, false);
-        self.life_reset(player, seed)?;
-        if player.shared.actions.contains(&FIRE) {
+        self.life_reset(env, seed)?;
+        if env.shared.actions.contains(&FIRE) {
             for index in [1, 2] {
-                let outcome = self.life_step(player, player.action(index), index == 2);
-                self.score += outcome.reward;
-                if outcome.ended() {
+                let result = self.life_step(env, env.action(index), index == 2);
+                self.score += result.reward;
+                if result.ended() {
                     // The observation is this step's all the same.
-                    let frames = player.frames.clone();
-                    self.life_reset(player, seed)?;
-                    player.frames = frames;
+                    let frames = env.frames.clone();
+                    self.life_reset(env, seed)?;
+                    env.frames = frames;
                 }
             }
         }
@@ -114,38 +113,38 @@ impl Sb3 {
 }
 
 impl Pipeline for Sb3 {
-    fn reset(&mut self, player: &mut Player, seed: Option<&Seed>) -> Result<i64> {
+    fn reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<i64> {
         // SB3 ignores a seed in the middle of a game. Here it always gives the same episode.
         if seed.is_some() {
             self.slots = [None, None];
         }
         self.game_over = true;
-        self.fire_reset(player, seed)?;
+        self.fire_reset(env, seed)?;
         Ok(self.score)
     }
 
-    fn resume(&mut self, player: &mut Player) -> Result<Option<(i64, bool)>> {
+    fn resume(&mut self, env: &mut AleEnv) -> Result<Option<(i64, bool)>> {
         if self.game_over || !self.options.terminal_on_life_loss {
             return Ok(None);
         }
-        self.fire_reset(player, None)?;
+        self.fire_reset(env, None)?;
         Ok(Some((self.score, self.new_game)))
     }
 
-    fn step(&mut self, player: &mut Player, action: Move) -> (Outcome, Scope) {
-        let outcome = self.life_step(player, action, true);
-        (outcome, if self.game_over { Scope::Game } else { Scope::Episode })
+    fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope) {
+        let result = self.life_step(env, action, true);
+        (result, if self.game_over { Scope::Game } else { Scope::Episode })
     }
 
-    fn save(&self, player: &Player, out: &mut Writer) {
+    fn save(&self, env: &AleEnv, out: &mut Writer) {
         out.put(self.sticky.action.0).put(self.game_over);
-        super::save_frames(&self.slots, player, out);
+        super::save_frames(&self.slots, env, out);
     }
 
-    fn load(&mut self, player: &mut Player, input: &mut Reader<'_>, _: Generators) -> Result<()> {
+    fn load(&mut self, env: &mut AleEnv, input: &mut Reader<'_>, _: Generators) -> Result<()> {
         self.sticky.action = (input.within("the sticky action", ..ACTIONS)?, 1.0);
         self.game_over = input.get()?;
-        self.slots = super::load_frames(player, input)?;
+        self.slots = super::load_frames(env, input)?;
         Ok(())
     }
 }

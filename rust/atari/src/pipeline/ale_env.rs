@@ -19,16 +19,16 @@ pub const LATEST: usize = 1;
 pub const EXTRA: usize = 2;
 
 /// One of ALE's actions, with the paddle's strength.
-pub type Move = (u8, f32);
+pub type AleAction = (u8, f32);
 
 #[derive(Clone, Copy, Default)]
-pub struct Outcome {
+pub struct StepResult {
     pub reward: i64,
     pub terminated: bool,
     pub truncated: bool,
 }
 
-impl Outcome {
+impl StepResult {
     pub fn ended(self) -> bool {
         self.terminated || self.truncated
     }
@@ -39,7 +39,7 @@ impl Outcome {
     }
 }
 
-pub struct Player {
+pub struct AleEnv {
     pub shared: Arc<Shared>,
     pub game: Game,
     /// `AtariEnv`'s `np_random`.
@@ -55,7 +55,7 @@ pub fn layer_of(index: u32, count: u32) -> Option<usize> {
     [LATEST, EARLIER].get((count - 1 - index) as usize).copied()
 }
 
-impl Player {
+impl AleEnv {
     pub fn new(shared: Arc<Shared>) -> Self {
         let game = shared.loaded.clone();
         let view = |colour| View::new(game.console.format(), colour, shared.resize.clone());
@@ -70,8 +70,8 @@ impl Player {
         }
     }
 
-    /// The move of an index into the action set.
-    pub fn action(&self, index: usize) -> Move {
+    /// The action at an index of the action set.
+    pub fn action(&self, index: usize) -> AleAction {
         (self.shared.actions[index], 1.0)
     }
 
@@ -81,7 +81,7 @@ impl Player {
 
     /// Plays one frame. `layer` says that the frame will probably be kept there.
     #[inline]
-    pub fn act(&mut self, (action, strength): Move, layer: Option<usize>) -> i64 {
+    pub fn act(&mut self, (action, strength): AleAction, layer: Option<usize>) -> i64 {
         match (&mut self.view, layer) {
             (Some(view), Some(layer)) => {
                 self.game.act(action, strength, Some(&mut |f, p| view.prepare(layer, f, p)))
@@ -110,11 +110,11 @@ impl Player {
     }
 
     /// `AtariEnv.step`, which goes on acting after the game has ended.
-    pub fn step(&mut self, action: Move, layer: Option<usize>) -> Outcome {
+    pub fn step(&mut self, action: AleAction, layer: Option<usize>) -> StepResult {
         let (low, high) = self.shared.options.frameskip;
         let frames = self.generator.integers(low, high);
         let reward = (1..=frames).map(|n| self.act(action, layer.filter(|_| n == frames))).sum();
-        Outcome { reward, terminated: self.game.is_over(), truncated: self.game.is_truncated() }
+        StepResult { reward, terminated: self.game.is_over(), truncated: self.game.is_truncated() }
     }
 
     /// The no-op reset of gymnasium and SB3, with `step` for their inner env. Returns the reward
@@ -123,14 +123,14 @@ impl Player {
         &mut self,
         seed: Option<&Seed>,
         noop_max: u32,
-        mut step: impl FnMut(&mut Self) -> Outcome,
+        mut step: impl FnMut(&mut Self) -> StepResult,
     ) -> Result<i64> {
         self.reset(seed)?;
         let mut score = 0;
         for _ in 0..if noop_max > 0 { self.generator.integers(1, noop_max + 1) } else { 0 } {
-            let outcome = step(self);
-            score += outcome.reward;
-            if outcome.ended() {
+            let result = step(self);
+            score += result.reward;
+            if result.ended() {
                 self.reset(seed)?;
                 score = 0;
             }
@@ -146,9 +146,9 @@ impl Player {
         &mut self,
         count: u32,
         pool: bool,
-        mut step: impl FnMut(&mut Self, Option<usize>) -> Outcome,
-    ) -> Outcome {
-        let (mut total, mut earlier) = (Outcome::default(), None);
+        mut step: impl FnMut(&mut Self, Option<usize>) -> StepResult,
+    ) -> StepResult {
+        let (mut total, mut earlier) = (StepResult::default(), None);
         for index in 0..count {
             let layer = layer_of(index, count).filter(|&layer| pool || layer == LATEST);
             total.extend(step(self, layer));
