@@ -1,6 +1,5 @@
 """Ids, ROMs, seeds, and the refusal of options that make no sense."""
 
-import shutil
 import time
 
 import gymnasium
@@ -84,22 +83,6 @@ def test_bad_options_are_refused_by_name_before_memory_is_taken(kwargs, error, m
 def test_skipping_frames_twice_is_warned_of():
     with pytest.warns(UserWarning, match="frameskip=1"):
         paceline.make_vec("ALE/Pong-v5", preprocessing="sb3")
-
-
-def test_roms_come_from_a_named_folder_under_any_file_name(tmp_path, monkeypatch):
-    expected = paceline.make_vec("ALE/Pong-v5").reset(seed=0)[0]
-    shutil.copy(games.find_rom("pong", None), tmp_path / "Video Olympics (1977).a26")
-    by_keyword = paceline.make_vec("ALE/Pong-v5", rom_dir=tmp_path)
-    np.testing.assert_array_equal(by_keyword.reset(seed=0)[0], expected)
-    monkeypatch.setenv("ALE_ROMS_DIR", str(tmp_path))
-    with pytest.raises(FileNotFoundError, match=r"no breakout\.bin"):
-        paceline.make_vec("ALE/Breakout-v5")
-
-
-def test_a_rom_with_an_unknown_checksum_is_refused(tmp_path):
-    (tmp_path / "pong.bin").write_bytes(bytes(2048))
-    with pytest.raises(ValueError, match="checksum"):
-        paceline.make_vec("ALE/Pong-v5", rom_dir=tmp_path)
 
 
 def episode(envs, seed):

@@ -54,7 +54,7 @@ impl Console {
     }
 }
 
-fn save_machine(machine: &Machine, rom: &Rom, out: &mut Writer) {
+pub(super) fn save_machine(machine: &Machine, rom: &Rom, out: &mut Writer) {
     let Machine { cpu, timer, inputs, .. } = machine;
     out.put([cpu.a, cpu.x, cpu.y, cpu.s, cpu.status()]).put(cpu.pc).put(cpu.halted);
     out.put(machine.bus).raw(&machine.ram).put(machine.cycle);
@@ -67,7 +67,7 @@ fn save_machine(machine: &Machine, rom: &Rom, out: &mut Writer) {
     save_cartridge(&machine.cartridge, rom.banking, out);
 }
 
-fn load_machine(format: Format, rom: &Rom, input: &mut Reader<'_>) -> Result<Machine> {
+pub(super) fn load_machine(format: Format, rom: &Rom, input: &mut Reader<'_>) -> Result<Machine> {
     let [a, x, y, s, status] = input.get()?;
     let mut cpu = Cpu { a, x, y, s, pc: input.get()?, halted: input.get()?, ..Cpu::POWER_ON };
     cpu.set_status(status);

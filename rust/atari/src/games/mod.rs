@@ -6,8 +6,6 @@ mod reset;
 mod scoring;
 mod special;
 
-use std::path::PathBuf;
-
 pub use catalog::CARTRIDGES_JSON;
 use catalog::{CARTRIDGES, Cartridge};
 use controls::{ACTIONS, NOOP};
@@ -27,7 +25,7 @@ pub struct Settings {
     /// ale-py's ROM id.
     pub game: String,
     /// The ROM, whose checksum the caller has verified.
-    pub rom: PathBuf,
+    pub rom: Vec<u8>,
     pub emulation: Emulation,
     pub mode: Option<u32>,
     pub difficulty: Option<u8>,
@@ -67,9 +65,7 @@ impl Game {
         {
             return Err(Error::Invalid(format!("{game} has no such mode or difficulty")));
         }
-        let file = std::fs::read(rom)
-            .map_err(|error| Error::Failed(format!("cannot read {}: {error}", rom.display())))?;
-        let program = Program::new(&file, cartridge.banking, settings.emulation)?;
+        let program = Program::new(rom, cartridge.banking, settings.emulation)?;
         Ok(Self {
             console: Console::load(program, cartridge.format, cartridge.probe_inputs()),
             cartridge,

@@ -13,7 +13,8 @@ mod tests;
 use std::sync::Arc;
 
 use layer::Layer;
-use palette::{Palette, gymnasium_gray, opencv_gray};
+pub use palette::Palette;
+use palette::{gymnasium_gray, opencv_gray};
 pub use resize::Resize;
 use resize::{LANES, Lanes};
 use serde::Deserialize;
@@ -32,6 +33,8 @@ pub enum Colour {
     /// ALE's gray screen.
     Gray,
     Rgb,
+    /// The pixel values themselves, with no palette.
+    Index,
     /// Pool in RGB, take OpenCV's gray, then resize.
     GrayBeforeResize,
     /// Pool and resize in RGB, then take gymnasium's gray.
@@ -125,6 +128,7 @@ impl View {
     fn update_with<V: Bytes>(&mut self, proof: V::Proof) {
         match self.colour {
             Colour::Gray => self.update_planes::<V, 1>(proof, &self.palette.gray),
+            Colour::Index => self.update_planes::<V, 1>(proof, &self.palette.index),
             _ => self.update_planes::<V, 3>(proof, &self.palette.rgb),
         }
     }
@@ -160,7 +164,8 @@ impl View {
         let mut known = [[0; WIDTH]; PLANES];
         let outputs = image.chunks_exact_mut(resize.width * colour.channels());
         for (taps, out) in resize.rows.iter().zip(outputs) {
-            let sources = (taps.first..taps.first + taps.weights.len()).map(|row| row.min(bottom));
+            let sources = (taps.first..taps.first + taps.weights.len())
+                .map(|row| row.saturating_sub(resize.margin).min(bottom));
             if !sources.clone().any(|row| dirty.contains(row)) {
                 continue;
             }

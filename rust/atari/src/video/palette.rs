@@ -7,6 +7,7 @@ use super::colours;
 pub struct Palette {
     pub rgb: [[u8; 3]; 256],
     pub gray: [[u8; 1]; 256],
+    pub index: [[u8; 1]; 256],
 }
 
 impl Palette {
@@ -29,6 +30,7 @@ impl Palette {
         };
         Self {
             rgb: std::array::from_fn(|v| if v % 2 == 0 { colour(v / 2) } else { [gray(v / 2); 3] }),
+            index: std::array::from_fn(|v| [v as u8]),
             gray: std::array::from_fn(|v| {
                 [if v % 2 == 0 { gray(v / 2) } else { colour(v / 2 + 1)[2] }]
             }),

@@ -27,6 +27,8 @@ enum Finish {
 
 pub struct Resize {
     pub rows: Vec<Taps>,
+    /// `rows` count from this far above the picture, where its top row repeats.
+    pub margin: usize,
     pub width: usize,
     columns: Vec<Taps>,
     finish: Finish,
@@ -88,11 +90,39 @@ impl Resize {
         let columns = axis(WIDTH, width, true);
         Self {
             rows: axis(source_height, height, false),
+            margin: 0,
             width,
             #[cfg(target_arch = "x86_64")]
             shuffles: super::avx2::Shuffles::new(&columns),
             columns,
             finish: finish.unwrap_or(Finish::Average(1.0, 0.0)),
+        }
+    }
+
+    /// OpenCV's `INTER_LINEAR`.
+    pub fn bilinear(source_height: usize, height: usize, width: usize) -> Self {
+        // OpenCV halves a picture by averaging, whatever it is asked for.
+        if (source_height, WIDTH) == (2 * height, 2 * width) {
+            return Self::new(source_height, height, width);
+        }
+        let centre = |source, output, index: usize| {
+            ((index as f64 + 0.5) * scale(source, output) - 0.5) as f32
+        };
+        let taps = |position: f32, margin: f32| {
+            let blend = position - position.floor();
+            let weights = [1.0 - blend, blend].map(|weight| (weight * 2048.0).round_ties_even());
+            Taps { first: (position.floor() + margin) as usize, weights: weights.into() }
+        };
+        let column = |x| taps(centre(WIDTH, width, x).clamp(0.0, (WIDTH - 1) as f32), 0.0);
+        let columns: Vec<Taps> = (0..width).map(column).collect();
+        Self {
+            rows: (0..height).map(|y| taps(centre(source_height, height, y), 1.0)).collect(),
+            margin: 1,
+            width,
+            #[cfg(target_arch = "x86_64")]
+            shuffles: super::avx2::Shuffles::new(&columns),
+            columns,
+            finish: Finish::FixedPoint,
         }
     }
 

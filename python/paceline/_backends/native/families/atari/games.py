@@ -1,15 +1,10 @@
-"""The games, their ids and their ROMs."""
+"""The games and their ids."""
 
 import functools
-import hashlib
-import importlib.util
 import json
-import os
-from pathlib import Path
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.error import DependencyNotInstalled
 
 from paceline import _core
 from paceline._vector import arguments
@@ -77,37 +72,3 @@ def specs() -> dict[str, EnvSpec]:
         for version, sticky in (("v0", 0.25), ("v4", 0.0))
     ]
     return {entry.id: entry for entry in current + legacy}
-
-
-def find_rom(game: str, folder: str | os.PathLike[str] | None) -> Path:
-    """The game's ROM, with its checksum verified: in `folder`, `$ALE_ROMS_DIR` or ale-py."""
-    folder = folder or os.environ.get("ALE_ROMS_DIR") or _ale_py_folder()
-    folder, expected = Path(folder).expanduser(), cartridge(game)["md5"]
-    if not folder.is_dir():
-        raise FileNotFoundError(f"the ROM folder {folder} does not exist")
-    named = folder / f"{game}.bin"
-    if named.is_file():
-        if _md5(named) != expected:
-            raise ValueError(
-                f"{named} has the MD5 checksum {_md5(named)}, but the ROM of {game} has {expected}"
-            )
-        return named
-    # ROM collections name their files in many ways.
-    for path in sorted(folder.iterdir()):
-        if path.is_file() and path.stat().st_size <= 16384 and _md5(path) == expected:
-            return path
-    raise FileNotFoundError(f"{folder} has no {game}.bin, nor any file with MD5 {expected}")
-
-
-def _md5(path: Path) -> str:
-    return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
-
-
-def _ale_py_folder() -> Path:
-    package = importlib.util.find_spec("ale_py")
-    if package is None or package.origin is None:
-        raise DependencyNotInstalled(
-            "Atari envs need ROMs. Get them with `pip install ale-py`, or name a folder that holds "
-            "them with rom_dir= or the ALE_ROMS_DIR variable."
-        )
-    return Path(package.origin).parent / "roms"

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Discrete
 
-from paceline._backends.native.families.atari import games
+from paceline._backends.native.families.atari import games, roms
 from paceline._backends.native.families.atari.config import AtariConfig
 from paceline._backends.native.families.base import with_defaults
 from paceline._vector import arguments
@@ -272,7 +272,7 @@ def config(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariConfig:
         "kind": f"Atari {game} ({variant}, {name}, {space.dtype} {'x'.join(map(str, shape))})",
         "settings": {
             "game": game,
-            "rom": str(games.find_rom(game, given["rom_dir"])),
+            "rom": list(roms.find_rom(game, given["rom_dir"])),
             "emulation": EMULATION,
             "mode": mode,
             "difficulty": difficulty,
