@@ -11,7 +11,7 @@ test: build
 	cargo test --workspace --exclude paceline-bindings
 	RUSTFLAGS="--cfg loom" cargo test -p paceline-core --release --test loom --target-dir target/loom
 	$(BIN)/python -m mypy.stubtest paceline._core
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --no-loadscope-reorder
 
 build: $(VENV)/.test-ready
 	$(BIN)/maturin develop --release

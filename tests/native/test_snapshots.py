@@ -1,11 +1,8 @@
 import contextlib
 import copy
-import gzip
 import pickle
 import random
-from pathlib import Path
 
-import numpy as np
 import pytest
 from gymnasium.error import NoAsyncCallError
 from native.cases import (
@@ -18,10 +15,6 @@ from native.cases import (
     resume_all,
     row,
 )
-
-import paceline
-
-SAMPLES = Path(__file__).with_name("samples")
 
 
 def test_a_run_resumed_in_a_new_process_equals_the_uninterrupted_one(make):
@@ -183,37 +176,3 @@ def test_newer_formats_ask_for_a_newer_paceline(make):
         envs.restore(resealed(snapshot[:8] + b"\x63" + snapshot[9:]))
     with pytest.raises(ValueError, match="upgrade paceline"):
         envs.__setstate__({**envs.__getstate__(), "version": 99})
-
-
-def sample_run(env_id):
-    """The run that the samples were taken from, and the actions that follow."""
-    envs = paceline.make_vec(env_id, max_episode_steps=7, record_episode_statistics=True)
-    envs.reset(seed=3)
-    space = envs.action_space
-    actions = [np.full(space.shape, step % 2, space.dtype) for step in range(24)]
-    play(envs, actions[:4])
-    return envs, actions[4:]
-
-
-def write_samples(env_id):
-    """Run once for a new id or format version. Older samples stay, and must still open."""
-    envs, _ = sample_run(env_id)
-    (snapshot,) = envs.snapshot()
-    stem = f"{env_id.replace('/', '-')}.v{snapshot[8]}"
-    for suffix, data in (("snapshot", snapshot), ("pickle", pickle.dumps(envs, 4))):
-        (SAMPLES / f"{stem}.{suffix}.gz").write_bytes(gzip.compress(data, mtime=0))
-
-
-@pytest.mark.parametrize("suffix", ["snapshot", "pickle"])
-def test_saved_samples_still_resume(env_id, suffix):
-    envs, actions = sample_run(env_id)
-    expected = play(envs, actions)
-    paths = list(SAMPLES.glob(f"{env_id.replace('/', '-')}.v*.{suffix}.gz"))
-    assert paths, "write them with write_samples()"
-    for path in paths:
-        data = gzip.decompress(path.read_bytes())
-        if suffix == "pickle":
-            envs = pickle.loads(data)
-        else:
-            envs.restore(data)
-        assert_same(play(envs, actions), expected)

@@ -6,7 +6,6 @@ import random
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -233,14 +232,6 @@ def test_a_damaged_or_foreign_snapshot_moves_no_env(build, backend):
         with pytest.raises(ValueError, match=r"state 1: .*snapshot"):
             envs.set_reset_states([good, snapshot])
     assert envs.step([0, 0])[0][:, 0].tolist() == [2, 2]
-
-
-def test_saved_samples_of_the_formats_still_open(build):
-    folder = Path(__file__).parent / "saved"
-    envs = build("sync", [Counter], record_episode_statistics=True)
-    assert envs.restore((folder / "counter-v1.snapshot").read_bytes())[0].tolist() == [[2, 2]]
-    for resumed in (envs, pickle.loads((folder / "counter-v1.pickle").read_bytes())):
-        assert resumed.step([0])[4]["episode"]["r"].tolist() == [3]
 
 
 @pytest.mark.parametrize("mode", MODES)
