@@ -262,7 +262,7 @@ def _check(name: str, plan: Plan) -> None:
             _ids.find_registered(plan.source)
         elif not plan.wrappers and plan.vectorization_mode in (None, "native"):
             own = {key: value for key, value in plan.kwargs.items() if key not in POOL_KEYWORDS}
-            native[0].recipe(native[1], own)
+            native[0].config(native[1], own)
         return
     arguments.choice(f"vectorization_mode for {name}", plan.vectorization_mode, _PYTHON_MODES)
     if isinstance(plan.source, gymnasium.Env) and plan.kwargs:
