@@ -2,6 +2,8 @@
 
 mod kernels;
 mod native;
+mod pending;
+mod snapshot;
 
 use paceline_python::{errors, fork, guard};
 use pyo3::prelude::*;
@@ -9,7 +11,7 @@ use pyo3::prelude::*;
 /// The cores that this process may use, after its affinity and its cgroup's quota.
 #[pyfunction]
 fn available_cores() -> usize {
-    paceline_core::pool::available_cores()
+    paceline_core::thread_pool::available_cores()
 }
 
 #[pymodule(gil_used = false)]
@@ -20,6 +22,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     errors::import_types(module.py());
     fork::watch(module)?;
     native::register(module)?;
+    snapshot::register(module)?;
+    module.add_class::<pending::PendingTracker>()?;
     module.add_class::<guard::CallGuard>()?;
     paceline_python_envs::register(module)?;
     kernels::register(module)

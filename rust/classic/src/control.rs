@@ -6,7 +6,8 @@ use bytemuck::{Pod, Zeroable};
 use paceline_core::random::Pcg64;
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{
-    Action, ActionSpace, Dtype, Env, Error, MAX_TOGETHER, Result, Seed, Spec, Transition, Value,
+    Action, ActionSpace, Dtype, Env, Error, Layout, MAX_TOGETHER, Result, Seed, Spec, Transition,
+    Value,
 };
 use serde::Deserialize;
 
@@ -157,7 +158,7 @@ impl<S: System> Env for Control<S> {
             dtype: Dtype::F32,
             stack: None,
             actions: S::ACTIONS,
-            infos: &[],
+            infos: Layout::default(),
             max_steps: self.constants.max_steps,
             step_nanos: S::STEP_NANOS,
         }
@@ -222,6 +223,10 @@ impl<S: System> Env for Control<S> {
         Ok(())
     }
 
+    fn generator(&mut self) -> Option<&mut Pcg64> {
+        Some(&mut self.rng)
+    }
+
     fn get(&mut self, name: &str) -> Result<Value> {
         let (state, extras) = numbers(&self.state).split_at(Self::STATE_LEN);
         if name == "state" {
@@ -232,17 +237,23 @@ impl<S: System> Env for Control<S> {
         value.map(Value::Float).ok_or_else(|| self.no_attribute(name))
     }
 
-    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
-        let target = match position(S::NAMES, name) {
-            Some(at) => &mut numbers_mut(&mut Arc::make_mut(&mut self.constants).system)[at..=at],
-            None if name == "state" => &mut numbers_mut(&mut self.state)[..Self::STATE_LEN],
+    fn check_set(&self, name: &str, value: &[f64]) -> Result<()> {
+        let count = match position(S::NAMES, name) {
+            Some(_) => 1,
+            None if name == "state" => Self::STATE_LEN,
             None => return Err(self.no_attribute(name)),
         };
-        if value.len() != target.len() || !value.iter().all(|number| number.is_finite()) {
-            let count = target.len();
+        if value.len() != count || !value.iter().all(|number| number.is_finite()) {
             return Err(Error::Invalid(format!("{name} is {count} finite numbers, got {value:?}")));
         }
-        target.copy_from_slice(value);
+        Ok(())
+    }
+
+    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
+        match position(S::NAMES, name) {
+            Some(at) => numbers_mut(&mut Arc::make_mut(&mut self.constants).system)[at] = value[0],
+            None => numbers_mut(&mut self.state)[..Self::STATE_LEN].copy_from_slice(value),
+        }
         Ok(())
     }
 }

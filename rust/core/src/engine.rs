@@ -1,10 +1,10 @@
 //! How an [`Env`] implementation is found by name.
 
-use crate::pool::Interrupt;
-use crate::{Batch, Env, Error, Options, Result, Vector};
+use crate::thread_pool::Interrupt;
+use crate::{DynPool, Env, Error, NativePool, Options, Result};
 
-/// Takes the configs in JSON, and the arguments of [`Batch::new`].
-type Build = fn(&[String], &[usize], Options, Interrupt<'_>) -> Result<Box<dyn Vector>>;
+/// Takes the configs in JSON, and the arguments of [`NativePool::new`].
+type Build = fn(&[String], &[usize], Options, Interrupt<'_>) -> Result<Box<dyn DynPool>>;
 
 /// One line of a family's registry.
 pub struct Engine {
@@ -23,9 +23,9 @@ fn build<E: Env>(
     choices: &[usize],
     options: Options,
     interrupt: Interrupt<'_>,
-) -> Result<Box<dyn Vector>> {
+) -> Result<Box<dyn DynPool>> {
     let configs: Result<Vec<E::Config>, _> =
         configs.iter().map(|config| serde_json::from_str(config)).collect();
     let configs = configs.map_err(|error| Error::Invalid(format!("bad env option: {error}")))?;
-    Ok(Box::new(Batch::<E>::new(&configs, choices, options, interrupt)?))
+    Ok(Box::new(NativePool::<E>::new(configs, choices, options, interrupt)?))
 }

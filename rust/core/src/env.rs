@@ -2,12 +2,12 @@
 
 use serde::de::DeserializeOwned;
 
+use crate::lifecycle::Start;
+use crate::random::Pcg64;
 use crate::ring::Padding;
 use crate::snapshot::{Generators, Reader, Writer};
-use crate::{Error, Result, Seed, Transition};
+use crate::{Dtype, Error, InfoRow, Layout, Result, Seed, Transition};
 
-/// The most info fields that an env may declare.
-pub const MAX_INFOS: usize = 4;
 /// The most envs that [`Env::step_together`] is given.
 pub const MAX_TOGETHER: usize = 32;
 
@@ -17,12 +17,13 @@ pub const MAX_TOGETHER: usize = 32;
 pub trait Env: Send + Sized + 'static {
     /// The env's options, as the Python side of its family writes them in JSON. Envs with equal
     /// options are built from one `Config` value, which may therefore cache what they share.
-    type Config: DeserializeOwned + Sync;
+    type Config: DeserializeOwned + Send + Sync;
 
-    /// Whether lockstep batches use [`Self::step_together`].
+    /// Whether a pool's `step` uses [`Self::step_together`].
     const STEPS_TOGETHER: bool = false;
 
-    /// Builds an env. The first call on it is `reset` with a seed, or `load`.
+    /// Builds an env. The first call on it is `reset` with a seed, or `load`. Envs of one config
+    /// must share nothing that they change: the pool also builds a spare, to try snapshots on.
     fn new(config: &Self::Config) -> Result<Self>;
 
     fn spec(&self) -> Spec;
@@ -31,10 +32,10 @@ pub trait Env: Send + Sized + 'static {
     /// empty on an autoreset.
     fn reset(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()>;
 
-    /// Starts the next episode inside the present game, as after a lost life. Returns `false` if
-    /// it takes a `reset` instead.
-    fn resume(&mut self) -> Result<bool> {
-        Ok(false)
+    /// Starts the next episode inside the present game, as after a lost life. Returns `None` if it
+    /// takes a `reset` instead. A reset with a seed or options never resumes.
+    fn resume(&mut self) -> Result<Option<Start>> {
+        Ok(None)
     }
 
     /// The action has been checked against [`Spec::actions`].
@@ -55,10 +56,9 @@ pub trait Env: Send + Sized + 'static {
     /// Writes the present frame: all of `frame`, which is aligned for [`Spec::dtype`].
     fn observe(&mut self, frame: &mut [u8]);
 
-    /// The values of [`Spec::infos`], in order.
-    fn info(&self) -> [i64; MAX_INFOS] {
-        [0; MAX_INFOS]
-    }
+    /// Sets those columns of [`Spec::infos`] that the latest step, reset or load reports.
+    #[inline]
+    fn info(&self, _row: &mut InfoRow<'_>) {}
 
     /// Writes everything that decides the env's future, field by field.
     fn save(&mut self, out: &mut Writer) -> Result<()>;
@@ -67,17 +67,28 @@ pub trait Env: Send + Sized + 'static {
     /// verified, but values must still be range-checked. After an error, `reset` must work.
     fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()>;
 
+    /// The generator that stands for gymnasium's `np_random`, if the env has one.
+    fn generator(&mut self) -> Option<&mut Pcg64> {
+        None
+    }
+
     /// Reads an attribute. `"frame"` is the RGB picture behind `render()`.
     fn get(&mut self, name: &str) -> Result<Value> {
         Err(Error::NoAttribute(format!("this env has no attribute {name:?}")))
     }
 
-    fn set(&mut self, name: &str, _value: &[f64]) -> Result<()> {
+    /// Says whether `set` takes this value. The pool asks every env before it sets any.
+    fn check_set(&self, name: &str, _value: &[f64]) -> Result<()> {
         Err(Error::NoAttribute(format!("this env has no attribute {name:?} that can be set")))
+    }
+
+    /// Sets an attribute to a value that has passed [`Self::check_set`].
+    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
+        self.check_set(name, value)
     }
 }
 
-/// What a batch needs to know of an env.
+/// What a pool needs to know of an env.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     /// Names the env and the options that shape its state. A snapshot loads only into an env of
@@ -88,8 +99,8 @@ pub struct Spec {
     pub dtype: Dtype,
     pub stack: Option<Stack>,
     pub actions: ActionSpace,
-    pub infos: &'static [InfoField],
-    /// Episodes are truncated after this many steps.
+    pub infos: Layout,
+    /// A game is truncated after this many steps, however many lives it has lost.
     pub max_steps: Option<u64>,
     /// A rough cost of one step. It decides how work is split, never a result.
     pub step_nanos: u64,
@@ -109,46 +120,6 @@ impl Spec {
 pub struct Stack {
     pub depth: usize,
     pub padding: Padding,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Dtype {
-    Bool,
-    U8,
-    I32,
-    I64,
-    F32,
-    F64,
-}
-
-impl Dtype {
-    pub fn size(self) -> usize {
-        match self {
-            Self::Bool | Self::U8 => 1,
-            Self::I32 | Self::F32 => 4,
-            Self::I64 | Self::F64 => 8,
-        }
-    }
-
-    /// Writes an integer as element `index` of an array of this dtype.
-    #[inline]
-    pub fn store(self, array: &mut [u8], index: usize, value: i64) {
-        let out = &mut array[index * self.size()..][..self.size()];
-        match self {
-            Self::Bool | Self::U8 => out[0] = value as u8,
-            Self::I32 => out.copy_from_slice(&(value as i32).to_ne_bytes()),
-            Self::I64 => out.copy_from_slice(&value.to_ne_bytes()),
-            Self::F32 => out.copy_from_slice(&(value as f32).to_ne_bytes()),
-            Self::F64 => out.copy_from_slice(&(value as f64).to_ne_bytes()),
-        }
-    }
-}
-
-/// An integer that the env reports on every step.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct InfoField {
-    pub name: &'static str,
-    pub dtype: Dtype,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -24,21 +24,32 @@ pub enum Error {
     NothingSent { wanted: usize, sent: usize },
     #[error("interrupted")]
     Interrupted,
-    #[error("cannot allocate {0} bytes for an output buffer")]
+    #[error("cannot allocate {0} bytes")]
     OutOfMemory(usize),
     /// A panic, or a failure of the system or of an outside engine.
     #[error("{0}")]
     Failed(String),
+    /// Another error, about one env of a pool.
+    #[error("env {0}: {1}")]
+    InEnv(usize, Box<Error>),
 }
 
 impl Error {
-    /// Prefixes the message with the env that it is about.
+    /// Says which env a bad argument or a failure belongs to.
     #[cold]
     pub fn in_env(self, index: usize) -> Self {
         match self {
-            Self::Invalid(text) => Self::Invalid(format!("env {index}: {text}")),
-            Self::Failed(text) => Self::Failed(format!("env {index}: {text}")),
+            Self::Invalid(_) | Self::Failed(_) => Self::InEnv(index, Box::new(self)),
             other => other,
+        }
+    }
+
+    /// The env that this error is about, if any. The message then begins with `env {index}`.
+    pub fn env_index(&self) -> Option<usize> {
+        match *self {
+            Self::InEnv(env, _) | Self::ResetNeeded(env) => Some(env),
+            Self::Finished(env) | Self::Pending(env) => Some(env),
+            _ => None,
         }
     }
 

@@ -8,39 +8,39 @@ use crate::sync::{Arc, Mutex, lock};
 use crate::{Error, Result};
 
 /// A stock of idle buffers.
-pub struct Lender<T> {
-    shelf: Arc<Mutex<Shelf<T>>>,
+pub struct BufferPool<T> {
+    free: Arc<Mutex<FreeList<T>>>,
 }
 
-struct Shelf<T> {
+struct FreeList<T> {
     idle: Vec<T>,
     capacity: usize,
 }
 
-impl<T> Lender<T> {
+impl<T> BufferPool<T> {
     /// Keeps up to `capacity` returned buffers, and frees any more.
     pub fn new(capacity: usize) -> Self {
-        Self { shelf: Arc::new(Mutex::new(Shelf { idle: Vec::new(), capacity })) }
+        Self { free: Arc::new(Mutex::new(FreeList { idle: Vec::new(), capacity })) }
     }
 
     /// Lends the buffer returned last, which is the likeliest to be in cache, or else a new one.
     pub fn lend<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<Lease<T>, E> {
-        let idle = lock(&self.shelf).idle.pop();
-        Ok(Lease { buffer: Some(idle.map_or_else(make, Ok)?), shelf: self.shelf.clone() })
+        let idle = lock(&self.free).idle.pop();
+        Ok(Lease { buffer: Some(idle.map_or_else(make, Ok)?), free: self.free.clone() })
     }
 }
 
-impl<T> Drop for Lender<T> {
+impl<T> Drop for BufferPool<T> {
     fn drop(&mut self) {
-        *lock(&self.shelf) = Shelf { idle: Vec::new(), capacity: 0 };
+        *lock(&self.free) = FreeList { idle: Vec::new(), capacity: 0 };
     }
 }
 
-/// Sole use of a buffer. It may outlive its [`Lender`].
+/// Sole use of a buffer. It may outlive its [`BufferPool`].
 pub struct Lease<T> {
     /// `None` only while dropping.
     buffer: Option<T>,
-    shelf: Arc<Mutex<Shelf<T>>>,
+    free: Arc<Mutex<FreeList<T>>>,
 }
 
 impl<T> Deref for Lease<T> {
@@ -59,9 +59,9 @@ impl<T> DerefMut for Lease<T> {
 
 impl<T> Drop for Lease<T> {
     fn drop(&mut self) {
-        let mut shelf = lock(&self.shelf);
-        if shelf.idle.len() < shelf.capacity {
-            shelf.idle.extend(self.buffer.take());
+        let mut free = lock(&self.free);
+        if free.idle.len() < free.capacity {
+            free.idle.extend(self.buffer.take());
         }
     }
 }
@@ -88,3 +88,6 @@ impl Buffer {
         bytemuck::cast_slice_mut(&mut self.0)
     }
 }
+
+/// The former name of [`BufferPool`].
+pub type Lender<T> = BufferPool<T>;

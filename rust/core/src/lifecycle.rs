@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::pending::EnvStatus;
 use crate::snapshot::{Reader, Writer};
 use crate::{Error, Result};
 
@@ -62,6 +63,10 @@ pub enum Scope {
 pub enum Start {
     NewGame,
     SameGame,
+    /// The old game was to go on, but it ended within the reset, having earned `score` more.
+    AfterGameOver {
+        score: f64,
+    },
 }
 
 /// An env, with its action and its outputs at hand, as the state machine sees it.
@@ -106,13 +111,22 @@ pub struct Statistics {
     pub seconds: f64,
 }
 
+impl Statistics {
+    /// The game's duration as gymnasium reports it, to the microsecond.
+    pub fn rounded_seconds(self) -> f64 {
+        (self.seconds * 1e6).round() / 1e6
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Lifecycle {
     mode: Autoreset,
     phase: Phase,
     game_open: bool,
     max_steps: u64,
+    /// The steps of this episode.
     steps: u64,
+    /// The score and the steps of this game, which can span several episodes.
     score: f64,
     length: u64,
     report: Report,
@@ -162,13 +176,26 @@ impl Lifecycle {
         self.phase
     }
 
+    pub fn mode(&self) -> Autoreset {
+        self.mode
+    }
+
+    #[inline]
+    pub fn status(&self) -> EnvStatus {
+        match self.phase {
+            Phase::Unstarted => EnvStatus::Unstarted,
+            Phase::Ended if self.mode == Autoreset::Disabled => EnvStatus::Finished,
+            _ => EnvStatus::Running,
+        }
+    }
+
     /// The outcome of the latest step or reset.
     #[inline]
     pub fn report(&self) -> Report {
         self.report
     }
 
-    /// The statistics of the game that the latest step ended, if they are being recorded.
+    /// The statistics of the game that the latest step or reset ended, if they are being recorded.
     pub fn last_game(&self) -> Option<Statistics> {
         self.timing.as_ref().filter(|_| self.report.has_statistics).map(|timing| timing.last_game)
     }
@@ -176,10 +203,23 @@ impl Lifecycle {
     /// Says why env `index` may not be stepped now. Check a whole batch before moving any env.
     #[inline]
     pub fn check_step(&self, index: usize) -> Result<()> {
-        match self.phase {
-            Phase::Unstarted => Err(Error::ResetNeeded(index)),
-            Phase::Ended if self.mode == Autoreset::Disabled => Err(Error::Finished(index)),
-            _ => Ok(()),
+        match self.status() {
+            EnvStatus::Unstarted => Err(Error::ResetNeeded(index)),
+            EnvStatus::Finished => Err(Error::Finished(index)),
+            EnvStatus::Running => Ok(()),
+        }
+    }
+
+    /// The steps since the episode began.
+    #[inline]
+    pub fn episode_steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// Lets an episode that has ended be stepped on, as gymnasium lets a single env be.
+    pub fn reopen(&mut self) {
+        if self.phase == Phase::Ended {
+            (self.phase, self.game_open) = (Phase::Running, true);
         }
     }
 
@@ -217,7 +257,7 @@ impl Lifecycle {
         self.steps += 1;
         self.length += 1;
         self.score += score;
-        if self.steps >= self.max_steps {
+        if self.length >= self.max_steps {
             (truncated, scope) = (true, Scope::Game);
         }
         self.report = Report { reward, terminated, truncated, ..Report::default() };
@@ -230,12 +270,23 @@ impl Lifecycle {
     fn end<D: Driver>(&mut self, scope: Scope, driver: &mut D) -> Result<(), D::Error> {
         self.phase = Phase::Ended;
         self.game_open = scope != Scope::Game;
-        if let (Scope::Game, Some(timing)) = (scope, &mut self.timing) {
+        if scope == Scope::Game {
+            self.record_game();
+        }
+        self.autoreset_if_same_step(driver)
+    }
+
+    fn record_game(&mut self) {
+        if let Some(timing) = &mut self.timing {
             timing.last_game =
                 Statistics { score: self.score, length: self.length, seconds: timing.seconds() };
             self.report.has_statistics = true;
         }
-        if self.mode == Autoreset::SameStep {
+    }
+
+    #[inline]
+    fn autoreset_if_same_step<D: Driver>(&mut self, driver: &mut D) -> Result<(), D::Error> {
+        if self.mode == Autoreset::SameStep && self.phase == Phase::Ended {
             driver.keep_final().inspect_err(|_| self.invalidate())?;
             self.report.has_final = true;
             self.begin(driver)?;
@@ -243,10 +294,21 @@ impl Lifecycle {
         Ok(())
     }
 
+    /// Completes a restore, once the env has been loaded. A snapshot from another autoreset mode
+    /// may still owe the reset that a same-step pool does within the step.
+    pub fn finish_restore<D: Driver>(&mut self, driver: &mut D) -> Result<(), D::Error> {
+        self.autoreset_if_same_step(driver)
+    }
+
     fn begin<D: Driver>(&mut self, driver: &mut D) -> Result<(), D::Error> {
         let game_open = self.game_open && self.phase != Phase::Unstarted;
         self.invalidate();
-        if driver.reset(game_open)? == Start::NewGame {
+        let start = driver.reset(game_open)?;
+        if let Start::AfterGameOver { score } = start {
+            self.score += score;
+            self.record_game();
+        }
+        if start != Start::SameGame {
             (self.score, self.length) = (0.0, 0);
             if let Some(timing) = &mut self.timing {
                 timing.restart(Duration::ZERO);

@@ -91,6 +91,17 @@ impl Pcg64 {
         Self::new(&Seed(seed.expand::<12>()[8..].to_vec()))
     }
 
+    /// numpy's `state`, `inc`, and `uinteger` if `has_uint32`.
+    pub fn parts(self) -> (u128, u128, Option<u32>) {
+        (self.state, self.increment, self.spare)
+    }
+
+    /// The inverse of [`Self::parts`].
+    pub fn from_parts(state: u128, increment: u128, spare: Option<u32>) -> Self {
+        // An even increment could give a constant stream, on which `below` never returns.
+        Self { state, increment: increment | 1, spare }
+    }
+
     #[inline]
     pub fn next_u64(&mut self) -> u64 {
         const MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
@@ -136,9 +147,8 @@ impl Field for Pcg64 {
     }
 
     fn read(input: &mut Reader<'_>) -> Result<Self> {
-        // An even increment could give a constant stream, on which `below` never returns.
-        let (state, increment) = (input.get()?, input.get::<u128>()? | 1);
+        let (state, increment) = (input.get()?, input.get()?);
         let (has_spare, spare): (bool, u32) = (input.get()?, input.get()?);
-        Ok(Self { state, increment, spare: has_spare.then_some(spare) })
+        Ok(Self::from_parts(state, increment, has_spare.then_some(spare)))
     }
 }

@@ -3,14 +3,22 @@
 use std::sync::Arc;
 
 use crate::lifecycle::{Driver, Lifecycle, Phase, Start};
+use crate::output::{Row, record_value};
 use crate::random::Pcg64;
 use crate::ring::FrameRing;
-use crate::sheet::Row;
-use crate::snapshot::{Generators, Reader, Writer, damaged};
-use crate::{Action, Autoreset, Env, Error, MAX_INFOS, Result, Seed, Spec, Transition};
+use crate::snapshot::{Generators, Header, Reader, Writer, damaged};
+use crate::start_states::StartStates;
+use crate::{Action, Column, Dtype, Env, Error, InfoRow, Result, Seed, Spec, Transition};
 
-/// Verified snapshots that resets start from.
-pub(crate) type StartStates = Arc<[Arc<[u8]>]>;
+/// How much a row says besides the observation, the reward and the two flags.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Detail {
+    NoInfos,
+    /// The env's own infos.
+    Infos,
+    /// Those, and the statistics and final info of an episode that has just ended.
+    Full,
+}
 
 pub(crate) struct Slot<E> {
     pub lifecycle: Lifecycle,
@@ -20,36 +28,38 @@ pub(crate) struct Slot<E> {
 struct Body<E> {
     env: E,
     ring: Option<Box<FrameRing>>,
-    rare: Box<Rare>,
+    cold: Box<ColdState>,
 }
 
 /// What an ordinary step does not touch. It is kept apart so that cheap envs pack tightly.
-struct Rare {
+struct ColdState {
     spec: Arc<Spec>,
     /// Whether the env's generators have been set.
     seeded: bool,
     starts: Option<StartStates>,
+    /// The generator that picks start states.
     draws: Pcg64,
     /// Words, so that the observation is aligned for any dtype.
     final_obs: Vec<u64>,
-    final_info: [i64; MAX_INFOS],
+    /// A record of the env's columns, as [`InfoRow::of_record`] writes it.
+    final_info: Vec<u8>,
+    /// The size of the last snapshot, as a guess at the next one's.
     snapshot_bytes: usize,
 }
 
 impl<E: Env> Slot<E> {
-    pub fn new(env: E, spec: Arc<Spec>, mode: Autoreset, statistics: bool) -> Self {
-        let lifecycle = Lifecycle::new(mode, spec.max_steps, statistics);
+    pub fn new(env: E, lifecycle: Lifecycle, spec: Arc<Spec>) -> Self {
         let ring = spec.stack.map(|s| Box::new(FrameRing::new(s.depth, spec.frame_bytes())));
-        let rare = Box::new(Rare {
+        let cold = Box::new(ColdState {
             spec,
             seeded: false,
             starts: None,
             draws: Pcg64::default(),
             final_obs: Vec::new(),
-            final_info: [0; MAX_INFOS],
+            final_info: Vec::new(),
             snapshot_bytes: 0,
         });
-        Self { lifecycle, body: Body { env, ring, rare } }
+        Self { lifecycle, body: Body { env, ring, cold } }
     }
 
     pub fn env(&mut self) -> &mut E {
@@ -57,23 +67,22 @@ impl<E: Env> Slot<E> {
     }
 
     pub fn set_starts(&mut self, starts: Option<StartStates>) {
-        self.body.rare.starts = starts;
+        self.body.cold.starts = starts;
     }
 
     pub fn reset(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()> {
         // After a failure, nothing in the env can be relied on, its generators included.
-        self.body.rare.seeded &= self.lifecycle.phase() != Phase::Unstarted;
+        self.body.cold.seeded &= self.lifecycle.phase() != Phase::Unstarted;
         // A start state replaces a game in progress. Only a lost life goes on with its game.
-        if self.body.rare.starts.is_some() && self.lifecycle.phase() == Phase::Running {
+        if self.body.cold.starts.is_some() && self.lifecycle.phase() == Phase::Running {
             self.lifecycle.invalidate();
         }
-        let action = Action::Discrete(0);
-        self.lifecycle.reset(&mut Call { body: &mut self.body, action, seed, options })
+        self.lifecycle.reset(&mut Call { seed, options, ..Call::autoreset(&mut self.body) })
     }
 
     #[inline]
     pub fn step(&mut self, action: Action<'_>) -> Result<()> {
-        self.lifecycle.step(&mut Call { body: &mut self.body, action, seed: None, options: &[] })
+        self.lifecycle.step(&mut Call { action, ..Call::autoreset(&mut self.body) })
     }
 
     /// The env, if the next step is its own and not an autoreset.
@@ -86,95 +95,137 @@ impl<E: Env> Slot<E> {
     #[inline(always)]
     pub fn conclude(&mut self, transition: Transition) -> Result<()> {
         self.body.push_frame();
-        let (action, body) = (Action::Discrete(0), &mut self.body);
-        self.lifecycle.conclude(transition, &mut Call { body, action, seed: None, options: &[] })
+        self.lifecycle.conclude(transition, &mut Call::autoreset(&mut self.body))
     }
 
-    /// Writes the outcome of the latest step or reset.
+    /// Writes the result of the latest step or reset.
     #[inline(always)]
-    pub fn emit(&mut self, mut row: Row<'_>) {
-        let Body { env, ring, .. } = &mut self.body;
+    pub fn write_row(&mut self, mut row: Row<'_>, detail: Detail) {
+        let Body { env, ring, cold } = &mut self.body;
+        let report = self.lifecycle.report();
         observe(env, ring.as_deref(), row.observation());
-        row.write(self.lifecycle.report(), || env.info());
+        row.write_report(report);
+        if detail != Detail::NoInfos && row.has_usual_infos() {
+            env.info(&mut row.own_infos());
+            row.write_episode_steps(self.lifecycle.episode_steps());
+        }
+        if detail == Detail::Full && (report.has_final | report.has_statistics) {
+            let final_info = report.has_final.then_some(&cold.final_info[..]);
+            row.write_ending(self.lifecycle.last_game(), final_info);
+        }
     }
 
-    /// The observation and info that the latest step's autoreset replaced.
-    pub fn last_final(&self) -> Option<(&[u8], [i64; MAX_INFOS])> {
-        let Rare { spec, final_obs, final_info, .. } = &*self.body.rare;
-        let has_final = self.lifecycle.report().has_final;
-        has_final.then(|| (&bytemuck::cast_slice(final_obs)[..spec.obs_bytes()], *final_info))
+    /// The observation that the latest same-step autoreset replaced.
+    pub fn final_observation(&self) -> &[u8] {
+        self.body.cold.final_obs()
     }
 
-    /// `undelivered` says that the latest outcome still awaits a `recv`.
+    /// `undelivered` says that the latest result still awaits a `recv`.
     pub fn snapshot(&mut self, undelivered: bool) -> Result<Vec<u8>> {
-        let mut out = Writer::new(&self.body.rare.spec.kind, self.body.rare.snapshot_bytes);
-        self.lifecycle.save(&mut out);
-        out.put(undelivered).put(self.body.rare.draws);
-        let (final_obs, final_info) = self.last_final().unwrap_or_default();
-        out.blob(final_obs).put(final_info);
-        if let Some(ring) = &self.body.ring {
+        let Body { env, ring, cold } = &mut self.body;
+        let mut out = Writer::new(&cold.spec.kind, cold.snapshot_bytes);
+        Header::write(&mut out, &self.lifecycle, undelivered, cold.draws);
+        if self.lifecycle.report().has_final {
+            cold.save_final(&mut out);
+        } else {
+            out.blob(&[]).put(InfoWords::default());
+        }
+        if let Some(ring) = ring {
             ring.save(&mut out);
         }
-        self.body.env.save(&mut out)?;
+        env.save(&mut out)?;
         let snapshot = out.finish();
-        self.body.rare.snapshot_bytes = snapshot.capacity();
+        cold.snapshot_bytes = snapshot.len();
         Ok(snapshot)
     }
 
-    /// Loads a snapshot of this kind of env, and says whether its outcome was undelivered.
+    /// Loads a snapshot of this kind of env, and says whether its result was undelivered.
     pub fn restore(&mut self, mut input: Reader<'_>) -> Result<bool> {
         self.lifecycle.invalidate();
-        let mut lifecycle = self.lifecycle.clone();
-        let header = Header::read(&mut input, &mut lifecycle)?;
-        let rare = &mut *self.body.rare;
+        let Header { mut lifecycle, undelivered, draws } =
+            Header::read(&mut input, &self.lifecycle)?;
+        let (blob, words) = read_final(&mut input)?;
+        let cold = &mut *self.body.cold;
         if lifecycle.report().has_final {
-            if header.final_obs.len() != rare.spec.obs_bytes() {
-                return Err(damaged("its final observation has the wrong size"));
-            }
-            rare.final_obs_mut().copy_from_slice(header.final_obs);
+            cold.load_final(blob, words)?;
         }
-        (rare.draws, rare.final_info, rare.seeded) = (header.draws, header.final_info, true);
+        (cold.draws, cold.seeded) = (draws, true);
         self.body.load(input, Generators::Restore)?;
+        lifecycle.finish_restore(&mut Call::autoreset(&mut self.body))?;
         self.lifecycle = lifecycle;
-        Ok(header.undelivered)
+        Ok(undelivered)
+    }
+
+    /// Loads a start state into a spare env, to see whether it can be loaded.
+    pub fn try_start_state(&mut self, mut input: Reader<'_>) -> Result<()> {
+        Header::read_start(&mut input)?;
+        read_final(&mut input)?;
+        self.body.load(input, Generators::Restore)
     }
 }
 
-/// Refuses a snapshot that an episode cannot start from.
-pub(crate) fn check_start_state(mut input: Reader<'_>) -> Result<()> {
-    let mut lifecycle = Lifecycle::new(Autoreset::Disabled, None, false);
-    Header::read(&mut input, &mut lifecycle)?;
-    if lifecycle.phase() == Phase::Ended {
-        return Err(Error::Invalid("its episode had ended, so nothing can start from it".into()));
+/// A snapshot stores the final observation as a blob, and then these words. They hold the final
+/// info if that is up to four integers, all present. Otherwise its record ends the blob.
+type InfoWords = [i64; 4];
+
+fn read_final<'a>(input: &mut Reader<'a>) -> Result<(&'a [u8], InfoWords)> {
+    Ok((input.blob()?, input.get()?))
+}
+
+fn fits_a_word(column: &Column) -> bool {
+    column.shape().is_empty() && !matches!(column.dtype(), Dtype::F32 | Dtype::F64)
+}
+
+impl ColdState {
+    fn final_obs(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.final_obs)[..self.spec.obs_bytes()]
     }
-    Ok(())
-}
 
-/// The part of a snapshot that a start state leaves aside.
-struct Header<'a> {
-    undelivered: bool,
-    draws: Pcg64,
-    final_obs: &'a [u8],
-    final_info: [i64; MAX_INFOS],
-}
-
-impl<'a> Header<'a> {
-    fn read(input: &mut Reader<'a>, lifecycle: &mut Lifecycle) -> Result<Self> {
-        lifecycle.load(input)?;
-        Ok(Self {
-            undelivered: input.get()?,
-            draws: input.get()?,
-            final_obs: input.blob()?,
-            final_info: input.get()?,
-        })
-    }
-}
-
-impl Rare {
     fn final_obs_mut(&mut self) -> &mut [u8] {
         let bytes = self.spec.obs_bytes();
         self.final_obs.resize(bytes.div_ceil(8), 0);
         &mut bytemuck::cast_slice_mut(&mut self.final_obs)[..bytes]
+    }
+
+    fn final_info_words(&self) -> Option<InfoWords> {
+        let mut words = InfoWords::default();
+        for (index, column) in self.spec.infos.columns().iter().enumerate() {
+            let value = record_value(&self.final_info, column).filter(|_| fits_a_word(column))?;
+            column.dtype().convert(
+                value,
+                Dtype::I64,
+                bytemuck::bytes_of_mut(words.get_mut(index)?),
+            );
+        }
+        Some(words)
+    }
+
+    fn save_final(&self, out: &mut Writer) {
+        match self.final_info_words() {
+            Some(words) => out.blob(self.final_obs()).put(words),
+            None => {
+                out.blob(&[self.final_obs(), &self.final_info].concat()).put(InfoWords::default())
+            }
+        };
+    }
+
+    fn load_final(&mut self, blob: &[u8], words: InfoWords) -> Result<()> {
+        let (obs, record) = blob
+            .split_at_checked(self.spec.obs_bytes())
+            .filter(|(_, record)| [0, self.spec.infos.row_bytes()].contains(&record.len()))
+            .ok_or_else(|| damaged("its final observation has the wrong size"))?;
+        self.final_obs_mut().copy_from_slice(obs);
+        if !record.is_empty() {
+            record.clone_into(&mut self.final_info);
+            return Ok(());
+        }
+        let mut row = InfoRow::of_record(&self.spec.infos, &mut self.final_info);
+        for (index, (column, word)) in self.spec.infos.columns().iter().zip(words).enumerate() {
+            if fits_a_word(column) {
+                row.set(index, word);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -203,40 +254,38 @@ impl<E: Env> Body<E> {
     }
 
     fn restart_ring(&mut self) {
-        if let (Some(ring), Some(stack)) = (&mut self.ring, self.rare.spec.stack) {
+        if let (Some(ring), Some(stack)) = (&mut self.ring, self.cold.spec.stack) {
             ring.restart(stack.padding, |frame| self.env.observe(frame));
         }
     }
 
     #[inline]
     fn new_game(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()> {
-        if seed.is_some() || !self.rare.seeded || self.rare.starts.is_some() {
-            return self.unusual_game(seed, options);
+        if seed.is_some() || !self.cold.seeded || self.cold.starts.is_some() {
+            return self.new_game_with_seed_or_start(seed, options);
         }
         self.env.reset(None, options)?;
         self.restart_ring();
         Ok(())
     }
 
-    /// A game that is seeded, or that has a start state.
     #[inline(never)]
-    fn unusual_game(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()> {
-        let drawn = (seed.is_none() && !self.rare.seeded).then(Seed::from_entropy).transpose()?;
+    fn new_game_with_seed_or_start(&mut self, seed: Option<&Seed>, options: &[f64]) -> Result<()> {
+        let drawn = (seed.is_none() && !self.cold.seeded).then(Seed::from_entropy).transpose()?;
         let seed = seed.or(drawn.as_ref());
         if let Some(seed) = seed {
-            (self.rare.draws, self.rare.seeded) = (Pcg64::beside(seed), true);
+            (self.cold.draws, self.cold.seeded) = (Pcg64::beside(seed), true);
         }
         // With start states, the env's own reset is needed only to seed its generators.
-        if seed.is_some() || self.rare.starts.is_none() {
+        if seed.is_some() || self.cold.starts.is_none() {
             self.env.reset(seed, options)?;
         }
-        let Some(starts) = self.rare.starts.clone() else {
+        let Some(starts) = self.cold.starts.clone() else {
             self.restart_ring();
             return Ok(());
         };
-        let choice = self.rare.draws.integers(0, starts.len() as u32);
-        let mut input = Reader::reopen(&starts[choice as usize])?;
-        Header::read(&mut input, &mut Lifecycle::new(Autoreset::Disabled, None, false))?;
+        let mut input = starts.draw(&mut self.cold.draws)?;
+        read_final(&mut input)?;
         self.load(input, Generators::Keep)
     }
 }
@@ -247,6 +296,14 @@ struct Call<'a, E> {
     action: Action<'a>,
     seed: Option<&'a Seed>,
     options: &'a [f64],
+}
+
+impl<'a, E> Call<'a, E> {
+    /// A call that has no arguments of the caller's.
+    #[inline]
+    fn autoreset(body: &'a mut Body<E>) -> Self {
+        Self { body, action: Action::Discrete(0), seed: None, options: &[] }
+    }
 }
 
 impl<E: Env> Driver for Call<'_, E> {
@@ -260,16 +317,20 @@ impl<E: Env> Driver for Call<'_, E> {
     }
 
     fn keep_final(&mut self) -> Result<()> {
-        let Body { env, ring, rare } = self.body;
-        observe(env, ring.as_deref(), rare.final_obs_mut());
-        rare.final_info = env.info();
+        let Body { env, ring, cold } = self.body;
+        observe(env, ring.as_deref(), cold.final_obs_mut());
+        env.info(&mut InfoRow::of_record(&cold.spec.infos, &mut cold.final_info));
         Ok(())
     }
 
     fn reset(&mut self, game_open: bool) -> Result<Start> {
-        if game_open && self.seed.is_none() && self.body.env.resume()? {
+        if game_open
+            && self.seed.is_none()
+            && self.options.is_empty()
+            && let Some(start) = self.body.env.resume()?
+        {
             self.body.restart_ring();
-            return Ok(Start::SameGame);
+            return Ok(start);
         }
         self.body.new_game(self.seed, self.options)?;
         Ok(Start::NewGame)

@@ -10,8 +10,8 @@ use loom::sync::Arc;
 use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use loom::thread;
 use paceline_core::Error;
-use paceline_core::lease::Lender;
-use paceline_core::pool::{Pool, Signal, Task};
+use paceline_core::lease::BufferPool;
+use paceline_core::thread_pool::{Signal, Task, ThreadPool};
 
 /// So costly that each item is a chunk, and each thread gets a share.
 const COSTLY: u64 = 1_000_000;
@@ -22,7 +22,7 @@ fn model(preemptions: usize, test: impl Fn() + Send + Sync + 'static) {
     builder.check(test);
 }
 
-fn count(pool: &mut Pool, cells: &mut [Cell<u32>]) {
+fn count(pool: &mut ThreadPool, cells: &mut [Cell<u32>]) {
     let add = |_, cell: &mut Cell<u32>| {
         cell.set(cell.get() + 1);
         Ok(())
@@ -72,7 +72,7 @@ fn no_wake_up_is_lost() {
 #[test]
 fn each_round_sees_the_last_and_no_guest_outstays_it() {
     model(3, || {
-        let mut pool = Pool::new(2, 1, None).unwrap();
+        let mut pool = ThreadPool::new(2, 1, None).unwrap();
         let mut cells = [Cell::new(0), Cell::new(0)];
         for round in 1..=2 {
             count(&mut pool, &mut cells);
@@ -85,7 +85,7 @@ fn each_round_sees_the_last_and_no_guest_outstays_it() {
 fn two_guests_share_a_round() {
     model(1, || {
         let mut cells = [0; 3].map(Cell::new);
-        count(&mut Pool::new(3, 1, None).unwrap(), &mut cells);
+        count(&mut ThreadPool::new(3, 1, None).unwrap(), &mut cells);
         assert!(cells.iter().all(|cell| cell.get() == 1));
     });
 }
@@ -93,7 +93,7 @@ fn two_guests_share_a_round() {
 #[test]
 fn a_round_gets_its_second_thread_whichever_worker_wakes() {
     model(1, || {
-        let mut pool = Pool::new(2, 1, None).unwrap();
+        let mut pool = ThreadPool::new(2, 1, None).unwrap();
         pool.prepare_tasks().unwrap();
         let begun = Tally::default();
         let meet = |_| {
@@ -108,7 +108,7 @@ fn a_round_gets_its_second_thread_whichever_worker_wakes() {
 #[test]
 fn a_failure_on_any_thread_ends_the_round() {
     model(3, || {
-        let mut pool = Pool::new(2, 1, None).unwrap();
+        let mut pool = ThreadPool::new(2, 1, None).unwrap();
         let fail = |chunk: std::ops::Range<usize>| match chunk.start {
             1 => Err(Error::Failed("broken".into())),
             _ => Ok(()),
@@ -122,7 +122,7 @@ fn a_task_never_waits_beside_a_sleeping_worker() {
     model(3, || {
         // Loom cannot see the ordering that the task queue gives, so this comes before the worker.
         let done = Arc::new(Tally::default());
-        let mut pool = Pool::new(1, 2, None).unwrap();
+        let mut pool = ThreadPool::new(1, 2, None).unwrap();
         pool.prepare_tasks().unwrap();
         for count in 1..=2 {
             pool.spawn([Box::new(Add(done.clone())) as Box<dyn Task>]);
@@ -134,7 +134,7 @@ fn a_task_never_waits_beside_a_sleeping_worker() {
 #[test]
 fn a_buffer_has_one_holder_and_may_outlive_its_lender() {
     model(5, || {
-        let lender = Lender::new(1);
+        let lender = BufferPool::new(1);
         let lend = || lender.lend(|| Ok::<_, ()>(Box::new(Cell::new(0)))).unwrap();
         let first = lend();
         let holder = thread::spawn(move || {

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use paceline_core::lifecycle::{Driver, Lifecycle, Scope, Start};
-use paceline_core::pool::Pool;
 use paceline_core::ring::{FrameRing, Padding};
 use paceline_core::snapshot::{Reader, Writer};
+use paceline_core::thread_pool::ThreadPool;
 use paceline_core::{Autoreset, Error, Transition};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -68,7 +68,7 @@ proptest! {
         spare_worker: bool,
         loops in prop::collection::vec((0..400usize, 0..30_000u64, 0..1200usize), 1..8),
     ) {
-        let mut pool = Pool::new(threads, 1, None).unwrap();
+        let mut pool = ThreadPool::new(threads, 1, None).unwrap();
         if spare_worker {
             pool.prepare_tasks().unwrap();
         }

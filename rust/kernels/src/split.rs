@@ -17,7 +17,7 @@ pub fn for_each<J>(jobs: impl Iterator<Item = J> + Send, bytes: usize, work: imp
     if bytes < 2 * BYTES_PER_THREAD {
         return jobs.for_each(work);
     }
-    let cores = *CORES.get_or_init(paceline_core::pool::available_cores);
+    let cores = *CORES.get_or_init(paceline_core::thread_pool::available_cores);
     let jobs = Mutex::new(jobs);
     let claim = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
     let drain = || std::iter::from_fn(claim).for_each(&work);

@@ -3,18 +3,18 @@
 
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{
-    Action, ActionSpace, Dtype, Env, Error, InfoField, MAX_INFOS, Result, Seed, Spec, Transition,
-    Value,
+    Action, ActionSpace, Column, Dtype, Env, Error, InfoRow, Layout, Result, Seed, Spec,
+    Transition, Value,
 };
 
 use crate::config::{ACTIONS, Config};
 use crate::libenv::{FRAME_BYTES, Handle, Library, PICTURE_SIDE, SIDE};
 use crate::state::State;
 
-const INFOS: &[InfoField] = &[
-    InfoField { name: "prev_level_seed", dtype: Dtype::I32 },
-    InfoField { name: "prev_level_complete", dtype: Dtype::U8 },
-    InfoField { name: "level_seed", dtype: Dtype::I32 },
+const INFOS: [(&str, Dtype); 3] = [
+    ("prev_level_seed", Dtype::I32),
+    ("prev_level_complete", Dtype::U8),
+    ("level_seed", Dtype::I32),
 ];
 
 pub struct Procgen {
@@ -55,6 +55,12 @@ impl Procgen {
         Ok(alive)
     }
 
+    fn info_values(&self) -> [i32; 3] {
+        let Some(out) = self.handle.as_ref().map(Handle::outputs) else { return [0; 3] };
+        let level = if self.ended { out.prev_level_seed } else { out.level_seed };
+        [out.prev_level_seed, out.prev_level_complete.into(), level]
+    }
+
     fn picture(&mut self) -> Value {
         let side = if self.config.large_picture { PICTURE_SIDE } else { SIDE };
         let shape = vec![side, side, 3];
@@ -92,7 +98,7 @@ impl Env for Procgen {
             dtype: Dtype::U8,
             stack: None,
             actions: ActionSpace::Discrete(ACTIONS),
-            infos: INFOS,
+            infos: Layout::new(INFOS.map(|(name, dtype)| Column::scalar(name, dtype))),
             max_steps: self.config.max_steps,
             step_nanos: 50_000,
         }
@@ -138,14 +144,8 @@ impl Env for Procgen {
         }
     }
 
-    fn info(&self) -> [i64; MAX_INFOS] {
-        let mut info = [0; MAX_INFOS];
-        if let Some(out) = self.handle.as_ref().map(Handle::outputs) {
-            let level = if self.ended { out.prev_level_seed } else { out.level_seed };
-            let values = [out.prev_level_seed, out.prev_level_complete.into(), level];
-            info[..INFOS.len()].copy_from_slice(&values.map(i64::from));
-        }
-        info
+    fn info(&self, row: &mut InfoRow<'_>) {
+        (0..).zip(self.info_values()).for_each(|(column, value)| row.set(column, value));
     }
 
     fn save(&mut self, out: &mut Writer) -> Result<()> {
@@ -176,8 +176,8 @@ impl Env for Procgen {
     }
 
     fn get(&mut self, name: &str) -> Result<Value> {
-        match INFOS.iter().position(|field| field.name == name) {
-            Some(field) => Ok(Value::Int(self.info()[field])),
+        match INFOS.iter().position(|field| field.0 == name) {
+            Some(field) => Ok(Value::Int(self.info_values()[field].into())),
             None if name == "frame" => Ok(self.picture()),
             None => Err(Error::NoAttribute(format!("a Procgen env has no attribute {name:?}"))),
         }

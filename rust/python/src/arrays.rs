@@ -8,6 +8,7 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use paceline_core::Dtype;
 use paceline_core::lease::{Buffer, Lease};
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 /// The base of returned arrays. Its memory goes back to the pool when the last of them dies.
 #[pyclass(frozen, module = "paceline._core", name = "Lease")]
@@ -20,6 +21,8 @@ pub fn descr(py: Python<'_>, dtype: Dtype) -> Bound<'_, PyArrayDescr> {
         Dtype::Bool => numpy::dtype::<bool>(py),
         Dtype::U8 => numpy::dtype::<u8>(py),
         Dtype::I32 => numpy::dtype::<i32>(py),
+        Dtype::U32 => numpy::dtype::<u32>(py),
+        Dtype::U64 => numpy::dtype::<u64>(py),
         Dtype::I64 => numpy::dtype::<i64>(py),
         Dtype::F32 => numpy::dtype::<f32>(py),
         Dtype::F64 => numpy::dtype::<f64>(py),
@@ -49,6 +52,13 @@ impl<'py> Memory<'py> {
         let (start, bytes) = (lease.bytes_mut().as_mut_ptr(), lease.bytes().len());
         // SAFETY: the lease has sole use of this heap memory, which stays put when the lease moves.
         unsafe { Self::from_raw(py, lease, start, bytes) }
+    }
+
+    /// # Safety
+    /// Nothing may write to a view of this memory while the slice is in use.
+    pub unsafe fn bytes(&self) -> &[u8] {
+        // SAFETY: the owner keeps the bytes valid, and the caller rules out writes.
+        unsafe { std::slice::from_raw_parts(self.start, self.bytes) }
     }
 
     /// A writable, C-contiguous array of numbers that starts at `offset`.
@@ -83,6 +93,16 @@ impl<'py> Memory<'py> {
             }
             Ok(array)
         }
+    }
+}
+
+/// As `PyBytes::new`, but it raises `MemoryError` where that would panic.
+pub fn to_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+    // SAFETY: the pointer and the length are those of a slice, and the result is a new reference
+    // to a `bytes`, or null with an exception set.
+    unsafe {
+        let object = pyo3::ffi::PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len() as _);
+        Ok(Bound::from_owned_ptr_or_err(py, object)?.cast_into_unchecked())
     }
 }
 

@@ -1,7 +1,7 @@
 //! The core's errors as the exceptions that gymnasium's vector envs raise.
 
 use paceline_core::Error;
-use paceline_core::pool::Interrupt;
+use paceline_core::thread_pool::Interrupt;
 use pyo3::exceptions::{
     PyAssertionError, PyAttributeError, PyKeyboardInterrupt, PyMemoryError, PyRuntimeError,
     PyValueError,
@@ -21,9 +21,23 @@ pub fn import_types(py: Python<'_>) {
     py.get_type::<ResetNeeded>();
 }
 
+/// An exception about one env has the attributes `env_index` and `env_message`, which is the text
+/// after `env {env_index}`. With them, a pool made of other pools can renumber it.
 pub fn to_python(error: Error) -> PyErr {
     let text = error.to_string();
+    let Some(env) = error.env_index() else { return exception(&error, text) };
+    let message = text[format!("env {env}").len()..].to_owned();
+    let exception = exception(&error, text);
+    let labelled = Python::attach(|py| {
+        exception.value(py).setattr("env_index", env)?;
+        exception.value(py).setattr("env_message", message)
+    });
+    labelled.err().unwrap_or(exception)
+}
+
+fn exception(error: &Error, text: String) -> PyErr {
     match error {
+        Error::InEnv(_, cause) => exception(cause, text),
         Error::Invalid(_) => PyValueError::new_err(text),
         Error::NoAttribute(_) => PyAttributeError::new_err(text),
         Error::ResetNeeded(_) => ResetNeeded::new_err(text),

@@ -9,11 +9,12 @@ mod sb3;
 
 use ale_env::{AleAction, AleEnv, StepResult};
 use config::{Config, Options, Steps};
-use paceline_core::lifecycle::Scope;
+use paceline_core::lifecycle::{Scope, Start};
+use paceline_core::random::Pcg64;
 use paceline_core::ring::Padding;
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{
-    Action, ActionSpace, Dtype, Env, Error, InfoField, MAX_INFOS, Result, Seed, Spec, Stack,
+    Action, ActionSpace, Column, Dtype, Env, Error, InfoRow, Layout, Result, Seed, Spec, Stack,
     Transition, Value,
 };
 
@@ -25,9 +26,9 @@ trait Pipeline: Send {
     /// Starts a game, and returns the reward earned in doing so.
     fn reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<i64>;
 
-    /// Starts an episode within the game, if the pipeline does that. Returns the reward earned, and
-    /// whether the game ended after all and a new one has begun.
-    fn resume(&mut self, _env: &mut AleEnv) -> Result<Option<(i64, bool)>> {
+    /// Starts an episode within the game, if the pipeline does that. Returns the reward earned in
+    /// the present game and, if the old game ended after all, the reward earned in that one.
+    fn resume(&mut self, _env: &mut AleEnv) -> Result<Option<(i64, Option<i64>)>> {
         Ok(None)
     }
 
@@ -49,12 +50,8 @@ pub struct AtariEnv {
     unreported: i64,
 }
 
-const fn infos(dtype: Dtype) -> [InfoField; 3] {
-    [
-        InfoField { name: "lives", dtype },
-        InfoField { name: "episode_frame_number", dtype },
-        InfoField { name: "frame_number", dtype },
-    ]
+fn infos(dtype: Dtype) -> Layout {
+    Layout::new(["lives", "episode_frame_number", "frame_number"].map(|n| Column::scalar(n, dtype)))
 }
 
 impl Env for AtariEnv {
@@ -84,8 +81,8 @@ impl Env for AtariEnv {
                 false => ActionSpace::Discrete(self.inner.shared.actions.len() as u32),
             },
             infos: match options.steps {
-                Steps::Ale(_) => &const { infos(Dtype::I32) },
-                _ => &const { infos(Dtype::I64) },
+                Steps::Ale(_) => infos(Dtype::I32),
+                _ => infos(Dtype::I64),
             },
             max_steps: options.max_episode_steps,
             step_nanos: 30_000,
@@ -97,13 +94,17 @@ impl Env for AtariEnv {
         Ok(())
     }
 
-    fn resume(&mut self) -> Result<bool> {
-        let Some((score, new_game)) = self.pipeline.resume(&mut self.inner)? else {
-            return Ok(false);
+    fn resume(&mut self) -> Result<Option<Start>> {
+        let Some((score, old_game_score)) = self.pipeline.resume(&mut self.inner)? else {
+            return Ok(None);
         };
-        // If the game ended within the reset, its score must not be added to the next one's.
-        self.unreported = score + if new_game { -self.reported } else { self.unreported };
-        Ok(true)
+        let Some(old_game_score) = old_game_score else {
+            self.unreported += score;
+            return Ok(Some(Start::SameGame));
+        };
+        let last_rewards = self.unreported + old_game_score;
+        (self.reported, self.unreported) = (0, score);
+        Ok(Some(Start::AfterGameOver { score: last_rewards as f64 }))
     }
 
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
@@ -134,9 +135,15 @@ impl Env for AtariEnv {
         }
     }
 
-    fn info(&self) -> [i64; MAX_INFOS] {
+    fn info(&self, row: &mut InfoRow<'_>) {
         let game = &self.inner.game;
-        [game.lives().into(), game.episode_frame_number as i64, game.frame_number as i64, 0]
+        row.set(0, game.lives());
+        row.set(1, game.episode_frame_number);
+        row.set(2, game.frame_number);
+    }
+
+    fn generator(&mut self) -> Option<&mut Pcg64> {
+        Some(&mut self.inner.generator)
     }
 
     fn save(&mut self, out: &mut Writer) -> Result<()> {
@@ -187,14 +194,18 @@ impl Env for AtariEnv {
         }
     }
 
-    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
+    fn check_set(&self, name: &str, value: &[f64]) -> Result<()> {
         if name != "ram" {
             return Err(Error::NoAttribute(format!("{name:?} cannot be set; only \"ram\" can")));
         }
-        let ram = self.inner.game.console.ram_mut();
-        if value.len() != ram.len() || value.iter().any(|&byte| f64::from(byte as u8) != byte) {
+        if value.len() != 128 || value.iter().any(|&byte| f64::from(byte as u8) != byte) {
             return Err(Error::Invalid("RAM is 128 whole numbers from 0 to 255".into()));
         }
+        Ok(())
+    }
+
+    fn set(&mut self, _name: &str, value: &[f64]) -> Result<()> {
+        let ram = self.inner.game.console.ram_mut();
         ram.iter_mut().zip(value).for_each(|(byte, &value)| *byte = value as u8);
         Ok(())
     }

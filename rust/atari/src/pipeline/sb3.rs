@@ -26,9 +26,9 @@ pub struct Sb3 {
     slots: [Option<Frame>; 2],
     /// The game has ended, and not only a life.
     game_over: bool,
-    /// What the present reset has earned, and whether it has begun a new game.
+    /// What the present reset has earned in the present game, and in the game that it has left.
     score: i64,
-    new_game: bool,
+    old_game_score: Option<i64>,
 }
 
 struct Sticky {
@@ -48,7 +48,14 @@ impl Sticky {
 impl Sb3 {
     pub fn new(options: Options) -> Self {
         let sticky = Sticky { probability: options.action_repeat_probability, action: (NOOP, 1.0) };
-        Self { options, sticky, slots: [None, None], game_over: true, score: 0, new_game: false }
+        Self {
+            options,
+            sticky,
+            slots: [None, None],
+            game_over: true,
+            score: 0,
+            old_game_score: None,
+        }
     }
 
     fn skip(&mut self, env: &mut AleEnv, action: AleAction, watched: bool) -> StepResult {
@@ -79,13 +86,14 @@ impl Sb3 {
     fn life_reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<()> {
         let noop = env.action(0);
         let result = (!self.game_over).then(|| self.skip(env, noop, false));
+        let reward = result.as_ref().map_or(0, |result| result.reward);
         match result.filter(|result| !result.ended()) {
-            Some(result) => self.score += result.reward,
+            Some(_) => self.score += reward,
             None => {
+                self.old_game_score.get_or_insert(self.score + reward);
                 self.sticky.action = (NOOP, 1.0);
                 let step = |env: &mut AleEnv| self.sticky.step(env, noop, None);
                 self.score = env.reset_with_noops(seed, self.options.noop_max, step)?;
-                self.new_game = true;
                 env.keep_only_screen();
             }
         }
@@ -94,7 +102,7 @@ impl Sb3 {
     }
 
     fn fire_reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<()> {
-        (self.score, self.new_game) = (0, false);
+        (self.score, self.old_game_score) = (0, None);
         self.life_reset(env, seed)?;
         if env.shared.actions.contains(&FIRE) {
             for index in [1, 2] {
@@ -123,12 +131,12 @@ impl Pipeline for Sb3 {
         Ok(self.score)
     }
 
-    fn resume(&mut self, env: &mut AleEnv) -> Result<Option<(i64, bool)>> {
+    fn resume(&mut self, env: &mut AleEnv) -> Result<Option<(i64, Option<i64>)>> {
         if self.game_over || !self.options.terminal_on_life_loss {
             return Ok(None);
         }
         self.fire_reset(env, None)?;
-        Ok(Some((self.score, self.new_game)))
+        Ok(Some((self.score, self.old_game_score)))
     }
 
     fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope) {

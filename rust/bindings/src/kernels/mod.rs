@@ -4,7 +4,7 @@ use numpy::{
     Element, PyArrayDescr, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn,
     PyReadwriteArrayDyn,
 };
-use paceline_core::lease::{Buffer, Lender};
+use paceline_core::lease::{Buffer, BufferPool};
 use paceline_kernels::{Fill, ImageLayout, Move, Resizer, Stacks, Wire};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -39,7 +39,7 @@ fn indices(env_ids: &In<'_, i64>) -> PyResult<Vec<usize>> {
 /// A source of output arrays whose memory is used again once their last view has died.
 #[pyclass(frozen, module = "paceline._core")]
 struct Recycler {
-    lender: Lender<Buffer>,
+    buffers: BufferPool<Buffer>,
     bytes: usize,
 }
 
@@ -47,7 +47,7 @@ struct Recycler {
 impl Recycler {
     #[new]
     fn new(bytes: usize) -> Self {
-        Self { lender: Lender::new(4), bytes }
+        Self { buffers: BufferPool::new(4), bytes }
     }
 
     fn empty<'py>(
@@ -59,7 +59,7 @@ impl Recycler {
         if bytes != Some(self.bytes) || dtype.has_object() {
             return Err(PyValueError::new_err(format!("expected {} bytes of numbers", self.bytes)));
         }
-        let lease = self.lender.lend(|| Buffer::zeroed(self.bytes)).map_err(to_python)?;
+        let lease = self.buffers.lend(|| Buffer::zeroed(self.bytes)).map_err(to_python)?;
         Memory::leased(dtype.py(), lease)?.view(0, dtype, &shape)
     }
 

@@ -1,20 +1,25 @@
-//! `NativePool`: a batch of Rust envs, for `paceline._backends.native.backend.NativeVectorEnv` to drive.
+//! `NativePool`: a pool of Rust envs, which Python's native backend drives.
 
 mod actions;
-mod results;
+mod packer;
 
+use std::any::Any;
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use numpy::PyArray1;
-use paceline_core::{Engine, Error, Options, Seed, Value, Vector};
+use paceline_core::output::{OutputBatch, OutputPool};
+use paceline_core::pending::EnvStatus;
+use paceline_core::random::Pcg64;
+use paceline_core::{DynPool, Engine, Error, Options, ResetRequest, Seed, Value};
+use paceline_python::arrays::to_bytes;
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use self::actions::ActionBuffer;
-use self::results::{Packer, Step};
-use paceline_python::errors::{closed, detached, to_python};
+use self::packer::{Packer, Step};
+use paceline_python::errors::{closed, detached, in_use, to_python};
 use paceline_python::fork::ForkGuard;
 
 const FAMILIES: [&[Engine]; 3] =
@@ -25,16 +30,22 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 }
 
 #[pyclass(frozen, module = "paceline._core")]
-struct NativePool {
+pub(crate) struct NativePool {
     /// `None` once closed.
     state: Mutex<Option<State>>,
     fork_guard: ForkGuard,
 }
 
 struct State {
-    envs: Box<dyn Vector>,
+    envs: Box<dyn DynPool>,
     actions: ActionBuffer,
+    outputs: OutputPool,
     packer: Packer,
+}
+
+#[inline]
+fn lend(outputs: &OutputPool, envs: &dyn DynPool, rows: usize) -> PyResult<OutputBatch> {
+    outputs.lend(envs.outputs(), rows).map_err(to_python)
 }
 
 type Seeds<'py> = Vec<Option<Bound<'py, PyBytes>>>;
@@ -54,14 +65,32 @@ impl NativePool {
         match self.state.try_lock() {
             Ok(guard) => Ok(guard),
             Err(TryLockError::Poisoned(poisoned)) => Ok(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => Err(PyRuntimeError::new_err(
-                "this vector env is in use by another thread; it serves one call at a time",
-            )),
+            Err(TryLockError::WouldBlock) => Err(in_use()),
         }
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut State) -> PyResult<T>) -> PyResult<T> {
         work(self.lock()?.as_mut().ok_or_else(closed)?)
+    }
+
+    /// Lends `work` an env that has nothing pending, to be downcast to its own type.
+    pub(crate) fn with_env<T>(
+        &self,
+        env: usize,
+        work: impl FnOnce(&mut dyn Any) -> PyResult<T>,
+    ) -> PyResult<T> {
+        self.with(|State { envs, .. }| work(envs.env_mut(env).map_err(to_python)?))
+    }
+
+    /// Each env's status, once none is in flight.
+    fn statuses(&self, py: Python<'_>, flag: fn(EnvStatus) -> bool) -> PyResult<Vec<bool>> {
+        self.with(|State { envs, .. }| {
+            if envs.tracker().in_flight() > 0 {
+                detached(py, |interrupt| envs.wait_for_all(interrupt))?;
+            }
+            let tracker = envs.tracker();
+            Ok((0..tracker.num_envs()).map(|env| flag(tracker.status(env))).collect())
+        })
     }
 }
 
@@ -69,7 +98,8 @@ impl NativePool {
 impl NativePool {
     #[new]
     #[pyo3(signature = (
-        engine, configs, choices, *, autoreset, threads, pin_from, batch_size, statistics, dense
+        engine, configs, choices, *, autoreset, threads, pin_from, batch_size, statistics, dense,
+        episode_steps=false
     ))]
     #[allow(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn new(
@@ -83,15 +113,29 @@ impl NativePool {
         batch_size: usize,
         statistics: bool,
         dense: bool,
+        episode_steps: bool,
     ) -> PyResult<Self> {
         let engine = FAMILIES.into_iter().flatten().find(|known| known.name == engine);
         let engine = engine.ok_or_else(|| PyValueError::new_err("unknown engine"))?;
         let autoreset = autoreset.parse().map_err(to_python)?;
-        let options = Options { autoreset, threads, pin_from, batch_size, statistics };
+        let options = Options {
+            autoreset,
+            threads,
+            pin_from,
+            batch_size,
+            statistics,
+            dense_infos: dense,
+            episode_steps,
+        };
         let envs =
             detached(py, |interrupt| (engine.build)(&configs, &choices, options, interrupt))?;
-        let packer = Packer::new(py, envs.spec(), dense);
-        let state = State { envs, actions: ActionBuffer::default(), packer };
+        let packer = Packer::new(py, envs.outputs(), dense);
+        let state = State {
+            envs,
+            actions: ActionBuffer::default(),
+            outputs: OutputPool::new(batch_size),
+            packer,
+        };
         Ok(Self { state: Mutex::new(Some(state)), fork_guard: ForkGuard::here() })
     }
 
@@ -102,26 +146,31 @@ impl NativePool {
         mask: Option<Vec<bool>>,
         options: Vec<f64>,
     ) -> PyResult<Step<'py>> {
-        let (seeds, mask) = (parse_seeds(seeds), mask.as_deref());
-        self.with(|State { envs, packer, .. }| {
-            let output = detached(py, |interrupt| envs.reset(&seeds, mask, &options, interrupt))?;
-            packer.pack(py, output, mask)
+        let seeds = parse_seeds(seeds);
+        let request = ResetRequest { seeds: &seeds, mask: mask.as_deref(), options: &options };
+        self.with(|State { envs, outputs, packer, .. }| {
+            let mut batch = lend(outputs, &**envs, envs.tracker().num_envs())?;
+            detached(py, |interrupt| envs.reset(request, batch.destination(), interrupt))?;
+            packer.pack(py, &**envs, batch, None)
         })
     }
 
     /// Returns `None`, having done nothing, if the actions need converting first.
     fn step<'py>(&self, actions: &Bound<'py, PyAny>) -> PyResult<Option<Step<'py>>> {
         let py = actions.py();
-        self.with(|State { envs, actions: buffer, packer }| {
-            let Some(actions) = buffer.take(actions, envs.spec().actions, envs.num_envs()) else {
+        self.with(|State { envs, actions: buffer, outputs, packer }| {
+            let rows = envs.tracker().num_envs();
+            let Some(actions) = buffer.take(actions, envs.spec(0).actions, rows) else {
                 return Ok(None);
             };
-            let output = if envs.is_brief() {
-                Error::catching(|| envs.step(actions, &mut || false)).map_err(to_python)?
+            let mut batch = lend(outputs, &**envs, rows)?;
+            let out = batch.destination();
+            if envs.is_brief() {
+                Error::catching(|| envs.step(actions, out, &mut || false)).map_err(to_python)?;
             } else {
-                detached(py, |interrupt| envs.step(actions, interrupt))?
-            };
-            packer.pack(py, output, None).map(Some)
+                detached(py, |interrupt| envs.step(actions, out, interrupt))?;
+            }
+            packer.pack(py, &**envs, batch, None).map(Some)
         })
     }
 
@@ -133,15 +182,16 @@ impl NativePool {
         options: Vec<f64>,
     ) -> PyResult<()> {
         let seeds = parse_seeds(seeds);
+        let request = ResetRequest { seeds: &seeds, mask: mask.as_deref(), options: &options };
         self.with(|State { envs, .. }| {
-            detached(py, |interrupt| envs.send_reset(&seeds, mask.as_deref(), &options, interrupt))
+            detached(py, |interrupt| envs.send_reset(request, interrupt))
         })
     }
 
     /// Returns `False`, having done nothing, if the actions need converting first.
     fn send(&self, actions: &Bound<'_, PyAny>, env_ids: Vec<usize>) -> PyResult<bool> {
         self.with(|State { envs, actions: buffer, .. }| {
-            let Some(actions) = buffer.take(actions, envs.spec().actions, env_ids.len()) else {
+            let Some(actions) = buffer.take(actions, envs.spec(0).actions, env_ids.len()) else {
                 return Ok(false);
             };
             Error::catching(|| envs.send(actions, &env_ids)).map(|()| true).map_err(to_python)
@@ -149,13 +199,81 @@ impl NativePool {
     }
 
     fn recv<'py>(&self, py: Python<'py>) -> PyResult<Step<'py>> {
-        self.with(|State { envs, packer, .. }| {
-            packer.pack(py, detached(py, |interrupt| envs.recv(interrupt))?, None)
+        self.with(|State { envs, outputs, packer, .. }| {
+            let mark = envs.tracker().deliveries();
+            let received = detached(py, |interrupt| {
+                let rows = envs.wait(interrupt)?;
+                let mut batch = outputs.lend(envs.outputs(), rows)?;
+                envs.recv(batch.destination()).map(|env_ids| (batch, env_ids))
+            });
+            received
+                .and_then(|(batch, env_ids)| packer.pack(py, &**envs, batch, Some(&env_ids)))
+                .inspect_err(|_| envs.redeliver(mark))
         })
     }
 
+    /// A mark for `redeliver`.
+    fn deliveries(&self) -> PyResult<u64> {
+        self.with(|State { envs, .. }| Ok(envs.tracker().deliveries()))
+    }
+
+    /// If a `recv` has returned since `mark`, makes the next one return the same batch.
+    fn redeliver(&self, mark: u64) -> PyResult<()> {
+        if let Some(state) = &mut *self.lock()? {
+            state.envs.redeliver(mark);
+        }
+        Ok(())
+    }
+
     fn started(&self, py: Python<'_>) -> PyResult<Vec<bool>> {
-        self.with(|State { envs, .. }| detached(py, |interrupt| envs.started(interrupt)))
+        self.statuses(py, |status| status != EnvStatus::Unstarted)
+    }
+
+    /// Whether each env has ended its episode under disabled autoreset.
+    fn finished(&self, py: Python<'_>) -> PyResult<Vec<bool>> {
+        self.statuses(py, |status| status == EnvStatus::Finished)
+    }
+
+    /// The kind of snapshot that each env takes.
+    fn kinds(&self) -> PyResult<Vec<String>> {
+        self.with(|State { envs, .. }| {
+            Ok((0..envs.tracker().num_envs()).map(|env| envs.spec(env).kind.clone()).collect())
+        })
+    }
+
+    /// Each env's steps since its episode began.
+    fn steps(&self) -> PyResult<Vec<u64>> {
+        self.with(|State { envs, .. }| {
+            let all = 0..envs.tracker().num_envs();
+            all.map(|env| envs.episode_steps(env).map_err(to_python)).collect()
+        })
+    }
+
+    /// Lets an env whose episode has ended be stepped on.
+    fn reopen(&self, env: usize) -> PyResult<()> {
+        self.with(|State { envs, .. }| envs.reopen(env).map_err(to_python))
+    }
+
+    /// The state, increment and spare word of an env's `np_random`, if it has one.
+    fn generator(&self, env: usize) -> PyResult<Option<(u128, u128, Option<u32>)>> {
+        self.with(|State { envs, .. }| {
+            Ok(envs.generator(env).map_err(to_python)?.map(|generator| generator.parts()))
+        })
+    }
+
+    fn set_generator(
+        &self,
+        env: usize,
+        state: u128,
+        inc: u128,
+        spare: Option<u32>,
+    ) -> PyResult<()> {
+        self.with(|State { envs, .. }| {
+            let generator = envs.generator(env).map_err(to_python)?;
+            *generator.ok_or_else(|| PyValueError::new_err("this env has no generator"))? =
+                Pcg64::from_parts(state, inc, spare);
+            Ok(())
+        })
     }
 
     fn snapshot<'py>(
@@ -165,7 +283,7 @@ impl NativePool {
     ) -> PyResult<Vec<Bound<'py, PyBytes>>> {
         self.with(|State { envs, .. }| {
             let snapshots = detached(py, |interrupt| envs.snapshot(&env_ids, interrupt))?;
-            Ok(snapshots.into_iter().map(|snapshot| PyBytes::new(py, &snapshot)).collect())
+            snapshots.into_iter().map(|snapshot| to_bytes(py, &snapshot)).collect()
         })
     }
 
@@ -176,10 +294,33 @@ impl NativePool {
         env_ids: Vec<usize>,
     ) -> PyResult<Step<'py>> {
         let snapshots = slices(&snapshots);
-        self.with(|State { envs, packer, .. }| {
-            let output = detached(py, |interrupt| envs.restore(&snapshots, &env_ids, interrupt))?;
-            packer.pack(py, output, None)
+        self.with(|State { envs, outputs, packer, .. }| {
+            let mut batch = lend(outputs, &**envs, env_ids.len())?;
+            let out = batch.destination();
+            detached(py, |interrupt| envs.restore(&snapshots, &env_ids, out, interrupt))?;
+            packer.pack(py, &**envs, batch, Some(&env_ids))
         })
+    }
+
+    /// Raises what `restore` would, without touching an env. Ids may repeat.
+    fn check_snapshots(
+        &self,
+        py: Python<'_>,
+        snapshots: Vec<Bound<'_, PyBytes>>,
+        env_ids: Vec<usize>,
+    ) -> PyResult<()> {
+        let snapshots = slices(&snapshots);
+        self.with(|State { envs, .. }| detached(py, |_| envs.check_snapshots(&snapshots, &env_ids)))
+    }
+
+    /// Raises what `set_start_states` would, without touching an env.
+    fn check_start_states(
+        &self,
+        py: Python<'_>,
+        snapshots: Vec<Bound<'_, PyBytes>>,
+    ) -> PyResult<()> {
+        let snapshots = slices(&snapshots);
+        self.with(|State { envs, .. }| detached(py, |_| envs.check_start_states(&snapshots)))
     }
 
     fn set_start_states(&self, py: Python<'_>, snapshots: Vec<Bound<'_, PyBytes>>) -> PyResult<()> {

@@ -34,7 +34,7 @@ pub trait Task: Send {
     fn run(self: Box<Self>);
 }
 
-pub struct Pool {
+pub struct ThreadPool {
     shared: Arc<Shared>,
     workers: Vec<thread::JoinHandle<()>>,
     threads: usize,
@@ -56,7 +56,7 @@ pub fn available_cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-impl Pool {
+impl ThreadPool {
     /// A pool that keeps `threads` threads busy and queues up to `max_tasks` tasks. Workers start
     /// when they are first needed.
     pub fn new(threads: usize, max_tasks: usize, pin_from: Option<usize>) -> Result<Self> {
@@ -72,7 +72,7 @@ impl Pool {
         Ok(Self { shared, workers: Vec::new(), threads, cores, lanes })
     }
 
-    fn hire(&mut self, workers: usize) -> Result<()> {
+    fn spawn_workers(&mut self, workers: usize) -> Result<()> {
         for index in self.workers.len()..workers {
             let shared = self.shared.clone();
             let core = self.cores.iter().cycle().nth(index).copied();
@@ -111,7 +111,7 @@ impl Pool {
         let crowded = !self.shared.tasks.is_empty();
         let lanes = len as u64 * item_nanos / if crowded { CROWDED_LANE_NANOS } else { LANE_NANOS };
         let count = self.threads.min(len).min(lanes.max(1) as usize);
-        self.hire(count - 1)?;
+        self.spawn_workers(count - 1)?;
         let job = Loop {
             lanes: &self.lanes[..count],
             len,
@@ -169,7 +169,7 @@ impl Pool {
         })
     }
 
-    /// [`Self::run`] over the items of a slice. An error is prefixed with its item's index.
+    /// [`Self::run`] over the items of a slice.
     pub fn for_each<T: Send>(
         &mut self,
         items: &mut [T],
@@ -178,16 +178,14 @@ impl Pool {
         work: impl Fn(usize, &mut T) -> Result<()> + Sync,
     ) -> Result<()> {
         self.for_chunks(items, item_nanos, interrupt, |first, chunk| {
-            (first..)
-                .zip(chunk)
-                .try_for_each(|(index, item)| Error::of_env(index, || work(index, item)))
+            (first..).zip(chunk).try_for_each(|(index, item)| work(index, item))
         })
     }
 
     /// Starts the workers that [`Self::spawn`] needs. The caller does not run tasks, so one more
     /// worker takes its place.
     pub fn prepare_tasks(&mut self) -> Result<()> {
-        self.hire(self.threads)
+        self.spawn_workers(self.threads)
     }
 
     /// Queues tasks, first come first served. At most `max_tasks` may be unfinished.
@@ -199,7 +197,7 @@ impl Pool {
     }
 }
 
-impl Drop for Pool {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.shared.closing.store(true, Release);
         self.shared.news.wake(self.workers.len());

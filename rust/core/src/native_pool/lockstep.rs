@@ -2,25 +2,25 @@
 
 use arrayvec::ArrayVec;
 
-use super::{Actions, home};
-use crate::sheet::{Row, Rows};
-use crate::slot::Slot;
+use super::{Actions, idle};
+use crate::output::{Row, Rows};
+use crate::slot::{Detail, Slot};
 use crate::{Action, Env, Error, MAX_TOGETHER, Result, Transition};
 
-/// Calls `work` on each env, with its index, and then writes its row.
+/// Calls `work` on each env, with its index, and then writes its row in the detail returned.
 #[inline]
 pub(super) fn each<'a, E: Env>(
     slots: &mut [Option<Slot<E>>],
     rows: impl Iterator<Item = Row<'a>>,
-    mut work: impl FnMut(usize, &mut Slot<E>) -> Result<()>,
+    mut work: impl FnMut(usize, &mut Slot<E>) -> Result<Detail>,
 ) -> Result<()> {
     let mut env = 0;
     let result = Error::catching(|| {
         for (slot, row) in slots.iter_mut().zip(rows) {
             env = row.index();
-            let slot = home(slot);
-            work(env, slot)?;
-            slot.emit(row);
+            let slot = idle(slot);
+            let detail = work(env, slot)?;
+            slot.write_row(row, detail);
         }
         Ok(())
     });
@@ -35,7 +35,7 @@ pub(super) fn step<E: Env>(
 ) -> Result<()> {
     match actions {
         _ if !E::STEPS_TOGETHER => {
-            each(slots, rows, |env, slot| slot.step(actions.get(env, width)))
+            each(slots, rows, |env, slot| slot.step(actions.get(env, width)).map(|()| Detail::Full))
         }
         Actions::Discrete(all) => together(slots, rows, |env| Action::Discrete(all[env] as u32)),
         _ => together(slots, rows, |env| actions.get(env, width)),
@@ -59,9 +59,12 @@ fn together<'a, E: Env>(
         E::step_together(&mut running, results)?;
         drop(running);
         let mut results = results.iter();
-        each(group, &mut rows, |env, slot| match slot.running().and_then(|_| results.next()) {
-            Some(&transition) => slot.conclude(transition),
-            None => slot.step(action(env)),
+        each(group, &mut rows, |env, slot| {
+            match slot.running().and_then(|_| results.next()) {
+                Some(&transition) => slot.conclude(transition)?,
+                None => slot.step(action(env))?,
+            }
+            Ok(Detail::Full)
         })?;
     }
     Ok(())

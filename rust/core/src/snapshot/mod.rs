@@ -2,17 +2,22 @@
 //! depend on how they lie in memory.
 //!
 //! ```text
-//! "PACELINE" | version: u32 | kind: blob | body | CRC-32 of everything before: u32
+//! "PACELINE" | version: u32 | kind: blob | Header | the env's own fields | CRC-32 of all before: u32
 //! ```
 //!
 //! Numbers are little-endian, a bool is one byte, and a blob is a `u64` length and its bytes.
 
+mod header;
+
 use std::fmt::Display;
 use std::ops::RangeBounds;
+
+pub use header::{Flags, Header};
 
 use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"PACELINE";
+const CHECKSUM_BYTES: usize = 4;
 
 /// Raised whenever any body changes. Readers branch on [`Reader::version`] to open older ones.
 pub const VERSION: u32 = 1;
@@ -125,7 +130,7 @@ impl<'a> Reader<'a> {
     /// Checks a snapshot's envelope and checksum, and returns a reader of its body.
     pub fn open(snapshot: &'a [u8]) -> Result<Self> {
         let reader = Self::reopen(snapshot)?;
-        let (content, checksum) = snapshot.split_at(snapshot.len() - 4);
+        let (content, checksum) = snapshot.split_at(snapshot.len() - CHECKSUM_BYTES);
         if crc32fast::hash(content).to_le_bytes() != checksum {
             return Err(damaged("its checksum is wrong, so it was cut short or altered"));
         }
@@ -137,7 +142,7 @@ impl<'a> Reader<'a> {
         let Some(rest) = snapshot.strip_prefix(MAGIC) else {
             return Err(Error::Invalid("these bytes are not a paceline snapshot".into()));
         };
-        let rest = &rest[..rest.len().saturating_sub(4)];
+        let rest = &rest[..rest.len().saturating_sub(CHECKSUM_BYTES)];
         let mut input = Self { rest, version: 0, kind: &[] };
         input.version = input.get()?;
         if !(1..=VERSION).contains(&input.version) {
@@ -153,6 +158,11 @@ impl<'a> Reader<'a> {
 
     pub fn version(&self) -> u32 {
         self.version
+    }
+
+    /// The kind of env that the snapshot is of.
+    pub fn kind(&self) -> &'a [u8] {
+        self.kind
     }
 
     /// Refuses a snapshot of any other kind of env.

@@ -1,0 +1,381 @@
+//! Many envs of one family, stepped together or asynchronously on a [`ThreadPool`].
+
+mod checks;
+mod dyn_pool;
+mod lockstep;
+mod requests;
+mod snapshots;
+
+use std::any::Any;
+use std::sync::Arc;
+
+pub use dyn_pool::{Actions, DynPool, Options, ResetRequest};
+
+use self::requests::Requests;
+use crate::lifecycle::Lifecycle;
+use crate::output::{Destination, OutputLayout, Rows, Table};
+use crate::pending::PendingTracker;
+use crate::random::Pcg64;
+use crate::slot::{Detail, Slot};
+use crate::thread_pool::{Interrupt, ThreadPool};
+use crate::{ActionSpace, Autoreset, Env, Error, Result, Spec, Value};
+
+/// Building or resetting an env is taken to cost this many steps.
+const RESET_STEPS: u64 = 16;
+
+pub struct NativePool<E: Env> {
+    threads: ThreadPool,
+    /// `None` while the env is with a worker, between `send` and `recv`.
+    slots: Vec<Option<Slot<E>>>,
+    /// Each env's index in `configs` and `specs`.
+    choices: Vec<usize>,
+    configs: Vec<E::Config>,
+    specs: Vec<Arc<Spec>>,
+    /// The size of the smallest discrete action space.
+    fewest_actions: u32,
+    outputs: OutputLayout,
+    tracker: PendingTracker,
+    requests: Requests<E>,
+    /// An env on which snapshots are tried out, with the index of its config.
+    spare: Option<(usize, Slot<E>)>,
+    options: Options,
+}
+
+/// The slot of an env that is not in flight.
+#[inline]
+fn idle<E>(slot: &mut Option<Slot<E>>) -> &mut Slot<E> {
+    slot.as_mut().expect("the env is not with a worker")
+}
+
+/// Lends `work` the slots of some distinct envs that are not in flight, in the order given.
+fn with_slots<E, T>(
+    slots: &mut [Option<Slot<E>>],
+    env_ids: &[usize],
+    work: impl FnOnce(&mut [Slot<E>]) -> Result<T>,
+) -> Result<T> {
+    let take = |&env: &usize| slots[env].take().expect("the env is not with a worker");
+    let mut taken: Vec<_> = env_ids.iter().map(take).collect();
+    let result = Error::catching(|| work(&mut taken));
+    env_ids.iter().zip(taken).for_each(|(&env, slot)| slots[env] = Some(slot));
+    result
+}
+
+impl Options {
+    fn lifecycle(&self, max_steps: Option<u64>) -> Lifecycle {
+        Lifecycle::new(self.autoreset, max_steps, self.statistics)
+    }
+}
+
+impl<E: Env> NativePool<E> {
+    /// Builds env `i` from `configs[choices[i]]`.
+    pub fn new(
+        configs: Vec<E::Config>,
+        choices: &[usize],
+        options: Options,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Self> {
+        let count = choices.len();
+        let tracker = PendingTracker::new(count, options.batch_size)?;
+        let mut threads = ThreadPool::new(options.threads.min(count), count, options.pin_from)?;
+        let (configs, choices) = in_order_of_use(configs, choices);
+        let mut envs: Vec<Option<E>> = choices.iter().map(|_| None).collect();
+        // One env is built alone, so that a bad config fails once and shared data loads once.
+        let first = envs[0].insert(Error::catching(|| E::new(&configs[0]))?).spec();
+        threads.for_each(&mut envs, first.step_nanos * RESET_STEPS, interrupt, |index, env| {
+            if env.is_none() {
+                *env = Some(Error::of_env(index, || E::new(&configs[choices[index]]))?);
+            }
+            Ok(())
+        })?;
+        let (mut slots, mut specs) = (Vec::with_capacity(count), Vec::new());
+        for (env, &choice) in envs.into_iter().flatten().zip(&choices) {
+            if choice == specs.len() {
+                specs.push(Arc::new(env.spec()));
+                checks::check_compatible(&first, &specs[choice])?;
+            }
+            let spec: &Arc<Spec> = &specs[choice];
+            slots.push(Some(Slot::new(env, options.lifecycle(spec.max_steps), spec.clone())));
+        }
+        let action_counts = specs.iter().map(|spec| match spec.actions {
+            ActionSpace::Discrete(count) => count,
+            ActionSpace::Continuous(_) => 0,
+        });
+        Ok(Self {
+            threads,
+            slots,
+            choices,
+            configs,
+            fewest_actions: action_counts.min().unwrap_or(0),
+            specs,
+            outputs: OutputLayout::new(&first, &options),
+            tracker,
+            requests: Requests::new(count),
+            spare: None,
+            options,
+        })
+    }
+
+    /// The cost of copying an env's observation.
+    fn copy_nanos(&self) -> u64 {
+        10 + self.outputs.obs_bytes as u64 / 8
+    }
+
+    /// Runs `work` on all envs and their rows. After a failure, those that it `moves` need a reset.
+    #[inline]
+    fn run_all(
+        &mut self,
+        nanos: u64,
+        out: Destination<'_>,
+        interrupt: Interrupt<'_>,
+        moves: impl Fn(usize) -> bool,
+        work: impl Fn(&mut [Option<Slot<E>>], Rows<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let Self { threads, slots, outputs, .. } = self;
+        let table = Table::new(outputs, slots.len(), out);
+        let result = table.fill(threads, slots, nanos, interrupt, work);
+        if result.is_err() {
+            let moved = slots.iter_mut().enumerate().filter(|&(env, _)| moves(env));
+            moved.for_each(|(_, slot)| idle(slot).lifecycle.invalidate());
+        }
+        result
+    }
+
+    fn idle_slot(&mut self, env: usize) -> Result<&mut Slot<E>> {
+        self.tracker.check_id(env)?;
+        self.tracker.check_idle(env).map(|()| idle(&mut self.slots[env]))
+    }
+
+    fn update_statuses(&mut self) {
+        for (env, slot) in self.slots.iter_mut().enumerate() {
+            self.tracker.set_status(env, idle(slot).lifecycle.status());
+        }
+    }
+
+    /// Writes the latest results of some envs.
+    fn write_rows(
+        &mut self,
+        env_ids: &[usize],
+        detail: Detail,
+        out: Destination<'_>,
+    ) -> Result<()> {
+        let nanos = self.copy_nanos();
+        let table = Table::new(&self.outputs, env_ids.len(), out);
+        with_slots(&mut self.slots, env_ids, |slots| {
+            table.fill(&mut self.threads, slots, nanos, &mut || false, |slots, rows| {
+                slots.iter_mut().zip(rows).for_each(|(slot, row)| slot.write_row(row, detail));
+                Ok(())
+            })
+        })
+    }
+
+    /// A full reset drops what is pending, and a masked one needs its envs idle.
+    fn prepare_reset(&mut self, mask: Option<&[bool]>, interrupt: Interrupt<'_>) -> Result<()> {
+        if let Some(mask) = mask {
+            let mut chosen = (0..mask.len()).filter(|&env| mask[env]);
+            return chosen.try_for_each(|env| self.tracker.check_idle(env));
+        }
+        self.wait_for_all(interrupt)?;
+        self.tracker.clear();
+        // The env that failed is about to be reset, so its error no longer matters.
+        let _ = self.requests.take_failure();
+        Ok(())
+    }
+}
+
+/// Drops unused configs and renumbers the others, so that each first appears after the one before.
+fn in_order_of_use<C>(configs: Vec<C>, choices: &[usize]) -> (Vec<C>, Vec<usize>) {
+    let mut entries: Vec<_> = configs.into_iter().map(|config| (Some(config), 0)).collect();
+    let mut used = Vec::new();
+    let renumber = |&choice: &usize| {
+        let (config, number) = &mut entries[choice];
+        if let Some(config) = config.take() {
+            *number = used.len();
+            used.push(config);
+        }
+        *number
+    };
+    let choices = choices.iter().map(renumber).collect();
+    (used, choices)
+}
+
+impl<E: Env> DynPool for NativePool<E> {
+    fn spec(&self, env: usize) -> &Spec {
+        &self.specs[self.choices[env]]
+    }
+
+    fn outputs(&self) -> &OutputLayout {
+        &self.outputs
+    }
+
+    fn tracker(&self) -> &PendingTracker {
+        &self.tracker
+    }
+
+    fn is_brief(&self) -> bool {
+        ThreadPool::is_brief(self.slots.len(), self.specs[0].step_nanos)
+    }
+
+    fn reset(
+        &mut self,
+        request: ResetRequest<'_>,
+        out: Destination<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        self.check_reset(request)?;
+        let includes = |env| request.includes(env);
+        for env in (0..self.slots.len()).filter(|&env| !includes(env)) {
+            self.tracker.check_idle(env)?;
+            self.tracker.check_started(env)?;
+        }
+        self.prepare_reset(request.mask, interrupt)?;
+        let nanos = self.specs[0].step_nanos * RESET_STEPS;
+        let others = if self.options.dense_infos { Detail::Infos } else { Detail::NoInfos };
+        let result = self.run_all(nanos, out, interrupt, includes, |slots, rows| {
+            lockstep::each(slots, rows, |env, slot| {
+                if !includes(env) {
+                    return Ok(others);
+                }
+                slot.reset(request.seeds[env].as_ref(), request.options).map(|()| Detail::Full)
+            })
+        });
+        self.update_statuses();
+        result
+    }
+
+    fn step(
+        &mut self,
+        actions: Actions<'_>,
+        out: Destination<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        self.tracker.check_all_steppable()?;
+        self.check_actions(actions, 0..self.slots.len())?;
+        let width = self.action_width();
+        let step = |slots: &mut _, rows: Rows<'_>| lockstep::step(slots, rows, actions, width);
+        let result = self.run_all(self.specs[0].step_nanos, out, interrupt, |_| true, step);
+        // Otherwise no status has changed, and looking would pull in the workers' cache lines.
+        if result.is_err() || self.options.autoreset == Autoreset::Disabled {
+            self.update_statuses();
+        }
+        result
+    }
+
+    fn send_reset(&mut self, request: ResetRequest<'_>, interrupt: Interrupt<'_>) -> Result<()> {
+        self.check_reset(request)?;
+        self.threads.prepare_tasks()?;
+        self.prepare_reset(request.mask, interrupt)?;
+        let chosen = (0..self.slots.len()).filter(|&env| request.includes(env));
+        self.threads.spawn(chosen.map(|env| {
+            self.tracker.submit(env);
+            let slot = self.slots[env].take().expect("the env is idle");
+            self.requests.reset(env, slot, request.seeds[env].clone(), request.options)
+        }));
+        Ok(())
+    }
+
+    fn send(&mut self, actions: Actions<'_>, env_ids: &[usize]) -> Result<()> {
+        self.tracker.check_ids(env_ids)?;
+        env_ids.iter().try_for_each(|&env| self.tracker.check_steppable(env))?;
+        self.check_actions(actions, env_ids.iter().copied())?;
+        self.threads.prepare_tasks()?;
+        let width = self.action_width();
+        self.threads.spawn(env_ids.iter().enumerate().map(|(row, &env)| {
+            self.tracker.submit(env);
+            let slot = self.slots[env].take().expect("the env is idle");
+            self.requests.step(env, slot, actions.get(row, width))
+        }));
+        Ok(())
+    }
+
+    fn wait(&mut self, interrupt: Interrupt<'_>) -> Result<usize> {
+        self.requests.take_failure()?;
+        let wanted = self.tracker.wanted()?;
+        self.requests.collect(wanted, &mut self.slots, &mut self.tracker, interrupt)?;
+        self.requests.take_failure().map(|()| wanted)
+    }
+
+    fn wait_for_all(&mut self, interrupt: Interrupt<'_>) -> Result<()> {
+        self.requests.collect(usize::MAX, &mut self.slots, &mut self.tracker, interrupt)
+    }
+
+    fn recv(&mut self, out: Destination<'_>) -> Result<Vec<usize>> {
+        let env_ids = self.tracker.deliver()?;
+        self.write_rows(&env_ids, Detail::Full, out).map(|()| env_ids)
+    }
+
+    fn redeliver(&mut self, mark: u64) {
+        self.tracker.redeliver(mark);
+    }
+
+    fn final_observation(&self, env: usize) -> &[u8] {
+        self.slots[env].as_ref().expect("the env is not with a worker").final_observation()
+    }
+
+    fn snapshot(&mut self, env_ids: &[usize], interrupt: Interrupt<'_>) -> Result<Vec<Vec<u8>>> {
+        self.save_envs(env_ids, interrupt)
+    }
+
+    fn restore(
+        &mut self,
+        snapshots: &[&[u8]],
+        env_ids: &[usize],
+        out: Destination<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        self.load_envs(snapshots, env_ids, out, interrupt)
+    }
+
+    fn check_snapshots(&mut self, snapshots: &[&[u8]], env_ids: &[usize]) -> Result<()> {
+        self.try_snapshots(snapshots, env_ids)
+    }
+
+    fn set_start_states(&mut self, snapshots: &[&[u8]], interrupt: Interrupt<'_>) -> Result<()> {
+        self.replace_start_states(snapshots, interrupt)
+    }
+
+    fn check_start_states(&mut self, snapshots: &[&[u8]]) -> Result<()> {
+        self.try_start_states(snapshots)
+    }
+
+    fn env_mut(&mut self, env: usize) -> Result<&mut dyn Any> {
+        Ok(self.idle_slot(env)?.env())
+    }
+
+    fn generator(&mut self, env: usize) -> Result<Option<&mut Pcg64>> {
+        Ok(self.idle_slot(env)?.env().generator())
+    }
+
+    fn episode_steps(&mut self, env: usize) -> Result<u64> {
+        Ok(self.idle_slot(env)?.lifecycle.episode_steps())
+    }
+
+    fn reopen(&mut self, env: usize) -> Result<()> {
+        let lifecycle = &mut self.idle_slot(env)?.lifecycle;
+        lifecycle.reopen();
+        let status = lifecycle.status();
+        self.tracker.set_status(env, status);
+        Ok(())
+    }
+
+    fn get(&mut self, name: &str, interrupt: Interrupt<'_>) -> Result<Vec<Value>> {
+        self.wait_for_all(interrupt)?;
+        let mut jobs: Vec<_> = self.slots.iter_mut().map(|slot| (idle(slot), None)).collect();
+        let nanos = self.specs[0].step_nanos;
+        self.threads.for_each(&mut jobs, nanos, interrupt, |env, (slot, value)| {
+            *value = Some(Error::of_env(env, || slot.env().get(name))?);
+            Ok(())
+        })?;
+        Ok(jobs.into_iter().filter_map(|(_, value)| value).collect())
+    }
+
+    fn set(&mut self, name: &str, values: &[Vec<f64>], interrupt: Interrupt<'_>) -> Result<()> {
+        self.wait_for_all(interrupt)?;
+        for (env, (slot, value)) in self.slots.iter_mut().zip(values).enumerate() {
+            Error::of_env(env, || idle(slot).env().check_set(name, value))?;
+        }
+        for (env, (slot, value)) in self.slots.iter_mut().zip(values).enumerate() {
+            Error::of_env(env, || idle(slot).env().set(name, value))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,408 @@
+//! The memory that one call fills: a row for each env, written by whichever thread steps it.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use crate::lease::{Buffer, BufferPool, Lease};
+use crate::lifecycle::{Report, Statistics};
+use crate::thread_pool::{Interrupt, ThreadPool};
+use crate::{Autoreset, Column, Dtype, Layout, Number, Options, Result, Spec};
+
+/// Idle buffers kept for reuse. A loop that holds the last few observations stays within this.
+const IDLE_BUFFERS: usize = 4;
+/// The dict in which a same-step autoreset reports the step that ended the episode.
+pub const FINAL_INFO: &str = "final_info";
+
+/// What a pool reports for each env.
+pub struct OutputLayout {
+    /// The shape of one observation, stack included.
+    pub obs_shape: Vec<usize>,
+    pub obs_dtype: Dtype,
+    pub obs_bytes: usize,
+    /// The env's own columns; then `episode`'s if statistics are recorded; then, under same-step
+    /// autoreset, all of those again inside [`FINAL_INFO`].
+    pub infos: Layout,
+    /// Whether rows can have a final observation.
+    pub same_step: bool,
+    own_columns: usize,
+    /// The columns inside [`FINAL_INFO`].
+    final_columns: Range<usize>,
+    /// The index of the column `episode_step`, which comes last.
+    episode_steps: Option<usize>,
+}
+
+impl OutputLayout {
+    pub(crate) fn new(spec: &Spec, options: &Options) -> Self {
+        let mut columns = spec.infos.columns().to_vec();
+        if options.statistics {
+            let episode = [("r", Dtype::F64), ("l", Dtype::I64), ("t", Dtype::F64)];
+            columns.extend(episode.map(|(n, dtype)| Column::scalar(n, dtype).nested_in("episode")));
+        }
+        let same_step = options.autoreset == Autoreset::SameStep;
+        let first_final = columns.len();
+        if same_step {
+            columns.extend(columns.clone().iter().map(|column| column.nested_in(FINAL_INFO)));
+        }
+        let final_columns = first_final..columns.len();
+        let episode_steps = options.episode_steps.then_some(columns.len());
+        columns.extend(episode_steps.map(|_| Column::scalar("episode_step", Dtype::I32)));
+        let depth = spec.stack.map(|stack| stack.depth);
+        Self {
+            obs_shape: depth.into_iter().chain(spec.frame_shape.iter().copied()).collect(),
+            obs_dtype: spec.dtype,
+            obs_bytes: spec.obs_bytes(),
+            infos: Layout::new(columns),
+            same_step,
+            own_columns: spec.infos.columns().len(),
+            final_columns,
+            episode_steps,
+        }
+    }
+
+    /// The size of [`Destination::columns`] for this many rows.
+    #[inline]
+    pub fn column_bytes(&self, rows: usize) -> usize {
+        Offsets::new(rows).stride * (Offsets::INFOS + self.infos.row_bytes())
+    }
+}
+
+/// Where each array starts in [`Destination::columns`]. Each starts on a cache line.
+#[derive(Clone, Copy)]
+pub struct Offsets {
+    /// The number of rows, rounded up.
+    stride: usize,
+}
+
+impl Offsets {
+    /// The bytes that a row has before its infos.
+    const INFOS: usize = 16;
+
+    #[inline]
+    pub fn new(rows: usize) -> Self {
+        Self { stride: rows.next_multiple_of(64) }
+    }
+
+    /// An array of `f64`.
+    pub fn rewards(self) -> usize {
+        0
+    }
+
+    pub fn terminated(self) -> usize {
+        8 * self.stride
+    }
+
+    pub fn truncated(self) -> usize {
+        9 * self.stride
+    }
+
+    /// Which rows have a final observation. It is written under same-step autoreset only.
+    pub fn has_final(self) -> usize {
+        10 * self.stride
+    }
+
+    /// Room for each row's env id, an `i32`. The pool does not write there.
+    pub fn env_ids(self) -> usize {
+        11 * self.stride
+    }
+
+    /// Room for the mask of the env ids.
+    pub fn env_id_mask(self) -> usize {
+        15 * self.stride
+    }
+
+    /// The values of a column of [`OutputLayout::infos`]. They are zero where it is absent.
+    #[inline]
+    pub fn values(self, column: &Column) -> usize {
+        (Self::INFOS + column.start) * self.stride
+    }
+
+    /// Which rows have that column.
+    #[inline]
+    pub fn mask(self, column: &Column) -> usize {
+        self.values(column) + column.bytes() * self.stride
+    }
+}
+
+/// Memory for a pool to fill, whoever owns it. Its contents do not matter beforehand.
+pub struct Destination<'a> {
+    /// One observation for each row, aligned for its dtype.
+    pub observations: &'a mut [u8],
+    /// Everything else, at its [`Offsets`].
+    pub columns: &'a mut [u8],
+}
+
+/// A destination of leased buffers. There are two, so that keeping a reward does not keep the
+/// observations.
+pub struct OutputBatch {
+    pub rows: usize,
+    pub observations: Lease<Buffer>,
+    pub columns: Lease<Buffer>,
+}
+
+impl OutputBatch {
+    #[inline]
+    pub fn destination(&mut self) -> Destination<'_> {
+        Destination {
+            observations: self.observations.bytes_mut(),
+            columns: self.columns.bytes_mut(),
+        }
+    }
+}
+
+/// Lends [`OutputBatch`]es, and reuses those of the usual size.
+pub struct OutputPool {
+    observations: BufferPool<Buffer>,
+    columns: BufferPool<Buffer>,
+    usual_rows: usize,
+}
+
+impl OutputPool {
+    pub fn new(usual_rows: usize) -> Self {
+        let [observations, columns] = [IDLE_BUFFERS; 2].map(BufferPool::new);
+        Self { observations, columns, usual_rows }
+    }
+
+    /// Every call must pass the same `layout`.
+    #[inline]
+    pub fn lend(&self, layout: &OutputLayout, rows: usize) -> Result<OutputBatch> {
+        let lend = |buffers: &BufferPool<Buffer>, bytes| {
+            let make = || Buffer::zeroed(bytes);
+            if rows == self.usual_rows { buffers.lend(make) } else { BufferPool::new(0).lend(make) }
+        };
+        let observations = lend(&self.observations, rows.saturating_mul(layout.obs_bytes))?;
+        let columns = lend(&self.columns, layout.column_bytes(rows))?;
+        Ok(OutputBatch { rows, observations, columns })
+    }
+}
+
+/// A destination that several threads write at once, each to rows of its own.
+pub(crate) struct Table<'a> {
+    layout: &'a OutputLayout,
+    rows: usize,
+    observations: *mut u8,
+    obs_bytes: usize,
+    columns: *mut u8,
+    offsets: Offsets,
+    has_usual_infos: bool,
+}
+
+// SAFETY: the pointers are used only through `Rows` and `Row`s, and no two rows share a byte.
+unsafe impl Sync for Table<'_> {}
+
+impl<'a> Table<'a> {
+    /// Panics if the destination is too small.
+    #[inline]
+    pub fn new(layout: &'a OutputLayout, rows: usize, destination: Destination<'a>) -> Self {
+        Self {
+            layout,
+            rows,
+            observations: destination.observations[..rows * layout.obs_bytes].as_mut_ptr(),
+            obs_bytes: layout.obs_bytes,
+            columns: destination.columns[..layout.column_bytes(rows)].as_mut_ptr(),
+            offsets: Offsets::new(rows),
+            has_usual_infos: layout.own_columns > 0 || layout.episode_steps.is_some(),
+        }
+    }
+
+    /// Calls `work` on chunks of `items`, in parallel, with the rows of the same indices.
+    pub fn fill<T: Send>(
+        self,
+        threads: &mut ThreadPool,
+        items: &mut [T],
+        item_nanos: u64,
+        interrupt: Interrupt<'_>,
+        work: impl Fn(&mut [T], Rows<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        assert_eq!(items.len(), self.rows);
+        let table = &self;
+        threads.for_chunks(items, item_nanos, interrupt, |first, chunk| {
+            let mut rows = Rows { table, indices: first..first + chunk.len() };
+            rows.clear_infos();
+            work(chunk, rows)
+        })
+    }
+}
+
+/// The sole right to write some rows. [`Table::fill`] hands out each index once.
+pub(crate) struct Rows<'a> {
+    table: &'a Table<'a>,
+    indices: Range<usize>,
+}
+
+impl Rows<'_> {
+    /// The index of the next row.
+    pub fn start(&self) -> usize {
+        self.indices.start
+    }
+
+    /// Makes every info absent, so that a row has to write only those that it has.
+    #[inline]
+    fn clear_infos(&mut self) {
+        let Table { layout, columns, offsets, .. } = *self.table;
+        let Range { start, end } = self.indices;
+        // SAFETY: `Table::new` checked that the memory holds every array, and only the elements of
+        // these rows are written.
+        let clear = |array: usize, size: usize| unsafe {
+            columns.add(array + start * size).write_bytes(0, (end - start) * size);
+        };
+        if layout.same_step {
+            clear(offsets.has_final(), 1);
+        }
+        for column in layout.infos.columns() {
+            clear(offsets.values(column), column.bytes());
+            clear(offsets.mask(column), 1);
+        }
+    }
+}
+
+impl<'a> Iterator for Rows<'a> {
+    type Item = Row<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Row<'a>> {
+        self.indices.next().map(|index| Row { table: self.table, index })
+    }
+}
+
+/// The sole right to write one row.
+pub(crate) struct Row<'a> {
+    table: &'a Table<'a>,
+    index: usize,
+}
+
+impl Row<'_> {
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    #[inline]
+    pub fn observation(&mut self) -> &mut [u8] {
+        let Table { observations, obs_bytes, .. } = *self.table;
+        // SAFETY: `Table::new` checked that the memory holds every row, and this row is ours alone.
+        unsafe {
+            std::slice::from_raw_parts_mut(observations.add(self.index * obs_bytes), obs_bytes)
+        }
+    }
+
+    /// Writes this row's element of the array at one of the [`Offsets`].
+    #[inline]
+    fn put<const N: usize>(&mut self, array: usize, bytes: [u8; N]) {
+        // SAFETY: `Table::new` checked that the memory holds every array, callers pass an element
+        // of the array's size, and this row is ours alone.
+        unsafe { self.table.columns.add(array + self.index * N).cast::<[u8; N]>().write(bytes) }
+    }
+
+    #[inline(always)]
+    pub fn write_report(&mut self, report: Report) {
+        let offsets = self.table.offsets;
+        self.put(offsets.rewards(), report.reward.to_ne_bytes());
+        self.put(offsets.terminated(), [report.terminated.into()]);
+        self.put(offsets.truncated(), [report.truncated.into()]);
+    }
+
+    #[inline]
+    fn infos(&mut self, range: Range<usize>) -> InfoRow<'_> {
+        let Table { layout, columns, offsets: Offsets { stride }, .. } = *self.table;
+        let base = columns.wrapping_add(Offsets::INFOS * stride);
+        let columns = &layout.infos.columns()[range];
+        InfoRow { columns, base, stride, row: self.index, memory: PhantomData }
+    }
+
+    /// Whether there are infos besides those of [`Self::write_ending`].
+    #[inline]
+    pub fn has_usual_infos(&self) -> bool {
+        self.table.has_usual_infos
+    }
+
+    #[inline]
+    pub fn write_episode_steps(&mut self, steps: u64) {
+        if let Some(column) = self.table.layout.episode_steps {
+            self.infos(column..column + 1).set(0, steps);
+        }
+    }
+
+    /// The columns that the env declared.
+    #[inline]
+    pub fn own_infos(&mut self) -> InfoRow<'_> {
+        self.infos(0..self.table.layout.own_columns)
+    }
+
+    /// Writes what a row has only when an episode has ended. `final_info` is a record of the env's
+    /// own columns, as [`InfoRow::of_record`] writes it.
+    pub fn write_ending(&mut self, game: Option<Statistics>, final_info: Option<&[u8]>) {
+        let layout = self.table.layout;
+        let own = layout.own_columns;
+        let write_game = |infos: &mut InfoRow<'_>| {
+            if let Some(game) = game {
+                infos.set(own, game.score);
+                infos.set(own + 1, game.length);
+                infos.set(own + 2, game.rounded_seconds());
+            }
+        };
+        write_game(&mut self.infos(0..layout.final_columns.start));
+        let Some(record) = final_info.filter(|_| layout.same_step) else { return };
+        self.put(self.table.offsets.has_final(), [1]);
+        let mut infos = self.infos(layout.final_columns.clone());
+        for (index, column) in layout.infos.columns()[..own].iter().enumerate() {
+            if let Some(value) = record_value(record, column) {
+                infos.present(index).copy_from_slice(value);
+            }
+        }
+        write_game(&mut infos);
+    }
+}
+
+/// One env's part of the columns of its [`Layout`]. Those that it does not set are absent.
+pub struct InfoRow<'a> {
+    columns: &'a [Column],
+    base: *mut u8,
+    /// Each column has room for this many rows.
+    stride: usize,
+    row: usize,
+    memory: PhantomData<&'a mut [u8]>,
+}
+
+impl<'a> InfoRow<'a> {
+    /// A row that is stored by itself, in a record of [`Layout::row_bytes`]. This clears it.
+    pub fn of_record(layout: &'a Layout, record: &'a mut Vec<u8>) -> Self {
+        record.clear();
+        record.resize(layout.row_bytes(), 0);
+        let (columns, base) = (layout.columns(), record.as_mut_ptr());
+        Self { columns, base, stride: 1, row: 0, memory: PhantomData }
+    }
+
+    /// Sets the scalar column at this index of the layout, casting to its dtype.
+    #[inline]
+    pub fn set(&mut self, column: usize, value: impl Number) {
+        self.set_array(column, &[value]);
+    }
+
+    /// Sets all elements of a column, in row-major order, casting to its dtype.
+    #[inline]
+    pub fn set_array(&mut self, column: usize, values: &[impl Number]) {
+        let dtype = self.columns[column].dtype();
+        let cell = self.present(column);
+        assert_eq!(cell.len(), values.len() * dtype.size(), "info {column} has another shape");
+        values.iter().enumerate().for_each(|(index, &value)| dtype.store(cell, index, value));
+    }
+
+    /// Marks a column as present, and returns the memory of its value.
+    #[inline]
+    fn present(&mut self, column: usize) -> &mut [u8] {
+        let (start, bytes) = (self.columns[column].start, self.columns[column].bytes());
+        // SAFETY: the memory holds `stride` values and then `stride` mask bytes for each column of
+        // the layout, `row` is below `stride`, and this row is ours alone.
+        unsafe {
+            let values = self.base.add(start * self.stride);
+            values.add(bytes * self.stride + self.row).write(1);
+            std::slice::from_raw_parts_mut(values.add(bytes * self.row), bytes)
+        }
+    }
+}
+
+/// The value of a column in a record that [`InfoRow::of_record`] wrote, if it is present.
+pub fn record_value<'a>(record: &'a [u8], column: &Column) -> Option<&'a [u8]> {
+    let (value, mask) = record[column.start..].split_at(column.bytes());
+    (mask[0] != 0).then_some(value)
+}
