@@ -26,6 +26,7 @@ __all__ = [
     "retire_lent_sheets",
     "snapshot_flags",
     "snapshot_kind",
+    "take_mujoco_warnings",
     "with_snapshot_flags",
 ]
 
@@ -36,6 +37,7 @@ __version__: str
 ATARI_CARTRIDGES: str
 
 def available_cores() -> int: ...
+def take_mujoco_warnings() -> list[str]: ...
 
 @final
 class NativePool:

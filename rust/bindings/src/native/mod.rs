@@ -22,8 +22,12 @@ use self::packer::{Packer, Step};
 use paceline_python::errors::{closed, detached, in_use, to_python};
 use paceline_python::fork::ForkGuard;
 
-const FAMILIES: [&[Engine]; 3] =
-    [paceline_atari::ENGINES, paceline_classic::ENGINES, paceline_procgen::ENGINES];
+const FAMILIES: [&[Engine]; 4] = [
+    paceline_atari::ENGINES,
+    paceline_classic::ENGINES,
+    paceline_mujoco::ENGINES,
+    paceline_procgen::ENGINES,
+];
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<NativePool>()

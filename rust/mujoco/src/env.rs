@@ -1,0 +1,254 @@
+//! A task and its physics behind the [`Env`] trait.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use paceline_core::random::Pcg64;
+use paceline_core::snapshot::{Generators, Reader, Writer, damaged};
+use paceline_core::{
+    Action, ActionSpace, Dtype, Env, Error, InfoRow, Result, Seed, Spec, Transition, Value,
+};
+use serde::Deserialize;
+
+use crate::infos::{InfoColumns, Infos};
+use crate::library::Object;
+use crate::physics::{Array, Blueprint, Physics};
+use crate::settings::Settings;
+use crate::stored::{self, Values};
+use crate::tasks::Task;
+
+/// About the cheapest task's step. It is enough for every env to be a unit of work of its own.
+const STEP_NANOS: u64 = 20_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    kind: Arc<str>,
+    task: Arc<Task>,
+    blueprint: Arc<Blueprint>,
+    /// The bits of each setting's numbers, because JSON has no infinities.
+    settings: BTreeMap<String, Vec<u64>>,
+    /// The names of the pool's infos.
+    infos: Vec<String>,
+    #[serde(skip)]
+    columns: std::sync::OnceLock<Arc<InfoColumns>>,
+}
+
+pub struct MujocoEnv(Box<Inner>);
+
+struct Inner {
+    kind: Arc<str>,
+    task: Arc<Task>,
+    columns: Arc<InfoColumns>,
+    physics: Physics,
+    settings: Settings,
+    rng: Pcg64,
+    /// The next reset goes on with `rng`, whatever its seed.
+    keep_rng: bool,
+    /// The time limit is kept here and not by the pool, because programs change it.
+    steps: u64,
+    /// Where Reacher's target or Pusher's object began.
+    place: [f64; 2],
+    /// The env's own values of the model's fields that its start state has changed.
+    own_values: Values,
+    observation: Vec<f64>,
+    infos: Infos,
+}
+
+impl Inner {
+    fn update_observation(&mut self) {
+        self.task.observe(&self.physics, &self.settings, &mut self.observation);
+    }
+
+    fn undo_start_state(&mut self) -> Result<()> {
+        self.physics.change_model(&std::mem::take(&mut self.own_values)).map(drop)
+    }
+}
+
+/// Attributes travel as `f64`s, so a wide integer is cut into 32-bit words, lowest first.
+fn split_words(number: u128) -> [f64; 4] {
+    std::array::from_fn(|word| f64::from((number >> (32 * word)) as u32))
+}
+
+fn join_words(words: &[f64]) -> u128 {
+    words.iter().rev().fold(0, |number, &word| number << 32 | word as u128)
+}
+
+impl Env for MujocoEnv {
+    type Config = Config;
+
+    fn new(config: &Config) -> Result<Self> {
+        let physics = Physics::new(config.blueprint.clone())?;
+        let mut settings = Settings {
+            init_qpos: physics.get(Array::Qpos).to_vec(),
+            init_qvel: physics.get(Array::Qvel).to_vec(),
+            ..Settings::default()
+        };
+        for (name, bits) in &config.settings {
+            settings.set(name, bytemuck::cast_slice(bits))?;
+        }
+        if config.columns.get().is_none() {
+            let columns = InfoColumns::new(&config.infos, physics.get(Array::TenLength).len())?;
+            config.columns.get_or_init(|| Arc::new(columns));
+        }
+        let mut env = Inner {
+            kind: config.kind.clone(),
+            task: config.task.clone(),
+            columns: config.columns.wait().clone(),
+            physics,
+            settings,
+            rng: Pcg64::default(),
+            keep_rng: false,
+            steps: 0,
+            place: [0.0; 2],
+            own_values: Vec::new(),
+            observation: Vec::new(),
+            infos: Infos::default(),
+        };
+        env.update_observation();
+        Ok(Self(Box::new(env)))
+    }
+
+    fn spec(&self) -> Spec {
+        Spec {
+            kind: self.0.kind.to_string(),
+            frame_shape: vec![self.0.observation.len()],
+            dtype: Dtype::F64,
+            stack: None,
+            actions: ActionSpace::Continuous(self.0.physics.get(Array::Ctrl).len()),
+            infos: self.0.columns.layout.clone(),
+            max_steps: None,
+            step_nanos: STEP_NANOS,
+        }
+    }
+
+    fn reset(&mut self, seed: Option<&Seed>, _options: &[f64]) -> Result<()> {
+        let env = &mut *self.0;
+        if let (Some(seed), false) = (seed, std::mem::take(&mut env.keep_rng)) {
+            env.rng = Pcg64::new(seed);
+        }
+        env.undo_start_state()?;
+        env.place = env.task.start(&mut env.physics, &env.settings, &mut env.rng)?;
+        env.steps = 0;
+        env.infos = env.task.position_infos(&env.physics, &env.settings);
+        env.update_observation();
+        Ok(())
+    }
+
+    fn step(&mut self, action: Action<'_>) -> Result<Transition> {
+        let env = &mut *self.0;
+        let (reward, terminated) =
+            env.task.step(&mut env.physics, &env.settings, action, &mut env.infos)?;
+        env.steps += 1;
+        env.update_observation();
+        Ok(Transition::new(reward, terminated, env.steps as f64 >= env.settings.max_episode_steps))
+    }
+
+    fn observe(&mut self, frame: &mut [u8]) {
+        frame.copy_from_slice(bytemuck::cast_slice(&self.0.observation));
+    }
+
+    fn info(&self, row: &mut InfoRow<'_>) {
+        self.0.columns.write(&self.0.infos, &self.0.physics, row);
+    }
+
+    fn save(&mut self, out: &mut Writer) -> Result<()> {
+        let Inner { physics, settings, infos, .. } = &mut *self.0;
+        let blueprint = physics.blueprint();
+        stored::write_values(&physics.data_values(), &blueprint.data, out);
+        stored::write_values(&physics.model_changes(), &blueprint.model, out);
+        out.put(infos.values).put(infos.present).put(infos.in_other_dtype).put(infos.tendons);
+        for name in Settings::stored() {
+            settings.field(name).into_iter().flatten().for_each(|number| _ = out.put(*number));
+        }
+        stored::write_values(&self.0.own_values, &self.0.physics.blueprint().model, out);
+        out.put(self.0.rng).put(self.0.steps).put(self.0.place);
+        Ok(())
+    }
+
+    fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
+        let env = &mut *self.0;
+        let blueprint = env.physics.blueprint();
+        let data = stored::read_data(input, &blueprint.data)?;
+        let changes = stored::read_changes(input, &blueprint.model)?;
+        let infos = Infos {
+            values: input.get()?,
+            present: input.get()?,
+            in_other_dtype: input.get()?,
+            tendons: input.get()?,
+        };
+        let mut settings = env.settings.clone();
+        for name in Settings::stored() {
+            for number in settings.field(name).into_iter().flatten() {
+                *number = input.within(name, f64::NEG_INFINITY..=f64::INFINITY)?;
+            }
+        }
+        let bodies = env.physics.get(Array::BodyMass).len();
+        if settings.frame_skip > Settings::MAX_FRAME_SKIP || settings.main_body as usize >= bodies {
+            return Err(damaged("its frame_skip or main_body is out of range"));
+        }
+        let own_values = stored::read_changes(input, &blueprint.model)?;
+        let (rng, steps) = (input.get()?, input.within("step count", ..1u64 << 62)?);
+        env.place = input.get()?;
+
+        if generators == Generators::Restore {
+            env.physics.revert_model()?;
+            env.physics.change_model(&changes)?;
+            env.physics.load_data(&data)?;
+            (env.settings, env.own_values) = (settings, own_values);
+            (env.rng, env.steps, env.infos) = (rng, steps, infos);
+        } else {
+            // A start state brings its own changes to the model, for one episode. The env keeps
+            // its other changes and its settings, which may have been set env by env.
+            env.undo_start_state()?;
+            env.own_values = env.physics.change_model(&changes)?;
+            env.physics.load_data(&data)?;
+            env.steps = 0;
+            env.infos = env.task.position_infos(&env.physics, &env.settings);
+        }
+        env.update_observation();
+        Ok(())
+    }
+
+    /// A setting, or `"progress"`: the step count, `place`, and the generator.
+    fn get(&mut self, name: &str) -> Result<Value> {
+        let env = &mut *self.0;
+        if name == "progress" {
+            let (state, increment, spare) = env.rng.parts();
+            let rest =
+                [spare.map_or(-1.0, f64::from), env.steps as f64, env.place[0], env.place[1]];
+            return Ok(Value::Floats([split_words(state), split_words(increment), rest].concat()));
+        }
+        let setting = env.settings.field(name).map(|numbers| Value::Floats(numbers.to_vec()));
+        setting.ok_or_else(|| Error::NoAttribute(format!("this env has no setting {name}")))
+    }
+
+    /// Only the family's backend sets anything, and it has checked the values.
+    fn check_set(&self, _name: &str, _value: &[f64]) -> Result<()> {
+        Ok(())
+    }
+
+    /// An empty value leaves the env as it is.
+    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
+        let env = &mut *self.0;
+        match (name, value) {
+            (_, []) => {}
+            ("objects", &[copy, ref words @ ..]) if words.len() == 8 => {
+                let [model, data] =
+                    [0, 4].map(|at| join_words(&words[at..at + 4]) as usize as Object);
+                // SAFETY: the backend has compared these objects with the blueprint, gives them to
+                // one env only, and holds them until the pool is closed.
+                unsafe { env.physics.move_into(model, data, copy != 0.0)? };
+            }
+            ("np_random", &[ref words @ .., spare]) if words.len() == 8 => {
+                let spare = (spare >= 0.0).then_some(spare as u32);
+                env.rng =
+                    Pcg64::from_parts(join_words(&words[..4]), join_words(&words[4..]), spare);
+            }
+            ("keep_np_random", &[keep]) => env.keep_rng = keep != 0.0,
+            ("elapsed_steps", &[steps]) => env.steps = steps as u64,
+            _ => env.settings.set(name, value)?,
+        }
+        Ok(())
+    }
+}
