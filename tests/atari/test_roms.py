@@ -9,6 +9,7 @@ import pytest
 
 import paceline
 from paceline._backends.native.families.atari import roms
+from paceline._tools.verify import verify
 
 pytest.importorskip("ale_py")
 PONG = roms.find_rom("pong")
@@ -81,3 +82,10 @@ def test_a_missing_rom_is_explained(files, place, error, message, tmp_path):
     write(tmp_path, files)
     with pytest.raises(error, match=message):
         paceline.make_vec("ALE/Pong-v5", rom_dir=tmp_path / place)
+
+
+@pytest.mark.parametrize("preprocessing", ["ale", "none"])
+def test_verify_takes_roms_that_ale_py_would_not_find(preprocessing, tmp_path, monkeypatch):
+    write(tmp_path, LAYOUTS["zip"])
+    monkeypatch.setenv("ALE_ROMS_DIR", str(tmp_path))
+    assert verify("ALE/Pong-v5", num_envs=1, steps=3, preprocessing=preprocessing) is None

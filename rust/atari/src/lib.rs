@@ -14,6 +14,10 @@ mod video;
 
 use paceline_core::Engine;
 
-pub use games::CARTRIDGES_JSON;
+pub use games::{CARTRIDGES_JSON, StateSummary};
+pub use pipeline::interface::{Ale, ScreenKind};
 
-pub const ENGINES: &[Engine] = &[Engine::of::<pipeline::AtariEnv>("atari")];
+pub const ENGINES: &[Engine] = &[
+    Engine::of::<pipeline::AtariEnv>("atari"),
+    Engine::of::<pipeline::envpool::EnvPoolEnv>("atari_envpool"),
+];

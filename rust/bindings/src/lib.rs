@@ -1,5 +1,6 @@
 //! `paceline._core`, the only crate that knows Python.
 
+mod ale;
 mod kernels;
 mod native;
 mod pending;
@@ -31,6 +32,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     native::register(module)?;
     snapshot::register(module)?;
     module.add_class::<pending::PendingTracker>()?;
+    module.add_class::<ale::AleGame>()?;
     module.add_class::<guard::CallGuard>()?;
     paceline_python_envs::register(module)?;
     kernels::register(module)

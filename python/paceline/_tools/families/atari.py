@@ -1,7 +1,15 @@
 """The real libraries that each pipeline must equal, and those that it is raced against."""
 
+import contextlib
 import functools
+import io
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -10,9 +18,10 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from paceline._backends.native.families.atari import FAMILY, games, pipelines
+from paceline._backends.native.families.atari import FAMILY, pipelines, roms
 from paceline._backends.native.families.atari.pipelines import COMMON, OWN, Keywords
 from paceline._tools.bench.contenders import Contender, envpool_contenders, python_contenders
+from paceline._tools.families import atari_envpool
 from paceline._tools.families.base import FamilyTools
 from paceline._vector import arguments
 
@@ -26,7 +35,19 @@ def _ale_py() -> Any:
     return ale_py
 
 
+@contextlib.contextmanager
+def _rom_for_ale_py(given: Keywords, folder: str) -> Iterator[None]:
+    """Put the ROM that paceline found where ale-py looks, and under the only name that it takes."""
+    Path(folder, f"{given['game']}.bin").write_bytes(roms.find_rom(given["game"], given["rom_dir"]))
+    # ale-py announces the folder on every load.
+    silence = contextlib.redirect_stdout(io.StringIO())
+    with mock.patch.dict(os.environ, ALE_ROMS_DIR=folder), silence:
+        yield
+
+
 def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> VectorEnv:
+    if given["preprocessing"] == "envpool":
+        return atari_envpool.Reference(given, num_envs, autoreset_mode)
     if given["preprocessing"] == "ale":
         for name in ("mode", "difficulty", "scale_obs", "max_episode_steps"):
             if given[name] not in (None, False):
@@ -41,7 +62,10 @@ def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> 
 def _vector_env(given: Keywords, num_envs: int, **options: Any) -> VectorEnv:
     names = [n for n in (*COMMON, *OWN["ale"]) if n not in _NOT_ATARI_ENV + _NOT_VECTOR_ENV]
     keywords = {name: given[name] for name in names}
-    envs = _ale_py().AtariVectorEnv(num_envs=num_envs, **keywords, **options)
+    folder = tempfile.TemporaryDirectory()
+    with _rom_for_ale_py(given, folder.name):
+        envs = _ale_py().AtariVectorEnv(num_envs=num_envs, **keywords, **options)
+    weakref.finalize(envs, folder.cleanup)  # It reads the ROM again at every seeded reset.
     envs.metadata = dict(envs.metadata)  # Its instances share one dict.
     return envs
 
@@ -51,7 +75,18 @@ def single_env(given: Keywords) -> gymnasium.Env[Any, Any]:
         return {name: given[name] for name in names}
 
     name, steps = given["preprocessing"], ("noop_max", "frame_skip", "terminal_on_life_loss")
-    env = _ale_py().AtariEnv(**only("obs_type", *(n for n in COMMON if n not in _NOT_ATARI_ENV)))
+
+    class AtariEnv(_ale_py().AtariEnv):  # type: ignore[misc]
+        def load_game(self) -> None:
+            with tempfile.TemporaryDirectory() as folder, _rom_for_ale_py(given, folder):
+                super().load_game()
+
+    env = AtariEnv(**only("obs_type", *(n for n in COMMON if n not in _NOT_ATARI_ENV)))
+    if given.get("noop_max") and env.get_action_meanings()[0] != "NOOP":
+        raise ValueError(
+            f"the first action of {given['game']} is not NOOP, so the reference's wrappers refuse "
+            "noop_max; compare with noop_max=0 or full_action_space=True"
+        )
     if name == "gymnasium":
         image = ("screen_size", "grayscale_obs", "grayscale_newaxis", "scale_obs")
         env = wrappers.AtariPreprocessing(env, **only(*steps, *image))
@@ -98,6 +133,8 @@ def _sb3_chain(env: gymnasium.Env[Any, Any], given: Keywords) -> gymnasium.Env[A
 
 def peers(given: Keywords) -> list[Contender]:
     """ALE's vector env and EnvPool have one pipeline each. The others run as Python envs."""
+    if given["preprocessing"] == "envpool":
+        return envpool_contenders(atari_envpool.task(given), **atari_envpool.keywords(given))
     if given["preprocessing"] != "ale":
         return python_contenders(functools.partial(single_env, given))
 
@@ -106,7 +143,7 @@ def peers(given: Keywords) -> list[Contender]:
 
     same = ("img_height", "img_width", "stack_num", "noop_max", "episodic_life", "use_fire_reset")
     envpool = envpool_contenders(
-        f"{games.title(given['game'])}-v5",
+        atari_envpool.task(given),
         repeat_action_probability=given["repeat_action_probability"],
         full_action_space=given["full_action_space"],
         frame_skip=given["frameskip"],

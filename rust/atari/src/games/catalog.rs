@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use paceline_core::{Error, Result};
 use serde::Deserialize;
 
 use crate::console::{Banking, Format};
@@ -35,6 +36,22 @@ pub struct Cartridge {
     #[serde(default)]
     pub start_actions: Vec<(u8, u32)>,
     pub mode_select: Option<ModeSelect>,
+}
+
+impl Cartridge {
+    pub fn check_variant(
+        &self,
+        game: &str,
+        mode: Option<u32>,
+        difficulty: Option<u8>,
+    ) -> Result<()> {
+        if mode.is_some_and(|mode| !self.modes.contains(&mode))
+            || difficulty.is_some_and(|difficulty| !self.difficulties.contains(&difficulty))
+        {
+            return Err(Error::Invalid(format!("{game} has no such mode or difficulty")));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

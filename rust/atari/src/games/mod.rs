@@ -1,17 +1,19 @@
 //! ALE's environment layer: a console with a game's controls, sticky actions, scoring and resets.
 
+mod ale_state;
 mod catalog;
 pub mod controls;
 mod reset;
 mod scoring;
 mod special;
 
+pub use ale_state::StateSummary;
 pub use catalog::CARTRIDGES_JSON;
 use catalog::{CARTRIDGES, Cartridge};
 use controls::{ACTIONS, NOOP};
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{Error, Result};
-use scoring::{Tally, Tracker};
+use scoring::Tracker;
 use serde::Deserialize;
 
 use crate::console::{Console, Emulation, Frame, Picture, Program};
@@ -35,6 +37,20 @@ pub struct Settings {
     pub max_frames: Option<u64>,
 }
 
+/// The settings that ALE reads when it loads a ROM.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct LoadSettings {
+    pub sticky: f64,
+    /// The episode frame number at which the game is truncated.
+    pub max_frames: u64,
+    pub truncate_on_loss_of_life: bool,
+    /// The frames of one [`Game::act_repeatedly`], and the limits of its reward.
+    pub frame_skip: u32,
+    pub reward_min: i32,
+    pub reward_max: i32,
+    pub color_averaging: bool,
+}
+
 #[derive(Clone)]
 pub struct Game {
     pub console: Console,
@@ -42,9 +58,12 @@ pub struct Game {
     name: &'static str,
     tracker: Tracker,
     generator: Mt19937,
-    sticky: f64,
-    max_frames: u64,
+    pub settings: LoadSettings,
+    /// The settings from the next `reload` on.
+    pub next_settings: LoadSettings,
+    /// The mode from the next reset on.
     mode: u32,
+    mode_in_play: u32,
     difficulty: u8,
     /// The action and paddle strength that stick.
     held: (u8, f32),
@@ -60,21 +79,27 @@ impl Game {
         let known = CARTRIDGES.get_key_value(game).zip(Tracker::new(game));
         let ((name, cartridge), tracker) =
             known.ok_or_else(|| Error::Invalid(format!("unknown game {game:?}")))?;
-        if mode.is_some_and(|mode| !cartridge.modes.contains(&mode))
-            || difficulty.is_some_and(|difficulty| !cartridge.difficulties.contains(&difficulty))
-        {
-            return Err(Error::Invalid(format!("{game} has no such mode or difficulty")));
-        }
+        cartridge.check_variant(game, *mode, *difficulty)?;
         let program = Program::new(rom, cartridge.banking, settings.emulation)?;
+        let settings = LoadSettings {
+            sticky: settings.sticky.into(),
+            max_frames: settings.max_frames.unwrap_or(u64::MAX),
+            truncate_on_loss_of_life: false,
+            frame_skip: 1,
+            reward_min: i32::MIN,
+            reward_max: i32::MAX,
+            color_averaging: false,
+        };
         Ok(Self {
             console: Console::load(program, cartridge.format, cartridge.probe_inputs()),
             cartridge,
             name,
             tracker,
             generator: Mt19937::new(0),
-            sticky: settings.sticky.into(),
-            max_frames: settings.max_frames.unwrap_or(u64::MAX),
+            settings,
+            next_settings: settings,
             mode: cartridge.modes[0],
+            mode_in_play: cartridge.modes[0],
             difficulty: 0,
             held: (NOOP, 1.0),
             resistance: 0,
@@ -83,15 +108,26 @@ impl Game {
         })
     }
 
-    /// ALE's `loadROM`, `setMode` and `setDifficulty`. `loaded` is a game fresh from `new`.
-    pub fn reload(&mut self, loaded: &Self, seed: u32, settings: &Settings) -> Result<()> {
-        let mut console = self.console.clone();
+    /// ALE's `loadROM`. `loaded` is a game fresh from `new`.
+    pub fn reload(&mut self, loaded: &Self, seed: u32) -> Result<()> {
+        let (mut console, generator) = (self.console.clone(), Mt19937::new(seed));
         console.assign(&loaded.console);
-        *self = Self { console, generator: Mt19937::new(seed), ..loaded.clone() };
-        self.reset()?;
-        self.mode = settings.mode.unwrap_or(self.mode);
-        self.difficulty = settings.difficulty.unwrap_or(self.difficulty);
+        let settings = self.next_settings;
+        *self = Self { console, generator, settings, next_settings: settings, ..loaded.clone() };
+        self.reset()
+    }
+
+    /// ALE's `setMode` and `setDifficulty`, for those that are given.
+    pub fn set_variant(&mut self, mode: Option<u32>, difficulty: Option<u8>) -> Result<()> {
+        self.cartridge.check_variant(self.name, mode, difficulty)?;
+        self.mode = mode.unwrap_or(self.mode);
+        self.difficulty = difficulty.unwrap_or(self.difficulty);
         Ok(())
+    }
+
+    /// The mode and the difficulty.
+    pub fn variant(&self) -> (u32, u8) {
+        (self.mode, self.difficulty)
     }
 
     pub fn is_over(&self) -> bool {
@@ -99,7 +135,8 @@ impl Game {
     }
 
     pub fn is_truncated(&self) -> bool {
-        self.episode_frame_number >= self.max_frames
+        self.episode_frame_number >= self.settings.max_frames
+            || (self.settings.truncate_on_loss_of_life && self.lives() < self.tracker.start_lives())
     }
 
     pub fn lives(&self) -> i32 {
@@ -109,7 +146,7 @@ impl Game {
     /// One frame of play, unless the game has ended. Returns the reward.
     #[inline]
     pub fn act(&mut self, action: u8, strength: f32, watcher: Option<Watcher<'_>>) -> i32 {
-        if f64::from(self.generator.next()) / 2f64.powi(32) >= self.sticky {
+        if f64::from(self.generator.next()) / 2f64.powi(32) >= self.settings.sticky {
             self.held = (action, strength);
         }
         // This draw is the second player's.
@@ -122,6 +159,20 @@ impl Game {
         self.emulate(if legal { action } else { NOOP }, strength, watcher);
         self.count_frame();
         self.tracker.tally.reward
+    }
+
+    /// ALE's `act`, with its `frame_skip`. The watcher sees the last frame.
+    pub fn act_repeatedly(
+        &mut self,
+        action: u8,
+        strength: f32,
+        watcher: Option<Watcher<'_>>,
+    ) -> i32 {
+        let LoadSettings { frame_skip, reward_min, reward_max, .. } = self.settings;
+        let earlier: i64 =
+            (1..frame_skip).map(|_| i64::from(self.act(action, strength, None))).sum();
+        let total = earlier + i64::from(self.act(action, strength, watcher));
+        total.max(reward_min.into()).min(reward_max.into()) as i32
     }
 
     fn count_frame(&mut self) {
@@ -138,16 +189,14 @@ impl Game {
             Some(watcher) => self.console.step_seen(inputs, watcher),
             None => self.console.step(inputs),
         }
-        self.tracker.run(&self.console, self.mode);
+        self.tracker.run(&self.console, self.mode_in_play);
     }
 
     /// The mode and the difficulty are options, and are left out.
     pub fn save(&self, out: &mut Writer) {
         self.console.save(out);
         self.generator.save(out);
-        let Tally { score, reward, lives, over, armed, memory } = self.tracker.tally;
-        out.put([score, reward, lives]).put(memory).put([over, armed]);
-        out.put(self.held.0).put(self.held.1).put(self.resistance);
+        out.put(self.tracker.tally).put(self.held.0).put(self.held.1).put(self.resistance);
         out.put(self.frame_number).put(self.episode_frame_number);
     }
 
@@ -158,18 +207,14 @@ impl Game {
         settings: &Settings,
     ) -> Result<()> {
         self.mode = settings.mode.unwrap_or(self.cartridge.modes[0]);
+        self.mode_in_play = self.mode;
         self.difficulty = settings.difficulty.unwrap_or(0);
         self.console.restore(input)?;
         let generator = Mt19937::load(input)?;
         if generators == Generators::Restore {
             self.generator = generator;
         }
-        let mut numbers = [0; 8];
-        for number in &mut numbers {
-            *number = input.within("a score", -(1 << 29)..1 << 29)?;
-        }
-        let ([score, reward, lives, memory @ ..], [over, armed]) = (numbers, input.get()?);
-        self.tracker.tally = Tally { score, reward, lives, over, armed, memory };
+        self.tracker.tally = input.get()?;
         self.held = (input.within("the held action", ..ACTIONS)?, input.get()?);
         self.resistance = input.get()?;
         self.frame_number = input.within("the frame number", ..1 << 62)?;

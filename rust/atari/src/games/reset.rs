@@ -8,11 +8,11 @@ use super::controls::{DOWN, LEFT, NOOP, RESET, RIGHT, SELECT, UP_FIRE};
 use crate::console::from_bcd;
 
 /// No game needs nearly this many presses. ALE would go on for ever, as it can after RAM is set.
-const PATIENCE: usize = 2_000;
+const MAX_PRESSES: usize = 2_000;
 
 impl Game {
     pub fn reset(&mut self) -> Result<()> {
-        self.episode_frame_number = 0;
+        (self.episode_frame_number, self.mode_in_play) = (0, self.mode);
         self.resistance = self.cartridge.paddles.map_or(0, |paddles| paddles.centre());
         self.console.power_reset();
         self.hold(NOOP, 60);
@@ -51,7 +51,7 @@ impl Game {
     }
 
     fn play(&mut self, action: u8) {
-        self.act(action, 1.0, None);
+        self.act_repeatedly(action, 1.0, None);
     }
 
     fn until(
@@ -59,7 +59,7 @@ impl Game {
         done: impl Fn(&Self) -> bool,
         mut press: impl FnMut(&mut Self),
     ) -> Result<()> {
-        for _ in 0..PATIENCE {
+        for _ in 0..MAX_PRESSES {
             if done(self) {
                 return Ok(());
             }

@@ -4,6 +4,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use paceline_core::Result;
+use paceline_core::snapshot::{Field, Reader, Writer};
 use serde::Deserialize;
 
 use super::special::{self, Special};
@@ -108,6 +110,23 @@ pub struct Tally {
     pub memory: [i32; 5],
 }
 
+impl Field for Tally {
+    fn write(self, out: &mut Writer) {
+        out.put([self.score, self.reward, self.lives])
+            .put(self.memory)
+            .put([self.over, self.armed]);
+    }
+
+    fn read(input: &mut Reader<'_>) -> Result<Self> {
+        let mut numbers = [0; 8];
+        for number in &mut numbers {
+            *number = input.within("a score", -(1 << 29)..1 << 29)?;
+        }
+        let ([score, reward, lives, memory @ ..], [over, armed]) = (numbers, input.get()?);
+        Ok(Self { score, reward, lives, over, armed, memory })
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Tracker {
     rules: &'static Rules,
@@ -122,6 +141,10 @@ impl Tracker {
             special: special::find(game),
             tally: Tally::default(),
         })
+    }
+
+    pub fn start_lives(&self) -> i32 {
+        self.rules.start_lives
     }
 
     pub fn clear(&mut self) {

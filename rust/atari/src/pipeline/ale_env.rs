@@ -4,12 +4,13 @@
 use std::sync::Arc;
 
 use paceline_core::random::Pcg64;
-use paceline_core::{Result, Seed};
+use paceline_core::{Error, Result, Seed, Value};
 
 use super::config::Shared;
-use crate::console::Frame;
+use super::screens::Screens;
+use crate::console::{Frame, WIDTH};
 use crate::games::Game;
-use crate::video::{LAYERS, View};
+use crate::video::{Colour, LAYERS, View};
 
 // The frames that an observation is the maximum of.
 /// The last but one of an agent step.
@@ -48,6 +49,8 @@ pub struct AleEnv {
     pub lives: i32,
     pub frames: [Option<Frame>; LAYERS],
     pub view: Option<View>,
+    /// What `ALEInterface` draws with, once it has been asked for a screen.
+    pub screens: Option<Box<Screens>>,
 }
 
 /// Which pooled frame, if any, the frame `index` of an agent step of `count` is.
@@ -58,7 +61,7 @@ pub fn layer_of(index: u32, count: u32) -> Option<usize> {
 impl AleEnv {
     pub fn new(shared: Arc<Shared>) -> Self {
         let game = shared.loaded.clone();
-        let view = |colour| View::new(game.console.format(), colour, shared.resize.clone());
+        let view = |colour| View::new(shared.format, colour, shared.resize.clone());
         let view = shared.options.colour.map(view);
         Self {
             shared,
@@ -67,6 +70,7 @@ impl AleEnv {
             lives: 0,
             frames: Default::default(),
             view,
+            screens: None,
         }
     }
 
@@ -75,8 +79,11 @@ impl AleEnv {
         (self.shared.actions[index], 1.0)
     }
 
+    /// `AtariEnv.load_game`.
     pub fn load_rom(&mut self, seed: u32) -> Result<()> {
-        self.game.reload(&self.shared.loaded, seed, &self.shared.options.settings)
+        let settings = &self.shared.options.settings;
+        self.game.reload(&self.shared.loaded, seed)?;
+        self.game.set_variant(settings.mode, settings.difficulty)
     }
 
     /// Plays one frame. `layer` says that the frame will probably be kept there.
@@ -98,6 +105,46 @@ impl AleEnv {
     /// Makes the screen the whole observation.
     pub fn keep_only_screen(&mut self) {
         self.frames = [None, self.screen(), None];
+    }
+
+    /// The maximum of the kept frames, or the RAM if that is what is observed.
+    pub fn image(&mut self) -> &[u8] {
+        let console = &self.game.console;
+        match &mut self.view {
+            Some(view) => view.render(console, self.frames.each_ref().map(Option::as_ref)),
+            None => console.ram(),
+        }
+    }
+
+    pub fn attribute(&self, name: &str) -> Result<Value> {
+        let console = &self.game.console;
+        match name {
+            "ram" => Ok(Value::Bytes { shape: vec![128], data: console.ram().into() }),
+            "lives" => Ok(Value::Int(self.game.lives().into())),
+            "frame" => {
+                let mut view = View::new(console.format(), Colour::Rgb, None);
+                let data = view.render(console, [Some(console.frame()), None, None]).into();
+                Ok(Value::Bytes { shape: vec![console.format().height.into(), WIDTH, 3], data })
+            }
+            _ => Err(Error::NoAttribute(format!(
+                "an Atari env has no attribute {name:?}; it has \"ram\", \"lives\" and \"frame\""
+            ))),
+        }
+    }
+
+    pub fn check_attribute(name: &str, value: &[f64]) -> Result<()> {
+        if name != "ram" {
+            return Err(Error::NoAttribute(format!("{name:?} cannot be set; only \"ram\" can")));
+        }
+        if value.len() != 128 || value.iter().any(|&byte| f64::from(byte as u8) != byte) {
+            return Err(Error::Invalid("RAM is 128 whole numbers from 0 to 255".into()));
+        }
+        Ok(())
+    }
+
+    pub fn set_ram(&mut self, value: &[f64]) {
+        let ram = self.game.console.ram_mut();
+        ram.iter_mut().zip(value).for_each(|(byte, &value)| *byte = value as u8);
     }
 
     /// `AtariEnv.reset`.

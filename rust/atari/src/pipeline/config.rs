@@ -6,6 +6,7 @@ use paceline_core::Result;
 use serde::Deserialize;
 
 use super::{ale, gymnasium, sb3};
+use crate::console::Format;
 use crate::games::controls::ACTIONS;
 use crate::games::{Game, Settings};
 use crate::video::{Colour, Resize};
@@ -32,6 +33,12 @@ pub struct Options {
     pub colour: Option<Colour>,
     /// The height and width to resize to.
     pub size: Option<(usize, usize)>,
+    /// Use only this many rows from the top of the screen.
+    #[serde(default)]
+    pub crop: Option<u8>,
+    /// Resize with OpenCV's `INTER_LINEAR`, and not `INTER_AREA`.
+    #[serde(default)]
+    pub bilinear: bool,
     pub frame_shape: Vec<usize>,
     /// The depth of the stack, and whether it is padded with zeros.
     pub stack: Option<(usize, bool)>,
@@ -56,6 +63,8 @@ pub struct Shared {
     pub options: Options,
     pub loaded: Game,
     pub actions: Vec<u8>,
+    /// The console's format, cropped to the rows that are observed.
+    pub format: Format,
     pub resize: Option<Arc<Resize>>,
 }
 
@@ -75,8 +84,10 @@ impl Config {
         } else {
             loaded.cartridge.minimal_actions.clone()
         };
-        let rows = loaded.console.format().height.into();
-        let resize = options.size.map(|(height, width)| Arc::new(Resize::new(rows, height, width)));
-        Ok(shared.insert(Arc::new(Shared { options, loaded, actions, resize })).clone())
+        let mut format = loaded.console.format();
+        format.height = format.height.min(options.crop.unwrap_or(u8::MAX));
+        let method = if options.bilinear { Resize::bilinear } else { Resize::new };
+        let resize = options.size.map(|(h, w)| Arc::new(method(format.height.into(), h, w)));
+        Ok(shared.insert(Arc::new(Shared { options, loaded, actions, format, resize })).clone())
     }
 }

@@ -4,8 +4,11 @@
 mod ale;
 mod ale_env;
 mod config;
+pub mod envpool;
 mod gymnasium;
+pub mod interface;
 mod sb3;
+mod screens;
 
 use ale_env::{AleAction, AleEnv, StepResult};
 use config::{Config, Options, Steps};
@@ -18,9 +21,11 @@ use paceline_core::{
     Transition, Value,
 };
 
-use crate::console::{Frame, WIDTH};
+use crate::console::Frame;
 use crate::games::controls::ACTIONS;
-use crate::video::{Colour, View};
+
+/// The scores that a snapshot may hold. Sums of them cannot overflow.
+const SCORES: std::ops::Range<i64> = -(1 << 60)..1 << 60;
 
 trait Pipeline: Send {
     /// Starts a game, and returns the reward earned in doing so.
@@ -122,17 +127,8 @@ impl Env for AtariEnv {
     }
 
     fn observe(&mut self, out: &mut [u8]) {
-        let AleEnv { game, view, frames, shared, .. } = &mut *self.inner;
-        let bytes = match view {
-            Some(view) => view.render(&game.console, frames.each_ref().map(Option::as_ref)),
-            None => game.console.ram(),
-        };
-        if shared.options.scale_obs {
-            let floats: &mut [f32] = bytemuck::cast_slice_mut(out);
-            floats.iter_mut().zip(bytes).for_each(|(out, &byte)| *out = f32::from(byte) / 255.0);
-        } else {
-            out.copy_from_slice(bytes);
-        }
+        let scaled = self.inner.shared.options.scale_obs;
+        write_observation(self.inner.image(), scaled, out);
     }
 
     fn info(&self, row: &mut InfoRow<'_>) {
@@ -156,7 +152,6 @@ impl Env for AtariEnv {
     }
 
     fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
-        const SCORES: std::ops::Range<i64> = -(1 << 60)..1 << 60;
         let env = &mut *self.inner;
         env.game.load(input, generators, &env.shared.options.settings)?;
         let generator = input.get()?;
@@ -179,35 +174,26 @@ impl Env for AtariEnv {
     }
 
     fn get(&mut self, name: &str) -> Result<Value> {
-        let console = &self.inner.game.console;
-        match name {
-            "ram" => Ok(Value::Bytes { shape: vec![128], data: console.ram().into() }),
-            "lives" => Ok(Value::Int(self.inner.game.lives().into())),
-            "frame" => {
-                let mut view = View::new(console.format(), Colour::Rgb, None);
-                let data = view.render(console, [Some(console.frame()), None, None]).into();
-                Ok(Value::Bytes { shape: vec![console.format().height.into(), WIDTH, 3], data })
-            }
-            _ => Err(Error::NoAttribute(format!(
-                "an Atari env has no attribute {name:?}; it has \"ram\", \"lives\" and \"frame\""
-            ))),
-        }
+        self.inner.attribute(name)
     }
 
     fn check_set(&self, name: &str, value: &[f64]) -> Result<()> {
-        if name != "ram" {
-            return Err(Error::NoAttribute(format!("{name:?} cannot be set; only \"ram\" can")));
-        }
-        if value.len() != 128 || value.iter().any(|&byte| f64::from(byte as u8) != byte) {
-            return Err(Error::Invalid("RAM is 128 whole numbers from 0 to 255".into()));
-        }
-        Ok(())
+        AleEnv::check_attribute(name, value)
     }
 
     fn set(&mut self, _name: &str, value: &[f64]) -> Result<()> {
-        let ram = self.inner.game.console.ram_mut();
-        ram.iter_mut().zip(value).for_each(|(byte, &value)| *byte = value as u8);
+        self.inner.set_ram(value);
         Ok(())
+    }
+}
+
+/// Copies bytes, or if `scaled` writes them as float32 from 0 to 1.
+fn write_observation(bytes: &[u8], scaled: bool, out: &mut [u8]) {
+    if scaled {
+        let floats: &mut [f32] = bytemuck::cast_slice_mut(out);
+        floats.iter_mut().zip(bytes).for_each(|(out, &byte)| *out = f32::from(byte) / 255.0);
+    } else {
+        out.copy_from_slice(bytes);
     }
 }
 

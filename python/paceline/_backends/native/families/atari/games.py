@@ -9,6 +9,8 @@ from gymnasium.envs.registration import EnvSpec
 from paceline import _core
 from paceline._vector import arguments
 
+WIDTH = 160
+
 _DIRECTIONS = ["UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWNLEFT"]
 ACTION_MEANINGS = ["NOOP", "FIRE", *_DIRECTIONS, *(f"{name}FIRE" for name in _DIRECTIONS)]
 
@@ -49,11 +51,21 @@ def title(game: str) -> str:
     return game.title().replace("_", "")
 
 
+def env_id(game: str) -> str:
+    return f"ALE/{title(game)}-v5"
+
+
+def legal_actions(cartridge: dict[str, Any]) -> list[int]:
+    """ALE's full action set, which in two games lacks FIRE."""
+    illegal = cartridge.get("illegal_actions", [])
+    return [action for action in range(len(ACTION_MEANINGS)) if action not in illegal]
+
+
 @functools.cache
 def specs() -> dict[str, EnvSpec]:
     """Every id that ale-py registers, the v5 ones first."""
 
-    def spec(env_id: str, game: str, sticky: float, frameskip: Any) -> EnvSpec:
+    def spec(name: str, game: str, sticky: float, frameskip: Any) -> EnvSpec:
         kwargs = {
             "game": game,
             "repeat_action_probability": sticky,
@@ -61,10 +73,10 @@ def specs() -> dict[str, EnvSpec]:
             "frameskip": frameskip,
             "max_num_frames_per_episode": 108_000,
         }
-        vector = "ale_py.vector_env:AtariVectorEnv" if env_id.endswith("v5") else None
-        return EnvSpec(env_id, "ale_py.env:AtariEnv", kwargs=kwargs, vector_entry_point=vector)
+        vector = "ale_py.vector_env:AtariVectorEnv" if name.endswith("v5") else None
+        return EnvSpec(name, "ale_py.env:AtariEnv", kwargs=kwargs, vector_entry_point=vector)
 
-    current = [spec(f"ALE/{title(game)}-v5", game, 0.25, 4) for game in cartridges()]
+    current = [spec(env_id(game), game, 0.25, 4) for game in cartridges()]
     legacy = [
         spec(f"{title(game)}{suffix}-{version}", game, sticky, frameskip)
         for game in sorted(_LEGACY)

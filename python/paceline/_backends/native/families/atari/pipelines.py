@@ -1,9 +1,9 @@
 """The keywords of each preprocessing pipeline, checked and turned into the Rust env's options."""
 
+import dataclasses
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -80,7 +80,25 @@ OWN: dict[str, dict[str, Any]] = {
     },
     "sb3": _SB3,
     "cleanrl": _SB3,
+    "envpool": {
+        "stack_num": 4,
+        "frame_skip": 4,
+        "noop_max": 30,
+        "zero_discount_on_life_loss": False,
+        "episodic_life": False,
+        "reward_clip": False,
+        "use_fire_reset": True,
+        "img_height": 84,
+        "img_width": 84,
+        "use_inter_area_resize": True,
+        "gray_scale": True,
+    },
 }
+#: What EnvPool has in place of the settings of ale-py's ids.
+_ENVPOOL_ID = {"frameskip": 1, "repeat_action_probability": 0.0, "max_num_frames_per_episode": None}
+ENVPOOL_STEP_LIMIT = 27_000
+#: EnvPool uses only the top rows of a taller screen.
+ENVPOOL_ROWS = 210
 
 
 class Keywords(dict[str, Any]):
@@ -116,8 +134,8 @@ class Keywords(dict[str, Any]):
         return None if self[name] is None else self.count(name, low, 2**62)
 
 
-@dataclass
-class Plan:
+@dataclasses.dataclass
+class PipelineOptions:
     """What differs between pipelines. The fields are those of the Rust env's options."""
 
     steps: str | dict[str, dict[str, Any]]
@@ -128,9 +146,14 @@ class Plan:
     clip_reward: bool
     #: Calls of the inner env in an agent step.
     repeats: int
+    #: Use only this many rows from the top of the screen.
+    crop: int | None = None
+    bilinear: bool = False
+    #: The further options of EnvPool's env, which is an engine of its own.
+    envpool: dict[str, Any] | None = None
 
 
-def _ale(given: Keywords, height: int) -> Plan:
+def _ale(given: Keywords, height: int) -> PipelineOptions:
     size = given.count("img_height", 1, MAX_SIDE), given.count("img_width", 1, MAX_SIDE)
     limit, frameskip = given.frame_limit(1), given.count("frameskip", 1, MAX_FRAMES)
     flags = ("maxpool", "use_fire_reset", "episodic_life", "life_loss_info")
@@ -144,19 +167,19 @@ def _ale(given: Keywords, height: int) -> Plan:
     given.update(frameskip=1, max_num_frames_per_episode=None)
     colour, shape = ("gray", size) if given.flag("grayscale") else ("rgb", (*size, 3))
     stack = given.count("stack_num", 1, MAX_STACK), True
-    return Plan(
+    return PipelineOptions(
         {"ale": steps}, colour, size, shape, stack, given.flag("reward_clipping"), frameskip
     )
 
 
-def _none(given: Keywords, height: int) -> Plan:
+def _none(given: Keywords, height: int) -> PipelineOptions:
     kinds: dict[str, tuple[str | None, tuple[int, ...]]] = {
-        "rgb": ("rgb", (height, 160, 3)),
-        "grayscale": ("gray", (height, 160)),
+        "rgb": ("rgb", (height, games.WIDTH, 3)),
+        "grayscale": ("gray", (height, games.WIDTH)),
         "ram": (None, (128,)),
     }
     colour, shape = kinds[given.choice("obs_type", [*kinds])]
-    return Plan("raw", colour, None, shape, None, given.flag("clip_reward"), 1)
+    return PipelineOptions("raw", colour, None, shape, None, given.flag("clip_reward"), 1)
 
 
 def _wrapper_steps(given: Keywords) -> dict[str, Any]:
@@ -167,7 +190,7 @@ def _wrapper_steps(given: Keywords) -> dict[str, Any]:
     }
 
 
-def _gymnasium(given: Keywords, height: int) -> Plan:
+def _gymnasium(given: Keywords, height: int) -> PipelineOptions:
     steps, size = _wrapper_steps(given), given.screen_size()
     gray, new_axis = given.flag("grayscale_obs"), given.flag("grayscale_newaxis")
     given.choice("obs_type", ["rgb", "grayscale"] if gray else ["rgb"])
@@ -184,10 +207,12 @@ def _gymnasium(given: Keywords, height: int) -> Plan:
     )
     shape = (*size, 3) if not gray else (*size, 1) if new_axis else size
     colour, clip = "gray" if gray else "rgb", given.flag("clip_reward")
-    return Plan({"gymnasium": steps}, colour, size, shape, stack, clip, steps["frame_skip"])
+    return PipelineOptions(
+        {"gymnasium": steps}, colour, size, shape, stack, clip, steps["frame_skip"]
+    )
 
 
-def _sb3(given: Keywords, height: int) -> Plan:
+def _sb3(given: Keywords, height: int) -> PipelineOptions:
     steps, size = _wrapper_steps(given), given.screen_size()
     name = "action_repeat_probability"
     steps[name] = arguments.real(name, given[name], 0, 1)
@@ -197,25 +222,66 @@ def _sb3(given: Keywords, height: int) -> Plan:
     own = given["preprocessing"] == "sb3"
     colour = "gray_before_resize" if own else "gray_after_resize"
     stack = given.count("stack_size", 1, MAX_STACK), own
-    return Plan(
+    return PipelineOptions(
         {"sb3": steps}, colour, size, size, stack, given.flag("clip_reward"), steps["frame_skip"]
     )
 
 
-_PLANS: dict[str, Callable[[Keywords, int], Plan]] = {
+def _envpool(given: Keywords, height: int) -> PipelineOptions:
+    for name, instead in (
+        ("frameskip", "frame_skip"),
+        ("max_num_frames_per_episode", "max_episode_steps"),
+    ):
+        if given[name] != _ENVPOOL_ID[name]:
+            raise TypeError(f'preprocessing="envpool" has no {name}; it has {instead}')
+    if given.flag("continuous"):
+        raise ValueError('continuous=True is not offered with preprocessing="envpool"')
+    size = given.count("img_height", 1, MAX_SIDE), given.count("img_width", 1, MAX_SIDE)
+    flags = ("episodic_life", "use_fire_reset", "zero_discount_on_life_loss")
+    own = {
+        "stack_num": given.count("stack_num", 1, MAX_STACK),
+        "frame_skip": given.count("frame_skip", 1, MAX_FRAMES),
+        "noop_max": given.count("noop_max", 1, MAX_FRAMES),
+        **{name: given.flag(name) for name in flags},
+    }
+    colour, planes = ("gray", 1) if given.flag("gray_scale") else ("rgb", 3)
+    return PipelineOptions(
+        steps="raw",
+        colour=colour,
+        size=size,
+        frame_shape=(planes * own["stack_num"], *size),
+        stack=None,
+        clip_reward=given.flag("reward_clip"),
+        repeats=own["frame_skip"],
+        crop=ENVPOOL_ROWS,
+        bilinear=not given.flag("use_inter_area_resize"),
+        envpool=own,
+    )
+
+
+_PIPELINES: dict[str, Callable[[Keywords, int], PipelineOptions]] = {
     "ale": _ale,
     "none": _none,
     "gymnasium": _gymnasium,
     "sb3": _sb3,
     "cleanrl": _sb3,
+    "envpool": _envpool,
 }
 
 
 def keywords(spec: EnvSpec, kwargs: dict[str, Any]) -> Keywords:
     """Every keyword of the chosen pipeline, with its value."""
+    # Before 0.11, ale-py registered its ids with no vector env, and with `obs_type`.
+    standard = games.specs().get(spec.id, spec)
+    if spec.kwargs.get("obs_type") == "rgb":
+        rest = {key: value for key, value in spec.kwargs.items() if key != "obs_type"}
+        spec = dataclasses.replace(spec, kwargs=rest)
     name = {**spec.kwargs, **kwargs}.get("preprocessing")
     if name is None:
-        name = "ale" if spec.vector_entry_point else "none"
+        batched = spec.vector_entry_point or (
+            standard.vector_entry_point and spec.kwargs == standard.kwargs
+        )
+        name = "ale" if batched else "none"
     name = arguments.choice("preprocessing", name, [*OWN])
     for keyword in kwargs.keys() - COMMON.keys() - OWN[name].keys():
         others = " or ".join(f'"{other}"' for other in OWN if keyword in OWN[other])
@@ -224,12 +290,20 @@ def keywords(spec: EnvSpec, kwargs: dict[str, Any]) -> Keywords:
                 f'{spec.id} has no keyword {keyword!r} under preprocessing="{name}"; it belongs '
                 f"to preprocessing={others}. {arguments.suggestion(keyword, OWN[name])}"
             )
-    # Two pipelines skip frames by themselves, whatever the id would do.
-    registered = games.specs().get(spec.id, spec).kwargs.get("frameskip")
-    own_skip = name == "gymnasium" or (name == "ale" and spec.kwargs.get("frameskip") == registered)
-    inner = {"frameskip": 4 if name == "ale" else 1} if own_skip else {}
-    kwargs = {**inner, **kwargs, "preprocessing": name}
+    # A pipeline's own settings replace those of ale-py's ids, but not what a user registered.
+    replaced: dict[str, Any] = {"ale": {"frameskip": 4}, "envpool": _ENVPOOL_ID}.get(name, {})
+    own = {k: v for k, v in replaced.items() if spec.kwargs.get(k) == standard.kwargs.get(k)}
+    if name == "gymnasium":
+        own["frameskip"] = 1
+    if name == "envpool" and spec.max_episode_steps is None:
+        spec = dataclasses.replace(spec, max_episode_steps=ENVPOOL_STEP_LIMIT)
+    kwargs = {**own, **kwargs, "preprocessing": name}
     return Keywords(with_defaults(spec, kwargs, **COMMON, **OWN[name]))
+
+
+def as_ale_float(value: float) -> float:
+    """ALE keeps a float setting as text with six digits, and reads that as a float32."""
+    return float(np.float32(f"{np.float32(value):.6g}"))
 
 
 def config(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariConfig:
@@ -243,9 +317,10 @@ def config(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariConfig:
             'render_mode="human" is not offered; put gymnasium.wrappers.vector.HumanRendering '
             'around render_mode="rgb_array"'
         )
-    plan = _PLANS[name](given, cartridge["height"])
+    pipeline = _PIPELINES[name](given, cartridge["height"])
     frameskip = given.frameskip()
-    if name in ("sb3", "cleanrl") and "frameskip" not in kwargs and frameskip[0] > 1 < plan.repeats:
+    skips_twice = frameskip[0] > 1 and pipeline.repeats > 1
+    if name in ("sb3", "cleanrl") and skips_twice and "frameskip" not in kwargs:
         warnings.warn(
             f"{spec.id} skips frames by itself, and {name}'s wrappers skip again. That is what "
             "they do on this id, but most people want frameskip=1 or a NoFrameskip id.",
@@ -258,9 +333,8 @@ def config(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariConfig:
     sticky = arguments.real("repeat_action_probability", given["repeat_action_probability"], 0, 1)
     continuous, scaled = given.flag("continuous"), given.flag("scale_obs")
     full = given.flag("full_action_space") or continuous
-    legal = [a for a in range(18) if a not in cartridge.get("illegal_actions", [])]
-    actions = legal if full else cartridge["minimal_actions"]
-    shape = (plan.stack[0], *plan.frame_shape) if plan.stack else plan.frame_shape
+    actions = games.legal_actions(cartridge) if full else cartridge["minimal_actions"]
+    shape = (pipeline.stack[0], *pipeline.frame_shape) if pipeline.stack else pipeline.frame_shape
     if math.prod(shape) > MAX_OBSERVATION:
         raise ValueError(f"an observation may have at most {MAX_OBSERVATION:,} values, got {shape}")
     space = Box(0, 1, shape, np.float32) if scaled else Box(0, 255, shape, np.uint8)
@@ -276,8 +350,7 @@ def config(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariConfig:
             "emulation": EMULATION,
             "mode": mode,
             "difficulty": difficulty,
-            # ALE passes its settings through text with six digits.
-            "sticky": float(f"{np.float32(sticky):.6g}"),
+            "sticky": as_ale_float(sticky),
             "max_frames": given.frame_limit(0) or None,
         },
         "full_action_space": full,
@@ -285,23 +358,23 @@ def config(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariConfig:
         "frameskip": frameskip,
         "scale_obs": scaled,
         "max_episode_steps": given["max_episode_steps"],
-        **vars(plan),
+        **vars(pipeline),
     }
     polar = np.array([[0, -np.pi, 0], [1, np.pi, 1]], np.float32)
     threshold = "continuous_action_threshold"
     return AtariConfig(
-        engine="atari",
-        engine_config={"options": options},
+        engine="atari_envpool" if pipeline.envpool else "atari",
+        engine_config={"options": options, "envpool": options.pop("envpool")},
         observation_space=space,
         action_space=Box(polar[0], polar[1]) if continuous else Discrete(len(actions)),
         state_bytes=150_000 + 2 * space.low.nbytes,
         metadata={"render_modes": ["rgb_array"], "render_fps": 30},
         render_mode=given.choice("render_mode", [None, "rgb_array"]),
         attributes={"get_action_meanings": lambda: [games.ACTION_MEANINGS[a] for a in actions]},
-        frames_per_step=plan.repeats * (sum(frameskip) - 1) / 2,
+        frames_per_step=pipeline.repeats * (sum(frameskip) - 1) / 2,
         dense_infos=name == "ale",
         plain_actions=not continuous,
         signals_life_loss=bool(given.get("life_loss_info") and not given["episodic_life"]),
         continuous_action_threshold=arguments.real(threshold, given[threshold]),
-        reports_seeds=name != "ale",
+        reports_seeds=name not in ("ale", "envpool"),
     )

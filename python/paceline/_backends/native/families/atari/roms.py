@@ -65,6 +65,19 @@ def find_rom(game: str, rom_dir: Any = None) -> bytes:
     )
 
 
+def only_game(path: Path) -> str:
+    """The game in a file that holds one supported ROM."""
+    if not path.exists():
+        raise FileNotFoundError(f"the ROM file {path} does not exist")
+    found, problems = read(path) if path.is_file() else ({}, [f"{path}: it is not a file"])
+    if len(found) == 1:
+        return next(iter(found))
+    if problems and not found:
+        raise ValueError(f"could not read {problems[0]}")
+    what = f"holds {len(found)} games" if found else "is not one of the supported ROMs"
+    raise ValueError(f"{path} {what}; `ale_py.roms.get_rom_path(game)` gives a game's ROM")
+
+
 def read(path: Path) -> Contents:
     """The supported ROMs in a file, which is a ROM or a zip."""
     try:

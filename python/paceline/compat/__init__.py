@@ -1,0 +1,1 @@
+"""Stand-ins for other libraries. Each follows the library that it replaces."""

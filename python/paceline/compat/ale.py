@@ -1,0 +1,9 @@
+"""ale-py's `ALEInterface` on paceline's emulator: `from paceline.compat.ale import ALEInterface`."""
+
+from paceline._backends.native.families.atari.ale_interface import ALEInterface
+from paceline._backends.native.families.atari.ale_types import Action, ALEState, LoggerMode
+
+#: There is no display.
+SDL_SUPPORT = False
+
+__all__ = ["SDL_SUPPORT", "ALEInterface", "ALEState", "Action", "LoggerMode"]

@@ -1,0 +1,84 @@
+//! ALE's `cloneState` and `restoreState`. Unlike a snapshot, such a state leaves out the screen,
+//! the action that sticks and parts of some games' scoring. Those keep their values in a restore.
+
+use paceline_core::Result;
+use paceline_core::snapshot::{Reader, Writer};
+
+use super::Game;
+use super::scoring::Tally;
+use crate::mt19937::Mt19937;
+
+/// What a state says of itself.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StateSummary {
+    pub mode: u32,
+    pub difficulty: u8,
+    pub frame_number: u64,
+    pub episode_frame_number: u64,
+}
+
+impl StateSummary {
+    pub fn of(state: &[u8]) -> Result<Self> {
+        Self::read(&mut Reader::open(state)?)
+    }
+
+    fn read(input: &mut Reader<'_>) -> Result<Self> {
+        Ok(Self {
+            mode: input.get()?,
+            difficulty: input.get()?,
+            frame_number: input.within("the frame number", ..1 << 62)?,
+            episode_frame_number: input.within("the frame number", ..1 << 62)?,
+        })
+    }
+}
+
+impl Game {
+    /// This text is stored in states, and must not change.
+    fn state_kind(&self) -> String {
+        format!("ALEState of {}", self.name)
+    }
+
+    pub fn clone_state(&self, include_generator: bool) -> Vec<u8> {
+        let mut out = Writer::new(&self.state_kind(), 6_000);
+        out.put(self.mode).put(self.difficulty);
+        out.put(self.frame_number).put(self.episode_frame_number);
+        out.put(self.tracker.tally).put(self.resistance).put(include_generator);
+        if include_generator {
+            self.generator.save(&mut out);
+        }
+        self.console.save_without_frames(&mut out);
+        out.finish()
+    }
+
+    /// After an error, the game is as it was.
+    pub fn restore_state(&mut self, state: &[u8]) -> Result<()> {
+        let input = &mut Reader::open(state)?;
+        input.expect_kind(&self.state_kind())?;
+        let summary = StateSummary::read(input)?;
+        self.cartridge.check_variant(self.name, Some(summary.mode), Some(summary.difficulty))?;
+        let (tally, resistance) = (input.get()?, input.get()?);
+        let generator = input.get::<bool>()?.then(|| Mt19937::load(input)).transpose()?;
+        self.console.restore_without_frames(input)?;
+        if let Some(generator) = generator {
+            self.generator = generator;
+        }
+        (self.mode, self.difficulty, self.resistance) =
+            (summary.mode, summary.difficulty, resistance);
+        self.frame_number = summary.frame_number;
+        self.episode_frame_number = summary.episode_frame_number;
+        self.tracker.tally = self.as_ale_restores(tally);
+        Ok(())
+    }
+
+    fn as_ale_restores(&self, saved: Tally) -> Tally {
+        let present = self.tracker.tally;
+        match self.name {
+            "atlantis2" => Tally { lives: present.lives, ..saved },
+            "chopper_command" => Tally { armed: present.armed, ..saved },
+            "hangman" | "video_cube" => Tally { memory: present.memory, ..saved },
+            // ALE reads these counts back as flags.
+            "miniature_golf" => Tally { memory: saved.memory.map(|n| (n != 0).into()), ..saved },
+            _ => saved,
+        }
+    }
+}
