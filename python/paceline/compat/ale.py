@@ -1,4 +1,4 @@
-"""ale-py's `ALEInterface` on paceline's emulator: `from paceline.compat.ale import ALEInterface`."""
+"""ale-py's `ALEInterface`, on paceline's emulator."""
 
 from paceline._backends.native.families.atari.ale_interface import ALEInterface
 from paceline._backends.native.families.atari.ale_types import Action, ALEState, LoggerMode
