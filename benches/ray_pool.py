@@ -47,7 +47,7 @@ def _compare(env_id: str, cores: int, settings: Settings) -> dict[str, float]:
     ):
         pools = {"local": local, "ray": remote}
         players = {name: random_play(p, p.single_action_space, count) for name, p in pools.items()}
-        before, steps = remote._fleet.traffic, 0
+        before, steps = remote._backend.group.traffic, 0
 
         def counted() -> int:
             nonlocal steps
@@ -62,7 +62,7 @@ def _compare(env_id: str, cores: int, settings: Settings) -> dict[str, float]:
             "Ray steps/s": timings["ray"].median,
             "Ratio": timings["ray"].over(timings["local"]),
             "Ratio if nothing is sent back": timings["blind"].over(timings["local"]),
-            "Bytes per env step": (remote._fleet.traffic - before) / steps,
+            "Bytes per env step": (remote._backend.group.traffic - before) / steps,
         }
 
 

@@ -4,15 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from paceline import _legacy
-from paceline._backends.native.backend import NativeVectorEnv
-from paceline._backends.python import AsyncVectorEnv, SyncVectorEnv
+from paceline._backends.native.vector_env import NativeVectorEnv
+from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
 from paceline._core import __version__
 from paceline._make.registry import list_envs, make_vec
+from paceline._vector.env import VectorEnv
 
 if TYPE_CHECKING:
     from paceline import adapters, scenarios, spaces, wrappers
-    from paceline._backends.ray import RayVectorEnv
-    from paceline._backends.simulator import SimulatorVectorEnv
+    from paceline._backends.simulator.vector_env import SimulatorVectorEnv
+    from paceline._make.ray import RayVectorEnv
     from paceline._make.single import make
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "RayVectorEnv",
     "SimulatorVectorEnv",
     "SyncVectorEnv",
+    "VectorEnv",
     "__version__",
     "adapters",
     "list_envs",
@@ -35,8 +37,8 @@ _legacy.install()
 
 #: Names that are imported on first use, with their modules.
 _LAZY = {
-    "RayVectorEnv": "_backends.ray",
-    "SimulatorVectorEnv": "_backends.simulator",
+    "RayVectorEnv": "_make.ray",
+    "SimulatorVectorEnv": "_backends.simulator.vector_env",
     "make": "_make.single",
 }
 

@@ -13,7 +13,7 @@ from typing import Any
 _MOVED = {
     "_native": {"NativeVectorEnv": "paceline:NativeVectorEnv"},
     "_outputs": {"Outputs": "paceline._vector.outputs:Outputs"},
-    "_python_envs": {"_make": "paceline._backends.python:_make"},
+    "_python_envs": {"_make": "paceline._backends.python.factories:make_env"},
     "_python_envs.pickling": {"find_class": "paceline._vector.pickling:find_class"},
     "_python_envs.vector_envs": {
         "AsyncVectorEnv": "paceline:AsyncVectorEnv",

@@ -87,7 +87,8 @@ def test_a_spec_makes_the_same_env(make, env_id):
 
 @pytest.mark.parametrize("spelling", ["CartPole", "gymnasium:CartPole-v1"])
 def test_gymnasiums_other_spellings_are_native_too(spelling):
-    assert repr(paceline.make_vec(spelling, 2)) == "NativeVectorEnv(CartPole-v1, num_envs=2)"
+    expected = "NativeVectorEnv(CartPole-v1, num_envs=2, backend='native')"
+    assert repr(paceline.make_vec(spelling, 2)) == expected
 
 
 @pytest.mark.parametrize(

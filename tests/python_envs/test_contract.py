@@ -34,7 +34,7 @@ def test_the_constructor_and_attributes_are_gymnasiums(name):
     assert public - set(dir(ours)) <= {"parent_pipes", "error_queue"}
     for attribute in ("num_envs", "copy", "metadata", "render_mode", "spec", "env_fns", "closed"):
         assert getattr(ours, attribute) == getattr(theirs, attribute)
-    assert repr(ours) == repr(theirs)
+    assert repr(ours) == f"{repr(theirs)[:-1]}, backend={ours.backend!r})"
     ours.close()
     theirs.close()
 
@@ -56,8 +56,8 @@ def test_call_get_attr_set_attr_and_render_reach_each_env(build, backend):
 
 def test_adapters_can_run_a_function_on_chosen_envs(build, backend):
     envs = build(backend, [lambda n=n: Counter(n) for n in range(4)])
-    assert envs._apply(lambda env: env.length, [3, 0, 3, 2]) == [3, 0, 3, 2]
-    assert envs._apply(lambda env: env.length, []) == []
+    assert envs.apply(lambda env: env.length, [3, 0, 3, 2]) == [3, 0, 3, 2]
+    assert envs.apply(lambda env: env.length, []) == []
 
 
 def test_a_replaced_env_of_a_sync_pool_is_the_one_that_runs(build):
@@ -221,7 +221,7 @@ def test_gymnasiums_vector_record_video_writes_a_film(build, backend, tmp_path):
 
 
 def test_without_worker_processes_the_envs_run_on_threads(monkeypatch):
-    monkeypatch.setattr("paceline._backends.python.vector_envs.HAS_WORKER_PROCESSES", False)
+    monkeypatch.setattr("paceline._backends.python.options.HAS_WORKER_PROCESSES", False)
     with pytest.warns(UserWarning, match="on threads"):
         envs = paceline.make_vec("FrozenLake-v1", 2)
     with envs:

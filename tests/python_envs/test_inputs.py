@@ -209,7 +209,7 @@ def test_an_env_spec_and_a_module_prefix_are_ids():
 
 @pytest.mark.parametrize(
     ("keyword", "hint"),
-    [("is_slipery", "Did you mean 'is_slippery'"), ("num_workers", "vector_kwargs")],
+    [("is_slipery", "Did you mean 'is_slippery'"), ("seed", "reset")],
 )
 def test_an_unknown_keyword_of_make_vec_gets_a_hint(keyword, hint):
     with pytest.raises(TypeError, match=hint):

@@ -151,9 +151,9 @@ def test_atari_gives_the_data_of_the_local_pool(atari):
 
 def test_a_step_sends_less_than_one_frame_of_each_stack(atari):
     atari.reset(seed=0)
-    before = atari.remote._fleet.traffic
+    before = atari.remote._backend.group.traffic
     atari.play(10)
-    assert atari.remote._fleet.traffic - before < 10 * len(GAMES) * 84 * 84
+    assert atari.remote._backend.group.traffic - before < 10 * len(GAMES) * 84 * 84
 
 
 def test_snapshots_pass_between_ray_and_local_pools_with_undelivered_results(atari):
@@ -226,7 +226,7 @@ def test_python_envs_give_the_data_of_the_local_pool(counters):
     counters.recv()
     counters.restore(counters.remote.snapshot([3]), [0])
     counters.play(6)
-    assert counters._apply(lambda env: env.limit, [3, 1, 3]) == [5, 3, 5]
+    assert counters.apply(lambda env: env.limit, [3, 1, 3]) == [5, 3, 5]
 
 
 def test_an_exception_keeps_its_type_and_names_the_env(counters):

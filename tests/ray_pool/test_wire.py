@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import paceline
-from paceline._backends.ray import flags, infos
+from paceline import _core
 from paceline._backends.ray.frames import wire_for
+from paceline._vector import infos
 
 
 @settings(max_examples=60)
@@ -76,7 +77,7 @@ def test_flags_are_where_the_pools_write_them(mode):
         envs.recv()
         delivered = envs.snapshot()[0]
         envs.step([0])
-        assert flags.write(delivered, flags.UNDELIVERED, True) == waiting != delivered
-        assert not flags.read(delivered, flags.ENDED) and flags.read(delivered, flags.GAME_OPEN)
+        assert _core.with_snapshot_flags(delivered, undelivered=True) == waiting != delivered
+        assert _core.snapshot_flags(delivered) == (False, True, False)
         over = envs.snapshot()[0]
-        assert flags.read(over, flags.ENDED) and not flags.read(over, flags.GAME_OPEN)
+        assert _core.snapshot_flags(over) == (True, False, False)

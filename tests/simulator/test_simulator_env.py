@@ -165,7 +165,7 @@ def test_misuse_is_refused_before_the_simulator_moves():
     with pytest.raises(gymnasium.error.ResetNeeded):
         envs.step([0, 0])
     start = envs.reset(seed=0)[0]["place"]
-    with pytest.raises(ValueError, match=r"must have shape \(2,\)"):
+    with pytest.raises(ValueError, match=r"of shape \(2,\)"):
         envs.step([1])
     assert_same(envs.step([0, 0])[0]["place"], start)
     with pytest.raises(AssertionError, match="env 0 has finished"):

@@ -1,32 +1,65 @@
 """`make_vec` and `list_envs`."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import multiprocessing
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, cast
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, VectorizeMode
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AutoresetMode
 
-from paceline._backends.native.backend import NativeVectorEnv
-from paceline._backends.native.build import EnvRequest, PoolOptions, check_memory
+from paceline._backends.native.backend import NativeBackend
+from paceline._backends.native.envs import EnvRequest, check_memory
 from paceline._backends.native.families import FAMILIES
-from paceline._backends.native.families.base import POOL_KEYWORDS
-from paceline._backends.python import make_python_vec
-from paceline._backends.python.options import ENV_BYTES
-from paceline._make import ids as _ids
+from paceline._backends.native.vector_env import NativeVectorEnv
+from paceline._backends.python import factories
+from paceline._backends.python.options import WORKER_KEYWORDS
+from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
+from paceline._make import ids
 from paceline._vector import arguments
+from paceline._vector.env import VectorEnv
 from paceline._vector.memory import check_fits
+from paceline._vector.options import POOL_KEYWORDS, PoolOptions
 
 Wrapper = Callable[[gymnasium.Env[Any, Any]], Any]
+#: An id, and the keywords for its env.
 Wanted = tuple[str | EnvSpec, dict[str, Any]]
 
 _MODES = [None, "native", "sync", "async", "vector_entry_point", "ray"]
 _OWN_ARGUMENTS = ("num_envs", "vectorization_mode", "vector_kwargs", "wrappers")
+#: Options of a pool that no env is likely to have a use for in its `**kwargs`.
+_UNMISTAKABLE = (
+    "autoreset_mode",
+    "record_episode_statistics",
+    "reset_pool",
+    "thread_affinity_offset",
+)
+
+
+class _Default:
+    """Marks a keyword as not given. `None` cannot, because it may be meant for the env."""
+
+    def __repr__(self) -> str:
+        return "<default>"
+
+
+_DEFAULT: Any = _Default()
 
 
 def list_envs(family: str | None = None) -> list[str]:
-    """The ids of the native envs, or of one family: "atari", "procgen" or "classic_control"."""
+    """List the envs that run natively.
+
+    Args:
+        family: "atari", "classic_control", "mujoco" or "procgen". The default is all.
+
+    Returns:
+        Their ids.
+
+    Example:
+        >>> "CartPole-v1" in paceline.list_envs("classic_control")
+        True
+    """
     names = list(FAMILIES) if family is None else [arguments.choice("family", family, [*FAMILIES])]
     return [env_id for name in names for env_id in FAMILIES[name].specs()]
 
@@ -37,6 +70,15 @@ def make_vec(
     vectorization_mode: VectorizeMode | str | None = None,
     vector_kwargs: dict[str, Any] | None = None,
     wrappers: Sequence[Wrapper] | None = None,
+    *,
+    preprocessing: str = _DEFAULT,
+    env_kwargs: Sequence[Mapping[str, Any]] | None = _DEFAULT,
+    autoreset_mode: AutoresetMode | str = _DEFAULT,
+    batch_size: int | None = _DEFAULT,
+    num_threads: int | None = _DEFAULT,
+    thread_affinity_offset: int | None = _DEFAULT,
+    record_episode_statistics: bool = _DEFAULT,
+    reset_pool: int | None = _DEFAULT,
     **kwargs: Any,
 ) -> VectorEnv:
     """Make a vector env, as `gymnasium.make_vec` does.
@@ -48,11 +90,20 @@ def make_vec(
             process and "async" in worker processes. The default is the native env if there is
             one and no `wrappers`, else the id's own vector entry point, else "async". "ray" runs
             `num_shards` pools of native or Python envs on the actors of a Ray cluster.
-        vector_kwargs: Options of the pool, such as `autoreset_mode`, `num_threads` or
-            `num_workers`, `batch_size`, `record_episode_statistics` and `reset_pool`. Native envs
-            also take them as keywords.
+        vector_kwargs: Options of the pool. They may also be given as keywords.
         wrappers: Functions that wrap each Python env.
-        **kwargs: Keywords for every env. `env_kwargs=[{...}, ...]` adds each env's own.
+        preprocessing: Atari's pipeline: "ale", "gymnasium", "sb3", "cleanrl", "envpool" or "none".
+        env_kwargs: Each env's own keywords.
+        autoreset_mode: "NextStep" (the default), "SameStep" or "Disabled".
+        batch_size: How many envs `recv` returns. The default is all.
+        num_threads: How many cores to use. The default is all that the process may.
+        thread_affinity_offset: Pin worker `i` to the usable core `offset + i`.
+        record_episode_statistics: Report each finished game in `info["episode"]`.
+        reset_pool: Make this many fresh starts once, and begin every game from a copy of one.
+        **kwargs: Keywords for every env.
+
+    Returns:
+        The pool. An id's own vector entry point returns what it likes.
 
     Example:
         >>> envs = paceline.make_vec("ALE/Pong-v5", num_envs=8)
@@ -61,6 +112,10 @@ def make_vec(
         >>> obs.shape
         (8, 4, 84, 84)
     """
+    named = locals().copy()
+    kwargs = {
+        k: named[k] for k in make_vec.__kwdefaults__ or () if named[k] is not _DEFAULT
+    } | kwargs
     if isinstance(id, EnvSpec):
         # The spec of a vector env holds the arguments that it was made with.
         own = dict(id.kwargs)
@@ -68,54 +123,53 @@ def make_vec(
         vectorization_mode = own.pop("vectorization_mode", vectorization_mode)
         vector_kwargs = own.pop("vector_kwargs", vector_kwargs)
         wrappers = own.pop("wrappers", wrappers)
-        moved = ("env_kwargs", "preprocessing", *POOL_KEYWORDS) if _ids.find_native(id) else ()
+        moved = ("env_kwargs", "preprocessing", *POOL_KEYWORDS) if ids.find_native(id) else ()
         kwargs = {name: own.pop(name) for name in moved if name in own} | kwargs
         id = dataclasses.replace(id, kwargs=own)
     if isinstance(vectorization_mode, VectorizeMode):
         vectorization_mode = vectorization_mode.value
     mode = arguments.choice("vectorization_mode", vectorization_mode, _MODES)
-    vector_kwargs, wrappers = dict(vector_kwargs or {}), list(wrappers or [])
+    options, wrappers = dict(vector_kwargs or {}), list(wrappers or [])
     if mode == "ray":
-        from paceline._backends.ray import RAY_KEYWORDS, make_ray_vec
+        from paceline._backends.ray.actors import RAY_KEYWORDS
 
-        _move_options(RAY_KEYWORDS, kwargs, vector_kwargs)
-    wanted, num_envs = _each_env(id, num_envs, kwargs)
+        _move_options(RAY_KEYWORDS, kwargs, options)
 
     envs: VectorEnv
-    native = all(_ids.find_native(env_id) for env_id, _ in wanted)
-    if native and not wrappers and mode in (None, "native", "vector_entry_point"):
-        mode, envs = "native", _make_native(wanted, num_envs, vector_kwargs)
-        spec = envs._orders[0].spec
-    elif native and not wrappers and mode == "ray":
-        orders, choices, options = _orders(wanted, vector_kwargs)
-        envs = make_ray_vec([orders[choice] for choice in choices], num_envs, [], options)
-        spec = orders[0].spec
+    wanted, num_envs = _each_env(id, num_envs, kwargs)
+    native = all(ids.find_native(env_id) for env_id, _ in wanted)
+    if native and not wrappers and mode not in ("sync", "async"):
+        envs, spec = _make_native(wanted, num_envs, dict(options), on_ray=mode == "ray")
+        # Without the mode that only we have, gymnasium can make envs from this spec too.
+        mode = "ray" if mode == "ray" else None
     else:
-        specs = [(_ids.find_registered(env_id), keywords) for env_id, keywords in wanted]
-        spec = specs[0][0]
         if mode == "native":
+            ids.find_registered(wanted[0][0])
             cause = "cannot take Python `wrappers`" if native else f"does not exist for {id!r}"
             raise ValueError(f'a native env {cause}; use vectorization_mode="async"')
         if native and len(wanted) < num_envs and wanted[0][1].get("rand_seed") is not None:
             raise ValueError("rand_seed would be the same in every Python env; use reset(seed=...)")
+        specs = [(ids.find_registered(env_id), keywords) for env_id, keywords in wanted]
+        spec = specs[0][0]
+        if mode != "vector_entry_point":
+            for one, keywords in specs:
+                _move_options(_pool_keywords(one, keywords, native), keywords, options)
+            kwargs = {k: v for k, v in kwargs.items() if k in specs[0][1] or k == "env_kwargs"}
         if mode is None:
-            batched = spec.vector_entry_point and len(wanted) == 1 and not wrappers
-            mode = "vector_entry_point" if batched else "async"
+            batched = spec.vector_entry_point and len(specs) == 1 and not (wrappers or options)
+            mode = "vector_entry_point" if batched else _default_python_mode(options)
         if mode == "vector_entry_point":
-            if len(wanted) > 1:
+            if len(specs) > 1:
                 raise ValueError("a vector entry point takes one id and no env_kwargs")
-            return gymnasium.make_vec(spec, num_envs, mode, vector_kwargs, wrappers, **wanted[0][1])
-        if mode == "ray":
-            envs = make_ray_vec(specs, num_envs, wrappers, vector_kwargs)
-        else:
-            check_fits(num_envs, ENV_BYTES)  # Before a list of that length is built.
-            envs = make_python_vec(mode, specs * (num_envs // len(specs)), wrappers, vector_kwargs)
+            made = gymnasium.make_vec(spec, num_envs, mode, options, wrappers, **specs[0][1])
+            return cast(VectorEnv, made)
+        check_fits(num_envs, factories.ENV_BYTES)  # Before a list of that length is built.
+        env_fns = factories.from_specs(specs * (num_envs // len(specs)), wrappers)
+        envs = _python_pool(mode)(env_fns, **options)
 
     if isinstance(id, (str, EnvSpec)):
-        # Without the mode that only we have, gymnasium can make envs from this spec too.
-        named = None if mode == "native" else mode
-        values = (num_envs if num_envs != 1 else None, named, vector_kwargs, wrappers)
-        given = {name: v for name, v in zip(_OWN_ARGUMENTS, values, strict=True) if v}
+        values = (num_envs if num_envs != 1 else None, mode, options, wrappers)
+        given = {name: value for name, value in zip(_OWN_ARGUMENTS, values, strict=True) if value}
         envs.spec = dataclasses.replace(spec, kwargs={**spec.kwargs, **kwargs, **given})
     return envs
 
@@ -142,41 +196,62 @@ def _each_env(env_id: Any, num_envs: Any, kwargs: dict[str, Any]) -> tuple[list[
     return [(one, {**shared, **keywords}) for one, keywords in pairs], count
 
 
-def _move_options(names: Sequence[str], keywords: dict[str, Any], options: dict[str, Any]) -> None:
+def _move_options(
+    names: Collection[str], keywords: dict[str, Any], options: dict[str, Any]
+) -> None:
     for name in names:
         if name in keywords and options.setdefault(name, keywords[name]) != keywords[name]:
             raise ValueError(f"{name} is given twice: {options[name]!r} and {keywords[name]!r}")
         keywords.pop(name, None)
 
 
-def _orders(
-    wanted: list[Wanted], vector_kwargs: dict[str, Any]
-) -> tuple[list[EnvRequest], list[int], dict[str, Any]]:
-    """The kinds of native env, the kind of each of `wanted`, and the pool's options."""
-    orders: list[EnvRequest] = []
-    known: dict[str, int] = {}
-    choices = []
-    options = dict(vector_kwargs)
-    for env_id, keywords in wanted:
-        own = dict(keywords)
-        _move_options(POOL_KEYWORDS, own, options)
-        found = _ids.find_native(env_id)
-        assert found is not None
-        order = EnvRequest(found[0].name, found[1], own)
-        choices.append(known.setdefault(repr(order), len(orders)))
-        if choices[-1] == len(orders):
-            orders.append(order)
-    return orders, choices, options
+def _pool_keywords(spec: EnvSpec, keywords: dict[str, Any], native: bool) -> list[str]:
+    """Those of a Python env's `keywords` that are meant for the pool. The env has first claim."""
+    names = [name for name in keywords if name in POOL_KEYWORDS or name in WORKER_KEYWORDS]
+    if not names or spec.entry_point is None or native:
+        return names
+    named, takes_any = factories.env_keywords(spec)
+    return [
+        name for name in names if name not in named and (name in _UNMISTAKABLE or not takes_any)
+    ]
+
+
+def _default_python_mode(options: dict[str, Any]) -> str:
+    """A daemon, such as a worker of `multiprocessing.Pool`, may not start processes."""
+    wants_workers = any(name in WORKER_KEYWORDS for name in options)
+    return "sync" if multiprocessing.current_process().daemon and not wants_workers else "async"
+
+
+def _python_pool(mode: str) -> Callable[..., VectorEnv]:
+    if mode != "ray":
+        return SyncVectorEnv if mode == "sync" else AsyncVectorEnv
+    from paceline._make.ray import RayVectorEnv
+
+    return RayVectorEnv
 
 
 def _make_native(
-    wanted: list[Wanted], num_envs: int, vector_kwargs: dict[str, Any]
-) -> NativeVectorEnv:
-    orders, choices, options = _orders(wanted, vector_kwargs)
-    pool_options = PoolOptions.parse(options, num_envs)
+    wanted: list[Wanted], num_envs: int, options: dict[str, Any], on_ray: bool
+) -> tuple[VectorEnv, EnvSpec]:
+    """The pool, and the spec of its first env."""
+    requests: list[EnvRequest] = []
+    known: dict[str, int] = {}
+    choices = []
+    for env_id, keywords in wanted:
+        _move_options(POOL_KEYWORDS, keywords, options)
+        found = ids.find_native(env_id)
+        assert found is not None
+        request = EnvRequest(found[0].name, found[1], keywords)
+        choices.append(known.setdefault(repr(request), len(requests)))
+        if choices[-1] == len(requests):
+            requests.append(request)
+    repeats = num_envs // len(choices)
     # An absurd count has to be refused before anything of that length is built.
-    check_memory([orders[0].config()], num_envs)
-    envs = NativeVectorEnv(orders, choices * (num_envs // len(choices)), pool_options)
-    if pool_options.reset_pool:
-        envs._fill_reset_pool()
-    return envs
+    if on_ray:
+        check_fits(num_envs, factories.ENV_BYTES)
+        members = [requests[choice] for choice in choices] * repeats
+        return _python_pool("ray")(members, **options), requests[0].spec
+    pool_options = PoolOptions.parse(options, num_envs)
+    check_memory([requests[0].config()], num_envs)
+    backend = NativeBackend(requests, choices * repeats, pool_options)
+    return NativeVectorEnv(backend), requests[0].spec

@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
-from paceline._backends.native.families.base import POOL_KEYWORDS
 from paceline._make import ids as _ids
 from paceline._make.registry import make_vec
 from paceline._vector import arguments
-from paceline._vector.interface import host_array
+from paceline._vector.arrays import host_array
+from paceline._vector.options import POOL_KEYWORDS
 
 #: The options of a pool that mean something for one env.
 _OWN_POOL_KEYWORDS = ("record_episode_statistics", "reset_pool")
@@ -115,13 +115,13 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         self.restore(state)
 
     def _start_from(self, state: bytes) -> None:
-        self._envs._reset_from(state)
+        self._envs._backend.reset_from(state)
 
     def __getattr__(self, name: str) -> Any:
         """An attribute of the native env."""
         if name.startswith("_") or "_envs" not in vars(self) or self._envs.closed:
             raise AttributeError(f"a native env has no attribute {name!r}")
-        method = self._envs._config.attributes.get(name)
+        method = self._envs._backend.config.attributes.get(name)
         return method if callable(method) else self._envs.get_attr(name)[0]
 
     def __setattr__(self, name: str, value: Any) -> None:

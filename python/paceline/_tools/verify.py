@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from paceline._backends.native.families.base import POOL_KEYWORDS
 from paceline._make import ids as _ids
 from paceline._make.registry import make_vec
 from paceline._tools.families import TOOLS
+from paceline._vector.options import POOL_KEYWORDS
 
 
 def verify(

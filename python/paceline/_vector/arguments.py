@@ -4,7 +4,9 @@ import difflib
 import importlib
 import numbers
 import operator
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -12,6 +14,8 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
+
+from paceline._vector.arrays import host_array
 
 T = TypeVar("T")
 
@@ -28,6 +32,8 @@ def require(module: str, purpose: str, package: str) -> ModuleType:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest of `known`, or else lists them."""
+    if name == "seed":
+        return "A seed goes to reset(seed=...)."
     by_lower = {option.lower(): option for option in known}
     close = difflib.get_close_matches(name.lower(), by_lower, n=1)
     if close:
@@ -60,6 +66,20 @@ def real(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> f
     if not (np.isfinite(number) and low <= number <= high):
         raise ValueError(f"{name} must be finite and from {low} to {high}, got {number}")
     return number
+
+
+def seconds(name: str, value: Any) -> float | None:
+    """A time limit, or `None` for none."""
+    if value is not None and real(name, value) <= 0:
+        raise ValueError(f"{name} must be more than 0 seconds, got {value}")
+    return None if value is None else float(value)
+
+
+def path(name: str, value: Any) -> Path:
+    """A path as people type it: text, bytes or a path object, perhaps starting with `~`."""
+    if not isinstance(value, (str, bytes, os.PathLike)):
+        raise TypeError(f"{name} must be a path, got {value!r}")
+    return Path(os.fsdecode(value)).expanduser()
 
 
 def flag(name: str, value: Any) -> bool:
@@ -131,18 +151,18 @@ def split_reset_mask(
     return mask, rest
 
 
-def env_ids(ids: Any, num_envs: int) -> list[int]:
-    """Distinct env indices. `None` stands for every env."""
+def env_ids(ids: Any, num_envs: int, *, distinct: bool = True) -> list[int]:
+    """Env indices. `None` stands for every env."""
     if ids is None:
         return list(range(num_envs))
-    array = np.asarray(ids)
+    array = host_array(ids)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(f"env_ids must be a sequence of integers, got {ids!r}")
     result: list[int] = array.tolist()
     if result and not 0 <= min(result) <= max(result) < num_envs:
         bad = next(env for env in result if not 0 <= env < num_envs)
         raise ValueError(f"env id {bad} is outside 0 to {num_envs - 1}")
-    if len(set(result)) != len(result):
+    if distinct and len(set(result)) != len(result):
         raise ValueError(f"env id {np.bincount(result).argmax()} is given twice")
     return result
 
@@ -175,3 +195,13 @@ def per_env(values: Any, num_envs: int) -> Sequence[Any]:
             f"Got `{len(values)}` values for {num_envs} environments."
         )
     return values
+
+
+def refuse_partial_reset(options: Any) -> None:
+    """For `reset` with a small `batch_size`, whose batch could be the steps of other envs."""
+    mask = options.get("reset_mask") if isinstance(options, Mapping) else None
+    if mask is not None and not np.all(host_array(mask)):
+        raise ValueError(
+            "with batch_size below num_envs, reset() could return other envs' steps without their "
+            "rewards. Use async_reset(options={'reset_mask': ...}) and recv(). No env was reset."
+        )

@@ -1,5 +1,6 @@
 """Moving nested values between numpy, torch and JAX."""
 
+import copy
 import functools
 import importlib
 import sys
@@ -44,7 +45,7 @@ def _leaf_to_numpy(value: Any) -> Any:
     if is_tensor(value):
         if value.dtype == sys.modules["torch"].bfloat16:  # numpy has no such dtype.
             value = value.float()
-        return value.numpy(force=True)
+        return value.detach().cpu().numpy(force=True)
     if _is_jax(value):
         return np.asarray(value, np.float32 if value.dtype.name == "bfloat16" else None)
     return value
@@ -55,6 +56,18 @@ def to_numpy(tree: Any) -> Any:
     if type(tree) is np.ndarray and tree.dtype != object:
         return tree
     return map_values(_leaf_to_numpy, tree)
+
+
+def host_array(value: Any) -> NDArray[Any]:
+    """As `numpy.asarray`, and also for tensors that are off the CPU, or a list of them."""
+    if isinstance(value, (list, tuple)) and value and is_tensor(value[0]):
+        return np.asarray(to_numpy(value))
+    return np.asarray(_leaf_to_numpy(value))
+
+
+def detached(observation: Any) -> Any:
+    """A copy that the env cannot change."""
+    return observation.copy() if type(observation) is np.ndarray else copy.deepcopy(observation)
 
 
 def from_numpy(convert: Converter, tree: Any) -> Any:

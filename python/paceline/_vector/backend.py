@@ -49,6 +49,11 @@ class ResetRequest(NamedTuple):
     options: dict[str, Any] | None
 
 
+def parse_reset(seed: Any, options: Any, num_envs: int) -> ResetRequest:
+    mask, rest = arguments.split_reset_mask(options, num_envs)
+    return ResetRequest(arguments.seeds(seed, num_envs), mask, rest)
+
+
 class Backend(abc.ABC):
     """Runs the envs of a pool.
 
@@ -67,10 +72,16 @@ class Backend(abc.ABC):
     #: can skip the front end. It returns `None`, having done nothing, for unusual actions.
     direct_step: Callable[[Any], Step | None] | None = None
 
+    def details(self) -> dict[str, Any]:
+        """What the pool's repr shows besides the backend's name."""
+        return {}
+
+    def has_own_start_states(self) -> bool:
+        """Whether the envs were built with start states."""
+        return bool(self.options.reset_pool)
+
     def parse_reset(self, seed: Any, options: Any) -> ResetRequest:
-        count = self.options.num_envs
-        mask, rest = arguments.split_reset_mask(options, count)
-        return ResetRequest(arguments.seeds(seed, count), mask, rest)
+        return parse_reset(seed, options, self.options.num_envs)
 
     @abc.abstractmethod
     def reset(self, request: ResetRequest) -> Step:
@@ -80,31 +91,46 @@ class Backend(abc.ABC):
     def step(self, actions: Any) -> Step:
         """Step every env."""
 
-    @abc.abstractmethod
     def send_reset(self, request: ResetRequest) -> None:
         """As `reset`, but `recv` delivers the rows."""
+        raise self._unsupported()
 
-    @abc.abstractmethod
-    def send(self, actions: Any, env_ids: list[int]) -> None: ...
+    def send(self, actions: Any, env_ids: list[int]) -> None:
+        raise self._unsupported()
 
-    @abc.abstractmethod
     def recv(self, timeout: float | None = None) -> Step:
         """The `batch_size` results that have waited longest, with `info["env_id"]`."""
+        raise self._unsupported()
 
-    @abc.abstractmethod
     def started(self) -> list[int]:
         """The envs that have been reset and have not failed since. It waits for those sent."""
+        raise self._unsupported()
 
-    @abc.abstractmethod
-    def snapshot(self, env_ids: list[int]) -> list[bytes]: ...
+    def deliveries(self) -> int:
+        """A mark for `redeliver`."""
+        return 0
 
-    @abc.abstractmethod
+    def redeliver(self, mark: int) -> None:  # noqa: B027
+        """Put the results that `recv` has taken since `mark` back at the head of the queue."""
+
+    def kinds(self) -> list[str]:
+        """The kind of snapshot that each env takes. Only a part of a larger pool needs this."""
+        raise NotImplementedError
+
+    def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
+        """Raise what `restore` would, and touch no env. Only a part of a larger pool needs this."""
+        raise NotImplementedError
+
+    def snapshot(self, env_ids: list[int]) -> list[bytes]:
+        raise self._unsupported()
+
     def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
         """Load one snapshot into each env, and return their rows with `info["env_id"]`."""
+        raise self._unsupported()
 
-    @abc.abstractmethod
     def set_start_states(self, snapshots: list[bytes]) -> None:
         """Replace the start states, `reset_pool`'s included. An empty list clears them."""
+        raise self._unsupported()
 
     @abc.abstractmethod
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
@@ -121,6 +147,10 @@ class Backend(abc.ABC):
         """The result of `function` on each of these Python envs, which may repeat."""
         raise TypeError(f"the envs of a {self.name} pool are not Python objects")
 
+    def _unsupported(self) -> Exception:
+        """For the methods that `capabilities` says are missing."""
+        return TypeError(f"a {self.name} pool has only lockstep calls; see its `capabilities`")
+
     # The halves of gymnasium's `reset_async`, `step_async` and `call_async`. A backend overrides
     # those that it can leave running in the background.
 
@@ -129,8 +159,15 @@ class Backend(abc.ABC):
         return lambda timeout: result
 
     def start_step(self, actions: Any) -> Finish[Step]:
-        result = self.step(actions)
-        return lambda timeout: result
+        self.send(actions, list(range(self.options.num_envs)))
+
+        def finish(timeout: float | None) -> Step:
+            result = self.recv(timeout)
+            if not self.capabilities.dense_infos:
+                del result[4]["env_id"], result[4]["_env_id"]
+            return result
+
+        return finish
 
     def start_call(
         self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -4,12 +4,14 @@ cloudpickle alone would make a copy of it, which `isinstance` and `except` do no
 """
 
 import contextlib
+import dataclasses
 import io
 import pickle
 import weakref
 from typing import Any
 
 import cloudpickle
+from gymnasium.envs.registration import EnvSpec
 
 _Address = tuple[int, str, str]
 
@@ -60,3 +62,23 @@ def _all_classes() -> list[type]:
                 seen.add(id(subclass))
                 classes.append(subclass)
     return [known for known in classes if hasattr(known, "__module__")]
+
+
+def check_version(what: str, found: int, newest: int) -> None:
+    if not 1 <= found <= newest:
+        raise ValueError(
+            f"the {what} has format version {found}, and this paceline reads up to {newest}; "
+            "it is damaged, or you need to upgrade paceline"
+        )
+
+
+_SPEC_FIELDS = [field.name for field in dataclasses.fields(EnvSpec) if field.init]
+
+
+def spec_fields(spec: EnvSpec) -> dict[str, Any]:
+    """A spec as plain values, which open under any version of gymnasium."""
+    return {name: getattr(spec, name) for name in _SPEC_FIELDS}
+
+
+def spec_from(fields: dict[str, Any]) -> EnvSpec:
+    return EnvSpec(**{name: fields[name] for name in _SPEC_FIELDS if name in fields})

@@ -13,12 +13,11 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from paceline import spaces, wrappers
-from paceline._backends.native.backend import is_native_atari
 from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
 from paceline.adapters import _per_env
 from paceline.adapters._stepper import Stepper, layers
-from paceline.wrappers._base import find_method
+from paceline.wrappers._base import capabilities_of, find_method
 
 _RECORDERS = (wrappers.RecordEpisodeStatistics, gymnasium.wrappers.vector.RecordEpisodeStatistics)
 _SINGLE_RECORDERS = (Monitor, gymnasium.wrappers.RecordEpisodeStatistics)
@@ -36,8 +35,9 @@ class SB3VecEnv(VecEnv):
         limited = any(isinstance(layer, wrappers.TimeLimit) for layer in layers(envs))
         if self._records_statistics():
             pass
-        elif is_native_atari(base := cast(Any, envs.unwrapped)) and not limited:
-            base._record_statistics()  # Only it knows the whole game's unclipped score.
+        elif capabilities_of(envs).family == "atari" and not limited:
+            # Only the pool knows the whole game's unclipped score.
+            cast(Any, envs.unwrapped)._record_statistics()
         else:
             envs = wrappers.RecordEpisodeStatistics(envs)
         self._stepper = Stepper(envs, "to_sb3")
@@ -134,12 +134,14 @@ class SB3VecEnv(VecEnv):
         return arguments.env_ids(ids, self.num_envs)
 
     def _has_python_envs(self) -> bool:
-        return any(hasattr(self.vector_env.unwrapped, name) for name in ("_apply", "envs"))
+        return capabilities_of(self.vector_env).python_envs or hasattr(
+            self.vector_env.unwrapped, "envs"
+        )
 
     def _apply(self, function: Callable[[Any], Any], indices: Any) -> list[Any]:
         base: Any = self.vector_env.unwrapped
-        if hasattr(base, "_apply"):
-            return list(base._apply(function, self._ids(indices)))
+        if capabilities_of(base).python_envs:
+            return list(base.apply(function, self._ids(indices)))
         return [function(base.envs[env]) for env in self._ids(indices)]
 
     def _records_statistics(self) -> bool:

@@ -11,9 +11,9 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from paceline._backends.native.families import FAMILIES
-from paceline._backends.native.families.base import POOL_KEYWORDS
 from paceline._make import ids as _ids
 from paceline._vector import arguments
+from paceline._vector.options import POOL_KEYWORDS
 from paceline.scenarios._streams import Experience, Plan, Scenario, name_of
 
 Wrapper = Callable[[Any], Any]

@@ -10,9 +10,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
 from paceline import spaces
-from paceline._vector import arguments, interface
+from paceline._vector import arguments
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
-from paceline._vector.interface import Step
+from paceline._vector.backend import Capabilities, Step
 from paceline.wrappers import _stored
 from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask
 
@@ -27,10 +27,18 @@ def batch_size_of(env: Any) -> int:
     return getattr(env.unwrapped, "batch_size", None) or env.num_envs
 
 
+def capabilities_of(env: Any) -> Capabilities:
+    """What the innermost env declares, or, if it is not one of ours, what it seems to offer."""
+    base = env.unwrapped
+    if isinstance(declared := getattr(base, "capabilities", None), Capabilities):
+        return declared
+    return Capabilities(send_recv=hasattr(base, "async_reset"), snapshots=hasattr(base, "snapshot"))
+
+
 def check_life_loss(env: Any, owner: str) -> None:
     """For code that takes the end of an episode to mean that a reset is due."""
     same_step = autoreset_mode_of(env) == AutoresetMode.SAME_STEP
-    if getattr(env.unwrapped, "_signals_life_loss", False) and not same_step:
+    if capabilities_of(env).signals_life_loss and not same_step:
         raise ValueError(
             f"under life_loss_info=True, {owner} cannot tell a lost life from the end of a game. "
             'Pass autoreset_mode="SameStep", or use preprocessing="cleanrl".'
@@ -90,7 +98,7 @@ class Wrapper(VectorWrapper):
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """Reset every env, or those in `options["reset_mask"]`."""
         if not self._lockstep and hasattr(below_ours(self.env), "async_reset"):
-            interface.refuse_partial_reset(options)
+            arguments.refuse_partial_reset(options)
             self.async_reset(seed=seed, options=options)
             observations, *_, info = self.recv()
             return observations, info

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from paceline import spaces
 from paceline._vector.arrays import to_numpy
+from paceline._vector.infos import as_objects
 from paceline.spaces._tree import ARRAY_SPACES, map_leaves
 
 Mask = NDArray[np.bool_]
@@ -68,14 +69,6 @@ def read_finals(space: Space[Any], info: dict[str, Any], ended: Mask) -> tuple[I
     return rows, take_rows(space, values, rows)
 
 
-def as_objects(space: Space[Any], values: Any, rows: Any, count: int) -> NDArray[Any]:
-    """Gymnasium's layout of `final_obs`: an observation in each of `rows`, `None` elsewhere."""
-    objects = np.empty(count, object)
-    for row, value in zip(rows, spaces.unbatch(space, values), strict=True):
-        objects[row] = value
-    return objects
-
-
 def _is_objects(values: Any) -> bool:
     return isinstance(values, np.ndarray) and values.dtype == object
 
@@ -107,17 +100,6 @@ def put_rows(space: Space[Any], values: Any, rows: Ids, new: Any) -> Any:
         return tuple(replaced.get(row, old) for row, old in enumerate(part))
 
     return map_leaves(put, space, values, new)
-
-
-def check_rows(space: Space[Any], actions: Any, count: int) -> None:
-    def check(_: Space[Any], part: Any) -> None:
-        given = len(part) if isinstance(part, (list, tuple)) or np.ndim(part) else "a scalar"
-        if given != count:
-            raise ValueError(
-                f"expected {count} actions, one for each env, got {given}. No env was stepped."
-            )
-
-    map_leaves(check, space, actions)
 
 
 def per_row(mask: Mask, like: NDArray[Any]) -> Mask:

@@ -14,7 +14,7 @@ from paceline._vector.arrays import (
     to_numpy,
     torch_converter,
 )
-from paceline._vector.interface import Step
+from paceline._vector.backend import Step
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Index, Mask
 

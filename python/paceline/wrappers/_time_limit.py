@@ -8,16 +8,22 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline._vector import arguments
+from paceline._vector.actions import check_rows
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
-from paceline._vector.interface import Step
-from paceline.wrappers._base import Wrapper, autoreset_flags, below_ours, is_gymnasium_batch
+from paceline._vector.backend import Step
+from paceline.wrappers._base import (
+    Wrapper,
+    autoreset_flags,
+    below_ours,
+    capabilities_of,
+    is_gymnasium_batch,
+)
 from paceline.wrappers._batch import (
     EVERY,
     Batch,
     Ids,
     Index,
     Mask,
-    check_rows,
     per_row,
     put_rows,
     take_rows,
@@ -131,7 +137,7 @@ class TimeLimit(Wrapper):
             finals = put_rows(space, finals, np.searchsorted(rows, earlier[0]), earlier[1])
         elif getattr(self.unwrapped, "compact_final_obs", False):
             info["final_env_ids"] = rows
-        elif getattr(getattr(self.unwrapped, "_config", None), "dense_infos", False):
+        elif capabilities_of(self.env).dense_infos:
             info["final_obs"] = batch.observations  # It only shows `set_finals` the layout.
         batch.set_finals(space, rows, finals)
         own = {key: value for key, value in info.items() if key.lstrip("_") not in _ROW_KEYS}

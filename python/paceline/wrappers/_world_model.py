@@ -12,9 +12,8 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline import spaces
-from paceline._backends.native.backend import is_native_atari
 from paceline._vector.arrays import to_numpy
-from paceline.wrappers._base import ObservationWrapper, Wrapper
+from paceline.wrappers._base import ObservationWrapper, Wrapper, capabilities_of
 from paceline.wrappers._batch import Batch, Ids, Index, Mask, per_row
 from paceline.wrappers._frame_stack import FrameStackObservation
 from paceline.wrappers._images import ImageFormat
@@ -32,7 +31,7 @@ class _AlsoSingle:
 
 
 def _is_stack(env: Any) -> bool:
-    stacked = isinstance(env, FrameStackObservation) or is_native_atari(env.unwrapped)
+    stacked = isinstance(env, FrameStackObservation) or capabilities_of(env).family == "atari"
     return stacked and (env.single_observation_space.shape or (1,))[0] > 1
 
 

@@ -3,8 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
 use crate::errors::{closed, in_use};
 use crate::fork::ForkGuard;
@@ -19,9 +19,17 @@ pub struct CallGuard {
 
 #[derive(Default)]
 struct State {
+    /// The thread that is inside a call.
     holder: Option<ThreadId>,
-    depth: usize,
     closed: bool,
+}
+
+/// The error for a call that starts while the same thread is inside another.
+pub fn nested_call() -> PyErr {
+    PyRuntimeError::new_err(
+        "this vector env is in the middle of a call, so a signal handler or a callback cannot use \
+         it. Set a flag there, and act on it once the call has returned.",
+    )
 }
 
 impl CallGuard {
@@ -39,29 +47,33 @@ impl CallGuard {
 
     fn __enter__(&self) -> PyResult<()> {
         self.fork_guard.check()?;
-        let (mut state, caller) = (self.state(), Some(thread::current().id()));
-        if state.closed {
-            return Err(closed());
+        let (mut state, caller) = (self.state(), thread::current().id());
+        match state.holder {
+            _ if state.closed => Err(closed()),
+            Some(holder) if holder == caller => Err(nested_call()),
+            Some(_) => Err(in_use()),
+            None => {
+                state.holder = Some(caller);
+                Ok(())
+            }
         }
-        if state.depth > 0 && state.holder != caller {
+    }
+
+    fn __exit__(&self, _kind: Py<PyAny>, _error: Py<PyAny>, _trace: Py<PyAny>) {
+        self.state().holder = None;
+    }
+
+    /// Refuses every later call. Returns whether the caller should now free the envs, which it
+    /// should not twice, nor in a forked child. A signal handler may close the env whose call it
+    /// interrupted, but another thread may not.
+    fn close(&self) -> PyResult<bool> {
+        if !self.fork_guard.is_here() {
+            return Ok(false);
+        }
+        let mut state = self.state();
+        if state.holder.is_some_and(|holder| holder != thread::current().id()) {
             return Err(in_use());
         }
-        state.holder = caller;
-        state.depth += 1;
-        Ok(())
-    }
-
-    #[pyo3(signature = (*_exception))]
-    fn __exit__(&self, _exception: &Bound<'_, PyTuple>) {
-        self.state().depth -= 1;
-    }
-
-    /// Whether the env is open, and this is the process that made it.
-    fn is_ours(&self) -> bool {
-        self.fork_guard.is_here() && !self.state().closed
-    }
-
-    fn close(&self) {
-        self.state().closed = true;
+        Ok(!std::mem::replace(&mut state.closed, true))
     }
 }

@@ -1,310 +1,221 @@
-"""What `SyncVectorEnv` and `AsyncVectorEnv` share, which is nearly everything."""
+"""The backend of Python envs. An executor decides where they run."""
 
 import contextlib
-import pickle
+import functools
+import multiprocessing.util
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
-
-from gymnasium.vector import VectorEnv
+from typing import Any
 
 from paceline import _core
 from paceline._backends.python import spaces
-from paceline._backends.python.executor import POLL, Executor
-from paceline._backends.python.options import Env, Factory, MixedFactories
+from paceline._backends.python.executor import POLL, Executor, InlineExecutor
+from paceline._backends.python.factories import Env, Factory, MixedFactories, check_factories
+from paceline._backends.python.options import WorkerOptions
+from paceline._backends.python.parallel import GRACE, ThreadExecutor
+from paceline._backends.python.processes import ProcessExecutor
 from paceline._core import Goal
-from paceline._vector import arguments, interface, pickling
-from paceline._vector.interface import Step
+from paceline._vector.actions import split_actions
+from paceline._vector.backend import Backend, Capabilities, Finish, ResetRequest, Step
+from paceline._vector.errors import about_env
+from paceline._vector.options import PoolOptions
+from paceline._vector.spaces import PoolSpaces, array_shape
 
-Self = TypeVar("Self", bound="PythonVectorEnv")
 
-PICKLE_VERSION = 1
+class PythonBackend(Backend):
+    """Runs the envs in this thread, or, given `AsyncVectorEnv`'s own keywords, in `workers`."""
 
+    capabilities = Capabilities(python_envs=True)
 
-class PythonVectorEnv(VectorEnv):
-    """Python envs, run by an executor."""
-
-    def _open(
+    def __init__(
         self,
         factories: Sequence[Factory],
-        keywords: dict[str, Any],
-        executor: Executor,
-        lend: bool = True,
-    ) -> None:
-        """Build the envs. `keywords` are the constructor's, for pickles."""
-        options = executor.options
-        self._executor, self._pool, self._keywords = executor, executor.pool, keywords
-        self._guard = _core.CallGuard()
-        self._lockstep = options.batch_size == options.num_envs
-        self._received: list[int] | None = None
+        options: PoolOptions,
+        workers: dict[str, Any] | None = None,
+    ):
+        check_factories(factories, options)
+        self.name, self.options = "sync" if workers is None else "async", options
+        self.workers = None if workers is None else WorkerOptions.parse(workers, options)
+        self.executor = executor = _executor(factories, options, self.workers)
+        self._pool = executor.pool
         self._next_watch = 0.0
-        self.env_fns = factories
-        self.num_envs, self.batch_size = options.num_envs, options.batch_size
-        self.copy, self.record_episode_statistics = keywords["copy"], options.statistics
-        self.observation_mode = options.observation_mode
-        self.autoreset_mode = options.autoreset_mode
+        #: The observations that were returned last, if the envs run in workers.
+        self.observations: Any = None
         try:
-            built = executor.build()
-            agreed = spaces.agree(
-                [space for part in built for space in part.observation_spaces],
-                [space for part in built for space in part.action_spaces],
-                options,
-            )
-            if keywords.get("shared_memory") is True:
-                spaces.check_shareable(agreed.single_observation)
-            action_shape = spaces.array_shape(agreed.single_action)
-            executor.attach(spaces.layout(agreed.single_observation), action_shape, lend)
+            self._build(mixed=isinstance(factories, MixedFactories))
         except BaseException as error:
-            self._guard.close()
-            self.closed = True
             with contextlib.suppress(Exception):
                 executor.close(terminate=not isinstance(error, Exception))
             raise
+        # This also runs at exit, before multiprocessing waits for its children.
+        self._finalizer = self.workers and multiprocessing.util.Finalize(
+            self, executor.close, (GRACE,), exitpriority=10
+        )
+
+    def _build(self, mixed: bool) -> None:
+        built = self.executor.build()
+        self.spaces = PoolSpaces(
+            [space for part in built for space in part.observation_spaces],
+            [space for part in built for space in part.action_spaces],
+            self.options,
+            mixed,
+        )
+        shared_memory = self.workers.shared_memory if self.workers else "not shared"
+        if shared_memory is True:
+            spaces.check_shareable(self.spaces.single_observation)
+        layout = spaces.layout(self.spaces.single_observation)
+        self.executor.attach(layout, array_shape(self.spaces.single_action), bool(shared_memory))
         self._kinds = [kind for part in built for kind in part.kinds]
-        self.metadata = {**built[0].metadata, "autoreset_mode": self.autoreset_mode}
-        self.render_mode = built[0].render_mode
-        self.single_observation_space = agreed.single_observation
-        self.observation_space = agreed.observation
-        self.single_action_space = agreed.single_action
-        self.action_space = agreed.action
-        # Users may replace the public one, and the envs would not know.
-        self._action_space = agreed.single_action
+        self.metadata, self.render_mode = built[0].metadata, built[0].render_mode
 
-    @property  # type: ignore[misc]
-    def np_random(self) -> tuple[Any, ...]:  # type: ignore[override]
-        """Each env's generator."""
-        return self.get_attr("np_random")
+    def has_own_start_states(self) -> bool:
+        return self.executor.has_start_states()
 
-    @property
-    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
-        """Each env's seed."""
-        return self.get_attr("np_random_seed")
+    def reset(self, request: ResetRequest) -> Step:
+        return self.start_reset(request)(None)
 
-    def reset(
-        self, *, seed: Any = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        """Reset every env, or those in `options["reset_mask"]`. Env `i` gets `seed + i`.
+    def start_reset(self, request: ResetRequest) -> Finish[Step]:
+        try:
+            self._post_reset(request, stream=False)
+        except BaseException:
+            self._pool.abandon()
+            raise
+        return functools.partial(self._collect, "reset_wait")
 
-        With a `batch_size` below `num_envs`, this is `async_reset` followed by `recv`.
-        """
-        with self._guard:
-            self._check_free("reset")
-            if not self._lockstep:
-                interface.refuse_partial_reset(options)
-            try:
-                self._post_reset(seed, options, stream=not self._lockstep)
-                observations, *_, info = self._collect(stream=not self._lockstep)
-            except BaseException:
-                self._pool.abandon()
-                raise
-            return observations, info
+    def step(self, actions: Any) -> Step:
+        try:
+            self._post_step(actions, None)
+            return self._collect("step_wait", None)
+        except BaseException:
+            self._pool.abandon()
+            raise
 
-    def step(self, actions: Any, env_ids: Any = None) -> Step:
-        """Step every env. With `env_ids` or a smaller `batch_size`, `send` and then `recv`."""
-        with self._guard:
-            if env_ids is not None or not self._lockstep:
-                self.send(actions, env_ids)
-                return self.recv()
-            self._check_free("step")
-            try:
-                self._post_step(actions, None)
-                return self._collect(stream=False)
-            except BaseException:
-                self._pool.abandon()
-                raise
+    def start_step(self, actions: Any) -> Finish[Step]:
+        self._post_step(actions, None)
+        return functools.partial(self._collect, "step_wait")
 
-    def async_reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
-        """Start resetting in the background. `recv` delivers the first observations."""
-        with self._guard:
-            self._check_free("async_reset")
-            self._post_reset(seed, options, stream=True)
+    def send_reset(self, request: ResetRequest) -> None:
+        self._post_reset(request, stream=True)
 
-    def send(self, actions: Any, env_ids: Any = None) -> None:
-        """Start stepping `env_ids`, by default the envs that `recv` returned last."""
-        with self._guard:
-            self._check_free("send")
-            ids = interface.send_ids(env_ids, self._received, self.num_envs, self.batch_size)
-            self._post_step(actions, ids)
+    def send(self, actions: Any, env_ids: list[int]) -> None:
+        self._post_step(actions, env_ids)
 
-    def recv(self) -> Step:
-        """The first `batch_size` envs to finish. `info["env_id"]` says which they are."""
-        with self._guard:
-            self._check_free("recv")
-            return self._collect(stream=True)
-
-    def snapshot(self, env_ids: Any = None) -> list[bytes]:
-        """Everything that decides the future of each env. It waits for envs that were sent."""
-        with self._guard:
-            self._check_free("snapshot")
-            ids = arguments.env_ids(env_ids, self.num_envs)
-            self._executor.wait(Goal.Landed)
-            return self._executor.ask_envs("snapshot", ids, self._pool.undelivered(ids))
-
-    def restore(self, snapshots: Any, env_ids: Any = None) -> tuple[Any, dict[str, Any]]:
-        """Put a snapshot into each of `env_ids`, or one into all, and return those envs' rows.
-
-        This unpickles the snapshots, so they must come from a source that you trust.
-        """
-        with self._guard:
-            self._check_free("restore")
-            ids = arguments.env_ids(env_ids, self.num_envs)
-            pairs = list(zip(ids, arguments.snapshots_for(snapshots, len(ids)), strict=True))
-            for env, snapshot in pairs:
-                _open_snapshot(f"env {env}", snapshot, [self._kinds[env]], as_start=False)
-            self._executor.recover()
-            try:
-                self._pool.restore(pairs)
-                self._executor.run_pending()
-                observations, *_, info = self._collect(stream=False)
-            except BaseException:
-                self._pool.abandon()
-                raise
-            return observations, info
-
-    def set_reset_states(self, snapshots: Any) -> None:
-        """Start every later episode from one of `snapshots`, drawn at random. `None` ends that."""
-        with self._guard:
-            self._check_free("set_reset_states")
-            payloads: dict[str, list[bytes]] = {}
-            kinds = list(dict.fromkeys(self._kinds))
-            for index, state in enumerate(interface.start_states(snapshots)):
-                kind, payload = _open_snapshot(f"state {index}", state, kinds, as_start=True)
-                payloads.setdefault(kind, []).append(payload)
-            self._executor.set_starts(payloads)
-
-    def render(self) -> tuple[Any, ...]:
-        """What each env renders."""
-        return self.call("render")
-
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Each env's attribute `name`, or the result of calling it if it is a method."""
-        with self._guard:
-            self._check_free("call")
-            self._post_call(name, args, kwargs)
-            return self._collect_call()
-
-    def get_attr(self, name: str) -> tuple[Any, ...]:
-        """The same as `call(name)`."""
-        return self.call(name)
-
-    def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute: one value for all envs, or a list or tuple of one for each."""
-        with self._guard:
-            values = arguments.per_env(values, self.num_envs)
-            self._check_free("set_attr")
-            self._executor.set_attr(name, values)
-
-    def close_extras(self, timeout: float | None = None, terminate: bool = False, **_: Any) -> None:
-        """Close the envs. In a forked child this does nothing.
-
-        Args:
-            timeout: Seconds after which workers that have not left are ended by force.
-            terminate: End them by force at once.
-        """
-        if hasattr(self, "_guard") and self._guard.is_ours():
-            with self._guard:
-                self._guard.close()
-                self.closed = True
-                self._executor.close(timeout, terminate)
-
-    def __enter__(self: Self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __getstate__(self) -> dict[str, Any]:
-        with self._guard:
-            self._check_free("pickle")
-            self._executor.wait(Goal.Landed)
-            started, settings = self._pool.started(), self._executor.settings
-            recipe = (list(self.env_fns), self._keywords, settings.attributes, self.spec)
-            return {
-                "version": PICKLE_VERSION,
-                "recipe": pickling.dumps(recipe),
-                "mixed": self._executor.options.mixed,
-                "started": started,
-                "snapshots": self.snapshot(started),
-                "starts": settings.starts,
-                "received": self._received,
-                "action_space": pickling.dumps(self.action_space),
-            }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        interface.check_pickle_version(state["version"], PICKLE_VERSION)
-        factories, keywords, attributes, spec = pickle.loads(state["recipe"])
-        self._construct(MixedFactories(factories) if state["mixed"] else factories, keywords)
-        for name, values in attributes.items():
-            self._executor.set_attr(name, values)
-        if state["starts"] is not None:
-            self._executor.set_starts(state["starts"])
-        if state["started"]:
-            PythonVectorEnv.restore(self, state["snapshots"], state["started"])
-        self.spec, self._received = spec, state["received"]
-        self.action_space = pickle.loads(state["action_space"])
-
-    def _apply(self, function: Callable[[Env], Any], env_ids: Sequence[int]) -> list[Any]:
-        """The result of `function` on each of `env_ids`, which may repeat. Adapters use this."""
-        with self._guard:
-            self._check_free("call")
-            ids = [arguments.integer("an env id", env, 0, self.num_envs - 1) for env in env_ids]
-            return self._executor.ask_envs("apply", ids, [function] * len(ids))
-
-    def _construct(self, factories: Sequence[Factory], keywords: dict[str, Any]) -> None:
-        """Check the constructor's arguments, choose a executor, and `_open` it."""
-        raise NotImplementedError
-
-    def _check_free(self, method: str) -> None:
-        """Raise unless the pool can take a call of `method`."""
-
-    def _post_reset(self, seed: Any, options: dict[str, Any] | None, *, stream: bool) -> None:
-        seeds = arguments.seeds(seed, self.num_envs)
-        mask, rest = arguments.split_reset_mask(options, self.num_envs)
-        if rest and self._executor.has_start_states():
-            raise ValueError(
-                f"envs begin from start states, so the reset options {list(rest)} would be "
-                "ignored; set_reset_states(None) clears the states"
-            )
-        starts = [(s, rest) if mask is None or mask[e] else None for e, s in enumerate(seeds)]
-        if mask is None:
-            self._executor.recover()
-        self._pool.reset(starts, mask is not None, stream)
-        if mask is None or not stream:
-            self._received = None
-        self._executor.run_pending()
-
-    def _post_step(self, actions: Any, env_ids: list[int] | None) -> None:
-        if not self._pool.step(actions, env_ids, False):
-            count = self.num_envs if env_ids is None else len(env_ids)
-            self._pool.step(spaces.split_actions(self._action_space, actions, count), env_ids, True)
-        self._executor.run_pending()
-
-    def _collect(self, *, stream: bool, timeout: float | None = None, name: str = "") -> Step:
-        if not stream:
-            self._executor.wait(Goal.Batch, timeout, name)
-            return self._pool.take_batch()
+    def recv(self, timeout: float | None = None) -> Step:
+        self._check_usable()
         # While the other workers fill every batch, no wait lasts long enough to notice a loss.
         if (now := time.monotonic()) > self._next_watch:
             self._next_watch = now + POLL
-            self._executor.check()
-        self._executor.wait(Goal.Ready, timeout, name)
-        result = self._pool.take_ready()
-        self._received = result[4]["env_id"].tolist()
+            self.executor.check()
+        self.executor.wait(Goal.Ready, timeout, "step_wait")
+        return self._keep(self._pool.take_ready())
+
+    def started(self) -> list[int]:
+        self._check_usable()
+        self.executor.wait(Goal.Landed)
+        return self._pool.started()
+
+    def kinds(self) -> list[str]:
+        return self._kinds
+
+    def snapshot(self, env_ids: list[int]) -> list[bytes]:
+        self._check_usable()
+        self.executor.wait(Goal.Landed)
+        return self.executor.ask_envs("snapshot", env_ids, self._pool.undelivered(env_ids))
+
+    def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
+        for env, snapshot in zip(env_ids, snapshots, strict=True):
+            try:
+                _core.open_snapshot(snapshot, [self._kinds[env]], False)
+            except ValueError as error:
+                raise about_env(ValueError, env, f": {error}") from None
+
+    def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
+        self._check_usable()
+        self.check_snapshots(snapshots, env_ids)
+        self.executor.recover()
+        try:
+            self._pool.restore(list(zip(env_ids, snapshots, strict=True)))
+            self.executor.run_pending()
+            return self._collect("restore", None)
+        except BaseException:
+            self._pool.abandon()
+            raise
+
+    def set_start_states(self, snapshots: list[bytes]) -> None:
+        self._check_usable()
+        payloads: dict[str, list[bytes]] = {}
+        kinds = list(dict.fromkeys(self._kinds))
+        for index, state in enumerate(snapshots):
+            try:
+                kind, payload = _core.open_snapshot(state, kinds, True)
+            except ValueError as error:
+                raise ValueError(f"state {index}: {error}") from None
+            payloads.setdefault(kind, []).append(payload)
+        self.executor.set_starts(payloads)
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
+        return self.start_call(name, args, kwargs)(None)
+
+    def start_call(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Finish[Sequence[Any]]:
+        self._check_usable()
+        executor = self.executor
+        executor.post_all("call", name, args, kwargs)
+        return lambda timeout: [v for part in executor.replies(timeout, "call_wait") for v in part]
+
+    def set_attr(self, name: str, values: Sequence[Any]) -> None:
+        self._check_usable()
+        self.executor.set_attr(name, values)
+
+    def apply(self, function: Callable[[Env], Any], env_ids: list[int]) -> list[Any]:
+        self._check_usable()
+        return self.executor.ask_envs("apply", env_ids, [function] * len(env_ids))
+
+    def close(self, timeout: float | None, terminate: bool) -> None:
+        if self._finalizer:
+            self._finalizer.cancel()
+        self.observations = None
+        self.executor.close(timeout, terminate)
+
+    def _check_usable(self) -> None:
+        if self.executor.broken:
+            raise RuntimeError(self.executor.broken)
+
+    def _post_reset(self, request: ResetRequest, *, stream: bool) -> None:
+        self._check_usable()
+        seeds, mask, options = request
+        starts = [(s, options) if mask is None or mask[e] else None for e, s in enumerate(seeds)]
+        if mask is None:
+            self.executor.recover()
+        self._pool.reset(starts, mask is not None, stream)
+        self.executor.run_pending()
+
+    def _post_step(self, actions: Any, env_ids: list[int] | None) -> None:
+        self._check_usable()
+        if not self._pool.step(actions, env_ids, False):
+            count = self.options.num_envs if env_ids is None else len(env_ids)
+            self._pool.step(split_actions(self.spaces.single_action, actions, count), env_ids, True)
+        self.executor.run_pending()
+
+    def _collect(self, method: str, timeout: float | None) -> Step:
+        """Wait for the batch that has been posted. If that fails, its envs need a reset."""
+        try:
+            self.executor.wait(Goal.Batch, timeout, method)
+            return self._keep(self._pool.take_batch())
+        except BaseException:
+            self._pool.abandon()
+            raise
+
+    def _keep(self, result: Step) -> Step:
+        if self.workers:
+            self.observations = result[0]
         return result
 
-    def _post_call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._executor.post_all("call", name, args, kwargs)
 
-    def _collect_call(self, timeout: float | None = None) -> tuple[Any, ...]:
-        return tuple(
-            value for part in self._executor.replies(timeout, "call_wait") for value in part
-        )
-
-
-def _open_snapshot(
-    label: str, snapshot: bytes, kinds: list[str], *, as_start: bool
-) -> tuple[str, bytes]:
-    try:
-        return _core.open_snapshot(snapshot, kinds, as_start)
-    except ValueError as error:
-        raise ValueError(f"{label}: {error}") from None
+def _executor(
+    factories: Sequence[Factory], options: PoolOptions, workers: WorkerOptions | None
+) -> Executor:
+    if workers is None:
+        return InlineExecutor(factories, options)
+    return (ThreadExecutor if workers.threads else ProcessExecutor)(factories, options, workers)

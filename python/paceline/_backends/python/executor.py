@@ -10,9 +10,10 @@ from typing import Any
 
 from paceline import _core
 from paceline._backends.python.codecs import InProcessCodec
-from paceline._backends.python.options import Factory, Options
+from paceline._backends.python.factories import Factory
 from paceline._backends.python.worker import Built, Request, Worker
 from paceline._core import Goal
+from paceline._vector.options import PoolOptions
 
 #: Seconds between looks at the workers during a wait.
 POLL = 0.02
@@ -37,7 +38,7 @@ class Executor:
     #: Why no call can succeed any more.
     broken: str | None = None
 
-    def __init__(self, options: Options, workers: int):
+    def __init__(self, options: PoolOptions, workers: int):
         self.options, self.settings = options, Settings()
         self.bounds = [options.num_envs * worker // workers for worker in range(workers + 1)]
         self.shares = [range(*ends) for ends in itertools.pairwise(self.bounds)]
@@ -157,7 +158,7 @@ class Executor:
 class InlineExecutor(Executor):
     """One worker, which is the caller."""
 
-    def __init__(self, factories: Sequence[Factory], options: Options):
+    def __init__(self, factories: Sequence[Factory], options: PoolOptions):
         super().__init__(options, 1)
         codec = InProcessCodec()
         self.pool = _core.PythonEnvPool(self.bounds, None, codec, 0.0)

@@ -1,78 +1,74 @@
-"""The checked options of a pool of Python envs."""
+"""The options of a pool's workers."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+import numbers
+import os
+import warnings
+from typing import Any
 
-import gymnasium
-from gymnasium.vector import AutoresetMode
+import numpy as np
 
+from paceline import _core
 from paceline._vector import arguments
-from paceline._vector.memory import check_fits
+from paceline._vector.options import MAX_THREADS, PoolOptions
 
-Env: TypeAlias = gymnasium.Env[Any, Any]
-Factory: TypeAlias = Callable[[], Env]
+#: Equal to gymnasium's default, but told apart from a `True` that insists on shared memory.
+WHERE_POSSIBLE: Any = np.True_
 
-#: Less than any env takes, with its slot and its wrappers.
-ENV_BYTES = 2048
+HAS_WORKER_PROCESSES = os.name == "posix"
 
-
-class MixedFactories(list[Factory]):
-    """The factories of a mixed pool, whose spaces may differ as long as their shapes agree."""
+#: The keywords that only `AsyncVectorEnv` has, with their defaults.
+WORKER_KEYWORDS = {
+    "context": None,
+    "daemon": True,
+    "max_concurrency": None,
+    "num_workers": None,
+    "restart_workers": False,
+    "shared_memory": WHERE_POSSIBLE,
+    "step_timeout": None,
+    "threads": False,
+    "worker": None,
+}
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
-    """What every backend needs to know."""
-
-    num_envs: int
-    observation_mode: Any
-    autoreset_mode: AutoresetMode
-    batch_size: int
-    statistics: bool
-    reset_pool: int
-    mixed: bool
+class WorkerOptions:
+    workers: int
+    threads: bool
+    #: How many envs may run at once, if that is fewer than the workers.
+    permits: int | None
+    step_timeout: float | None
+    restart: bool
+    context: str | None
+    daemon: bool
+    shared_memory: Any
 
     @classmethod
-    def parse(cls, factories: Sequence[Factory], given: dict[str, Any]) -> "Options":
-        count = arguments.integer("the number of envs", len(factories), 1)
-        check_fits(count, ENV_BYTES)
-        for index, factory in enumerate(factories):
-            if not callable(factory):
-                raise TypeError(f"env_fns[{index}] must be a function that makes an env: {factory}")
-        statistics = given["record_episode_statistics"]
-        reset_pool = optional_integer("reset_pool", given["reset_pool"], 0, 2**31)
-        check_fits(reset_pool, ENV_BYTES, "reset_pool")
+    def parse(cls, given: dict[str, Any], options: PoolOptions) -> "WorkerOptions":
+        given = {**WORKER_KEYWORDS, **given}
+        threads = arguments.flag("threads", given["threads"])
+        if not (HAS_WORKER_PROCESSES or threads):
+            warnings.warn("worker processes need Unix, so the envs run on threads", stacklevel=5)
+            threads = True
+        limit = given["max_concurrency"]
+        if limit is not None and not isinstance(limit, numbers.Integral):
+            raise ValueError(f"`max_concurrency` must be an integer or None, got {type(limit)}.")
+        if limit is not None and limit < 1:
+            raise ValueError(f"`max_concurrency` must be a positive or None, got {limit}.")
+        restart = arguments.flag("restart_workers", given["restart_workers"])
+        if threads and restart:
+            raise ValueError("restart_workers needs worker processes, so it cannot go with threads")
+        asked = given["num_workers"]
+        asked = 0 if asked is None else arguments.integer("num_workers", asked, 0, MAX_THREADS)
+        workers = asked or int(limit or options.num_threads or _core.available_cores())
+        workers = min(workers, options.num_envs)
         return cls(
-            num_envs=count,
-            observation_mode=_observation_mode(given["observation_mode"]),
-            autoreset_mode=arguments.autoreset_mode(given["autoreset_mode"]),
-            batch_size=optional_integer("batch_size", given["batch_size"], 0, count) or count,
-            statistics=arguments.flag("record_episode_statistics", statistics),
-            reset_pool=reset_pool,
-            mixed=isinstance(factories, MixedFactories),
+            workers=workers,
+            threads=threads,
+            permits=int(limit) if limit and limit < workers else None,
+            step_timeout=arguments.seconds("step_timeout", given["step_timeout"]),
+            restart=restart,
+            context=given["context"],
+            daemon=given["daemon"],
+            shared_memory=given["shared_memory"],
         )
-
-
-def as_sequence(factories: Iterable[Factory]) -> Sequence[Factory]:
-    return factories if isinstance(factories, Sequence) else list(factories)
-
-
-def optional_integer(name: str, value: Any, low: int, high: int | None = None) -> int:
-    """0 for `None`."""
-    return 0 if value is None else arguments.integer(name, value, low, high)
-
-
-def _observation_mode(mode: Any) -> Any:
-    if isinstance(mode, tuple) and len(mode) == 2:
-        if not all(isinstance(space, gymnasium.Space) for space in mode):
-            raise TypeError(
-                "Expected both elements of observation_mode to be Spaces, got "
-                f"{type(mode[0])} and {type(mode[1])}"
-            )
-    elif mode not in ("same", "different"):
-        raise ValueError(
-            "Invalid `observation_mode`, expected: 'same' or 'different' or tuple of single and "
-            f"batch observation space, actual got {mode}"
-        )
-    return mode

@@ -1,6 +1,5 @@
 """Workers that run beside the caller, and so can hang: on threads here, or in processes."""
 
-import dataclasses
 import functools
 import threading
 import time
@@ -11,8 +10,10 @@ from typing import Any
 from paceline import _core
 from paceline._backends.python.codecs import InProcessCodec
 from paceline._backends.python.executor import POLL, Executor, Timeout
-from paceline._backends.python.options import Factory, Options
+from paceline._backends.python.factories import Factory
+from paceline._backends.python.options import WorkerOptions
 from paceline._backends.python.worker import Worker
+from paceline._vector.options import PoolOptions
 
 #: Seconds that an env has to finish a call that nobody waits for any more.
 GRACE = 2.0
@@ -25,22 +26,11 @@ WORKER_SPIN = 3e-4
 PARENT_SPIN = 1e-4
 
 
-@dataclasses.dataclass(frozen=True)
-class WorkerOptions:
-    workers: int
-    #: How many envs may run at once, if that is fewer than the workers.
-    permits: int | None
-    step_timeout: float | None
-    restart: bool
-    context: str | None
-    daemon: bool
-
-
 class ParallelExecutor(Executor):
     def __init__(
         self,
         factories: Sequence[Factory],
-        options: Options,
+        options: PoolOptions,
         team: WorkerOptions,
         board: _core.Board,
         codec: Any,
@@ -124,7 +114,7 @@ class ParallelExecutor(Executor):
 
 
 class ThreadExecutor(ParallelExecutor):
-    def __init__(self, factories: Sequence[Factory], options: Options, team: WorkerOptions):
+    def __init__(self, factories: Sequence[Factory], options: PoolOptions, team: WorkerOptions):
         super().__init__(
             factories, options, team, _core.Board(team.workers, None), InProcessCodec()
         )

@@ -21,10 +21,12 @@ from gymnasium.vector.utils import clear_mpi_env_vars
 
 from paceline import _core
 from paceline._backends.python import math_threads
-from paceline._backends.python.codecs import PickleCodec
-from paceline._backends.python.options import Factory, Options
-from paceline._backends.python.parallel import GRACE, ParallelExecutor, WorkerOptions, serve
+from paceline._backends.python.factories import Factory
+from paceline._backends.python.options import WorkerOptions
+from paceline._backends.python.parallel import GRACE, ParallelExecutor, serve
 from paceline._backends.python.worker import Request, Worker
+from paceline._vector.codec import PickleCodec
+from paceline._vector.options import PoolOptions
 
 #: A worker that dies this many times running, without one result, is not started again.
 MAX_FRUITLESS_STARTS = 3
@@ -152,7 +154,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class ProcessExecutor(ParallelExecutor):
-    def __init__(self, factories: Sequence[Factory], options: Options, team: WorkerOptions):
+    def __init__(self, factories: Sequence[Factory], options: PoolOptions, team: WorkerOptions):
         self._context: Any = multiprocessing.get_context(team.context)
         self._method = self._context.get_start_method()
         self._board_file, self._sheets_file = SharedFile(), SharedFile()

@@ -20,7 +20,7 @@ import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics, TimeLimit
 
-from paceline._backends.python.options import Env
+from paceline._backends.python.factories import Env
 from paceline._vector import pickling
 
 #: Fields that say how a layer was set up, and not where it is.

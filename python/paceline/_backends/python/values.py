@@ -1,6 +1,5 @@
 """The unusual observations, rewards and infos that the Rust side hands over. None loses data."""
 
-import copy
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline._vector.interface import host_array
+from paceline._vector.arrays import detached, host_array
+from paceline._vector.infos import info_column as info_column
 
 
 def observation_bytes(
@@ -55,11 +55,6 @@ def info_dict(info: Any) -> dict[Any, Any]:
     return dict(info)
 
 
-def detached(observation: Any) -> Any:
-    """A copy that the env cannot change."""
-    return observation.copy() if type(observation) is np.ndarray else copy.deepcopy(observation)
-
-
 def detached_view(observation: Any, info: dict[Any, Any]) -> tuple[Any, dict[Any, Any]]:
     return detached(observation), _detached_info(info, 12)
 
@@ -73,51 +68,3 @@ def _detached_info(value: Any, depth: int) -> Any:
     if depth and type(value) in (list, tuple, set):
         return type(value)(_detached_info(item, depth - 1) for item in value)
     return value
-
-
-def info_column(cells: list[tuple[int, Any]], rows: int, as_objects: bool) -> NDArray[Any]:
-    """The values of one key. The dtype is that of the first, as in gymnasium, if all fit it."""
-    values = [value for _, value in cells]
-    dtype = None if as_objects else _common_dtype(values)
-    if dtype is None:
-        column = np.full(rows, None, object)
-    else:
-        column = np.zeros((rows, *np.shape(values[0])), dtype)
-    for row, value in cells:
-        column[row] = value
-    return column
-
-
-def _common_dtype(values: list[Any]) -> np.dtype[Any] | None:
-    first = values[0]
-    if not (type(first) in (int, float, bool) or isinstance(first, (np.number, np.ndarray))):
-        return None
-    allowed = (int, float, np.generic, np.ndarray, list, tuple)
-    if not all(isinstance(v, allowed) and not np.ma.isMaskedArray(v) for v in values):
-        return None
-    try:
-        arrays = [np.asarray(value) for value in values]
-    except ValueError:
-        return None
-    dtypes = {array.dtype for array in arrays}
-    if any(array.shape != arrays[0].shape for array in arrays):
-        return None
-    if len(dtypes) == 1 or (arrays[0].dtype == object and arrays[0].ndim):
-        return arrays[0].dtype
-    kinds = {dtype.kind for dtype in dtypes}
-    if kinds <= set("biufc"):
-        candidates = (arrays[0].dtype, np.result_type(*dtypes))
-        return next((c for c in candidates if all(_holds(c, array) for array in arrays)), None)
-    return np.result_type(*dtypes) if kinds in ({"U"}, {"S"}) else None
-
-
-def _holds(dtype: np.dtype[Any], array: NDArray[Any]) -> bool:
-    if array.dtype == dtype:
-        return True
-    if array.dtype.kind == "c" and dtype.kind != "c":
-        return False
-    with np.errstate(all="ignore"):
-        cast = array.astype(dtype)
-    # Python compares an int with a float exactly, and numpy does not.
-    same = cast.astype(object) == array.astype(object)
-    return bool(np.all(same | (np.isnan(cast) & np.isnan(array))))

@@ -1,46 +1,71 @@
 """`paceline.SyncVectorEnv` and `paceline.AsyncVectorEnv`."""
 
-import multiprocessing.util
-import numbers
-import os
-import warnings
+import pickle
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic
 
 import gymnasium
-import numpy as np
 from gymnasium.core import ActType, ObsType
-from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.async_vector_env import AsyncState
-from gymnasium.vector.async_vector_env import AsyncVectorEnv as GymnasiumAsyncVectorEnv
+from gymnasium.vector import AutoresetMode
 
-from paceline import _core
-from paceline._backends.python.backend import PythonVectorEnv
-from paceline._backends.python.executor import Executor, InlineExecutor
-from paceline._backends.python.options import Env, Factory, Options, as_sequence, optional_integer
-from paceline._backends.python.parallel import GRACE, ThreadExecutor, WorkerOptions
-from paceline._backends.python.processes import ProcessExecutor
+from paceline._backends.python import factories
+from paceline._backends.python.backend import PythonBackend
+from paceline._backends.python.executor import InlineExecutor
+from paceline._backends.python.factories import Env, Factory
+from paceline._backends.python.options import WHERE_POSSIBLE, WORKER_KEYWORDS
+from paceline._backends.python.parallel import ThreadExecutor
 from paceline._vector import arguments
-from paceline._vector.interface import Step
-
-MAX_WORKERS = 4096
-
-#: Equal to gymnasium's default, but told apart from a `True` that insists on shared memory.
-WHERE_POSSIBLE: Any = np.True_
-
-HAS_WORKER_PROCESSES = os.name == "posix"
+from paceline._vector.env import VectorEnv
+from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
 
 
-def _given(local_names: dict[str, Any], owner: str) -> dict[str, Any]:
-    """A constructor's keywords, from its `locals()`."""
-    keywords = {k: v for k, v in local_names.items() if k not in ("self", "env_fns", "unknown")}
-    arguments.check_keywords(local_names["unknown"], keywords, owner)
-    return keywords
+class _PythonVectorEnv(VectorEnv):
+    """How the two classes are constructed and pickled."""
+
+    _backend: PythonBackend
+    #: The constructor's keywords besides the options of every pool.
+    _own_keywords: tuple[str, ...] = ()
+
+    def _construct(self, given: dict[str, Any]) -> None:
+        """`given` is the constructor's `locals()`."""
+        names = (*POOL_KEYWORDS, *self._own_keywords)
+        arguments.check_keywords(given["unknown"], names, type(self).__name__)
+        env_fns = factories.as_sequence(given["env_fns"])
+        self._open(env_fns, *split_options({name: given[name] for name in names}, len(env_fns)))
+
+    def _open(self, env_fns: Sequence[Factory], options: PoolOptions, own: dict[str, Any]) -> None:
+        VectorEnv.__init__(self, PythonBackend(env_fns, options, own or None))
+        self.env_fns, self._own = env_fns, own
+        #: Start states as version 1 pickled them: the envs' payloads, by kind.
+        self._old_starts: dict[str, list[bytes]] | None = None
+
+    def _describe_envs(self) -> Any:
+        old_starts = self._old_starts if self._start_states is None else None
+        return factories.stored(self.env_fns), self._own, old_starts
+
+    def _rebuild(self, envs: Any, options: PoolOptions) -> None:
+        stored, own, old_starts = envs
+        self._open(factories.from_stored(*stored), options, own)
+        if old_starts is not None:
+            self._backend.executor.set_starts(old_starts)
+            self._old_starts = old_starts
+
+    def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        env_fns, keywords, assigned, spec = pickle.loads(state["recipe"])
+        options, own = split_options(keywords, len(env_fns))
+        return {
+            "num_envs": len(env_fns),
+            "envs": ((env_fns, state["mixed"]), own, state["starts"]),
+            "options": options.keywords(),
+            "spec": spec and vars(spec),
+            "assigned": assigned,
+            "start_states": None,
+            "own": {"action_space": pickle.loads(state["action_space"])},
+        }
 
 
-# skrl recognises a gymnasium env by its direct bases, so both classes name `VectorEnv` again.
-class SyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
+# skrl recognises a gymnasium env by its direct bases, so every pool names gymnasium's class again.
+class SyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsType, ActType]):
     """Runs Python envs one after another in this process, as gymnasium's class does.
 
     Args:
@@ -52,12 +77,16 @@ class SyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
         batch_size: How many envs `recv` returns. The default is all of them.
         record_episode_statistics: Report each finished episode in `info["episode"]`.
         reset_pool: Make this many fresh starts once, and begin every episode from a copy of one.
+        num_threads: Taken as by every pool. This one has no threads.
+        thread_affinity_offset: Likewise.
 
     Example:
         >>> envs = paceline.SyncVectorEnv([lambda: gymnasium.make("FrozenLake-v1")] * 3)
         >>> envs.reset(seed=0)[0]
         array([0, 0, 0])
     """
+
+    __module__ = "paceline"
 
     def __init__(
         self,
@@ -69,26 +98,25 @@ class SyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
         batch_size: int | None = None,
         record_episode_statistics: bool = False,
         reset_pool: int | None = None,
+        num_threads: int | None = None,
+        thread_affinity_offset: int | None = None,
         **unknown: Any,
     ):
-        self._construct(as_sequence(env_fns), _given(locals(), "SyncVectorEnv"))
-
-    def _construct(self, factories: Sequence[Factory], keywords: dict[str, Any]) -> None:
-        executor = InlineExecutor(factories, Options.parse(factories, keywords))
-        self._host = executor.host
-        self._open(factories, keywords, executor)
+        self._construct(locals())
 
     @property
     def envs(self) -> list[Env]:
         """The envs themselves."""
-        return self._host.envs
+        executor = self._backend.executor
+        assert isinstance(executor, InlineExecutor)
+        return executor.host.envs
 
     @envs.setter
     def envs(self, envs: Sequence[Env]) -> None:
-        self._host.envs[:] = arguments.per_env(list(envs), self.num_envs)
+        self.envs[:] = arguments.per_env(list(envs), self.num_envs)
 
 
-class AsyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
+class AsyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsType, ActType]):
     """Runs Python envs in a few worker processes, each of which owns many envs.
 
     If your simulator allows one instance in a process, pass `num_workers=len(env_fns)`.
@@ -102,11 +130,16 @@ class AsyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
         daemon: Whether workers are daemons, which cannot have `multiprocessing` children.
         worker: A custom worker function. You then get gymnasium's own class.
         max_concurrency: How many envs may be stepping or resetting at once.
-        num_workers: The default is `max_concurrency`, or else one for each core.
-        threads: Use threads, for envs that release the GIL and for free-threaded Python.
+        num_workers: The default is `max_concurrency`, else `num_threads`, else one for each core.
+        threads: Use threads, for envs that release the GIL.
         step_timeout: Raise `TimeoutError` if one env takes more seconds than this over one call.
         restart_workers: Rebuild the envs of a worker that dies. They are reported as truncated,
             with `info["restarted"]`.
+        num_threads: How many cores to use.
+        thread_affinity_offset: Pin worker `i` to the usable core `offset + i`.
+
+    Attributes:
+        processes: The worker processes. Each owns a run of consecutive envs.
 
     Example:
         >>> with paceline.AsyncVectorEnv([lambda: gymnasium.make("Acrobot-v1")] * 32) as envs:
@@ -114,9 +147,13 @@ class AsyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
         ...     obs, reward, terminated, truncated, info = envs.step(envs.action_space.sample())
     """
 
+    __module__ = "paceline"
+
+    _own_keywords = tuple(WORKER_KEYWORDS)
+
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if (args[5] if len(args) > 5 else kwargs.get("worker")) is not None:
-            return GymnasiumAsyncVectorEnv(*args, **kwargs)
+            return gymnasium.vector.AsyncVectorEnv(*args, **kwargs)
         return super().__new__(cls)
 
     def __init__(
@@ -138,147 +175,37 @@ class AsyncVectorEnv(PythonVectorEnv, VectorEnv, Generic[ObsType, ActType]):
         batch_size: int | None = None,
         record_episode_statistics: bool = False,
         reset_pool: int | None = None,
+        num_threads: int | None = None,
+        thread_affinity_offset: int | None = None,
         **unknown: Any,
     ):
-        self._construct(as_sequence(env_fns), _given(locals(), "AsyncVectorEnv"))
+        self._construct(locals())
 
-    def _construct(self, factories: Sequence[Factory], keywords: dict[str, Any]) -> None:
-        options = Options.parse(factories, keywords)
-        if not (HAS_WORKER_PROCESSES or keywords["threads"]):
-            warnings.warn("worker processes need Unix, so the envs run on threads", stacklevel=3)
-            keywords = {**keywords, "threads": True}
-        team = _team_options(keywords, options.num_envs)
-        self._state = AsyncState.DEFAULT
-        self.shared_memory = bool(keywords["shared_memory"])
-        self.context, self.daemon, self.worker = team.context, team.daemon, None
-        self.max_concurrency, self.num_workers = keywords["max_concurrency"], team.workers
-        executor = (ThreadExecutor if keywords["threads"] else ProcessExecutor)(
-            factories, options, team
-        )
-        #: The worker processes. Each owns a run of consecutive envs.
-        self.processes: list[Any] = getattr(executor, "processes", [])
-        self._open(factories, keywords, executor, self.shared_memory)
-        #: The observations that were returned last.
-        self.observations: Any = None
-        # This also runs at exit, before multiprocessing waits for its children.
-        self._finalizer = multiprocessing.util.Finalize(
-            self, _close_forgotten, (self._guard, executor), exitpriority=10
-        )
+    # `inspect.signature` and `help` would otherwise show the `*args` of `__new__`.
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]
+
+    def _open(self, env_fns: Sequence[Factory], options: PoolOptions, own: dict[str, Any]) -> None:
+        super()._open(env_fns, options, own)
+        workers = self._backend.workers
+        assert workers is not None
+        self.shared_memory = bool(workers.shared_memory)
+        self.context, self.daemon, self.worker = workers.context, workers.daemon, None
+        self.max_concurrency, self.num_workers = own["max_concurrency"], workers.workers
+        self.processes: list[Any] = getattr(self._backend.executor, "processes", [])
 
     @property
-    def envs(self) -> list[Env]:
+    def envs(self) -> list[Env]:  # type: ignore[override]
         """The envs themselves, if they run on threads."""
-        if not isinstance(self._executor, ThreadExecutor):
-            raise AttributeError("the envs live in other processes; use call() or get_attr()")
-        return [env for host in self._executor.hosts for env in host.envs]
+        executor = self._backend.executor
+        if not isinstance(executor, ThreadExecutor):
+            return super().envs
+        return [env for host in executor.hosts for env in host.envs]
 
-    def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
-        """Start the reset that `reset_wait` finishes."""
-        with self._guard:
-            self._check_free("reset_async")
-            self._post_reset(seed, options, stream=not self._lockstep)
-            self._state = AsyncState.WAITING_RESET
+    @property
+    def observations(self) -> Any:
+        """The observations that were returned last."""
+        return self._backend.observations
 
-    def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
-        """Finish `reset_async`. After a timeout the envs need another reset."""
-        observations, *_, info = self._finish(AsyncState.WAITING_RESET, timeout)
-        return observations, info
-
-    def step_async(self, actions: Any) -> None:
-        """Start the step that `step_wait` finishes."""
-        with self._guard:
-            self._check_free("step_async")
-            if self._lockstep:
-                self._post_step(actions, None)
-            else:
-                self.send(actions)
-            self._state = AsyncState.WAITING_STEP
-
-    def step_wait(self, timeout: float | None = None) -> Step:
-        """Finish `step_async`. After a timeout the envs need a reset."""
-        return self._finish(AsyncState.WAITING_STEP, timeout)
-
-    def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
-        """Start the call that `call_wait` finishes."""
-        with self._guard:
-            self._check_free("call_async")
-            self._post_call(name, args, kwargs)
-            self._state = AsyncState.WAITING_CALL
-
-    def call_wait(self, timeout: float | None = None) -> tuple[Any, ...]:
-        """Finish `call_async`."""
-        with self._guard:
-            self._end_wait(AsyncState.WAITING_CALL, timeout)
-            return self._collect_call(timeout)
-
-    def close_extras(self, timeout: float | None = None, terminate: bool = False, **_: Any) -> None:
-        if not hasattr(self, "_finalizer") or not self._guard.is_ours():
-            return
-        with self._guard:
-            self._finalizer.cancel()
-            self.observations = None
-            super().close_extras(timeout, terminate)
-        if self._state is not AsyncState.DEFAULT:
-            gymnasium.logger.warn(self._while_waiting("close"))
-
-    def _while_waiting(self, method: str) -> str:
-        pending = self._state.value
-        return f"Calling `{method}` while waiting for a pending call to `{pending}` to complete."
-
-    def _check_free(self, method: str) -> None:
-        if self._state is not AsyncState.DEFAULT:
-            method += "_async" * (method in ("reset", "step", "call"))
-            raise AlreadyPendingCallError(self._while_waiting(method), self._state.value)
-        if self._executor.broken:
-            raise RuntimeError(self._executor.broken)
-
-    def _end_wait(self, state: AsyncState, timeout: float | None) -> None:
-        if self._state is not state:
-            name = state.value
-            text = f"Calling `{name}_wait` without any prior call to `{name}_async`."
-            raise NoAsyncCallError(text, name)
-        if not (timeout is None or isinstance(timeout, numbers.Real)):
-            raise TypeError(f"timeout must be a number of seconds or None, got {timeout!r}")
-        self._state = AsyncState.DEFAULT
-
-    def _finish(self, state: AsyncState, timeout: float | None) -> Step:
-        with self._guard:
-            self._end_wait(state, timeout)
-            try:
-                name = f"{state.value}_wait"
-                return self._collect(stream=not self._lockstep, timeout=timeout, name=name)
-            except BaseException:
-                self._pool.abandon()
-                raise
-
-    def _collect(self, *, stream: bool, timeout: float | None = None, name: str = "") -> Step:
-        result = super()._collect(stream=stream, timeout=timeout, name=name)
-        self.observations = result[0]
-        return result
-
-    def _post_call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if name in ("reset", "step", "close"):
-            raise ValueError(f"call() cannot run `{name}`; use the vector env's own `{name}`")
-        super()._post_call(name, args, kwargs)
-
-
-def _close_forgotten(guard: _core.CallGuard, executor: Executor) -> None:
-    guard.close()
-    executor.close(GRACE)
-
-
-def _team_options(given: dict[str, Any], num_envs: int) -> WorkerOptions:
-    limit, timeout = given["max_concurrency"], given["step_timeout"]
-    if limit is not None and not isinstance(limit, numbers.Integral):
-        raise ValueError(f"`max_concurrency` must be an integer or None, got {type(limit)}.")
-    if limit is not None and limit < 1:
-        raise ValueError(f"`max_concurrency` must be a positive or None, got {limit}.")
-    if timeout is not None and arguments.real("step_timeout", timeout) <= 0:
-        raise ValueError(f"step_timeout must be more than 0 seconds, got {timeout}")
-    restart = arguments.flag("restart_workers", given["restart_workers"])
-    if arguments.flag("threads", given["threads"]) and restart:
-        raise ValueError("restart_workers needs worker processes, so it cannot go with threads")
-    asked = optional_integer("num_workers", given["num_workers"], 0, MAX_WORKERS)
-    workers = min(asked or int(limit or _core.available_cores()), num_envs)
-    permits = int(limit) if limit and limit < workers else None
-    return WorkerOptions(workers, permits, timeout, restart, given["context"], given["daemon"])
+    @observations.setter
+    def observations(self, observations: Any) -> None:
+        self._backend.observations = observations

@@ -7,9 +7,10 @@ from typing import Any
 
 from paceline import _core
 from paceline._backends.python import spaces, state
-from paceline._backends.python.codecs import add_env_index
-from paceline._backends.python.options import ENV_BYTES, Env, Factory, Options
+from paceline._backends.python.factories import ENV_BYTES, Env, Factory
+from paceline._vector.errors import add_env_index
 from paceline._vector.memory import check_fits
+from paceline._vector.options import PoolOptions
 
 #: The name of a method of `Worker`, and its arguments.
 Request = tuple[Any, ...]
@@ -77,7 +78,7 @@ class Worker:
         """Building may take as long as it likes, so it is not `timed`."""
         return _Running(self._first + local, self._mark if timed else lambda env: None)
 
-    def build(self, options: Options) -> Built:
+    def build(self, options: PoolOptions) -> Built:
         observations: list[spaces.Space] = []
         actions: list[spaces.Space] = []
         for local, factory in enumerate(self._factories):
@@ -97,12 +98,12 @@ class Worker:
         metadata, render_mode = dict(self.envs[0].metadata), self.envs[0].render_mode
         return Built(observations, actions, self._kinds, metadata, render_mode)
 
-    def attach(self, sheets: Any, options: Options, replaced: bool) -> None:
+    def attach(self, sheets: Any, options: PoolOptions, replaced: bool) -> None:
         """`sheets` is the parent's object, or in a worker process their layout."""
         if self._sheets_fd is not None:
             sheets = _core.Sheets(sheets, options.num_envs, self._sheets_fd)
         mode = options.autoreset_mode.value
-        self.shard.attach(sheets, self._kinds, mode, options.statistics, replaced)
+        self.shard.attach(sheets, self._kinds, mode, options.record_episode_statistics, replaced)
 
     def fill_reset_pool(self, count: int) -> None:
         """Start from resets with the seeds from 0 up. Envs of one factory share them."""

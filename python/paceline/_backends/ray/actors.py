@@ -1,78 +1,88 @@
-"""The actors of a pool: starting them, sending messages, and what to do when one is lost."""
+"""The actors of a pool: starting them, sending requests, and what to do when one is lost."""
 
+import collections
 import contextlib
 import dataclasses
 import itertools
-import pickle
+import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from paceline._backends.ray.frames import Ids
-from paceline._backends.ray.plans import Plan
+from paceline._backends.ray import messages, placement
+from paceline._backends.ray.plan import Plan
 from paceline._backends.ray.shard import Actor, Setup
-from paceline._vector import arguments, pickling
+from paceline._vector import arguments
+from paceline._vector.infos import Ids
+from paceline._vector.options import PoolOptions
 
-DEFAULTS: dict[str, Any] = {
-    "num_shards": None,
-    "actor_options": None,
-    "restart_workers": False,
-    "start_timeout": 300.0,
-    "step_timeout": None,
-}
-#: A record of every step would slow the steps, and crowd the user's own tasks out of Ray's log.
-_ACTOR_OPTIONS = {"scheduling_strategy": "SPREAD", "enable_task_events": False}
+RAY_KEYWORDS = ("num_shards", "actor_options", "restart_workers", "start_timeout", "step_timeout")
 #: Seconds that an actor gets to finish its work, before it is killed.
 GRACE = 3.0
-MAX_FRUITLESS_STARTS = 3
+#: Seconds for which an actor may be out of reach, before it counts as lost.
+PATIENCE = 60.0
+#: An actor that is lost this many times running, without one answer, is not started again.
+MAX_FAILED_STARTS = 3
 
 #: The name of a method of `Shard`, and its arguments.
-Request = tuple[Any, ...]
+Call = tuple[Any, ...]
 
 
 @dataclasses.dataclass(eq=False)
-class Flight:
-    """A message that has not been answered."""
+class Request:
+    """A call that has not been answered."""
 
     shard: int
-    message: bytes
+    number: int
+    message: messages.Message
     actor: Any = None
     reference: Any = None
+    #: When its actor was first found to be out of reach.
+    unreachable_since: float | None = None
 
 
 class ActorGroup:
-    def __init__(self, plan: Plan, given: dict[str, Any]):
-        count = plan.options.num_envs
-        shards = given["num_shards"]
+    def __init__(self, plan: Plan, options: PoolOptions, given: dict[str, Any]):
+        count, shards = options.num_envs, given["num_shards"]
         shards = None if shards is None else arguments.integer("num_shards", shards, 1, count)
         self._restart = arguments.flag("restart_workers", given["restart_workers"])
-        self._timeouts = {name: _seconds(name, given) for name in ("start_timeout", "step_timeout")}
-        own = given["actor_options"] or {}
-        if not isinstance(own, Mapping):
-            raise TypeError(f"actor_options must be a dict of options of Ray's actors, got {own!r}")
-        for name in own.keys() & {"max_restarts", "max_task_retries", "max_concurrency"}:
-            raise ValueError(f"with actor_options[{name!r}], a shard could lose its place")
+        self._timeouts = {n: arguments.seconds(n, given[n]) for n in RAY_KEYWORDS if "timeout" in n}
+        own = placement.check_actor_options(given["actor_options"])
         self._ray = ray = arguments.require("ray", "RayVectorEnv", "ray")
         if not ray.is_initialized():
             raise RuntimeError("RayVectorEnv runs on your Ray cluster: call ray.init() first")
-        options = {"num_cpus": plan.cores, **_ACTOR_OPTIONS, **own}
-        self._actor_class = ray.remote(Actor).options(**options)
-        if shards is None:
-            cores = ray.cluster_resources().get("CPU", 1)
-            shards = min(count, max(1, int(cores // (options["num_cpus"] or plan.cores))))
+        self._actor_options, shards = placement.place(ray, own, plan.cores, shards, count)
+        self._actor_class = ray.remote(Actor)
         self.bounds = np.arange(shards + 1) * count // shards
         self.shares = [slice(*pair) for pair in itertools.pairwise(self.bounds.tolist())]
-        self.setups = [Setup(plan.maker(s), s.start, plan.dense) for s in self.shares]
+        threaded = dataclasses.replace(options, num_threads=plan.cores)
+        self.setups = [
+            Setup(plan.builder(s), threaded.for_part(s.stop - s.start), s.start)
+            for s in self.shares
+        ]
         #: Why the pool can no longer be used, if it cannot.
         self.broken = ""
         #: The bytes of all the messages so far, in both directions.
         self.traffic = 0
         #: How many of each shard's actors have been started since one last answered.
-        self._fruitless = [0] * shards
-        self._interrupted: list[Flight] = []
+        self._silent_starts = [0] * shards
+        self._numbers = itertools.count()
+        self._unanswered = [weakref.WeakSet[Request]() for _ in range(shards)]
+        self._interrupted: list[Request] = []
         self.actors = [self._start(shard) for shard in range(shards)]
+
+    def pin_apart(self) -> None:
+        """Give the shards of each node different cores. This comes before their envs are built."""
+        neighbours: collections.Counter[str] = collections.Counter()
+        for setup, node in zip(self.setups, self.ask_all("locate"), strict=True):
+            offset = setup.options.thread_affinity_offset + neighbours[node]
+            setup.options = dataclasses.replace(setup.options, thread_affinity_offset=offset)
+            neighbours[node] += setup.options.num_threads
+        self.ask({shard: ("configure", setup) for shard, setup in enumerate(self.setups)})
+        self._silent_starts = [1] * len(self.setups)  # Building is still to come.
 
     def describe(self, shard: int) -> str:
         first, last = self.shares[shard].start, self.shares[shard].stop - 1
@@ -93,127 +103,145 @@ class ActorGroup:
         if self.broken:
             raise RuntimeError(self.broken)
 
-    def pack(self, requests: Mapping[int, Request]) -> list[Flight]:
+    def pack(self, calls: Mapping[int, Call]) -> list[Request]:
         """This comes before `post`, so that nothing is sent if anything cannot be pickled."""
-        return [Flight(shard, pickling.dumps((r[0], r[1:]))) for shard, r in requests.items()]
+        self.check()
+        return [Request(s, next(self._numbers), messages.pack(call)) for s, call in calls.items()]
 
-    def post(self, flights: Sequence[Flight]) -> None:
-        for flight in flights:
-            flight.actor = self.actors[flight.shard]
-            flight.reference = flight.actor.serve.remote(flight.message)
-            self.traffic += len(flight.message)
+    def post(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            unanswered = self._unanswered[request.shard]
+            unanswered.add(request)
+            oldest = min(other.number for other in unanswered)
+            request.actor = actor = self.actors[request.shard]
+            request.reference = actor.serve.remote((request.number, oldest, *request.message))
+            self.traffic += len(request.message[0])
 
-    def next_answer(self, flights: Sequence[Flight]) -> tuple[Flight, Any, Exception | None]:
-        """Wait for the oldest of `flights` that is answered, with a value or an exception."""
-        ray = self._ray
+    def next_answer(self, requests: Sequence[Request]) -> tuple[Request, Any, Exception | None]:
+        """Wait for the oldest of `requests` that is answered, with a value or an exception."""
+        self.check()
         while True:
-            starting = [flight for flight in flights if self._fruitless[flight.shard]]
-            limit = "start_timeout" if starting else "step_timeout"
-            references = [flight.reference for flight in flights]
-            self._interrupted = list(flights)
-            ready, _ = ray.wait(references, timeout=self._timeouts[limit])
-            if not ready:
-                raise self._overdue(starting or flights, limit)
-            self._interrupted = []
-            flight = flights[references.index(ready[0])]
+            request = self._wait(requests)
             try:
-                answer = ray.get(flight.reference)
-            except ray.exceptions.RayError as error:
-                if flight.actor is self.actors[flight.shard]:
-                    self._mourn(flight.shard, error)
-                self.post([flight])
+                answer = self._ray.get(request.reference)
+            except self._ray.exceptions.RayError as error:
+                self._retry(request, error)
                 continue
-            if flight.actor is self.actors[flight.shard]:
-                self._fruitless[flight.shard] = 0
-            self.traffic += len(answer)
+            if request.actor is self.actors[request.shard]:
+                self._silent_starts[request.shard] = 0
+            self._unanswered[request.shard].discard(request)
+            self.traffic += len(answer[0])
             try:
-                value, failure = pickle.loads(answer)
+                value, failure = messages.unpack(answer)
             except Exception as error:
                 value, failure = None, error
-            return flight, value, failure
+            return request, value, failure
 
     def finish(
-        self, flights: Sequence[Flight], handle: Callable[[Any], Any] = lambda value: value
+        self, requests: Sequence[Request], handle: Callable[[Any], Any] = lambda value: value
     ) -> list[Any]:
-        """Send `flights`, and `handle` each answer as it comes. Raises the first shard's error."""
-        self.post(flights)
-        waiting, values, errors = list(flights), {}, {}
+        """Send `requests`, and `handle` each answer as it comes. Raises the first shard's error."""
+        self.post(requests)
+        waiting, values, errors = list(requests), {}, {}
         while waiting:
-            flight, value, error = self.next_answer(waiting)
-            waiting.remove(flight)
+            request, value, error = self.next_answer(waiting)
+            waiting.remove(request)
             if error is None:
-                values[flight] = handle(value)
+                values[request] = handle(value)
             else:
-                errors[flight.shard] = error
+                errors[request.shard] = error
         if errors:
             raise errors[min(errors)]
-        return [values[flight] for flight in flights]
+        return [values[request] for request in requests]
 
-    def ask(self, requests: Mapping[int, Request]) -> list[Any]:
-        return self.finish(self.pack(requests))
+    def ask(self, calls: Mapping[int, Call]) -> list[Any]:
+        return self.finish(self.pack(calls))
 
-    def ask_all(self, *request: Any) -> list[Any]:
-        return self.ask(dict.fromkeys(range(len(self.shares)), request))
+    def ask_all(self, *call: Any) -> list[Any]:
+        return self.ask(dict.fromkeys(range(len(self.shares)), call))
 
     def recover(self) -> None:
         """Replace the actors that still hang in a call that timed out or was interrupted."""
-        flights = [f for f in self._interrupted if not self._fruitless[f.shard]]
-        if flights:
-            references = [flight.reference for flight in flights]
-            late = self._ray.wait(references, num_returns=len(flights), timeout=GRACE)[1]
-            for shard in sorted({flight.shard for flight in flights if flight.reference in late}):
+        self.check()
+        requests = [r for r in self._interrupted if not self._silent_starts[r.shard]]
+        if requests:
+            references = [request.reference for request in requests]
+            late = self._ray.wait(references, num_returns=len(requests), timeout=GRACE)[1]
+            for shard in sorted({r.shard for r in requests if r.reference in late}):
                 text = f"rebuilding {self.describe(shard)}, whose actor still hangs"
                 warnings.warn(text, stacklevel=1)
                 self._replace(shard)
         self._interrupted = []
 
     def close(self, timeout: float | None) -> None:
-        actors, ray = self.actors, self._ray
+        ray = self._ray
         if not ray.is_initialized():
             return
-        working = [shard for shard, starts in enumerate(self._fruitless) if not starts]
-        flights = self.pack(dict.fromkeys(working, ("invoke", "close", (), {})))
+        working = [shard for shard, starts in enumerate(self._silent_starts) if not starts]
+        requests = [Request(s, next(self._numbers), messages.pack(("close",))) for s in working]
         # Ray refuses the actors of a cluster that has been shut down in many ways.
         with contextlib.suppress(Exception):
-            self.post(flights)
-            references = [flight.reference for flight in flights]
+            self.post(requests)
+            references = [request.reference for request in requests]
             seconds = GRACE if timeout is None else timeout
             ray.wait(references, num_returns=len(references), timeout=seconds)
-        for actor in actors:
+        for actor in self.actors:
             with contextlib.suppress(Exception):
                 ray.kill(actor)
 
+    def _wait(self, requests: Sequence[Request]) -> Request:
+        starting = [request for request in requests if self._silent_starts[request.shard]]
+        limit = "start_timeout" if starting else "step_timeout"
+        references = [request.reference for request in requests]
+        self._interrupted = list(requests)
+        seconds = self._timeouts[limit]
+        # In slices, so that time during which the whole job was suspended counts as one of them.
+        for _ in range(1 if seconds is None else 10):
+            if ready := self._ray.wait(references, timeout=seconds and seconds / 10)[0]:
+                self._interrupted = []
+                return requests[references.index(ready[0])]
+        raise self._overdue(starting or requests, limit)
+
+    def _retry(self, request: Request, error: Exception) -> None:
+        """Send a request again. An actor that has run it already only repeats its answer."""
+        exceptions, now = self._ray.exceptions, time.monotonic()
+        if request.actor is self.actors[request.shard]:
+            request.unreachable_since = request.unreachable_since or now
+            may_pass = (exceptions.ActorUnavailableError, exceptions.ObjectLostError)
+            if isinstance(error, may_pass) and now - request.unreachable_since < PATIENCE:
+                time.sleep(0.1)
+            else:
+                self._handle_loss(request.shard, error)
+        self.post([request])
+
     def _start(self, shard: int) -> Any:
-        self._fruitless[shard] += 1
-        return self._actor_class.remote(pickling.dumps(self.setups[shard]))
+        self._silent_starts[shard] += 1
+        options = dict(self._actor_options)
+        if options.get("name") and len(self.shares) > 1:
+            options["name"] += f"-{shard}"
+        return self._actor_class.options(**options).remote(messages.pack(self.setups[shard]))
 
     def _replace(self, shard: int) -> None:
         self._ray.kill(self.actors[shard])
         self.setups[shard].replacement = True
         self.actors[shard] = self._start(shard)
 
-    def _mourn(self, shard: int, cause: Exception) -> None:
+    def _handle_loss(self, shard: int, cause: Exception) -> None:
         news = f"the Ray actor of {self.describe(shard)} was lost"
-        if self._fruitless[shard] and not self.setups[shard].replacement:
+        if self._silent_starts[shard] and not self.setups[shard].replacement:
             self.broken = f"{news} while it was starting"
         elif not self._restart:
             self.broken = f"{news}. With restart_workers=True it would have been replaced."
-        elif self._fruitless[shard] >= MAX_FRUITLESS_STARTS:
-            self.broken = f"{news}, {MAX_FRUITLESS_STARTS} times running without a result"
+        elif self._silent_starts[shard] >= MAX_FAILED_STARTS:
+            self.broken = f"{news}, {MAX_FAILED_STARTS} times running without a result"
         if self.broken:
             raise RuntimeError(self.broken) from cause
         self._replace(shard)
 
-    def _overdue(self, flights: Sequence[Flight], limit: str) -> TimeoutError:
-        names = ", ".join(self.describe(shard) for shard in sorted({f.shard for f in flights}))
+    def _overdue(self, requests: Sequence[Request], limit: str) -> TimeoutError:
+        names = ", ".join(self.describe(shard) for shard in sorted({r.shard for r in requests}))
         text = f"no answer came from {names} within {limit}={self._timeouts[limit]} seconds"
         if limit == "start_timeout":
             free = self._ray.available_resources().get("CPU", 0)
             text += f". An actor waits for its resources, and the cluster has {free:g} CPUs free."
         return TimeoutError(text)
-
-
-def _seconds(name: str, given: dict[str, Any]) -> float | None:
-    if given[name] is not None and arguments.real(name, given[name]) <= 0:
-        raise ValueError(f"{name} must be more than 0 seconds, got {given[name]}")
-    return None if given[name] is None else float(given[name])

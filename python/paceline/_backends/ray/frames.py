@@ -9,14 +9,13 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import utils
 from numpy.typing import NDArray
 
 from paceline import _core
-from paceline._backends.python import spaces, values
+from paceline._vector.infos import Ids
 from paceline._vector.outputs import Outputs
-
-Ids = NDArray[np.intp]
+from paceline._vector.results import ArrayRows, ObjectRows, rows_for
+from paceline._vector.spaces import array_shape
 
 #: Below this many bytes in an observation, comparing costs more than it saves.
 MIN_STACK_BYTES = 256
@@ -44,48 +43,10 @@ class Stacks:
         return batch
 
 
-class Arrays:
-    """The same for other arrays, which travel whole."""
-
-    def __init__(self, space: gymnasium.Space[Any], count: int):
-        self._rows = np.zeros((count, *(space.shape or ())), space.dtype)
-
-    def encode(self, ids: Ids, batch: Any, known: NDArray[np.bool_]) -> NDArray[Any]:
-        return np.asarray(batch)
-
-    def decode(self, ids: Ids, packet: NDArray[Any]) -> None:
-        self._rows[ids] = packet
-
-    def gather(self, ids: Ids) -> NDArray[Any]:
-        return self._rows[ids]
-
-
-class Objects:
-    """The same for a space of other values, such as text or graphs."""
-
-    def __init__(self, space: gymnasium.Space[Any], count: int):
-        self._space = space
-        self._values: list[Any] = [None] * count
-
-    def encode(self, ids: Ids, batch: Any, known: NDArray[np.bool_]) -> list[Any]:
-        if isinstance(batch, tuple):
-            return list(batch)
-        return list(utils.iterate(utils.batch_space(self._space, len(ids)), batch))
-
-    def decode(self, ids: Ids, packet: list[Any]) -> None:
-        for env, value in zip(ids, packet, strict=True):
-            self._values[env] = value
-
-    def gather(self, ids: Ids) -> Any:
-        return spaces._batch(self._space, [values.detached(self._values[env]) for env in ids])
-
-
-def wire_for(space: gymnasium.Space[Any], count: int) -> Stacks | Arrays | Objects:
-    shape = spaces.array_shape(space)
-    if shape is None:
-        return Objects(space, count)
+def wire_for(space: gymnasium.Space[Any], count: int) -> Stacks | ArrayRows | ObjectRows:
+    shape = array_shape(space) or ()
     stacked = len(shape) > 1 and shape[0] > 1 and _size(space) >= MIN_STACK_BYTES
-    return (Stacks if stacked else Arrays)(space, count)
+    return (Stacks if stacked else rows_for)(space, count)
 
 
 def _size(space: gymnasium.Space[Any]) -> int:

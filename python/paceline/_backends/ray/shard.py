@@ -1,38 +1,40 @@
-"""What runs in an actor: one local pool, behind messages that are plain bytes."""
+"""What runs in an actor: one local backend, behind messages."""
 
 import contextlib
 import dataclasses
 import pickle
-import re
 import secrets
+import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from paceline._backends.native.backend import NativeVectorEnv
-from paceline._backends.python.codecs import PickleCodec
-from paceline._backends.ray import flags, infos
-from paceline._backends.ray.frames import Ids, wire_for
-from paceline._backends.ray.plans import Inspector, Mask
-from paceline._backends.ray.results import Report
-from paceline._vector import pickling
-from paceline._vector.interface import Step
+from paceline import _core
+from paceline._backends.ray import messages
+from paceline._backends.ray.frames import wire_for
+from paceline._vector import infos
+from paceline._vector.backend import Backend, Capabilities, ResetRequest, Step
+from paceline._vector.codec import PickleCodec
+from paceline._vector.errors import about_env
+from paceline._vector.infos import Ids
+from paceline._vector.options import PoolOptions
+from paceline._vector.results import Report
+from paceline._vector.spaces import Space
 from paceline.spaces._tree import leaves, map_leaves
 
-_NOBODY = np.empty(0, np.intp)
-_ENV_NAME = re.compile(r"(?:(?<=^env )|(?<=^Raised by env ))\d+")
+_NO_ENVS = np.empty(0, np.intp)
 
 
 @dataclasses.dataclass
 class Setup:
-    make: Callable[[], Any]
+    build: Callable[[PoolOptions], Backend]
+    options: PoolOptions
     #: The id that the whole pool gives this shard's first env.
     first: int
-    dense: bool
     #: Whether this shard takes the place of one that was lost.
     replacement: bool = False
     attributes: dict[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
@@ -40,84 +42,96 @@ class Setup:
     starts: list[bytes] | None = None
 
 
+class Description(NamedTuple):
+    observation_spaces: Sequence[Space]
+    action_spaces: Sequence[Space]
+    metadata: dict[str, Any]
+    render_mode: str | None
+    capabilities: Capabilities
+    details: dict[str, Any]
+    #: The kinds of snapshot that its envs take.
+    kinds: set[str]
+
+
 class Actor:
-    """Answers each message with a value or an exception, so Ray's own errors only mean a loss."""
+    """Answers each call with a value or an exception, so Ray's own errors are about the actor."""
 
-    def __init__(self, setup: bytes):
-        self._setup, self._first = setup, 0
+    def __init__(self, setup: messages.Message):
+        self._packed_setup = setup
+        self._setup: Setup | None = None
         self._shard: Shard | None = None
+        #: Answers that the driver may not have received, by the number of their request.
+        self._answers: dict[int, messages.Message] = {}
 
-    def serve(self, message: bytes) -> bytes:
+    def serve(self, request: tuple[int, int, bytes, list[Any]]) -> messages.Message:
+        number, oldest = request[:2]
+        self._answers = {n: answer for n, answer in self._answers.items() if n >= oldest}
+        if number not in self._answers:
+            self._answers[number] = self._answer(request[2:])
+        return self._answers[number]
+
+    def _answer(self, message: messages.Message) -> messages.Message:
         try:
-            if self._shard is None:
-                setup = pickle.loads(self._setup)
-                self._first = setup.first
-                self._shard = Shard(setup)
-            method, arguments = pickle.loads(message)
+            self._setup = self._setup or messages.unpack(self._packed_setup)
+            method, *arguments = messages.unpack(message)
+            if method == "locate":
+                return messages.pack((sys.modules["ray"].get_runtime_context().get_node_id(), None))
+            if method == "configure":
+                (self._setup,) = arguments
+                return messages.pack((None, None))
+            self._shard = self._shard or Shard(self._setup)
+            result = getattr(self._shard, method)(*arguments), None
             # A native step gives only arrays, which the plain pickler packs several times faster.
             plain = method == "step" and self._shard.native
-            dumps: Any = pickle.dumps if plain else pickling.dumps
-            return dumps((getattr(self._shard, method)(*arguments), None))
+            return (pickle.dumps(result), []) if plain else messages.pack(result)
         except Exception as error:
-            self._renumber(error)
-            return pickling.dumps((None, PickleCodec(False).failure(error, None)))
-
-    def _renumber(self, error: Exception) -> None:
-        """The local pool counts its envs from 0."""
-
-        def shift(text: Any) -> Any:
-            if not isinstance(text, str):
-                return text
-            return _ENV_NAME.sub(lambda number: str(int(number[0]) + self._first), text)
-
-        with contextlib.suppress(Exception):
-            error.args = tuple(map(shift, error.args[:1])) + error.args[1:]
-            if notes := getattr(error, "__notes__", None):
-                notes[:] = map(shift, notes)
+            # The local backend counts its envs from 0.
+            local = getattr(error, "env_index", None)
+            env = self._setup.first + local if self._setup and isinstance(local, int) else None
+            return messages.pack((None, PickleCodec(False).failure(error, env)))
 
 
 class Shard:
     """Ids in arguments count from the shard's first env, and ids in reports from the pool's."""
 
     def __init__(self, setup: Setup):
-        self._envs = envs = setup.make()
-        self._first, self._dense = setup.first, setup.dense
-        self.native = isinstance(envs, NativeVectorEnv)
-        self._all = np.arange(envs.num_envs)
-        self._space = envs.single_observation_space
-        self._wires = [wire_for(leaf, envs.num_envs) for leaf in leaves(self._space, self._space)]
-        self._inspector = Inspector(envs)
+        self._envs = envs = setup.build(setup.options)
+        count, self._mode = setup.options.num_envs, setup.options.autoreset_mode
+        self._first, self._dense = setup.first, envs.capabilities.dense_infos
+        self.native = envs.name == "native"
+        self._all = np.arange(count)
+        self._space = envs.spaces.single_observation
+        self._wires = [wire_for(leaf, count) for leaf in leaves(self._space, self._space)]
         #: Envs whose latest observation the driver has been sent.
-        self._known = np.zeros(envs.num_envs, bool)
+        self._known = np.zeros(count, bool)
         #: Envs whose episode was lost with an actor: not yet reported, and reported but not reset.
-        self._lost = np.full(envs.num_envs, setup.replacement)
-        self._due = np.zeros(envs.num_envs, bool)
+        self._lost = np.full(count, setup.replacement)
+        self._due = np.zeros(count, bool)
+        #: The attribute's name and former values, under the number of the latest `set_attr`.
+        self._undo: dict[int, tuple[str, Sequence[Any]]] = {}
         for name, values in setup.attributes.items():
             envs.set_attr(name, values)
         if setup.starts is not None:
-            self.set_starts(setup.starts)
+            envs.set_start_states(setup.starts)
         if setup.replacement:
-            envs.reset(seed=secrets.randbits(30))
+            envs.reset(envs.parse_reset(secrets.randbits(30), None))
 
-    def describe(self) -> tuple[Any, ...]:
+    def describe(self) -> Description:
         envs = self._envs
-        spaces = envs.get_attr("observation_space"), envs.get_attr("action_space")
-        return *spaces, envs.metadata, envs.render_mode
+        observations, actions = (envs.call(f"{n}_space", (), {}) for n in ("observation", "action"))
+        facts = envs.metadata, envs.render_mode, envs.capabilities, envs.details()
+        return Description(observations, actions, *facts, set(envs.kinds()))
 
-    def reset(
-        self, seeds: list[int | None], mask: Mask | None, options: Any, stream: bool
-    ) -> list[Report]:
-        ids = self._all if mask is None else np.flatnonzero(mask)
-        if mask is not None:
-            options = {**(options or {}), "reset_mask": mask}
+    def reset(self, request: ResetRequest, stream: bool) -> list[Report]:
+        ids = self._all if request.mask is None else np.flatnonzero(request.mask)
         lost = ids[self._lost[ids]]
         self._known[ids] = self._lost[ids] = self._due[ids] = False
         if stream:
-            self._envs.async_reset(seeds, options)
+            self._envs.send_reset(request)
             report = self._receive()
         else:
-            batch, info = self._envs.reset(seed=seeds, options=options)
-            if mask is not None:
+            batch, *_, info = self._envs.reset(request)
+            if request.mask is not None:
                 batch = map_leaves(lambda _, part: _rows(part, ids), self._space, batch)
             report = self._quiet(ids, batch, self._columns(info, self._all, self.native))
             report = report._replace(bystanders=self._all + self._first)
@@ -131,51 +145,75 @@ class Shard:
         if due.any():
             reports += self._fresh_start(ids[due])
         if len(rows := np.flatnonzero(~lost & ~due)):
-            space = self._envs.single_action_space
+            space = self._envs.spaces.single_action
             actions = map_leaves(lambda _, part: _rows(part, rows), space, actions)
             reports.append(self._step(ids[rows], actions))
         return reports
 
     def snapshot(self, ids: Ids) -> list[bytes]:
         if self._lost[ids].any():
-            raise ResetNeeded(f"env {ids[self._lost[ids]][0]} was lost with its actor; reset it")
-        snapshots: list[bytes] = self._envs.snapshot(ids)
-        for row in np.flatnonzero(self._due[ids]).tolist():
-            ended = flags.write(snapshots[row], flags.ENDED, True)
-            snapshots[row] = flags.write(ended, flags.GAME_OPEN, False)
-        return snapshots
+            raise about_env(
+                ResetNeeded, ids[self._lost[ids]][0], " was lost with its actor; reset it"
+            )
+        return [
+            _core.with_snapshot_flags(snapshot, ended=True, game_open=False) if due else snapshot
+            for snapshot, due in zip(self._envs.snapshot(ids.tolist()), self._due[ids], strict=True)
+        ]
 
     def check_snapshots(self, ids: Ids, snapshots: list[bytes]) -> None:
-        for env, snapshot in zip(ids.tolist(), snapshots, strict=True):
-            if objection := self._inspector.objection(snapshot, env, as_start=False):
-                raise ValueError(f"env {env}: {objection}")
+        self._envs.check_snapshots(snapshots, ids.tolist())
 
     def restore(self, ids: Ids, snapshots: list[bytes]) -> list[Report]:
         """The restored rows, and then any results that the snapshots had yet to deliver."""
         self._known[ids] = self._lost[ids] = self._due[ids] = False
-        batch, info = self._envs.restore(snapshots, ids)
+        batch, *_, info = self._envs.restore(snapshots, ids.tolist())
         report = self._quiet(ids, batch, self._columns(info, ids, True))
-        if self._envs.autoreset_mode is AutoresetMode.DISABLED:
-            report.finished[:] = [flags.read(snapshot, flags.ENDED) for snapshot in snapshots]
-        if any(flags.read(snapshot, flags.UNDELIVERED) for snapshot in snapshots):
-            return [report, self._receive()]
-        return [report]
+        flags = [_core.snapshot_flags(snapshot) for snapshot in snapshots]
+        if self._mode is AutoresetMode.DISABLED:
+            report.finished[:] = [ended for ended, _, _ in flags]
+        return [report, self._receive()] if any(waiting for *_, waiting in flags) else [report]
 
-    def judge_starts(self, states: list[bytes]) -> list[list[str | None]]:
-        """For each state, what each kind of env in this shard has against it."""
-        samples = self._inspector.samples()
-        return [[self._inspector.objection(s, env, True) for env in samples] for s in states]
+    def check_starts(self, states: dict[int, bytes]) -> None:
+        """Refuse what `set_starts` would, before any shard has changed."""
+        env_of = {kind: env for env, kind in enumerate(self._envs.kinds())}
+        for index, state in states.items():
+            try:
+                self._envs.check_snapshots([state], [env_of.get(_core.snapshot_kind(state), 0)])
+            except ValueError as error:
+                raise ValueError(f"state {index}{vars(error)['env_message']}") from None
+            if _core.snapshot_flags(state)[0]:
+                raise ValueError(
+                    f"state {index}: its episode had ended, so nothing can start from it"
+                )
 
     def set_starts(self, states: list[bytes]) -> None:
-        self._envs.set_reset_states(states or None)
+        self._envs.set_start_states(states)
 
-    def invoke(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return getattr(self._envs, method)(*args, **kwargs)
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
+        return self._envs.call(name, args, kwargs)
+
+    def set_attr(self, number: int, name: str, values: Sequence[Any]) -> None:
+        before = None
+        with contextlib.suppress(Exception):
+            before = name, self._envs.call("get_wrapper_attr", (name,), {})
+        self._envs.set_attr(name, values)
+        self._undo = {number: before} if before else {}
+
+    def undo_set_attr(self, number: int) -> None:
+        """Another shard has refused its values."""
+        if number in self._undo:
+            self._envs.set_attr(*self._undo[number])
+
+    def apply(self, function: Callable[[Any], Any], ids: Ids) -> list[Any]:
+        return self._envs.apply(function, ids.tolist())
+
+    def close(self) -> None:
+        self._envs.close(None, False)
 
     def _step(self, ids: Ids, actions: Any) -> Report:
         if np.array_equal(ids, self._all):
             return self._report(ids, self._envs.step(actions), self.native)
-        self._envs.send(actions, ids)
+        self._envs.send(actions, ids.tolist())
         return self._receive()
 
     def _receive(self) -> Report:
@@ -190,11 +228,13 @@ class Shard:
         return self._report(result[4]["env_id"].astype(np.intp), result, True)
 
     def _fresh_start(self, ids: Ids) -> list[Report]:
-        return self.reset([None] * len(self._all), np.isin(self._all, ids), None, stream=True)
+        return self.reset(
+            ResetRequest([None] * len(self._all), np.isin(self._all, ids), None), stream=True
+        )
 
     def _cut_short(self, ids: Ids) -> Report:
         """The truncation that ends lost episodes, on the last observations that the driver has."""
-        mode = self._envs.autoreset_mode
+        mode = self._mode
         if mode is AutoresetMode.SAME_STEP:
             report = self._fresh_start(ids)[0]._replace(orphaned=True)
         else:
@@ -211,11 +251,11 @@ class Shard:
     def _report(self, ids: Ids, result: Step, named: bool) -> Report:
         batch, reward, terminated, truncated, info = result
         report = self._quiet(ids, batch, self._columns(info, ids, named))
-        if self._envs.autoreset_mode is AutoresetMode.DISABLED:
+        if self._mode is AutoresetMode.DISABLED:
             ended = report.finished
             ended[:] = terminated | truncated
             if self._dense and ended.any():  # Under life_loss_info, a game goes on after a flag.
-                ended[ended] = [flags.read(s, flags.ENDED) for s in self._envs.snapshot(ids[ended])]
+                ended[ended] = [_core.snapshot_flags(s)[0] for s in self.snapshot(ids[ended])]
         return report._replace(reward=reward, terminated=terminated, truncated=truncated)
 
     def _quiet(self, ids: Ids, batch: Any, info: infos.Columns) -> Report:
@@ -227,7 +267,7 @@ class Shard:
             self._known[ids] = True
         terminated, truncated, finished = np.zeros((3, len(ids)), bool)
         reward, envs = np.zeros(len(ids)), ids + self._first
-        return Report(envs, packets, reward, terminated, truncated, finished, info, _NOBODY)
+        return Report(envs, packets, reward, terminated, truncated, finished, info, _NO_ENVS)
 
     def _columns(self, info: dict[str, Any], ids: Ids, named: bool) -> infos.Columns:
         """`named` says that any `env_id` is the local pool's, which the driver replaces."""

@@ -37,18 +37,18 @@ class EpisodeSeeds:
     """Each env's sequence of seeds. The first is the one that the caller gave."""
 
     def __init__(self, num_envs: int):
-        self._roots = np.random.default_rng(secrets.randbits(128)).integers(
+        self.roots = np.random.default_rng(secrets.randbits(128)).integers(
             _SEED_LIMIT, size=num_envs, dtype=np.uint64
         )
-        self._episodes = np.zeros(num_envs, np.uint64)
+        self.episodes = np.zeros(num_envs, np.uint64)
 
     def restart(self, seeds: Sequence[int | None], mask: NDArray[np.bool_]) -> None:
         given = {env: _fit(s) for env, s in enumerate(seeds) if s is not None and mask[env]}
-        self._roots[list(given)], self._episodes[list(given)] = list(given.values()), 0
+        self.roots[list(given)], self.episodes[list(given)] = list(given.values()), 0
 
     def draw(self, ids: NDArray[np.int64]) -> Words:
-        roots, episodes = self._roots[ids], self._episodes[ids]
-        self._episodes[ids] += np.uint64(1)
+        roots, episodes = self.roots[ids], self.episodes[ids]
+        self.episodes[ids] += np.uint64(1)
         later = _mix(_mix(~roots) + episodes * _GOLDEN_GAMMA) >> np.uint64(1)
         return np.where(episodes == 0, roots, later)
 

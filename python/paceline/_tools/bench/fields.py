@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium
 
-from paceline._backends.python import AsyncVectorEnv, SyncVectorEnv
+from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
 from paceline._make import ids as _ids
 from paceline._make.registry import make_vec
 from paceline._tools.bench.contenders import Contender, Factory, half, python_contenders

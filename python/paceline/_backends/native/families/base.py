@@ -12,16 +12,7 @@ from numpy.typing import NDArray
 
 from paceline._core import NativePool
 from paceline._vector import arguments
-
-POOL_KEYWORDS = (
-    "autoreset_mode",
-    "batch_size",
-    "copy",
-    "num_threads",
-    "record_episode_statistics",
-    "reset_pool",
-    "thread_affinity_offset",
-)
+from paceline._vector.options import POOL_KEYWORDS
 
 
 def with_defaults(spec: EnvSpec, kwargs: dict[str, Any], **defaults: Any) -> dict[str, Any]:
@@ -60,6 +51,8 @@ class NativeEnvConfig:
     render_mode: str | None = None
     #: Values and functions for `get_attr` and `call` that never change.
     attributes: dict[str, Any] = field(default_factory=dict)
+    #: What the pool's repr shows, such as the name of a pipeline.
+    details: dict[str, Any] = field(default_factory=dict)
     #: Attributes that are one of a few names, which the Rust env knows by position.
     named_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: Env `i` gets this seed plus `i` if its first reset has none.

@@ -365,6 +365,7 @@ def config(spec: EnvSpec, kwargs: dict[str, Any]) -> AtariConfig:
     return AtariConfig(
         engine="atari_envpool" if pipeline.envpool else "atari",
         engine_config={"options": options, "envpool": options.pop("envpool")},
+        details={"preprocessing": name},
         observation_space=space,
         action_space=Box(polar[0], polar[1]) if continuous else Discrete(len(actions)),
         state_bytes=150_000 + 2 * space.low.nbytes,

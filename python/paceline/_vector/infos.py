@@ -1,13 +1,15 @@
-"""Infos on the wire: only the entries that exist, each with the id of its env."""
+"""Taking a batch's info apart into the entries that exist, and putting entries together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from gymnasium import Space
 from numpy.typing import NDArray
 
-from paceline._backends.python.values import info_column
-from paceline._backends.ray.frames import Ids
+from paceline import spaces
+
+Ids = NDArray[np.intp]
 
 
 class Column(NamedTuple):
@@ -31,11 +33,11 @@ def split(info: dict[Any, Any], ids: Ids) -> Columns:
     return columns
 
 
-def select(columns: Columns, wanted: NDArray[np.bool_]) -> Columns:
-    """The entries of the envs that `wanted` marks."""
+def select(columns: Columns, wanted: Callable[[Ids], NDArray[np.bool_]]) -> Columns:
+    """The entries of the envs that `wanted` says yes to."""
     chosen = {}
     for key, (envs, values) in columns.items():
-        if (keep := wanted[envs]).any():
+        if (keep := wanted(envs)).any():
             part = select(values, wanted) if isinstance(values, dict) else values[keep]
             chosen[key] = Column(envs[keep], part)
     return chosen
@@ -83,3 +85,59 @@ def _cells(column: Column) -> list[Any]:
         for env, value in zip(inner.envs.tolist(), _cells(inner), strict=True):
             dicts[env][key] = value
     return list(dicts.values())
+
+
+def as_objects(space: Space[Any], values: Any, rows: Any, count: int) -> NDArray[Any]:
+    """Gymnasium's layout of `final_obs`: an observation in each of `rows`, `None` elsewhere."""
+    objects = np.empty(count, object)
+    for row, value in zip(rows, spaces.unbatch(space, values), strict=True):
+        objects[row] = value
+    return objects
+
+
+def info_column(cells: list[tuple[int, Any]], rows: int, as_objects: bool) -> NDArray[Any]:
+    """The values of one key. The dtype is that of the first, as in gymnasium, if all fit it."""
+    values = [value for _, value in cells]
+    dtype = None if as_objects else _common_dtype(values)
+    if dtype is None:
+        column = np.full(rows, None, object)
+    else:
+        column = np.zeros((rows, *np.shape(values[0])), dtype)
+    for row, value in cells:
+        column[row] = value
+    return column
+
+
+def _common_dtype(values: list[Any]) -> np.dtype[Any] | None:
+    first = values[0]
+    if not (type(first) in (int, float, bool) or isinstance(first, (np.number, np.ndarray))):
+        return None
+    allowed = (int, float, np.generic, np.ndarray, list, tuple)
+    if not all(isinstance(v, allowed) and not np.ma.isMaskedArray(v) for v in values):
+        return None
+    try:
+        arrays = [np.asarray(value) for value in values]
+    except ValueError:
+        return None
+    dtypes = {array.dtype for array in arrays}
+    if any(array.shape != arrays[0].shape for array in arrays):
+        return None
+    if len(dtypes) == 1 or (arrays[0].dtype == object and arrays[0].ndim):
+        return arrays[0].dtype
+    kinds = {dtype.kind for dtype in dtypes}
+    if kinds <= set("biufc"):
+        candidates = (arrays[0].dtype, np.result_type(*dtypes))
+        return next((c for c in candidates if all(_holds(c, array) for array in arrays)), None)
+    return np.result_type(*dtypes) if kinds in ({"U"}, {"S"}) else None
+
+
+def _holds(dtype: np.dtype[Any], array: NDArray[Any]) -> bool:
+    if array.dtype == dtype:
+        return True
+    if array.dtype.kind == "c" and dtype.kind != "c":
+        return False
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+    # Python compares an int with a float exactly, and numpy does not.
+    same = cast.astype(object) == array.astype(object)
+    return bool(np.all(same | (np.isnan(cast) & np.isnan(array))))

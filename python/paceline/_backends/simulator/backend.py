@@ -1,56 +1,52 @@
 """Seeding, step counts, truncation and autoreset around the user's simulator and task."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.error import ClosedEnvironmentError, ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode
 
-from paceline import spaces
 from paceline._backends.simulator.arrays import NumpyArrays, TorchArrays
 from paceline._backends.simulator.random import EpisodeSeeds, ResetRandom
 from paceline._vector import arguments
+from paceline._vector.actions import check_shape
 from paceline._vector.arrays import to_numpy
-from paceline._vector.interface import Step
+from paceline._vector.backend import Backend, Capabilities, Finish, ResetRequest, Step
+from paceline._vector.infos import as_objects
+from paceline._vector.options import PoolOptions
+from paceline._vector.spaces import PoolSpaces
 from paceline.spaces._tree import map_leaves, require_arrays
-from paceline.wrappers._batch import as_objects
+
+#: The arguments of `SimulatorVectorEnv`, each of which is an attribute of the backend too.
+SETTINGS = (
+    "simulator",
+    "task",
+    "max_episode_steps",
+    "autoreset_mode",
+    "compact_final_obs",
+    "render_mode",
+    "copy",
+)
 
 
-class SimulatorVectorEnv(VectorEnv):
-    """A vector env made of a batched simulator, in numpy or torch, and a task to do in it.
+class SimulatorBackend(Backend):
+    """A simulator steps all its envs at once and keeps their state: no `send`, no snapshots."""
 
-    Args:
-        simulator: It has `num_envs`, the `action_space` of one env, `step(actions)`,
-            `reset(env_ids, random)` and `close()`. With a torch `device`, all arrays are tensors
-            there. It may have `render(env_id)`, and `render_fps`.
-        task: It has the `observation_space` of one env, and `observation(simulator)`,
-            `reward(simulator, actions)` and `terminated(simulator)`, which return a row for each
-            env. It may have `reset(simulator, env_ids, random)` and `info(simulator)`.
-        max_episode_steps: The step at which an episode is truncated.
-        autoreset_mode: Any of gymnasium's three.
-        compact_final_obs: Give `info["final_obs"]` as a batch of only the envs that ended, which
-            `info["final_env_ids"]` names.
-        render_mode: "rgb_array" to have `render()` return pictures.
-        copy: With `False`, observations may be views of the simulator's state.
-
-    `random` has `uniform(low, high, shape)`, `normal(mean, std, shape)`, `integers(low, high,
-    shape)` and `seeds`. Each has a row per env id, which depends on that env's seed alone.
-
-    Attributes:
-        episode_steps: How many steps each env's episode has had.
-    """
+    name = "simulator"
+    capabilities = Capabilities(send_recv=False, snapshots=False)
+    spec = None
 
     def __init__(
         self,
         simulator: Any,
         task: Any,
-        *,
-        max_episode_steps: int | None = None,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        compact_final_obs: bool = False,
-        render_mode: str | None = None,
-        copy: bool = True,
+        max_episode_steps: int | None,
+        autoreset_mode: AutoresetMode | str,
+        compact_final_obs: bool,
+        render_mode: str | None,
+        copy: bool,
     ):
         _require("simulator", simulator, "num_envs", "action_space", "step", "reset", "close")
         _require("task", task, "observation_space", "observation", "reward", "terminated")
@@ -62,16 +58,16 @@ class SimulatorVectorEnv(VectorEnv):
         if max_episode_steps is not None:
             max_episode_steps = arguments.integer("max_episode_steps", max_episode_steps, 1, 2**62)
         self.max_episode_steps = max_episode_steps
-        self.autoreset_mode = arguments.autoreset_mode(autoreset_mode)
+        self.options = PoolOptions.parse(
+            {"autoreset_mode": autoreset_mode, "copy": copy}, self.num_envs
+        )
+        self.autoreset_mode, self.copy = self.options.autoreset_mode, self.options.copy
         self.compact_final_obs = arguments.flag("compact_final_obs", compact_final_obs)
-        self.copy = arguments.flag("copy", copy)
-        self.metadata = {"render_modes": modes, "autoreset_mode": self.autoreset_mode}
+        self.metadata = {"render_modes": modes}
         if hasattr(simulator, "render_fps"):
             self.metadata["render_fps"] = simulator.render_fps
-        self.single_observation_space = task.observation_space
-        self.single_action_space = simulator.action_space
-        self.observation_space = spaces.batch_space(task.observation_space, self.num_envs)
-        self.action_space = spaces.batch_space(simulator.action_space, self.num_envs)
+        self.observation_space, self.action_space = task.observation_space, simulator.action_space
+        self.spaces = PoolSpaces([self.observation_space], [self.action_space], self.options)
 
         self.device = getattr(simulator, "device", None)
         self._arrays = NumpyArrays() if self.device is None else TorchArrays(self.device)
@@ -83,12 +79,24 @@ class SimulatorVectorEnv(VectorEnv):
         self._ended = ~self._every
         self._started = False
 
-    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """Reset every env, or those in `options["reset_mask"]`. Env `i` gets `seed + i`."""
-        self._check_open()
-        mask, rest = arguments.split_reset_mask(to_numpy(options), self.num_envs)
-        arguments.check_keywords(rest or {}, ["reset_mask"], "reset(options=...)")
-        seeds = arguments.seeds(to_numpy(seed), self.num_envs)
+    def save(self) -> dict[str, Any]:
+        """All that `load` needs, besides the settings."""
+        seeds = self._seeds
+        arrays = {"episode_steps": self.episode_steps, "ended": self._ended}
+        return {**arrays, "started": self._started, "seeds": (seeds.roots, seeds.episodes)}
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.episode_steps, self._ended = state["episode_steps"], state["ended"]
+        self._seeds.roots, self._seeds.episodes = state["seeds"]
+        self._started = state["started"]
+
+    def parse_reset(self, seed: Any, options: Any) -> ResetRequest:
+        request = super().parse_reset(to_numpy(seed), to_numpy(options))
+        arguments.check_keywords(request.options or {}, ["reset_mask"], "reset(options=...)")
+        return request
+
+    def reset(self, request: ResetRequest) -> Step:
+        seeds, mask, _ = request
         mask = np.ones(self.num_envs, bool) if mask is None else mask
         if not (self._started or mask.all()):
             raise ResetNeeded("a masked reset needs every env to have been reset before")
@@ -97,12 +105,11 @@ class SimulatorVectorEnv(VectorEnv):
         chosen = self._arrays.array(mask)
         self._restart(self._arrays.ids(chosen))
         self._ended = self._ended & ~chosen
-        result = self._observe(self.copy), self._info(chosen)
+        result = self._observe(self.copy), None, None, None, self._info(chosen)
         self._started = True
         return result
 
     def step(self, actions: Any) -> Step:
-        self._check_open()
         if not self._started:
             raise ResetNeeded("call reset() before step(), and again after a failure")
         if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
@@ -110,7 +117,7 @@ class SimulatorVectorEnv(VectorEnv):
                 f"env {int(self._arrays.ids(self._ended)[0])} has finished, and autoreset is "
                 "disabled: reset it with options={'reset_mask': ...}. No env was stepped."
             )
-        actions = map_leaves(self._action, self.single_action_space, actions)
+        actions = map_leaves(self._action, self.spaces.single_action, actions)
         self._started = False  # It stays so if the user's code raises halfway.
         self.simulator.step(actions)
         self.episode_steps += 1
@@ -133,49 +140,32 @@ class SimulatorVectorEnv(VectorEnv):
         self._started = True
         return observations, rewards, terminated, truncated, info
 
-    def render(self) -> tuple[Any, ...] | None:
-        """A picture of each env. `simulator.render(env_id)` gives just one."""
-        self._check_open()
-        if self.render_mode is None:
-            return None
-        return tuple(to_numpy(self.simulator.render(env)) for env in range(self.num_envs))
+    def start_step(self, actions: Any) -> Finish[Step]:
+        result = self.step(actions)
+        return lambda timeout: result
 
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         """An attribute of the task or the simulator, or the result of calling it once, per env."""
         if name == "render":
-            return self.render() or (None,) * self.num_envs
+            draw = self.simulator.render if self.render_mode else lambda env: None
+            return [to_numpy(draw(env)) for env in range(self.num_envs)]
         value = getattr(self._owner(name), name)
-        return (value(*args, **kwargs) if callable(value) else value,) * self.num_envs
+        return [value(*args, **kwargs) if callable(value) else value] * self.num_envs
 
-    def get_attr(self, name: str) -> tuple[Any, ...]:
-        return self.call(name)
-
-    def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute of the task or the simulator, which all envs share."""
-        first, *others = arguments.per_env(values, self.num_envs)
+    def set_attr(self, name: str, values: Sequence[Any]) -> None:
+        first, *others = values
         if any(value is not first and not np.array_equal(value, first) for value in others):
             raise ValueError(f"all envs share {name!r}; for a value per env, set it to an array")
         setattr(self._owner(name), name, first)
 
-    def close_extras(self, **kwargs: Any) -> None:
-        if hasattr(self, "simulator"):
-            self.simulator.close()
-
-    def __enter__(self) -> "SimulatorVectorEnv":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def close(self, timeout: float | None, terminate: bool) -> None:
+        self.simulator.close()
 
     def _owner(self, name: str) -> Any:
         for owner in (self.task, self.simulator, self):
             if hasattr(owner, name):
                 return owner
         raise AttributeError(f"neither the task nor the simulator has an attribute {name!r}")
-
-    def _check_open(self) -> None:
-        if self.closed:
-            raise ClosedEnvironmentError("this vector env has been closed")
 
     def _restart(self, ids: Any) -> None:
         random = ResetRandom(self._seeds.draw(to_numpy(ids)), self._arrays.array)
@@ -186,15 +176,13 @@ class SimulatorVectorEnv(VectorEnv):
 
     def _action(self, leaf: Space[Any], part: Any) -> Any:
         array = self._arrays.array(part)
-        self._check_shape("the actions", array, leaf.shape, " No env was stepped.")
+        check_shape(tuple(array.shape), (self.num_envs, *(leaf.shape or ())))
         return array
 
-    def _check_shape(self, name: str, array: Any, shape: Any, outcome: str = "") -> None:
+    def _check_shape(self, name: str, array: Any, shape: Any) -> None:
         expected, got = (self.num_envs, *shape), tuple(array.shape)
         if got != expected:
-            raise ValueError(
-                f"{name} must have shape {expected}, a row per env, got {got}.{outcome}"
-            )
+            raise ValueError(f"{name} must have shape {expected}, a row per env, got {got}.")
 
     def _column(self, method: str, values: Any, dtype: type) -> Any:
         name = f"the result of task.{method}()"
@@ -217,7 +205,7 @@ class SimulatorVectorEnv(VectorEnv):
             return out
 
         observations = self.task.observation(self.simulator)
-        return map_leaves(convert, self.single_observation_space, observations)
+        return map_leaves(convert, self.spaces.single_observation, observations)
 
     def _info(self, mask: Any) -> dict[str, Any]:
         if not hasattr(self.task, "info"):
@@ -239,7 +227,7 @@ class SimulatorVectorEnv(VectorEnv):
         return info
 
     def _finals(self, ids: Any) -> dict[str, Any]:
-        space = self.single_observation_space
+        space = self.spaces.single_observation
         finals = map_leaves(lambda _, part: part[ids], space, self._observe(copy=False))
         info: dict[str, Any] = {"final_obs": finals, "final_info": self._info(self._ended)}
         if self.compact_final_obs:

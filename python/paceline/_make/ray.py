@@ -1,0 +1,181 @@
+"""`paceline.RayVectorEnv`, and how native and Python envs are divided into its shards."""
+
+import functools
+import pickle
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Discrete
+from gymnasium.vector import AutoresetMode
+
+from paceline._backends.native.backend import NativeBackend
+from paceline._backends.native.envs import EnvRequest, NativeEnvs
+from paceline._backends.python import factories
+from paceline._backends.python.backend import PythonBackend
+from paceline._backends.python.factories import Factory, MixedFactories
+from paceline._backends.ray.actors import RAY_KEYWORDS
+from paceline._backends.ray.backend import RayBackend
+from paceline._backends.ray.plan import Picker, Plan
+from paceline._vector import arguments
+from paceline._vector.actions import split_actions
+from paceline._vector.backend import Backend, ResetRequest
+from paceline._vector.env import VectorEnv
+from paceline._vector.errors import about_env
+from paceline._vector.infos import Ids
+from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
+from paceline._vector.spaces import Space, array_shape, batch_values
+from paceline.spaces._tree import map_leaves
+
+
+# skrl recognises a gymnasium env by its direct bases, so every pool names gymnasium's class again.
+class RayVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
+    """Runs shards of envs on the actors of a Ray cluster. Call `ray.init()` first.
+
+    For native envs, use `paceline.make_vec(..., vectorization_mode="ray")`. It takes the arguments
+    of `SyncVectorEnv`, and these.
+
+    Args:
+        num_shards: How many actors share the envs. The default is as many as the free CPUs hold.
+        actor_options: Ray's options for each actor, such as `num_cpus` or `resources`.
+        restart_workers: Rebuild the envs of an actor that is lost. They are reported as truncated,
+            with `info["restarted"]`.
+        start_timeout: Raise `TimeoutError` if an actor takes more seconds than this to start.
+        step_timeout: Raise `TimeoutError` if no shard answers for this many seconds.
+        num_threads: The threads of each shard of native envs. The default is one.
+        thread_affinity_offset: Pin the threads of each node's shards, from this usable core on.
+    """
+
+    __module__ = "paceline"
+
+    _backend: RayBackend
+
+    def __init__(
+        self,
+        env_fns: Iterable[Factory],
+        *,
+        num_shards: int | None = None,
+        actor_options: dict[str, Any] | None = None,
+        restart_workers: bool = False,
+        start_timeout: float | None = 300.0,
+        step_timeout: float | None = None,
+        copy: bool = True,
+        observation_mode: Any = "same",
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        batch_size: int | None = None,
+        record_episode_statistics: bool = False,
+        reset_pool: int | None = None,
+        num_threads: int | None = None,
+        thread_affinity_offset: int | None = None,
+        **unknown: Any,
+    ):
+        given, names = locals().copy(), (*POOL_KEYWORDS, *RAY_KEYWORDS)
+        arguments.check_keywords(unknown, names, "RayVectorEnv")
+        members = factories.as_sequence(env_fns)
+        self._open(members, *split_options({name: given[name] for name in names}, len(members)))
+
+    @property
+    def actors(self) -> tuple[Any, ...]:
+        """The actor of each shard. Each owns a run of consecutive envs."""
+        return tuple(self._backend.group.actors)
+
+    def _open(self, members: Sequence[Any], options: PoolOptions, given: dict[str, Any]) -> None:
+        kind = _NativePlan if isinstance(members[0], EnvRequest) else _PythonPlan
+        VectorEnv.__init__(self, RayBackend(kind(members, options), options, given))
+        self.num_shards = len(self.actors)
+
+    def _describe_envs(self) -> Any:
+        plan = self._backend.plan
+        return isinstance(plan, _NativePlan), plan.stored(), self._backend.given
+
+    def _rebuild(self, envs: Any, options: PoolOptions) -> None:
+        native, stored, given = envs
+        if native:
+            requests = [EnvRequest.from_stored(request) for request in stored[0]]
+            self._open([requests[choice] for choice in stored[1]], options, given)
+        else:
+            self._open(factories.from_stored(*stored), options, given)
+
+    def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        keywords, assigned, spec = pickle.loads(state["settings"])
+        native = not isinstance(state["members"], bytes)
+        stored = state["members"] if native else pickle.loads(state["members"])
+        count = len(stored[1] if native else stored[0])
+        options, given = split_options(keywords, count)
+        return {
+            "num_envs": count,
+            "envs": (native, stored, given),
+            "options": options.keywords(),
+            "spec": spec,
+            "assigned": assigned,
+            "start_states": state["starts"],
+            "own": {"action_space": pickle.loads(state["action_space"])},
+        }
+
+
+class _PythonPlan(Plan):
+    def __init__(self, env_fns: Sequence[Factory], options: PoolOptions):
+        factories.check_factories(env_fns, options)
+        self._factories, self.num_envs = env_fns, len(env_fns)
+        self.mixed = isinstance(env_fns, MixedFactories)
+
+    def builder(self, share: slice) -> Callable[[PoolOptions], Backend]:
+        own = [self._factories[env] for env in range(share.start, share.stop)]
+        return functools.partial(PythonBackend, MixedFactories(own) if self.mixed else own)
+
+    def stored(self) -> Any:
+        return factories.stored(self._factories)
+
+    def check_actions(self, space: Space, actions: Any, ids: Ids) -> Picker:
+        shape = array_shape(space)
+        if (
+            shape is not None
+            and type(actions) is np.ndarray
+            and actions.shape == (len(ids), *shape)
+        ):
+            return actions.__getitem__
+        each = split_actions(space, actions, len(ids))
+        return lambda rows: map_leaves(_rebatch, space, *(each[row] for row in rows))
+
+
+def _rebatch(space: Space, *actions: Any) -> Any:
+    """A list keeps the type and dtype of each action."""
+    return list(actions) if array_shape(space) is not None else batch_values(space, list(actions))
+
+
+class _NativePlan(Plan):
+    mixed = True
+
+    def __init__(self, requests: Sequence[EnvRequest], options: PoolOptions):
+        self._requests, self.num_envs = requests, len(requests)
+        self.cores = options.num_threads or 1
+        self._envs = NativeEnvs(*_distinct(requests))
+        self._counts = np.array([getattr(space, "n", 0) for space in self._envs.action_spaces])
+
+    def builder(self, share: slice) -> Callable[[PoolOptions], Backend]:
+        return functools.partial(NativeBackend, *_distinct(self._requests[share]))
+
+    def stored(self) -> Any:
+        return [request.stored() for request in self._envs.requests], self._envs.choices
+
+    def parse_reset(self, seed: Any, options: Any, started: Container[int]) -> ResetRequest:
+        return self._envs.parse_reset(seed, options, started)
+
+    def check_actions(self, space: Space, actions: Any, ids: Ids) -> Picker:
+        array = self._envs.action_array(actions, ids.tolist())
+        if (
+            isinstance(space, Discrete)
+            and (bad := (array < 0) | (array >= self._counts[ids])).any()
+        ):
+            env = ids[bad][0]
+            limits = f"{self._envs.action_spaces[env]} for {self._requests[env].spec.id}"
+            outside = f": action {array[bad][0]} is outside {limits}. No env was stepped."
+            raise about_env(ValueError, env, outside)
+        return array.__getitem__
+
+
+def _distinct(requests: Sequence[EnvRequest]) -> tuple[list[EnvRequest], list[int]]:
+    found = {id(request): request for request in requests}
+    places = {key: place for place, key in enumerate(found)}
+    return list(found.values()), [places[id(request)] for request in requests]

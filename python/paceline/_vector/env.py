@@ -1,0 +1,553 @@
+"""`paceline.VectorEnv`: every public method of a pool, and its rules, over any backend."""
+
+import functools
+import numbers
+import pickle
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import gymnasium
+import numpy as np
+from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError
+from gymnasium.utils import seeding
+from gymnasium.vector.async_vector_env import AsyncState
+
+from paceline import _core
+from paceline._vector import arguments, pickling
+from paceline._vector.backend import Backend, Finish, ResetRequest, Step
+from paceline._vector.options import PoolOptions
+
+Self = TypeVar("Self", bound="VectorEnv")
+
+PICKLE_VERSION = 2
+
+
+class Absent:
+    """An attribute that a class does not have, and the reason to give whoever asks for it."""
+
+    def __init__(self, reason: str):
+        self._reason = reason
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:
+            return self
+        raise AttributeError(self._reason)
+
+
+class VectorEnv(gymnasium.vector.VectorEnv):
+    """The base of every paceline pool. Make one with `make_vec` or `vectorize`.
+
+    Returned arrays belong to the caller: no later call changes them. A pool serves one call at a
+    time, in the process that made it. It can be pickled, and used in a `with` block.
+
+    Attributes:
+        backend: Where the envs run: "native", "sync", "async", "mixed", "ray" or "simulator".
+        capabilities: What the pool can do, for wrappers and adapters.
+        autoreset_mode: When an env whose episode has ended is reset.
+        batch_size: How many envs `recv` returns.
+
+    Example:
+        >>> with paceline.make_vec("CartPole-v1", 4) as envs:
+        ...     obs, info = envs.reset(seed=0)
+        ...     obs, reward, terminated, truncated, info = envs.step([0, 1, 0, 1])
+        >>> envs.backend, reward
+        ('native', array([1., 1., 1., 1.]))
+    """
+
+    __module__ = "paceline"
+
+    envs: Any = Absent(
+        "the envs of this pool are not Python objects of this process. Use call(), get_attr() "
+        'and set_attr(), or make the pool with vectorization_mode="sync".'
+    )
+
+    def __init__(self, backend: Backend):
+        options = backend.options
+        self._backend, self._guard = backend, _core.CallGuard()
+        self._lockstep = options.lockstep
+        self._set_waiting(AsyncState.DEFAULT, None)
+        #: The envs that `recv` returned last.
+        self._received: list[int] | None = None
+        #: What `set_attr` has set, in the order of the last changes.
+        self._assigned: dict[str, list[Any]] = {}
+        #: `None` until the caller has set or cleared start states.
+        self._start_states: list[bytes] | None = None
+
+        self.backend, self.capabilities = backend.name, backend.capabilities
+        self.num_envs, self.batch_size = options.num_envs, options.batch_size
+        self.autoreset_mode, self.copy = options.autoreset_mode, options.copy
+        self.observation_mode = options.observation_mode
+        self.record_episode_statistics = options.record_episode_statistics
+        self.metadata = {**backend.metadata, "autoreset_mode": options.autoreset_mode}
+        self.render_mode = backend.render_mode
+        self.single_observation_space = backend.spaces.single_observation
+        self.single_action_space = backend.spaces.single_action
+        self.action_space = backend.spaces.action
+
+    @functools.cached_property
+    def observation_space(self) -> gymnasium.Space[Any]:  # type: ignore[override]
+        """The space of a batch of observations."""
+        return self._backend.spaces.observation
+
+    @property
+    def np_random(self) -> Any:
+        """The pool's generator, which `reset` seeds. For Python envs, each env's own."""
+        return self.get_attr("np_random") if self.capabilities.python_envs else super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        if self.capabilities.python_envs:
+            raise AttributeError('each env has its own generator; use set_attr("np_random", ...)')
+        self._np_random, self._np_random_seed = generator, -1
+
+    @property
+    def np_random_seed(self) -> Any:
+        """The seed of `np_random`."""
+        python = self.capabilities.python_envs
+        return self.get_attr("np_random_seed") if python else super().np_random_seed
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start new episodes. With a small `batch_size`, this is `async_reset` and then `recv`.
+
+        Args:
+            seed: An integer, from which env `i` gets `seed + i`, or a list with one for each env.
+            options: The envs' reset options. A boolean array under "reset_mask" picks the envs.
+
+        Returns:
+            The observations and the info.
+        """
+        with self._guard:
+            self._check_idle("reset_async")
+            if self._lockstep:
+                result = self._begin_reset(self._backend.reset, seed, options)
+            else:
+                result = self._start_reset(seed, options)(None)
+        return result[0], result[4]
+
+    def step(self, actions: Any, env_ids: Any = None) -> Step:
+        """Step every env. With `env_ids` or a small `batch_size`, this is `send` and then `recv`.
+
+        Args:
+            actions: One for each env. If any is refused, no env moves.
+            env_ids: The envs that the actions are for.
+
+        Returns:
+            The observations, rewards, terminations, truncations and info.
+        """
+        if env_ids is None and self._direct_step is not None:
+            result = self._direct_step(actions)
+            if result is not None:
+                return result
+        with self._guard:
+            self._check_idle("step_async")
+            if env_ids is None and self._lockstep:
+                return self._backend.step(actions)
+            self._send(actions, env_ids)
+            return self._recv(None)
+
+    def async_reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
+        """Start resetting in the background. `recv` delivers the first observations.
+
+        Args:
+            seed: As for `reset`.
+            options: As for `reset`.
+        """
+        with self._guard:
+            self._check_idle("async_reset")
+            self._begin_reset(self._backend.send_reset, seed, options)
+
+    def send(self, actions: Any, env_ids: Any = None) -> None:
+        """Start stepping some envs in the background.
+
+        Args:
+            actions: One for each of `env_ids`.
+            env_ids: By default the envs that `recv` returned last.
+
+        Example:
+            >>> envs = paceline.make_vec("CartPole-v1", 8, batch_size=4)
+            >>> envs.async_reset(seed=0)
+            >>> obs, reward, terminated, truncated, info = envs.recv()
+            >>> envs.send([0, 1, 0, 1], info["env_id"])
+        """
+        with self._guard:
+            self._check_idle("send")
+            self._send(actions, env_ids)
+
+    def recv(self) -> Step:
+        """Wait for the first `batch_size` envs to finish.
+
+        Returns:
+            What `step` returns. `info["env_id"]` names the env of each row.
+        """
+        mark, received = None, self._received
+        try:
+            with self._guard:
+                self._check_idle("recv")
+                mark = self._backend.deliveries()
+                return self._recv(None)
+        except BaseException:
+            # A signal handler may raise after the batch has been taken, and must not lose it.
+            if mark is not None and not self.closed:
+                self._backend.redeliver(mark)
+                self._received = received
+            raise
+
+    def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
+        """Start the reset that `reset_wait` finishes.
+
+        Args:
+            seed: As for `reset`.
+            options: As for `reset`.
+        """
+        with self._guard:
+            self._check_idle("reset_async")
+            self._set_waiting(AsyncState.WAITING_RESET, self._start_reset(seed, options))
+
+    def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
+        """Finish `reset_async`.
+
+        Args:
+            timeout: Seconds to wait for Python envs in workers. After that, reset them again.
+
+        Returns:
+            What `reset` returns.
+        """
+        observations, *_, info = self._wait(AsyncState.WAITING_RESET, timeout)
+        return observations, info
+
+    def step_async(self, actions: Any) -> None:
+        """Start the step that `step_wait` finishes.
+
+        Args:
+            actions: As for `step`.
+        """
+        with self._guard:
+            self._check_idle("step_async")
+            if self._lockstep:
+                self._set_waiting(AsyncState.WAITING_STEP, self._backend.start_step(actions))
+            else:
+                self._send(actions, None)
+                self._set_waiting(AsyncState.WAITING_STEP, self._recv)
+
+    def step_wait(self, timeout: float | None = None) -> Step:
+        """Finish `step_async`.
+
+        Args:
+            timeout: Seconds to wait for Python envs in workers. After that, reset them.
+
+        Returns:
+            What `step` returns.
+        """
+        return self._wait(AsyncState.WAITING_STEP, timeout)
+
+    def snapshot(self, env_ids: Any = None) -> list[bytes]:
+        """Save everything that decides the envs' future. It waits for envs that were sent.
+
+        Args:
+            env_ids: The envs to save. The default is all.
+
+        Returns:
+            A snapshot of each.
+
+        Example:
+            >>> envs = paceline.make_vec("CartPole-v1", 3)
+            >>> _ = envs.reset(seed=0)
+            >>> obs, info = envs.restore(envs.snapshot([0]))
+            >>> bool((obs == obs[0]).all())
+            True
+        """
+        with self._guard:
+            self._check_idle("snapshot")
+            return self._backend.snapshot(arguments.env_ids(env_ids, self.num_envs))
+
+    def restore(self, snapshots: Any, env_ids: Any = None) -> tuple[Any, dict[str, Any]]:
+        """Put envs into saved states. A Python env's is unpickled, so you must trust its source.
+
+        Args:
+            snapshots: One for each of `env_ids`, or one for them all.
+            env_ids: The envs to restore. The default is all.
+
+        Returns:
+            The observations and the info of those envs.
+        """
+        with self._guard:
+            self._check_idle("restore")
+            ids = arguments.env_ids(env_ids, self.num_envs)
+            result = self._backend.restore(arguments.snapshots_for(snapshots, len(ids)), ids)
+        return result[0], result[4]
+
+    def set_reset_states(self, snapshots: Any) -> None:
+        """Start every later game from a saved state.
+
+        Args:
+            snapshots: The states, of which each reset draws one at random. `None` ends that.
+        """
+        with self._guard:
+            self._check_idle("set_reset_states")
+            states = [] if snapshots is None else arguments.snapshots(snapshots)
+            if snapshots is not None and not states:
+                raise ValueError(
+                    "set_reset_states needs at least one snapshot, or None to clear them"
+                )
+            self._backend.set_start_states(states)
+            self._start_states = states
+
+    def render(self) -> tuple[Any, ...]:
+        """Draw the envs.
+
+        Returns:
+            What each env renders.
+        """
+        return self.call("render")
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each env, or read an attribute.
+
+        Args:
+            name: The method or attribute.
+            *args: The method's arguments.
+            **kwargs: The method's keywords.
+
+        Returns:
+            Each env's result.
+        """
+        with self._guard:
+            self._check_call(name)
+            return tuple(self._backend.call(name, args, kwargs))
+
+    def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
+        """Start the call that `call_wait` finishes.
+
+        Args:
+            name: As for `call`.
+            *args: As for `call`.
+            **kwargs: As for `call`.
+        """
+        with self._guard:
+            self._check_call(name)
+            self._set_waiting(AsyncState.WAITING_CALL, self._backend.start_call(name, args, kwargs))
+
+    def call_wait(self, timeout: float | None = None) -> tuple[Any, ...]:
+        """Finish `call_async`.
+
+        Args:
+            timeout: Seconds to wait for Python envs in workers.
+
+        Returns:
+            What `call` returns.
+        """
+        return tuple(self._wait(AsyncState.WAITING_CALL, timeout))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Read an attribute of each env. As in gymnasium, a method is called.
+
+        Args:
+            name: The attribute.
+
+        Returns:
+            Each env's value.
+
+        Example:
+            >>> envs = paceline.make_vec("Pendulum-v1", 2)
+            >>> envs.set_attr("g", [1.62, 3.71])
+            >>> envs.get_attr("g")
+            (1.62, 3.71)
+        """
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute of each env.
+
+        Args:
+            name: The attribute.
+            values: A list or tuple with one for each env, or one value for all.
+        """
+        with self._guard:
+            each = arguments.per_env(values, self.num_envs)
+            self._check_idle("set_attr")
+            self._backend.set_attr(name, each)
+            self._assigned.pop(name, None)
+            self._assigned[name] = list(each)
+
+    def apply(self, function: Callable[[Any], Any], env_ids: Any = None) -> list[Any]:
+        """Call a function on Python envs, wherever they run. See `capabilities.python_envs`.
+
+        Args:
+            function: It takes one env.
+            env_ids: The envs, which may repeat. The default is all.
+
+        Returns:
+            The result for each of `env_ids`.
+        """
+        with self._guard:
+            self._check_idle("apply")
+            ids = arguments.env_ids(env_ids, self.num_envs, distinct=False)
+            return self._backend.apply(function, ids)
+
+    def close_extras(self, timeout: float | None = None, terminate: bool = False, **_: Any) -> None:
+        """The work of `close`, which passes its keywords on. In a forked child it does nothing.
+
+        Args:
+            timeout: Seconds after which workers that have not left are ended by force.
+            terminate: End them by force at once.
+        """
+        if "_guard" not in vars(self):  # The constructor failed.
+            return
+        if self._backend.direct_step is not None:
+            # Only the backend knows whether a direct step is under way, and then it refuses.
+            self._backend.close(timeout, terminate)
+        if self._guard.close():
+            self.closed = True
+            self._backend.close(timeout, terminate)
+            if self._state is not AsyncState.DEFAULT:
+                gymnasium.logger.warn(self._while_waiting("close"))
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        parts = [self.spec.id] if self.spec else []
+        parts.append(f"num_envs={self.num_envs}")
+        if "_backend" in vars(self):
+            details = {"backend": self.backend, **self._backend.details()}
+            parts += [f"{name}={value!r}" for name, value in details.items()]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._guard:
+            self._check_idle("pickle")
+            started = self._backend.started()
+            kept = ("single_action_space", "action_space", "_np_random", "_np_random_seed")
+            settings = {
+                "envs": self._describe_envs(),
+                "options": self._backend.options.keywords(),
+                "spec": self.spec and pickling.spec_fields(self.spec),
+                "assigned": self._assigned,
+                "own": {name: getattr(self, name) for name in kept},
+            }
+            return {
+                "version": PICKLE_VERSION,
+                "num_envs": self.num_envs,
+                "settings": pickling.dumps(settings),
+                "start_states": self._start_states,
+                "started": started,
+                "snapshots": self._backend.snapshot(started),
+                "received": self._received,
+            }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        pickling.check_version("pickle", state["version"], PICKLE_VERSION)
+        if state["version"] == 1:
+            self._resume({**state, **self._read_version_1(state)})
+        else:
+            self._resume({**state, **pickle.loads(state["settings"])})
+
+    def _describe_envs(self) -> Any:
+        """What `_rebuild` needs to make the envs again, in values that name no private class."""
+        raise NotImplementedError
+
+    def _rebuild(self, envs: Any, options: PoolOptions) -> None:
+        """Make the backend from what `_describe_envs` gave, and initialise this object with it."""
+        raise NotImplementedError
+
+    def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        """The entries of today's pickle, given one in which each class had its own format."""
+        raise NotImplementedError
+
+    def _resume(self, state: dict[str, Any]) -> None:
+        self._rebuild(state["envs"], PoolOptions.parse(state["options"], state["num_envs"]))
+        self.spec = state["spec"] and pickling.spec_from(state["spec"])
+        vars(self).update(state["own"])
+        # A subclass may have overridden these methods with ones that need its own attributes.
+        for name, values in state["assigned"].items():
+            VectorEnv.set_attr(self, name, values)
+        if state["start_states"] is not None:
+            VectorEnv.set_reset_states(self, state["start_states"] or None)
+        if state["started"]:
+            VectorEnv.restore(self, state["snapshots"], state["started"])
+        self._received = state["received"]
+
+    def _record_statistics(self) -> None:
+        """Go on as if made with `record_episode_statistics=True`."""
+        state, old = self.__getstate__(), self._backend
+        settings = pickle.loads(state["settings"])
+        settings["options"]["record_episode_statistics"] = True
+        self._resume({**state, **settings})
+        old.close(None, False)
+
+    def _begin_reset(self, reset: Callable[[ResetRequest], Any], seed: Any, options: Any) -> Any:
+        """Check the arguments, and hand them to one of the backend's ways to reset."""
+        backend, states = self._backend, self._start_states
+        request = backend.parse_reset(seed, options)
+        if request.options and (backend.has_own_start_states() if states is None else states):
+            raise ValueError(
+                f"envs begin from start states, so the reset options {list(request.options)} "
+                "would have no effect; call set_reset_states(None) first"
+            )
+        result = reset(request)
+        # Envs that a masked `async_reset` leaves alone may still be waiting for their `send`.
+        if request.mask is None or reset != backend.send_reset:
+            self._received = None
+        first = next((seed for seed in request.seeds if seed is not None), None)
+        if first is not None:
+            self._np_random, self._np_random_seed = seeding.np_random(first)
+        return result
+
+    def _start_reset(self, seed: Any, options: Any) -> Finish[Step]:
+        if self._lockstep:
+            return self._begin_reset(self._backend.start_reset, seed, options)
+        arguments.refuse_partial_reset(options)
+        self._begin_reset(self._backend.send_reset, seed, options)
+        return self._recv
+
+    def _send(self, actions: Any, env_ids: Any) -> None:
+        ids = self._received
+        if env_ids is not None or (ids is None and self._lockstep):
+            ids = arguments.env_ids(env_ids, self.num_envs)
+        if ids is None:
+            raise NoAsyncCallError(
+                "send() without env_ids steps the envs last received, and none have been. "
+                "Pass env_ids, or call async_reset() and recv() first.",
+                "recv",
+            )
+        self._backend.send(actions, ids)
+
+    def _recv(self, timeout: float | None) -> Step:
+        result = self._backend.recv(timeout)
+        self._received = result[4]["env_id"].tolist()
+        return result
+
+    def _set_waiting(self, state: AsyncState, finish: Finish[Any] | None) -> None:
+        """Note which `_async` call awaits its `_wait`. Until then, steps take the checked path."""
+        self._state, self._finish = state, finish
+        self._direct_step = self._backend.direct_step if self._lockstep and not finish else None
+
+    def _wait(self, state: AsyncState, timeout: float | None) -> Any:
+        with self._guard:
+            finish, name = self._finish, state.value
+            if finish is None or self._state is not state:
+                text = f"Calling `{name}_wait` without any prior call to `{name}_async`."
+                raise NoAsyncCallError(text, name)
+            if not (timeout is None or isinstance(timeout, numbers.Real)):
+                raise TypeError(f"timeout must be a number of seconds or None, got {timeout!r}")
+            self._set_waiting(AsyncState.DEFAULT, None)
+            return finish(timeout)
+
+    def _check_idle(self, method: str) -> None:
+        if self._finish is not None:
+            raise AlreadyPendingCallError(self._while_waiting(method), self._state.value)
+
+    def _check_call(self, name: str) -> None:
+        self._check_idle("call_async")
+        # Gymnasium's SyncVectorEnv lets these through, and a simulator's are not the pool's.
+        if name in ("reset", "step", "close") and self.backend not in ("sync", "simulator"):
+            raise ValueError(f"call() cannot run `{name}`; use the vector env's own `{name}`")
+
+    def _while_waiting(self, method: str) -> str:
+        pending = self._state.value
+        return f"Calling `{method}` while waiting for a pending call to `{pending}` to complete."
