@@ -25,7 +25,7 @@ def public_names(value):
 
 def parameters(function):
     """Each parameter as its name, its kind, and its default if it has one."""
-    if isinstance(function, type) and inspect.isfunction(vars(function).get("__new__")):
+    if isinstance(function, type) and "__new__" in vars(function):
         return parameters(function.__init__)[1:]  # Such a `__new__` only passes its arguments on.
     return [
         [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
