@@ -11,7 +11,17 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from benches import atari, classic, footprint, procgen, python_envs, ray_pool, send_recv, wrappers
+from benches import (
+    atari,
+    classic,
+    footprint,
+    mujoco,
+    procgen,
+    python_envs,
+    ray_pool,
+    send_recv,
+    wrappers,
+)
 from benches.part import Part, missing_peers
 from paceline import _core
 from paceline._tools.bench.contest import Settings
@@ -20,6 +30,7 @@ PARTS: dict[str, Part] = {
     **atari.PARTS,
     **footprint.PARTS,
     **procgen.PARTS,
+    **mujoco.PARTS,
     **classic.PARTS,
     **python_envs.PARTS,
     **send_recv.PARTS,
@@ -31,6 +42,7 @@ PACKAGES = {
     "gymnasium",
     "ale-py",
     "envpool",
+    "mujoco",
     "stable-baselines3",
     "pufferlib-core",
     "ray",

@@ -9,10 +9,12 @@ from comparison import assert_same
 from released import surface
 from released.cases import CASES, SAMPLES, load_sample, resume
 
+from paceline._backends.python.options import WORKER_KEYWORDS
 from paceline.scenarios import Scenario
 
 PATHS = sorted(SAMPLES.glob("*/*.xz"))
 RELEASES = sorted(SAMPLES.glob("*/surface.json"))
+WORKER_ATTRIBUTES = {*WORKER_KEYWORDS, "observations", "processes"}
 
 
 def parameter(path):
@@ -32,7 +34,9 @@ def test_a_sample_goes_on_as_in_its_release_and_keeps_its_attributes(path, requi
         if not isinstance(built, Scenario):
             stack.callback(built.close)
             built.reset(seed=0)
-        assert not [name for name in sample["attributes"] if not hasattr(built, name)]
+        missing = {name for name in sample["attributes"] if not hasattr(built, name)}
+        # MuJoCo's default has become a native pool, which has no worker processes to describe.
+        assert missing <= (WORKER_ATTRIBUTES if path.stem == "mujoco" else set())
 
 
 def test_every_case_has_a_sample():

@@ -79,7 +79,7 @@ def _nearest(env_id: str) -> str | None:
     return matches[0] if matches else None
 
 
-def require_native(env_id: str) -> tuple[Family, EnvSpec]:
+def require_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec]:
     found = find_native(env_id)
     if found is None:
         find_registered(env_id)  # It raises for an id that does not exist at all.

@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest, check_memory
 from paceline._backends.native.families import FAMILIES
+from paceline._backends.native.families.base import NotNativeError
 from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._backends.python import factories
 from paceline._backends.python.options import WORKER_KEYWORDS
@@ -136,10 +137,13 @@ def make_vec(
         _move_options(RAY_KEYWORDS, kwargs, options)
 
     envs: VectorEnv
+    made = None
     wanted, num_envs = _each_env(id, num_envs, kwargs)
     native = all(ids.find_native(env_id) for env_id, _ in wanted)
     if native and not wrappers and mode not in ("sync", "async"):
-        envs, spec = _make_native(wanted, num_envs, dict(options), on_ray=mode == "ray")
+        made = _make_native_if_suitable(wanted, num_envs, options, mode)
+    if made is not None:
+        envs, spec = made
         # Without the mode that only we have, gymnasium can make envs from this spec too.
         mode = "ray" if mode == "ray" else None
     else:
@@ -161,8 +165,8 @@ def make_vec(
         if mode == "vector_entry_point":
             if len(specs) > 1:
                 raise ValueError("a vector entry point takes one id and no env_kwargs")
-            made = gymnasium.make_vec(spec, num_envs, mode, options, wrappers, **specs[0][1])
-            return cast(VectorEnv, made)
+            own_pool = gymnasium.make_vec(spec, num_envs, mode, options, wrappers, **specs[0][1])
+            return cast(VectorEnv, own_pool)
         check_fits(num_envs, factories.ENV_BYTES)  # Before a list of that length is built.
         env_fns = factories.from_specs(specs * (num_envs // len(specs)), wrappers)
         envs = _python_pool(mode)(env_fns, **options)
@@ -228,6 +232,26 @@ def _python_pool(mode: str) -> Callable[..., VectorEnv]:
     from paceline._make.ray import RayVectorEnv
 
     return RayVectorEnv
+
+
+def _make_native_if_suitable(
+    wanted: list[Wanted], num_envs: int, options: dict[str, Any], mode: str | None
+) -> tuple[VectorEnv, EnvSpec] | None:
+    """`None` if the family leaves these arguments to Python envs."""
+    env_id, keywords = wanted[0]
+    may_fall_back = mode != "native" and ids.require_native(env_id)[0].python_fallback
+    given = {**keywords, **options}
+    wants_workers = mode != "ray" and any(name in WORKER_KEYWORDS for name in given)
+    if may_fall_back and (wants_workers or isinstance(given.get("observation_mode"), tuple)):
+        return None
+    copies = [(one, dict(own)) for one, own in wanted]
+    try:
+        return _make_native(copies, num_envs, dict(options), on_ray=mode == "ray")
+    except NotNativeError as error:
+        if may_fall_back:
+            return None
+        name = env_id if isinstance(env_id, str) else env_id.id
+        raise NotNativeError(f"{name} has no native env here: {error}") from None
 
 
 def _make_native(

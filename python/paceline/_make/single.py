@@ -29,7 +29,7 @@ def make(id: str | EnvSpec, **kwargs: Any) -> gymnasium.Env[Any, Any]:
         >>> obs, reward, terminated, truncated, info = env.step(0)
     """
     found = _ids.find_native(id)
-    if found is None:
+    if found is None or found[0].python_fallback:
         return gymnasium.make(_ids.find_registered(id), **kwargs)
     mode = kwargs.get("render_mode", found[1].kwargs.get("render_mode"))
     if mode not in ("human", "rgb_array_list"):

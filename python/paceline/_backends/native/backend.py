@@ -10,6 +10,7 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from paceline._backends.native.envs import EnvRequest, NativeEnvs, build_pool, check_memory
+from paceline._backends.native.families import FAMILIES
 from paceline._backends.native.families.base import NativeEnvConfig
 from paceline._vector import arguments
 from paceline._vector.backend import Backend, ResetRequest, Step
@@ -27,6 +28,11 @@ class NativeBackend(Backend):
     """Env `i` is of the kind `requests[choices[i]]`."""
 
     name = "native"
+
+    def __new__(cls, requests: Sequence[EnvRequest], *_: Any, **__: Any) -> "NativeBackend":
+        """A family may have a subclass of its own."""
+        own = FAMILIES[requests[0].family].backend_class() if cls is NativeBackend else None
+        return super().__new__(own or cls)
 
     def __init__(
         self, requests: Sequence[EnvRequest], choices: Sequence[int], options: PoolOptions
@@ -127,6 +133,13 @@ class NativeBackend(Backend):
         if len({len(row) for row in rows}) > 1 or not np.isfinite(rows).all():
             raise ValueError(f"{name} must be finite and of one size in all envs: {values!r:.200}")
         self.pool.set(name, rows)
+
+    def python_state(self) -> Any:
+        """What a pickle has to carry besides the snapshots, for `load_python_state`."""
+        return None
+
+    def load_python_state(self, state: Any) -> None:
+        raise NotImplementedError
 
     def close(self, timeout: float | None, terminate: bool) -> None:
         self.pool.close()

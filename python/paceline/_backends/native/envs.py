@@ -54,9 +54,11 @@ class NativeEnvs:
         self.kinds = [request.config() for request in requests]
         self.first = self.kinds[0]
         _check_mixable(requests, self.kinds)
+        self.first.share_pool(self.kinds)
         self.configs = [self.kinds[choice] for choice in choices]
         self.action_spaces = [config.action_space for config in self.configs]
         self.capabilities = Capabilities(
+            python_envs=self.first.python_envs,
             family=requests[0].family,
             dense_infos=self.first.dense_infos,
             signals_life_loss=any(kind.signals_life_loss for kind in self.kinds),

@@ -1,5 +1,7 @@
 """`paceline.NativeVectorEnv`."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -23,13 +25,25 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
 
     _backend: NativeBackend
 
+    @property
+    def env_fns(self) -> list[Callable[[], gymnasium.Env[Any, Any]]]:
+        """A function that makes each env anew, if the envs are also Python objects (MuJoCo)."""
+        if not self.capabilities.python_envs:
+            raise AttributeError("the envs of this pool are not made by Python functions")
+        envs = self._backend.envs
+        specs = [request.full_spec() for request in envs.requests]
+        return [functools.partial(gymnasium.make, specs[choice]) for choice in envs.choices]
+
     def _describe_envs(self) -> Any:
         envs = self._backend.envs
-        return [request.stored() for request in envs.requests], envs.choices
+        requests = [request.stored() for request in envs.requests]
+        return requests, envs.choices, self._backend.python_state()
 
     def _rebuild(self, envs: Any, options: PoolOptions) -> None:
         requests = [EnvRequest.from_stored(stored) for stored in envs[0]]
         VectorEnv.__init__(self, NativeBackend(requests, envs[1], options))
+        if len(envs) > 2 and envs[2] is not None:
+            self._backend.load_python_state(envs[2])
 
     def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
         # Attributes were rows of numbers, in which a named value stood as its position.

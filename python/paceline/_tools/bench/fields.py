@@ -25,7 +25,9 @@ WORTHWHILE = 1.1
 def native_field(env_id: str, kwargs: dict[str, Any]) -> Field:
     family, spec = _ids.require_native(env_id)
     config = family.config(spec, dict(kwargs))
-    ours = Contender("paceline", lambda n, cores: make_vec(env_id, n, num_threads=cores, **kwargs))
+    ours = Contender(
+        "paceline", lambda n, cores: make_vec(env_id, n, "native", num_threads=cores, **kwargs)
+    )
     peers = TOOLS[family.name].peers(spec, kwargs)
     return Field(env_id, config.action_space, [ours], peers, {}, config.frames_per_step)
 

@@ -15,6 +15,10 @@ from paceline._vector import arguments
 from paceline._vector.options import POOL_KEYWORDS
 
 
+class NotNativeError(ValueError):
+    """The native env would not give the Python env's data. The text is a clause that says why."""
+
+
 def with_defaults(spec: EnvSpec, kwargs: dict[str, Any], **defaults: Any) -> dict[str, Any]:
     """An env's keywords: the caller's, else the spec's, else `defaults`, which name them all.
 
@@ -59,6 +63,8 @@ class NativeEnvConfig:
     first_seed: int | None = None
     #: Simulated frames in an average step.
     frames_per_step: float = 1
+    #: Whether each env is also a Python object, which `apply` reaches.
+    python_envs: bool = False
     #: Lay infos out as `AtariVectorEnv` does.
     dense_infos: bool = False
     #: Whether the Rust env takes actions as the caller gives them, without `encode_actions`.
@@ -69,6 +75,9 @@ class NativeEnvConfig:
     def pool_wide(self) -> dict[str, Any]:
         """The keywords that the hooks depend on, in which the envs of a pool must agree."""
         return {"render_mode": self.render_mode, "preprocessing": self.dense_infos}
+
+    def share_pool(self, kinds: Sequence[Any]) -> None:
+        """Adjust the configs of a pool's kinds of env, this one among them, to each other."""
 
     def encode_actions(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Turn checked actions into the Rust env's."""
@@ -96,6 +105,9 @@ class Family(abc.ABC):
     """A group of native envs that can share a pool's machinery."""
 
     name: str
+    #: Whether programs count on the Python env too. `make` then gives that, and so does `make_vec`
+    #: for an option of Python pools, or when `config` raises a `NotNativeError`.
+    python_fallback = False
 
     @abc.abstractmethod
     def specs(self) -> Mapping[str, EnvSpec]:
@@ -108,6 +120,10 @@ class Family(abc.ABC):
     def serves(self, spec: EnvSpec) -> bool:
         """Whether the native env is the env that a spec from elsewhere describes."""
         return any(spec.entry_point == own.entry_point for own in self.specs().values())
+
+    def backend_class(self) -> type | None:
+        """A subclass of `NativeBackend`, if the family's pools need one."""
+        return None
 
     def python_spec(self, spec: EnvSpec) -> EnvSpec | None:
         """What to wrap, or to run in a worker, if gymnasium cannot make the env itself."""

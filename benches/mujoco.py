@@ -1,0 +1,76 @@
+"""MuJoCo beside EnvPool, and beside the most that the library gives: bare `mj_step` calls."""
+
+import functools
+import itertools
+
+import gymnasium
+
+import paceline
+from benches.part import Part, geometric_mean, markdown, ratio, speed_table
+from paceline._tools.bench import contest
+from paceline._tools.bench.contest import Report, Settings
+from paceline._tools.bench.fields import native_field
+from paceline._tools.bench.race import Stepper
+
+#: A whole episode of the tasks that never terminate, with its reset.
+RECORDED_STEPS = 1001
+
+
+def record(env_id: str) -> list[tuple]:
+    """Random play: each step's action, or `None` for a reset, and the state after it."""
+    with paceline.make_vec(env_id, 1) as envs:
+        envs.action_space.seed(0)
+        envs.reset(seed=0)
+        (data,), steps, ended = envs.get_attr("data"), [], True
+        for _ in range(RECORDED_STEPS):
+            action = envs.action_space.sample()
+            flags = envs.step(action)[2:4] if steps else ([False], [False])
+            steps.append((None if ended else action[0], data.qpos.copy(), data.qvel.copy()))
+            ended = flags[0][0] or flags[1][0]
+    return steps
+
+
+def step_loop(env_id: str, recorded: list[tuple], count: int) -> Stepper:
+    """Replays the recording, because the cost of a step depends on the robot's contacts."""
+    import mujoco
+
+    env = gymnasium.make(env_id).unwrapped
+    model, frames = env.model, env.frame_skip
+    players = []
+    for index in range(count):
+        data, first = mujoco.MjData(model), index * len(recorded) // count
+        _, data.qpos, data.qvel = recorded[first - 1]
+        players.append((data, data.ctrl, itertools.cycle(recorded[first:] + recorded[:first])))
+
+    def step() -> int:
+        for data, controls, steps in players:
+            action, qpos, qvel = next(steps)
+            if action is None:
+                data.qpos, data.qvel = qpos, qvel
+            else:
+                controls[:] = action
+                mujoco.mj_step(model, data, frames)
+        return count
+
+    return step
+
+
+def measure(settings: Settings) -> dict[str, Report]:
+    reports = {}
+    for env_id in (name for name in paceline.list_envs("mujoco") if name.endswith("-v5")):
+        field = native_field(env_id, {})
+        field.peers = [peer for peer in field.peers if peer.name.startswith("EnvPool")]
+        field.limits = {"bare mj_step": functools.partial(step_loop, env_id, record(env_id))}
+        reports[env_id] = contest.run(field, settings)
+    return reports
+
+
+def table(reports: dict[str, Report]) -> str:
+    rows = [
+        [other, geometric_mean(ratio(report, "paceline", [other]) for report in reports.values())]
+        for other in ("EnvPool", "EnvPool async", "bare mj_step")
+    ]
+    return f"{speed_table('Task', reports, mean=True)}\n\n{markdown(['Against', 'Ratio'], rows)}"
+
+
+PARTS = {"mujoco": Part(measure, table, num_envs=32, seconds=0.2)}

@@ -1,0 +1,272 @@
+"""A native pool of MuJoCo envs, which are also gymnasium's Python objects for those who ask."""
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from paceline import _core
+from paceline._backends.native.backend import NativeBackend
+from paceline._backends.native.envs import EnvRequest
+from paceline._backends.native.families.base import NotNativeError
+from paceline._backends.native.families.mujoco import library
+from paceline._backends.native.families.mujoco.blueprint import apply_changes
+from paceline._backends.native.families.mujoco.config import MujocoConfig
+from paceline._backends.native.families.mujoco.live_env import LiveEnv, Updates
+from paceline._vector.backend import ResetRequest, Step
+from paceline._vector.errors import about_env, add_env_index
+from paceline._vector.options import PoolOptions
+
+_ADVICE = 'vectorization_mode="sync" runs gymnasium\'s own code.'
+#: Attributes that a pickle leaves out, because a new env has its own.
+_NOT_STORED = {"model", "data", "mujoco_renderer", "spec"}
+
+
+class MujocoBackend(NativeBackend):
+    """An env gets its Python object, a `LiveEnv`, when code first asks for it."""
+
+    def __init__(
+        self, requests: Sequence[EnvRequest], choices: Sequence[int], options: PoolOptions
+    ):
+        super().__init__(requests, choices, options)
+        self.direct_step = None
+        self._configs = cast(list[MujocoConfig], self.envs.configs)
+        self._live: dict[int, LiveEnv] = {}
+        #: The last seed of each env, until its Python object has been told.
+        self._seeds: list[int | None] = [None] * options.num_envs
+        #: Whether the caller may hold memory that the workers step. `send` then waits for them.
+        self._lent = False
+        #: Whether the last step ended an episode, so that the next one may reset an env.
+        self._ended = False
+        # However this object goes, the workers have stopped before their memory is freed.
+        finalizer = weakref.finalize(self, _close_first, self.pool, self.envs.kinds, self._live)
+        finalizer.atexit = False
+
+    def adopt(self, envs: Sequence[gymnasium.Env[Any, Any]]) -> None:
+        """Step these envs, one for each of the pool's, with whatever has been changed in them."""
+        live = {index: LiveEnv(env, self._configs[index], False) for index, env in enumerate(envs)}
+        updates = _checked_updates(live, live.values())
+        self._live.update(live)
+        self._lent = True
+        self._send_updates(updates)
+
+    def update_python_envs(self) -> None:
+        """Wait for the envs that were sent, and bring the Python objects up to date."""
+        self.pool.started()
+        self._send_changes()
+        self._take_progress()
+
+    def reset(self, request: ResetRequest) -> Step:
+        self._before_reset(request)
+        result = super().reset(request)
+        self._after_moving()
+        return result
+
+    def send_reset(self, request: ResetRequest) -> None:
+        self._before_reset(request)
+        super().send_reset(request)
+        self._after_moving()
+
+    def step(self, actions: Any) -> Step:
+        self._before_moving()
+        result = self.pool.step(actions) or super().step(actions)
+        if self._lent:
+            # Only a reset draws from an env's generator.
+            ended_before, self._ended = self._ended, bool((result[2] | result[3]).any())
+            if ended_before or self._ended:
+                self._take_progress()
+        library.report_warnings()
+        return result
+
+    def send(self, actions: Any, env_ids: list[int]) -> None:
+        self._before_moving()
+        super().send(actions, env_ids)
+        self._after_moving()
+
+    def recv(self, timeout: float | None = None) -> Step:
+        result = super().recv(timeout)
+        library.report_warnings()
+        return result
+
+    def snapshot(self, env_ids: list[int]) -> list[bytes]:
+        self._send_changes()
+        return super().snapshot(env_ids)
+
+    def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
+        self._before_moving()
+        result = super().restore(snapshots, env_ids)
+        self._take_settings(self._live.keys() & env_ids)
+        self._after_moving()
+        return result
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
+        def call(index: int, env: gymnasium.Env[Any, Any]) -> Any:
+            value = env.get_wrapper_attr(name)
+            result = value(*args, **kwargs) if callable(value) else value
+            self._lent = self._lent or not _is_detached([result, args, kwargs])
+            return result
+
+        return self._run(call, range(self.options.num_envs))
+
+    def set_attr(self, name: str, values: Sequence[Any]) -> None:
+        self._run(lambda index, env: env.set_wrapper_attr(name, values[index]), range(len(values)))
+        self._lent = self._lent or not _is_detached(list(values))
+
+    def apply(self, function: Callable[[Any], Any], env_ids: list[int]) -> list[Any]:
+        self._lent = True
+        return self._run(lambda index, env: function(env), env_ids)
+
+    def python_state(self) -> Any:
+        """Attributes, and the changes to the model of an env that has no snapshot yet."""
+        self.update_python_envs()
+        started = set(self.started())
+        envs = {
+            index: (
+                {k: v for k, v in vars(live.base).items() if k not in _NOT_STORED},
+                {} if index in started else live.config.blueprint.changes(live.base.model),
+            )
+            for index, live in self._live.items()
+        }
+        return {"seeds": self._seeds, "envs": envs}
+
+    def load_python_state(self, state: Any) -> None:
+        def load(index: int, env: Any) -> None:
+            attributes, changes = state["envs"][index]
+            vars(env.unwrapped).update(attributes)
+            apply_changes(env.unwrapped.model, changes)
+
+        self._run(load, list(state["envs"]))
+        self._seeds = list(state["seeds"])
+
+    def close(self, timeout: float | None, terminate: bool) -> None:
+        super().close(timeout, terminate)
+        while self._live:
+            self._live.popitem()[1].base.close()
+
+    def _run(self, function: Callable[[int, Any], Any], env_ids: Sequence[int]) -> list[Any]:
+        """Run Python code on some envs, and make its changes take effect, or else undo them."""
+        self._make_live(env_ids)
+        self.update_python_envs()
+        chosen = {index: self._live[index] for index in env_ids}
+        saved = [(layer, dict(vars(layer))) for live in chosen.values() for layer in live.layers]
+        results = []
+        for index in env_ids:
+            try:
+                results.append(function(index, chosen[index].env))
+            except Exception as error:
+                add_env_index(error, index)
+                raise
+        try:
+            updates = _checked_updates(chosen, self._live.values())
+        except NotNativeError:
+            for layer, fields in saved:
+                vars(layer).clear()
+                vars(layer).update(fields)
+            raise
+        self._send_updates(updates)
+        return results
+
+    def _make_live(self, env_ids: Iterable[int]) -> None:
+        missing = sorted(set(env_ids) - self._live.keys())
+        if not missing:
+            return
+        self.pool.started()  # This wait can be interrupted, so it comes before any change.
+        for index in missing:
+            config = self._configs[index]
+            self._live[index] = LiveEnv(config.make_env(), config, True)
+        self._send_changes()
+        self._take_settings(missing)
+
+    def _before_moving(self) -> None:
+        if callback := library.installed_callback():
+            raise RuntimeError(
+                f"MuJoCo's callback {callback} was set after this pool was made, and cannot run on "
+                f"its threads. No env was moved. Set it before make_vec, or clear it; {_ADVICE}"
+            )
+        self._send_changes()
+
+    def _before_reset(self, request: ResetRequest) -> None:
+        self._before_moving()
+        chosen = range(len(self._seeds)) if request.mask is None else np.flatnonzero(request.mask)
+        if self._live:
+            # The pool would draw a seed for an env's first reset, in place of the generator that
+            # Python code has given it.
+            keep = {
+                index: request.seeds[index] is None
+                and self._live[index].base._np_random is not None
+                for index in self._live.keys() & set(chosen)
+            }
+            self._set("keep_np_random", {index: [float(flag)] for index, flag in keep.items()})
+        for index in chosen:
+            if request.seeds[index] is not None:
+                self._seeds[index] = request.seeds[index]
+
+    def _after_moving(self) -> None:
+        if self._lent:
+            self._ended = True
+            self._take_progress()  # It waits for the envs that were sent.
+        library.report_warnings()
+
+    def _send_changes(self) -> None:
+        """Pass on what has been done to the envs through objects that the caller has kept."""
+        changed = {index: live for index, live in self._live.items() if live.may_have_changed()}
+        if changed:
+            self._send_updates(_checked_updates(changed, self._live.values()))
+
+    def _send_updates(self, updates: dict[int, Updates]) -> None:
+        for name in {name for each in updates.values() for name in each}:
+            self._set(name, {index: each[name] for index, each in updates.items() if name in each})
+        for index, each in updates.items():
+            self._live[index].note_sent(each)
+
+    def _set(self, name: str, rows: dict[int, list[float]]) -> None:
+        self.pool.set(name, [rows.get(index, []) for index in range(len(self._seeds))])
+
+    def _take_progress(self) -> None:
+        started, progress = self.pool.started(), self.pool.get("progress")
+        for index, live in self._live.items():
+            if started[index]:
+                live.take_progress(progress[index].tolist(), self._seeds[index])
+                self._seeds[index] = None
+
+    def _take_settings(self, env_ids: Iterable[int]) -> None:
+        chosen = {index: self._live[index] for index in env_ids}
+        names = {name for live in chosen.values() for name in live.config.setting_attributes}
+        columns = {name: self.pool.get(name) for name in names}
+        for index, live in chosen.items():
+            live.take_settings({name: column[index].tolist() for name, column in columns.items()})
+
+
+def _checked_updates(chosen: dict[int, LiveEnv], everyone: Iterable[LiveEnv]) -> dict[int, Updates]:
+    updates = {}
+    for index, live in chosen.items():
+        try:
+            updates[index] = live.updates()
+        except NotNativeError as error:
+            raise about_env(NotNativeError, index, f": {error}. {_ADVICE}") from None
+    if any("objects" in each for each in updates.values()):
+        objects = [id(part) for live in everyone for part in (live.base.model, live.base.data)]
+        if len(set(objects)) < len(objects):
+            raise NotNativeError(
+                f"envs that step in parallel cannot share a model or data. {_ADVICE}"
+            )
+    return updates
+
+
+def _is_detached(value: Any) -> bool:
+    """Whether a value is known to give no access to an env's model, data or generator."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, (list, tuple)):
+        return all(map(_is_detached, value))
+    if isinstance(value, np.ndarray):
+        return value.dtype != object and _is_detached(value.base)
+    plain = (int, float, str, bytes, np.generic, gymnasium.Space, EnvSpec)
+    return value is None or isinstance(value, plain)
+
+
+def _close_first(pool: _core.NativePool, *memory: Any) -> None:
+    pool.close()

@@ -1,0 +1,199 @@
+"""Programs reach into a native pool's envs as they do into gymnasium's."""
+
+import gc
+import os
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+from mujoco_kit import edited_xml, pair, play_both, reset_both, rollout
+
+import paceline
+
+
+def heavier(envs):
+    envs.get_attr("model")[1].body_mass[2:] *= 1.7
+    envs.get_attr("model")[0].geom_friction[:, 0] = 0.2
+
+
+def other_options(envs):
+    option = envs.get_attr("model")[1].opt
+    option.timestep, option.gravity[2], option.iterations = 0.003, -3.0, 7
+
+
+def push(envs):
+    envs.get_attr("data")[0].xfrc_applied[1, 0] = 30
+
+
+def other_model(envs):
+    bases = [gymnasium.make("Hopper-v5").unwrapped for _ in range(2)]
+    bases[0].model.dof_damping[:] = 3
+    envs.set_attr("model", [base.model for base in bases])
+
+
+def other_start(envs):
+    envs.get_attr("init_qpos")[1][1] = 1.4
+
+
+def through_the_env(envs):
+    envs.get_attr("unwrapped")[0]._forward_reward_weight = 4.0
+
+
+CHANGES = [
+    heavier,
+    other_options,
+    push,
+    other_model,
+    other_start,
+    through_the_env,
+    lambda envs: envs.set_attr("frame_skip", [2, 6]),
+    lambda envs: envs.set_attr("_ctrl_cost_weight", [0.5, 0.25]),
+    lambda envs: envs.set_attr("_healthy_z_range", [(1.22, 2)] * 2),
+    lambda envs: envs.set_attr("_max_episode_steps", [5, 9]),
+    lambda envs: envs.set_attr("np_random", [np.random.default_rng(seed) for seed in (7, 8)]),
+    lambda envs: envs.call("set_wrapper_attr", "_reset_noise_scale", 0.05),
+    lambda envs: envs.call("set_state", np.array([0, 1.3, 0, 0, 0, 0.1]), np.ones(6)),
+    lambda envs: [generator.random() for generator in envs.get_attr("np_random")],
+]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_in_mid_episode_takes_effect(change):
+    ours, theirs = pair("Hopper-v5", max_episode_steps=15)
+    reset_both(ours, theirs, seed=0)
+    play_both(ours, theirs, 3)
+    change(ours)
+    change(theirs)
+    assert play_both(ours, theirs, 35) >= 4
+
+
+def test_changes_before_the_first_reset_take_effect():
+    ours, theirs = pair("Hopper-v5")
+    for envs in (ours, theirs):
+        heavier(envs)
+        envs.set_attr("np_random", [np.random.default_rng(seed) for seed in (7, 8)])
+    reset_both(ours, theirs)
+    play_both(ours, theirs, 10)
+
+
+def test_a_generator_that_the_caller_keeps_is_the_envs_own():
+    ours, theirs = pair("InvertedPendulum-v5", max_episode_steps=3)
+    reset_both(ours, theirs, seed=0)
+    mine, reference = ours.get_attr("np_random")[0], theirs.get_attr("np_random")[0]
+    for _ in range(9):
+        play_both(ours, theirs, 1)
+        assert mine.random() == reference.random()
+
+
+@pytest.mark.parametrize(
+    ("env_id", "names"),
+    [
+        ("Reacher-v5", ["goal", "dt", "state_vector", "np_random_seed", "_elapsed_steps"]),
+        ("Pusher-v5", ["cylinder_pos", "goal_pos", "has_reset", "_get_obs"]),
+        ("Ant-v5", ["is_healthy", "contact_cost", "observation_structure", "fullpath", "spec"]),
+    ],
+)
+def test_attributes_read_as_in_gymnasium(env_id, names):
+    ours, theirs = pair(env_id)
+    reset_both(ours, theirs, seed=4)
+    play_both(ours, theirs, 12)
+    for name in names:
+        np.testing.assert_equal(ours.get_attr(name), theirs.get_attr(name))
+    assert ours.apply(lambda env: str(env), [1, 1]) == [str(theirs.envs[1])] * 2
+
+
+def test_a_change_stays_in_its_env_and_its_pool():
+    first, second = (paceline.make_vec("Hopper-v5", 2) for _ in range(2))
+    mass = second.get_attr("model")[0].body_mass.copy()
+    first.apply(lambda env: env.unwrapped.model.body_mass.fill(9), [0])
+    assert (first.get_attr("model")[0].body_mass == 9).all()
+    for envs in (first, second, paceline.make_vec("Hopper-v5", 2)):
+        assert (envs.get_attr("model")[1].body_mass == mass).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("_ctrl_cost_weight", [0.5, "much"], "env 1: .*ctrl_cost_weight='much'"),
+        ("frame_skip", [3, 0], "env 1: .*frame_skip=0"),
+        ("init_qpos", np.zeros(2), "init_qpos"),
+        ("control_cost", np.sum, "another control_cost"),
+        ("_exclude_current_positions_from_observation", False, "parts of its observation"),
+        ("np_random", np.random.Generator(np.random.MT19937()), "PCG64"),
+        ("model", lambda: gymnasium.make("Ant-v5").unwrapped.model, "other sizes"),
+        ("data", lambda: gymnasium.make("Hopper-v5").unwrapped.data, "cannot share"),
+    ],
+)
+def test_a_change_that_cannot_take_effect_is_refused_whole(name, values, reason):
+    ours, theirs = pair("Hopper-v5")
+    reset_both(ours, theirs, seed=0)
+    with pytest.raises(ValueError, match=f"{reason}.*sync"):
+        ours.set_attr(name, values() if name in ("model", "data") else values)
+    assert play_both(ours, theirs, 30)
+
+
+def test_the_xml_file_is_read_only_once(tmp_path):
+    path = edited_xml(tmp_path, "swimmer.xml")
+    envs = paceline.make_vec("Swimmer-v5", 2, xml_file=path)
+    os.remove(path)
+    assert envs.get_attr("model")[1].nq == 5
+
+
+def test_workers_never_step_memory_that_the_caller_holds(mujoco):
+    ours, theirs = pair("Humanoid-v5", 4)
+    reset_both(ours, theirs, seed=0)
+    held = zip(ours.get_attr("model"), ours.get_attr("data"), strict=True)
+    actions = np.full((4, 17), 0.1, np.float32)
+    ours.send(actions)
+    for model, data in held:
+        mujoco.mj_resetData(model, data)
+    assert ours.recv()[1].tolist() == pytest.approx(theirs.step(actions)[1].tolist(), abs=1e-9)
+
+
+def test_a_pool_that_is_dropped_in_mid_step_frees_nothing_early():
+    for _ in range(3):
+        envs = paceline.make_vec("Humanoid-v5", 8, frame_skip=20)
+        envs.reset(seed=0)
+        assert envs.get_attr("frame_skip") == (20,) * 8
+        envs.send(envs.action_space.sample())
+        del envs
+        gc.collect()
+
+
+def test_objects_outlive_their_pool():
+    with paceline.make_vec("Hopper-v5", 1) as envs:
+        envs.reset(seed=0)
+        rollout(envs, 2)
+        (env,) = envs.apply(lambda env: env)
+    assert env.step(np.zeros(3, np.float32))[0].shape == (11,)
+
+
+RENDERING = """
+import numpy as np, paceline, gymnasium
+pools = [m.make_vec("Hopper-v5", 1, render_mode="rgb_array", width=48, height=32)
+         for m in (paceline, gymnasium)]
+def picture(envs):
+    envs.reset(seed=0)
+    for _ in range(9):
+        envs.step(np.ones((1, 3), np.float32))
+    return envs.render()[0]
+ours = picture(pools[0])
+saved = pools[0].snapshot()
+pools[0].reset()
+assert (pools[0].render()[0] != ours).any()
+pools[0].restore(saved)
+assert (pools[0].render()[0] == ours).all()
+assert pools[0].backend == "native" and ours.shape == (32, 48, 3)
+assert (ours == picture(pools[1])).all()
+"""
+
+
+def test_pictures_equal_gymnasiums():
+    import ctypes.util
+
+    if not ctypes.util.find_library("OSMesa"):
+        pytest.skip("there is no OSMesa to draw with")
+    environment = {**os.environ, "MUJOCO_GL": "osmesa", "PYOPENGL_PLATFORM": "osmesa"}
+    subprocess.run([sys.executable, "-c", RENDERING], env=environment, check=True)
