@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
+from gymnasium.wrappers import TransformObservation
 from trainer_kit import KINDS, assert_counted, counting
 from wrapper_kit import MODES, dice, gymnasium_sync, paceline_sync
 
@@ -151,3 +152,65 @@ def test_ppo_learns_cartpole():
 def test_skrl_recognises_our_vector_envs_by_itself(backend):
     with paceline.make_vec("CartPole-v1", 2, backend) as envs:
         assert wrap_env(envs, verbose=False).reset()[0].shape == (2, 4)
+
+
+def test_nothing_is_drawn_without_a_render_mode():
+    pytest.importorskip("ale_py")
+    env = to_skrl(paceline.make_vec("ALE/Pong-v5"), "cpu")
+    env.reset()
+    assert env.render() is None
+
+
+def test_wide_unsigned_observations_keep_their_final_values():
+    def widen(env):
+        space = Box(0, 65535, (1,), np.uint16)
+        return TransformObservation(env, lambda o: np.uint16([60000 + o.item()]), space)
+
+    env = to_skrl(counting("SameStep", [(1, 9)], widen), "cpu")
+    env.reset()
+    observations, *_, infos = env.step(torch.zeros(1, 1, dtype=torch.long))
+    assert (observations.item(), infos["next_observations"].item()) == (60000, 60001)
+
+
+class Drift:
+    """A torch simulator, and its task."""
+
+    num_envs, device = 3, "cpu"
+    action_space, observation_space = Discrete(2), Box(0, 9, (5,))
+
+    def __init__(self):
+        self.x = torch.zeros(3, 5)
+
+    def step(self, actions):
+        self.x += 1
+
+    def reset(self, *arguments):
+        self.x[arguments[-2]] = 0
+
+    def close(self):
+        pass
+
+    def observation(self, simulator):
+        return self.x
+
+    def reward(self, simulator, actions):
+        return self.x[:, 0]
+
+    def terminated(self, simulator):
+        return self.x[:, 0] > torch.arange(3)
+
+
+@pytest.mark.parametrize(
+    ("mode", "compact"), [(mode, False) for mode in MODES] + [("SameStep", True)]
+)
+def test_a_simulators_observations_never_go_through_numpy(mode, compact, monkeypatch):
+    drift, shapes, numpy = Drift(), [], torch.Tensor.numpy
+    envs = paceline.SimulatorVectorEnv(drift, drift, autoreset_mode=mode, compact_final_obs=compact)
+    env = to_skrl(envs)
+    env.reset()
+    monkeypatch.setattr(
+        torch.Tensor, "numpy", lambda t, **k: shapes.append(t.shape) or numpy(t, **k)
+    )
+    observations, *_, infos = env.step(torch.zeros(3, 1, dtype=torch.long))
+    assert observations[:, 0].tolist() == [0, 1, 1] and (infos["next_observations"] == 1).all()
+    assert shapes and not any(5 in shape for shape in shapes)

@@ -1,3 +1,4 @@
+import gc
 import runpy
 
 import gymnasium
@@ -132,3 +133,22 @@ def test_ppo_learns_cartpole():
             optimizer.step()
     # Random play scores about 22. The course of a run differs between processors.
     assert scores[0] < 40 and max(scores) > 100
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_true_scores_and_chosen_infos_are_passed_on(mode):
+    pytest.importorskip("ale_py")
+    envs = paceline.make_vec("ALE/Breakout-v5", 2, autoreset_mode=mode, max_episode_steps=4)
+    env = to_torchrl(envs, info_keys=["episode_frame_number"])
+    check_env_specs(env)
+    data = env.rollout(8, break_when_any_done=False)
+    assert data["next", "episode", "l"][0, :, 0].tolist() == [0, 0, 0, 4] * 2
+    assert not data["episode", "l"].any()
+    assert ((data["next", "episode_frame_number"] - data["episode_frame_number"]) == 4).all()
+
+
+def test_dropping_the_adapter_leaves_the_pool_open():
+    envs = paceline.make_vec("CartPole-v1", 2)
+    to_torchrl(envs).rollout(2)
+    gc.collect()
+    assert not envs.closed

@@ -5,7 +5,7 @@ from wrapper_kit import MODES, assert_same, dice, gymnasium_sync, play
 
 import paceline
 from paceline import wrappers
-from paceline._vector.arrays import map_values, to_numpy
+from paceline._vector.arrays import map_values, to_numpy, to_torch_together
 
 torch = pytest.importorskip("torch")
 
@@ -98,3 +98,17 @@ def test_an_integer_that_jax_would_wrap_is_refused():
     envs = wrappers.NumpyToJax(dice(gymnasium_sync, "NextStep", 1, Discrete(2, start=2**40)))
     with pytest.raises(OverflowError, match="jax_enable_x64"):
         envs.reset()
+
+
+def test_small_arrays_go_to_a_device_in_one_transfer(monkeypatch):
+    small = {"a": np.arange(3, dtype=np.int32), "_a": np.array([True, False, True])}
+    tree = (np.ones((3, 99999), np.uint8), np.arange(6.0).reshape(2, 3).T, small, np.empty(0))
+    moved = to_torch_together(torch.device("cpu"), tree)
+    assert_same(to_numpy(moved), tree)
+
+    transfers, to = [], torch.Tensor.to
+    monkeypatch.setattr(torch.Tensor, "to", lambda *given: transfers.append(1) or to(*given))
+    envs = wrappers.NumpyToTorch(paceline.make_vec("CartPole-v1", 2), "meta")
+    envs.reset(seed=0)
+    assert {part.device.type for part in envs.step([0, 1])[:4]} == {"meta"}
+    assert len(transfers) == 2

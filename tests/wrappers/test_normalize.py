@@ -119,8 +119,8 @@ def test_foreign_or_damaged_statistics_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(ValueError, match="does not hold"):
         envs.load(path)
-    np.savez(path, version=2, kind="")
-    with pytest.raises(ValueError, match="format version 2"):
+    np.savez(path, version=3, kind="")
+    with pytest.raises(ValueError, match="format version 3"):
         envs.load(path)
 
 

@@ -58,25 +58,60 @@ def find_registered(env_id: str | EnvSpec) -> EnvSpec:
             importlib.import_module(re.split(r"[.:]", str(native[1].entry_point))[0])
     try:
         return gymnasium.envs.registration._find_spec(env_id)
-    except gymnasium.error.UnregisteredEnv as error:
-        meant = _nearest(env_id) if native is None else None
-        if meant is None:
+    except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
+        hint = _hint(env_id) if native is None else None
+        if hint is None:
             raise
-        raise type(error)(f"No env has the id {env_id!r}. Did you mean {meant!r}?") from None
+        raise type(error)(f"No env has the id {env_id!r}. {hint}") from None
+
+
+def _hint(env_id: str) -> str | None:
+    """What someone who typed this unknown id most likely wants."""
+    known, name = set(_known_ids()), env_id.rpartition(":")[2]
+    # Ids that ale-py has retired, and EnvPool's ids of Procgen, hold what is now a keyword.
+    atari = re.fullmatch(r"(.+?)(-ram)?(Deterministic)?(NoFrameskip)?(-v\d)", name)
+    if atari and (atari[2] or atari[3]) and (plain := atari.expand(r"\1\4\5")) in known:
+        keywords = ['obs_type="ram"'] if atari[2] else []
+        if atari[3]:
+            keywords.append(f"frameskip={3 if atari[1] == 'SpaceInvaders' else 4}")
+        if plain.startswith("ALE/"):
+            keywords.append('preprocessing="none"')
+        return f"The same env is {plain!r} with {', '.join(keywords)}."
+    procgen = re.fullmatch(r"(\w+?)(easy|hard|extreme|memory|exploration)-v0", name.lower())
+    if procgen and (plain := f"procgen-{procgen[1]}-v0") in known:
+        return f'The same env is {plain!r} with distribution_mode="{procgen[2]}".'
+    meant = _nearest(env_id)
+    return None if meant in (None, env_id) else f"Did you mean {meant!r}?"
 
 
 def _nearest(env_id: str) -> str | None:
     def name(full: str) -> str:
-        return re.sub(r"^(.*[:/])?(procgen-)?|-v\d+$|[^a-z0-9]", "", full.lower())
+        return re.sub(r"^(.*[:/])?(procgen-)?|[-_ ]v\d+$|[^a-z0-9]", "", full.lower())
 
     known = _known_ids()
     if f"ALE/{env_id}" in known:  # EnvPool's spelling.
         return f"ALE/{env_id}"
     names = difflib.get_close_matches(name(env_id), {name(i) for i in known}, n=1, cutoff=0.75)
     matches = [i for i in known if name(i) in names]
+    if not matches:
+        return None
+    meant = matches[0]
     if re.search(r"-v\d+$|/", env_id):
-        matches = difflib.get_close_matches(env_id, matches, n=1, cutoff=0)
-    return matches[0] if matches else None
+        meant = difflib.get_close_matches(env_id, matches, n=1, cutoff=0)[0]
+    stem, version = meant.rpartition("-v")[0], re.search(r"[-_ ]?v(\d+)$", env_id, re.IGNORECASE)
+    versions = {
+        int(m[1]): m[0] for i in matches if (m := re.fullmatch(rf"{re.escape(stem)}-v(\d+)", i))
+    }
+    # Gymnasium keeps withdrawn versions in its registry, with a function that only raises.
+    usable = {n: i for n, i in versions.items() if not _is_withdrawn(i)} or versions
+    return usable.get(int(version[1]) if version else -1) or usable.get(
+        max(usable, default=0), meant
+    )
+
+
+def _is_withdrawn(env_id: str) -> bool:
+    creator = getattr(gymnasium.registry.get(env_id), "entry_point", None)
+    return callable(creator) and creator.__module__ == "gymnasium.envs"
 
 
 def require_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec]:

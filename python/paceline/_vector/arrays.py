@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 Converter = Callable[[NDArray[Any]], Any]
 
+#: Up to this many bytes, starting a transfer to a device costs more than copying the array.
+_SMALL = 1 << 16
+
 
 def map_values(function: Callable[[Any], Any], tree: Any) -> Any:
     """Apply `function` inside dicts, tuples, lists and object arrays, such as `final_obs`."""
@@ -102,6 +105,31 @@ def _to_torch(device: Any, kind: str, array: NDArray[Any]) -> Any:
         array = array.astype(np.float32)
     tensor = _torch().from_numpy(array)
     return tensor if kind == "cpu" else tensor.to(device)
+
+
+def to_torch_together(device: Any, tree: Any) -> Any:
+    """`tree` with tensors on `device`. Its small arrays go there in a single transfer."""
+    on_cpu, torch = torch_converter(_torch().device("cpu")), _torch()
+    arrays: list[NDArray[Any]] = []
+
+    def is_small(array: NDArray[Any]) -> bool:
+        # Metal has no float64, and converting takes a transfer of its own.
+        return 0 < array.nbytes <= _SMALL and array.dtype.isnative and device.type != "mps"
+
+    from_numpy(arrays.append, tree)
+    small = filter(is_small, arrays)
+    # Each array starts on a boundary that suits any dtype.
+    parts = [array.tobytes().ljust(-(-array.nbytes // 16) * 16, b"\0") for array in small]
+    packed = on_cpu(np.frombuffer(bytearray().join(parts), np.uint8)).to(device)
+    pieces = iter(torch.split(packed, [len(part) for part in parts]) if parts else ())
+
+    def convert(array: NDArray[Any]) -> Any:
+        if not is_small(array):
+            return _to_torch(device, device.type, array)
+        dtype = getattr(torch, array.dtype.name)
+        return next(pieces)[: array.nbytes].view(dtype).reshape(array.shape)
+
+    return from_numpy(convert, tree)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ Any autoreset mode will do for paceline's envs. Same-step autoreset is the faste
 other two need a second call to reset the envs that ended.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from gymnasium.vector import VectorEnv
@@ -29,7 +30,12 @@ def to_sb3(envs: VectorEnv) -> Any:
 def to_skrl(envs: VectorEnv, device: Any = None) -> Any:
     """`envs` as an env for skrl's torch trainers, in place of `wrap_env`.
 
-    `device` is where the tensors go. The default is the env's own, or else skrl's.
+    Args:
+        envs: The vector env.
+        device: Where the tensors go. The default is the env's own, or else skrl's.
+
+    Returns:
+        The skrl env.
     """
     arguments.require("skrl.envs.wrappers.torch", "to_skrl", "skrl torch")
     from paceline.adapters._skrl import SkrlEnv
@@ -37,12 +43,21 @@ def to_skrl(envs: VectorEnv, device: Any = None) -> Any:
     return SkrlEnv(envs, device)
 
 
-def to_torchrl(envs: VectorEnv, device: Any = None) -> Any:
+def to_torchrl(envs: VectorEnv, device: Any = None, *, info_keys: Sequence[str] = ()) -> Any:
     """`envs` as a TorchRL `EnvBase` with `batch_size=[num_envs]`.
 
-    `device` is where the tensors go. The default is the env's own, or else the CPU.
+    If the envs record statistics, as an Atari pool is made to, the keys `("episode", "r")` and
+    `("episode", "l")` hold a game's score and length on the step that ends it, and otherwise 0.
+
+    Args:
+        envs: The vector env.
+        device: Where the tensors go. The default is the env's own, or else the CPU.
+        info_keys: Infos to pass on beside the observation, each of them one number for an env.
+
+    Returns:
+        The TorchRL env.
     """
     arguments.require("torchrl", "to_torchrl", "torchrl")
     from paceline.adapters._torchrl import TorchRLEnv
 
-    return TorchRLEnv(envs, device)
+    return TorchRLEnv(envs, device, info_keys)

@@ -15,9 +15,9 @@ from stable_baselines3.common.vec_env import VecEnv
 from paceline import spaces, wrappers
 from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
+from paceline._vector.foreign import capabilities_of, find_method, layers
 from paceline.adapters import _per_env
-from paceline.adapters._stepper import Stepper, layers
-from paceline.wrappers._base import capabilities_of, find_method
+from paceline.adapters._stepper import Stepper
 
 _RECORDERS = (wrappers.RecordEpisodeStatistics, gymnasium.wrappers.vector.RecordEpisodeStatistics)
 _SINGLE_RECORDERS = (Monitor, gymnasium.wrappers.RecordEpisodeStatistics)

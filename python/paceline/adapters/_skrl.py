@@ -30,7 +30,7 @@ class SkrlEnv(Wrapper):
 
     def __init__(self, envs: VectorEnv, device: Any):
         super().__init__(envs)
-        self._stepper = Stepper(envs, "to_skrl")
+        self._stepper = Stepper(envs, "to_skrl", on_device=True)
         if device is None:
             device = getattr(envs, "device", None) or getattr(envs.unwrapped, "device", None)
         self._device = config.torch.parse_device(device)
@@ -86,7 +86,8 @@ class SkrlEnv(Wrapper):
         return None
 
     def render(self, *args: Any, **kwargs: Any) -> Any:
-        return self._env.render()
+        # skrl's trainers call this on every step unless they are told to be headless.
+        return None if self._env.render_mode is None else self._env.render()
 
     def close(self) -> None:
         self._env.close()

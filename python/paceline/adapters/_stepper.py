@@ -1,25 +1,39 @@
 """What every trainer wants from a step: the last observation of an episode and the next's first."""
 
 import dataclasses
-from collections.abc import Iterator
+import sys
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from paceline._vector.arrays import is_tensor, to_numpy
-from paceline.spaces._tree import map_leaves, require_arrays
-from paceline.wrappers._base import autoreset_mode_of, batch_size_of, below_ours, check_life_loss
+from paceline._vector.env import VectorEnv as Pool
+from paceline._vector.foreign import autoreset_mode_of, batch_size_of, check_life_loss, layers
+from paceline._vector.spaces import Space
+from paceline.spaces._tree import leaves, map_leaves, require_arrays
+from paceline.wrappers import RecordEpisodeStatistics, TimeLimit
+from paceline.wrappers._base import below_ours
 from paceline.wrappers._batch import Ids, Mask, read_finals, take_rows
 
 
-def layers(envs: Any) -> Iterator[Any]:
-    """`envs` and what it wraps, outermost first."""
-    yield envs
-    if isinstance(envs, VectorWrapper):
-        yield from layers(envs.env)
+def records_statistics(envs: VectorEnv) -> bool:
+    """Whether the pool, or a vector wrapper around it, reports `info["episode"]`."""
+    recorders = (RecordEpisodeStatistics, gymnasium.wrappers.vector.RecordEpisodeStatistics)
+    own = getattr(envs.unwrapped, "record_episode_statistics", False) is True
+    return own or any(isinstance(layer, recorders) for layer in layers(envs))
+
+
+def record_true_scores(envs: VectorEnv) -> None:
+    """Turn an Atari pool's statistics on. Only it knows a whole game's unclipped score."""
+    pool: Any = envs.unwrapped
+    # The pool would not see the episodes that a wrapper cuts short.
+    limited = any(isinstance(layer, TimeLimit) for layer in layers(envs))
+    atari = isinstance(pool, Pool) and pool.capabilities.family == "atari"
+    if atari and pool.backend == "native" and not (limited or records_statistics(envs)):
+        pool._record_statistics()
 
 
 @dataclasses.dataclass
@@ -39,9 +53,12 @@ class Outcome:
 
 
 class Stepper:
-    """Drives a vector env in any autoreset mode as though it reset in the same step."""
+    """Drives a vector env in any autoreset mode as though it reset in the same step.
 
-    def __init__(self, envs: VectorEnv, owner: str):
+    With `on_device`, final observations that are torch tensors stay where they are.
+    """
+
+    def __init__(self, envs: VectorEnv, owner: str, on_device: bool = False):
         if not isinstance(envs, VectorEnv):
             raise TypeError(f"{owner} takes a vector env, as make_vec returns, got {type(envs)}")
         if batch_size_of(envs) != envs.num_envs:
@@ -56,7 +73,7 @@ class Stepper:
                 'vectorization_mode="sync" or "async" and vector_kwargs={"autoreset_mode": '
                 '"SameStep"}, or use only the wrappers of paceline.wrappers'
             )
-        self.envs = envs
+        self.envs, self._on_device = envs, on_device
         self._borrowed = any(getattr(layer, "copy", True) is False for layer in layers(envs))
 
     def reset(self, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -68,17 +85,13 @@ class Stepper:
         rewards, terminated, truncated = to_numpy(scalars)
         mask, space = terminated | truncated, self.envs.single_observation_space
         ended, finals, final_info, reset_info = np.flatnonzero(mask), None, info, info
-        if len(ended) and self._same_step:
-            found = read_finals(space, info, mask) if "final_obs" in info else None
-            # A flag may come without a reset, as Atari's `life_loss_info` does.
-            finals = take_rows(space, observations, ended)
-            if found:
-                rows = np.searchsorted(ended, found[0])
-                map_leaves(lambda _, old, new: old.__setitem__(rows, new), space, finals, found[1])
-            final_info = info.get("final_info", info)
-        elif len(ended):
-            finals = take_rows(space, observations, ended)
-            observations, reset_info = self.envs.reset(options={"reset_mask": mask})
+        if len(ended):
+            tensors = self._on_device and all(map(is_tensor, leaves(space, observations)))
+            finals = (_tensor_finals if tensors else _finals)(space, observations, info, ended)
+            if self._same_step:
+                final_info = info.get("final_info", info)
+            else:
+                observations, reset_info = self.envs.reset(options={"reset_mask": mask})
         observations = self._owned(observations)
         return Outcome(
             observations,
@@ -103,7 +116,32 @@ class Stepper:
         return map_leaves(copy, self.envs.single_observation_space, observations)
 
 
+def _finals(space: Space, observations: Any, info: dict[str, Any], ended: Ids) -> Any:
+    """The last observations of `ended`: from `final_obs`, or the batch's where no reset came."""
+    finals = take_rows(space, observations, ended)
+    mask = np.isin(np.arange(len(leaves(space, observations)[0])), ended)
+    if "final_obs" in info and (found := read_finals(space, info, mask)):
+        rows = np.searchsorted(ended, found[0])
+        map_leaves(lambda _, old, new: old.__setitem__(rows, new), space, finals, found[1])
+    return finals
+
+
+def _tensor_finals(space: Space, observations: Any, info: dict[str, Any], ended: Ids) -> Any:
+    """As `_finals`, without leaving the tensors' device."""
+    if "final_env_ids" in info:
+        return info["final_obs"]
+    finals, was_reset = info.get("final_obs"), to_numpy(info.get("_final_obs"))
+
+    def row(env: int) -> Any:
+        if finals is None or not (was_reset is None or was_reset[env]):
+            return map_leaves(lambda _, part: part[env], space, observations)
+        if isinstance(finals, np.ndarray):  # Gymnasium's array of objects.
+            return finals[env]
+        return map_leaves(lambda _, part: part[env], space, finals)
+
+    stack = sys.modules["torch"].stack
+    return map_leaves(lambda _, *parts: stack(parts), space, *map(row, ended.tolist()))
+
+
 def _honours_reset_mask(envs: Any) -> bool:
-    if isinstance(envs, (gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv)):
-        return True
-    return any(kind.__module__.startswith("paceline.") for kind in type(envs).__mro__)
+    return isinstance(envs, (Pool, gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv))

@@ -12,6 +12,8 @@ from paceline.adapters._stepper import Outcome
 from paceline.spaces._batching import as_rows
 from paceline.spaces._tree import map_leaves
 
+_SIGNED = {"torch.uint16": torch.int16, "torch.uint32": torch.int32, "torch.uint64": torch.int64}
+
 
 class Tensors:
     """Tensors that are on `device` already, as a simulator's are, stay there."""
@@ -39,7 +41,10 @@ class Tensors:
         rows = self.tensor(outcome.ended)
 
         def replace(_: Space[Any], part: torch.Tensor, finals: Any) -> torch.Tensor:
-            return part.index_put((rows,), self.tensor(finals).to(part.dtype))
+            # torch cannot index into its wider unsigned dtypes, so their bits go as signed ones.
+            bits = _SIGNED.get(str(part.dtype), part.dtype)
+            finals = self.tensor(finals).to(part.dtype).view(bits)
+            return part.view(bits).index_put((rows,), finals).view(part.dtype)
 
         return map_leaves(
             replace, self._envs.single_observation_space, observations, outcome.finals

@@ -1,5 +1,9 @@
 """TorchRL's `EnvBase`."""
 
+import contextlib
+import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,12 +11,13 @@ import torch
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from gymnasium.vector import VectorEnv
+from numpy.typing import NDArray
 from tensordict import TensorDict
 from torchrl.data import Binary, Bounded, Categorical, Composite, MultiCategorical, Unbounded
 from torchrl.envs import EnvBase
 
 from paceline._vector.arrays import to_numpy
-from paceline.adapters._stepper import Stepper
+from paceline.adapters._stepper import Stepper, record_true_scores, records_statistics
 from paceline.adapters._tensors import Tensors
 from paceline.wrappers._flat import bounds
 
@@ -25,8 +30,9 @@ class TorchRLEnv(EnvBase):
     By then the vector env has reset itself, so that `reset` only has to say what it saw.
     """
 
-    def __init__(self, envs: VectorEnv, device: Any = None):
-        stepper = Stepper(envs, "to_torchrl")
+    def __init__(self, envs: VectorEnv, device: Any, info_keys: Sequence[str]):
+        stepper = Stepper(envs, "to_torchrl", on_device=True)
+        record_true_scores(envs)
         if device is None:
             device = getattr(envs, "device", None) or getattr(envs.unwrapped, "device", None)
         count = envs.num_envs
@@ -40,7 +46,13 @@ class TorchRLEnv(EnvBase):
             raise ValueError(
                 f"TorchRL has its own use for the observation's keys {sorted(reserved)}"
             )
-        self.observation_spec = _spec(self._keyed, self.device).expand(count)
+        self._infos = _info_paths(envs, info_keys, self._keyed)
+        spec = _spec(self._keyed, self.device)
+        for path in self._infos:
+            spec[path] = Unbounded((1,), device=self.device, dtype=torch.float32)
+        self.observation_spec = spec.expand(count)
+        #: The numbers of the info that goes with `_shown`.
+        self._shown_infos = np.zeros((len(self._infos), count), np.float32)
         self.full_action_spec = _spec(Dict(action=envs.single_action_space), self.device).expand(
             count
         )
@@ -66,12 +78,14 @@ class TorchRLEnv(EnvBase):
         if needed.any():
             if not (needed.all() or self._shown is None):
                 options = {**(options or {}), "reset_mask": needed.copy()}
-            self._shown = self._tensors.observations(self._stepper.reset(seed, options)[0])
+            observations, info = self._stepper.reset(seed, options)
+            self._shown = self._tensors.observations(observations)
+            self._shown_infos[:, needed] = self._numbers(info)[:, needed]
             self._next_seed = None
         self._fresh &= ~mask
         self._adrift &= ~mask
         # The step's result may hold the same tensors, and TorchRL writes into a reset's.
-        return self._pack(self._shown).clone()
+        return self._pack(self._shown, self._shown_infos).clone()
 
     def _step(self, tensordict: TensorDict) -> TensorDict:
         moving = tensordict.get("_step", None)
@@ -83,7 +97,15 @@ class TorchRLEnv(EnvBase):
         outcome = self._stepper.step(tensors.actions(actions))
         self._shown = tensors.observations(outcome.observations)
         self._fresh = outcome.terminated | outcome.truncated
-        result = self._pack(tensors.with_finals(self._shown, outcome))
+        numbers = self._shown_infos = self._numbers(outcome.info)
+        if self._infos and len(outcome.ended):
+            # The statistics are the vector env's own, which need not repeat them in `final_info`.
+            scores = np.array([path[0] == "episode" for path in self._infos])[:, None]
+            scores = scores & ("episode" in outcome.info)
+            last = np.where(self._fresh & ~scores, self._numbers(outcome.final_info), numbers)
+            first = np.where(scores, 0, self._numbers(outcome.reset_info))
+            numbers, self._shown_infos = last, np.where(self._fresh, first, numbers)
+        result = self._pack(tensors.with_finals(self._shown, outcome), numbers)
         result.set("reward", tensors.column(outcome.rewards.astype(np.float32), torch.float32))
         flags = (self._fresh.copy(), outcome.terminated, outcome.truncated)
         for key, values in zip(_FLAGS, flags, strict=True):
@@ -94,14 +116,39 @@ class TorchRLEnv(EnvBase):
             result = result.where(tensors.tensor(~held), still)
         return result
 
-    def _pack(self, observations: Any) -> TensorDict:
+    def _numbers(self, info: dict[str, Any]) -> NDArray[np.float32]:
+        """A row for each of the infos that are passed on, with 0 for an env that has none."""
+        numbers = np.zeros_like(self._shown_infos)
+        for row, path in zip(numbers, self._infos, strict=True):
+            with contextlib.suppress(KeyError):
+                row[:] = to_numpy(functools.reduce(operator.getitem, path, info))
+        return numbers
+
+    def _pack(self, observations: Any, infos: NDArray[np.float32]) -> TensorDict:
         keyed = isinstance(self.vector_env.single_observation_space, Dict)
         entries = _nest(observations if keyed else {"observation": observations})
-        return TensorDict(entries, batch_size=self.batch_size, device=self.device)
+        result = TensorDict(entries, batch_size=self.batch_size, device=self.device)
+        for path, row in zip(self._infos, infos, strict=True):
+            result.set(path, self._tensors.column(row.copy(), torch.float32))
+        return result
 
     def close(self, *, raise_if_closed: bool = True) -> None:
         self.vector_env.close()
         super().close(raise_if_closed=raise_if_closed)
+
+    def __del__(self) -> None:
+        """TorchRL closes an env that is dropped, but the vector env is the caller's."""
+
+
+def _info_paths(envs: VectorEnv, keys: Sequence[str], taken: Dict) -> list[tuple[str, ...]]:
+    """The infos to pass on, each as its keys in the nested dict."""
+    if isinstance(keys, str):
+        raise TypeError(f"info_keys is a list of keys, such as [{keys!r}]")
+    if clashes := {"action", "reward", "next", *_FLAGS, *taken.spaces} & set(keys):
+        raise ValueError(f"info_keys has {sorted(clashes)}, which the TensorDict uses already")
+    recorded = records_statistics(envs) and "episode" not in taken.spaces
+    scores = [("episode", "r"), ("episode", "l")] if recorded or "episode" in keys else []
+    return [*scores, *((key,) for key in keys if key != "episode")]
 
 
 def _nest(values: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from paceline._backends.native.families import FAMILIES
-from paceline._make import ids as _ids
+from paceline._make import ids
 from paceline._vector import arguments
 from paceline._vector.options import POOL_KEYWORDS
 from paceline.scenarios._streams import Experience, Plan, Scenario, name_of
@@ -63,8 +63,12 @@ def gym_scenario(
         vector_kwargs: As for `make_vec`.
         **kwargs: Keywords for every env.
 
+    Returns:
+        The two streams of experiences.
+
     Example:
-        >>> scenario = gym_scenario(["CartPole-v1", "Acrobot-v1"], num_experiences=3, num_envs=8)
+        >>> tasks = ["CartPole-v1", "Acrobot-v1"]
+        >>> scenario = paceline.scenarios.gym_scenario(tasks, num_experiences=3, num_envs=8)
         >>> [(experience.env_id, experience.task_label) for experience in scenario.train]
         [('CartPole-v1', 0), ('Acrobot-v1', 1), ('CartPole-v1', 0)]
     """
@@ -95,7 +99,7 @@ def gym_scenario(
         for index, task in enumerate(tasks):
             name = task.name
             keywords = {**kwargs, **own[name], **extra.get(name, {})}
-            # A pool of Python envs takes its options only apart from the env's keywords.
+            # A function or an env, unlike an id, does not say which keywords are its own.
             options = {key: keywords.pop(key) for key in _POOL_OPTIONS if key in keywords}
             options |= vector_kwargs or {}
             plan = Plan(task.source, count, mode, options, keywords, inner[name], outer[name])
@@ -137,6 +141,9 @@ def atari_scenario(
         full_action_space: Give every game all 18 actions, so that one policy fits them all.
         **options: The other arguments of `gym_scenario`, such as `vector_wrappers`, and the other
             keywords of `AtariVectorEnv`.
+
+    Returns:
+        The two streams of experiences.
     """
     arguments.choice("preprocessing", options.pop("preprocessing", "ale"), ["ale"])
     if extra := options.pop("wrappers", None):
@@ -151,7 +158,7 @@ def atari_scenario(
     evaluated = options.get("eval_env_ids")
     given = [_tasks("env_ids", tasks) for tasks in (env_ids, evaluated) if tasks is not None]
     for task in itertools.chain(*given):
-        if _ids.require_native(task.source)[0].name != "atari":
+        if ids.require_native(task.source)[0].name != "atari":
             raise ValueError(f"{task.name} is not an Atari game")
     names = {task.name for task in itertools.chain(*given)}
     for_eval = _keywords_by_id("eval_kwargs", options.pop("eval_kwargs", None), names)
@@ -257,9 +264,9 @@ def _check(name: str, plan: Plan) -> None:
     arguments.autoreset_mode(plan.vector_kwargs.get("autoreset_mode", "NextStep"))
     arguments.integer("batch_size", plan.vector_kwargs.get("batch_size") or 1, 1, plan.num_envs)
     if isinstance(plan.source, (str, EnvSpec)):
-        native = _ids.find_native(plan.source)
+        native = ids.find_native(plan.source)
         if native is None:
-            _ids.find_registered(plan.source)
+            ids.find_registered(plan.source)
         elif not plan.wrappers and plan.vectorization_mode in (None, "native"):
             own = {key: value for key, value in plan.kwargs.items() if key not in POOL_KEYWORDS}
             native[0].config(native[1], own)

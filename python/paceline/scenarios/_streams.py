@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 
 import paceline
 from paceline._make.single import NativeEnv
-from paceline._vector import arguments
+from paceline._vector import arguments, pickling
 
 
 def name_of(source: Any) -> str:
@@ -86,6 +86,8 @@ class Experience:
         index: The position in the stream.
     """
 
+    __module__ = "paceline.scenarios"
+
     env_id: str
     task_label: int
     index: int
@@ -96,14 +98,39 @@ class Experience:
         return self._plan.num_envs
 
     def make_vec(self, num_envs: int | None = None, **vector_kwargs: Any) -> VectorEnv:
-        """A new vector env of the task, for the caller to close. Keywords are pool options."""
+        """A new vector env of the task, for the caller to close.
+
+        Args:
+            num_envs: How many envs, if not the experience's own number.
+            **vector_kwargs: Options of the pool.
+
+        Returns:
+            The pool, inside the task's vector wrappers.
+        """
         count = self.num_envs if num_envs is None else arguments.integer("num_envs", num_envs, 1)
         return self._plan.make(count, vector_kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_plan": vars(self._plan), "version": 2}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        version = vars(self).pop("version", 1)
+        pickling.check_version("pickle", version, 2)
+        if version > 1:  # Version 1 holds the plan itself.
+            vars(self)["_plan"] = Plan(**state["_plan"])
 
 
 @dataclasses.dataclass(frozen=True)
 class Scenario:
-    """The experiences to train on, in order, and those to evaluate on."""
+    """The experiences to train on, in order, and those to evaluate on.
+
+    Attributes:
+        train: The training stream.
+        eval: The evaluation stream.
+    """
+
+    __module__ = "paceline.scenarios"
 
     train: tuple[Experience, ...]
     eval: tuple[Experience, ...]

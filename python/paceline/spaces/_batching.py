@@ -11,7 +11,19 @@ from paceline.spaces._tree import ARRAY_SPACES, map_leaves, map_space
 
 
 def batch(space: Space[Any], values: Iterable[Any]) -> Any:
-    """Stack values of `space` into a batch, as a vector env does."""
+    """Stack values of `space` into a batch, as a vector env does.
+
+    Args:
+        space: The space of one env.
+        values: One value for each row.
+
+    Returns:
+        Arrays with a leading batch axis, nested as `space` is.
+
+    Example:
+        >>> paceline.spaces.batch(gymnasium.spaces.Discrete(3), [2, 0])
+        array([2, 0])
+    """
 
     def stack(leaf: Any, *parts: Any) -> Any:
         if not isinstance(leaf, ARRAY_SPACES):
@@ -24,7 +36,15 @@ def batch(space: Space[Any], values: Iterable[Any]) -> Any:
 
 
 def unbatch(space: Space[Any], values: Any) -> list[Any]:
-    """Split a batch into values of `space`. Arrays among them are views of the batch."""
+    """Split a batch into values of `space`.
+
+    Args:
+        space: The space of one env.
+        values: The batch.
+
+    Returns:
+        The value of each row. Arrays among them are views of the batch.
+    """
     if isinstance(space, Dict):
         columns = [unbatch(sub, values[key]) for key, sub in space.spaces.items()]
         return [dict(zip(space.spaces, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -54,8 +74,13 @@ def as_rows(leaf: Any, values: Any) -> Any:
 def unbatch_space(space: Space[Any], like: Space[Any] | None = None) -> Space[Any]:
     """The space of one row of a batched space. If rows differ, the smallest that holds them all.
 
-    Batching turns MultiDiscrete and MultiBinary into Box, and Text, Graph, Sequence and OneOf
-    into Tuple. To get those back, pass `like`: any one env's space.
+    Args:
+        space: The batched space.
+        like: Any one env's space. Batching turns MultiDiscrete and MultiBinary into Box, and Text,
+            Graph, Sequence and OneOf into Tuple, and only with this are they turned back.
+
+    Returns:
+        The space of one env.
     """
     if like is None:
         return map_space(lambda leaf: _unbatch_leaf(None, leaf), space)

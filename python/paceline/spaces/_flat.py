@@ -14,9 +14,14 @@ from paceline.spaces._tree import leaves, map_leaves
 
 
 def flatten_batch(space: Space[Any], batch: Any) -> NDArray[Any]:
-    """An array whose row `i` is `gymnasium.spaces.flatten(space, batch[i])`.
+    """Flatten every row of a batch, as `gymnasium.spaces.flatten` does one value.
 
-    For a Box, it is a view of `batch` where numpy allows one.
+    Args:
+        space: The space of one env.
+        batch: The batch.
+
+    Returns:
+        A 2-D array. For a Box, it is a view of `batch` where numpy allows one.
     """
     if isinstance(space, Box):
         return _flatten_leaf(space, batch)
@@ -29,6 +34,13 @@ def unflatten_batch(space: Space[Any], flat: Any) -> Any:
 
     So that a network's output can be decoded, a one-hot part stands for its largest entry, and
     the other integer parts are rounded.
+
+    Args:
+        space: The space of one env.
+        flat: A 2-D array.
+
+    Returns:
+        The batch.
     """
     require_flat(space)
     flat, width = np.asarray(flat), gymnasium.spaces.flatdim(space)

@@ -28,6 +28,14 @@ def leaves(space: Space[Any], tree: Any) -> list[Any]:
     return found
 
 
+def leaf_paths(space: Space[Any], prefix: str = "") -> list[str]:
+    """Where each leaf is, as in `['robot'][0]`, in the order of `leaves`."""
+    if not isinstance(space, (Dict, Tuple)):
+        return [prefix]
+    parts = space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces)
+    return [path for key, sub in parts for path in leaf_paths(sub, f"{prefix}[{key!r}]")]
+
+
 def map_space(function: Callable[..., Space[Any]], space: Space[Any], *trees: Any) -> Space[Any]:
     """The space whose leaves are `function(leaf, *parts)`."""
     if isinstance(space, Dict):

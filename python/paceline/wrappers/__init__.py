@@ -4,6 +4,7 @@ They work in all three autoreset modes, with `reset_mask` and with `send` and `r
 transform `final_obs` too, and add their own state to snapshots.
 """
 
+from paceline.wrappers._base import Wrapper
 from paceline.wrappers._conversion import NumpyToJax, NumpyToTorch
 from paceline.wrappers._episodes import ClipReward, RecordEpisodeStatistics
 from paceline.wrappers._flat import ContinuousObservation, FlattenAction, FlattenObservation
@@ -27,4 +28,5 @@ __all__ = [
     "OneHotAction",
     "RecordEpisodeStatistics",
     "TimeLimit",
+    "Wrapper",
 ]

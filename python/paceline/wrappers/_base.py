@@ -1,48 +1,25 @@
 """What every wrapper shares: the whole vector interface, and knowing which rows are resets."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium
 import numpy as np
 from gymnasium import Space
+from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
-from paceline import spaces
-from paceline._vector import arguments
+from paceline import _core, spaces
+from paceline._vector import arguments, foreign, pickling
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
-from paceline._vector.backend import Capabilities, Step
+from paceline._vector.backend import Capabilities, Finish, Step
 from paceline.wrappers import _stored
 from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask
 
+Self = TypeVar("Self", bound="Wrapper")
 
-def autoreset_mode_of(env: Any) -> AutoresetMode:
-    # The attribute comes first because some envs share one `metadata` between instances.
-    mode = getattr(env, "autoreset_mode", None) or getattr(env.unwrapped, "autoreset_mode", None)
-    return arguments.autoreset_mode(mode or env.metadata.get("autoreset_mode", "NextStep"))
-
-
-def batch_size_of(env: Any) -> int:
-    return getattr(env.unwrapped, "batch_size", None) or env.num_envs
-
-
-def capabilities_of(env: Any) -> Capabilities:
-    """What the innermost env declares, or, if it is not one of ours, what it seems to offer."""
-    base = env.unwrapped
-    if isinstance(declared := getattr(base, "capabilities", None), Capabilities):
-        return declared
-    return Capabilities(send_recv=hasattr(base, "async_reset"), snapshots=hasattr(base, "snapshot"))
-
-
-def check_life_loss(env: Any, owner: str) -> None:
-    """For code that takes the end of an episode to mean that a reset is due."""
-    same_step = autoreset_mode_of(env) == AutoresetMode.SAME_STEP
-    if capabilities_of(env).signals_life_loss and not same_step:
-        raise ValueError(
-            f"under life_loss_info=True, {owner} cannot tell a lost life from the end of a game. "
-            'Pass autoreset_mode="SameStep", or use preprocessing="cleanrl".'
-        )
+PICKLE_VERSION = 2
 
 
 def below_ours(env: Any) -> Any:
@@ -52,127 +29,167 @@ def below_ours(env: Any) -> Any:
     return env
 
 
-def is_gymnasium_batch(env: Any) -> bool:
-    """Whether `env` is one of gymnasium's own batched envs, which ignore `reset_mask`."""
-    return type(env).__module__.startswith("gymnasium.envs.") and isinstance(env, VectorEnv)
-
-
-def autoreset_flags(env: Any) -> str | None:
-    """The attribute in which one of gymnasium's vector envs marks the envs to reset next."""
-    if type(env) is gymnasium.vector.SyncVectorEnv:
-        return "_autoreset_envs"
-    return "prev_done" if is_gymnasium_batch(env) and hasattr(env, "prev_done") else None
-
-
-def find_method(env: Any, name: str) -> Any:
-    """A method of the outermost layer that has it. Gymnasium's wrappers forward none."""
-    while not hasattr(env, name) and isinstance(env, VectorWrapper):
-        env = env.env
-    return getattr(env, name)
-
-
 class Wrapper(VectorWrapper):
-    """The base of the vector wrappers. A subclass fills in the hooks at the end."""
+    """The base of paceline's vector wrappers. By itself it changes no data.
+
+    It has the methods of `paceline.VectorEnv`, with the same arguments and results, as far as the
+    inner env has them. Like a pool, it serves one call at a time.
+
+    Args:
+        env: Any gymnasium vector env.
+    """
+
+    __module__ = "paceline.wrappers"
 
     env: Any
     #: Whether the wrapper has state of its own to add to snapshots.
     _stateful = False
+    #: Attributes that hold working objects. A pickle has `_describe_helpers()` in their place.
+    _helpers: tuple[str, ...] = ()
+
+    def __init_subclass__(cls, **kwargs: Any):
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("paceline.wrappers._"):
+            cls.__module__ = "paceline.wrappers"  # So that pickles have the public name.
 
     def __init__(self, env: VectorEnv):
         if not isinstance(env, VectorEnv):
             raise TypeError(f"{type(self).__name__} wraps a gymnasium VectorEnv, got {type(env)}")
         if isinstance(env, gymnasium.wrappers.vector.DictInfoToList):
             raise TypeError("these wrappers need info as a dict; put DictInfoToList outermost")
-        if self._stateful and autoreset_mode_of(env) == AutoresetMode.NEXT_STEP:
-            check_life_loss(env, type(self).__name__)
+        if self._stateful and foreign.autoreset_mode_of(env) == AutoresetMode.NEXT_STEP:
+            foreign.check_life_loss(env, type(self).__name__)
         super().__init__(env)
-        self.autoreset_mode = autoreset_mode_of(env)
-        self.batch_size = batch_size_of(env)
+        self.autoreset_mode = foreign.autoreset_mode_of(env)
+        self.batch_size = foreign.batch_size_of(env)
         self._lockstep = self.batch_size == env.num_envs
         self._next_step = self.autoreset_mode == AutoresetMode.NEXT_STEP
         self._same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
         #: The envs whose next result comes from a reset.
         self._starting = np.zeros(env.num_envs, bool)
         self._received: Index = EVERY
+        self._guard = _core.CallGuard()
+        #: What `step_wait` does, after a `step_async`.
+        self._finish: Finish[Step] | None = None
+
+    @property
+    def backend(self) -> str:
+        """Where the envs run, if the innermost env is one of paceline's."""
+        return self.env.unwrapped.backend
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What the innermost env can do."""
+        return foreign.capabilities_of(self.env)
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """Reset every env, or those in `options["reset_mask"]`."""
-        if not self._lockstep and hasattr(below_ours(self.env), "async_reset"):
-            arguments.refuse_partial_reset(options)
-            self.async_reset(seed=seed, options=options)
-            observations, *_, info = self.recv()
-            return observations, info
-        mask, options = self._reset_options(options)
-        observations, info = self.env.reset(seed=seed, options=options)
-        self._starting |= mask
-        self._resetting(mask)
-        self._received = EVERY if self._lockstep else self._ids_in(info)
-        return self._show(observations, info, self._received, mask[self._received])
+        """As `VectorEnv.reset`. The state of envs outside a `reset_mask` is left alone."""
+        with self._guard:
+            self._check_idle()
+            if not self._lockstep and hasattr(below_ours(self.env), "async_reset"):
+                arguments.refuse_partial_reset(options)
+                self._send_reset(seed, options)
+                observations, *_, info = self._recv()
+                return observations, info
+            mask, options = self._reset_options(options)
+            observations, info = self.env.reset(seed=seed, options=options)
+            self._starting |= mask
+            self._resetting(mask)
+            self._received = EVERY if self._lockstep else self._ids_in(info)
+            return self._show(observations, info, self._received, mask[self._received])
 
     def step(self, actions: Any, env_ids: Any = None) -> Step:
-        """Step every env. With `env_ids` or a smaller `batch_size`, `send` and then `recv`."""
-        if env_ids is None and self._lockstep:
-            return self._step(actions, None)
-        self.send(actions, env_ids)
-        return self.recv()
+        """As `VectorEnv.step`."""
+        with self._guard:
+            self._check_idle()
+            if env_ids is None and self._lockstep:
+                return self._step(actions, None)
+            self._send(actions, env_ids)
+            return self._recv()
+
+    def step_async(self, actions: Any) -> None:
+        """As `VectorEnv.step_async`. Around an env that lacks the method, it takes the step."""
+        with self._guard:
+            self._check_idle()
+            if self._lockstep:
+                self._finish = self._start_step(actions)
+            else:
+                self._send(actions, None)
+                self._finish = lambda timeout: self._recv()
+
+    def step_wait(self, timeout: float | None = None) -> Step:
+        """As `VectorEnv.step_wait`."""
+        with self._guard:
+            finish, self._finish = self._finish, None
+            if finish is None:
+                text = "Calling `step_wait` without any prior call to `step_async`."
+                raise NoAsyncCallError(text, "step")
+            return finish(timeout)
 
     def async_reset(self, seed: Any = None, options: Any = None) -> None:
-        """Start resetting in the background. `recv` delivers the first observations."""
-        mask, options = self._reset_options(options)
-        self._inner("async_reset")(seed=seed, options=options)
-        self._starting |= mask
-        self._resetting(mask)
-        if mask.all():
-            self._received = EVERY
+        """As `VectorEnv.async_reset`."""
+        with self._guard:
+            self._check_idle()
+            self._send_reset(seed, options)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
-        """Start stepping `env_ids`, by default the envs that `recv` returned last."""
-        envs = self._received if env_ids is None else self._ids(env_ids)
-        self._inner("send")(self._actions(actions), *([] if env_ids is None else [envs]))
-        self._sent(actions, envs)
+        """As `VectorEnv.send`."""
+        with self._guard:
+            self._check_idle()
+            self._send(actions, env_ids)
 
     def recv(self) -> Step:
-        """The first `batch_size` envs to finish. `info["env_id"]` says which they are."""
-        result = self._inner("recv")()
-        self._received = self._ids_in(result[4])
-        return self._deliver(result, self._received)
+        """As `VectorEnv.recv`."""
+        with self._guard:
+            self._check_idle()
+            return self._recv()
 
     def snapshot(self, env_ids: Any = None) -> list[bytes]:
-        """The inner env's snapshots, with this wrapper's state added."""
-        ids = self._ids(env_ids)
-        inner = self._inner("snapshot")(ids)
-        if not self._stateful:
-            return inner
-        return _stored.pack(type(self).__name__, [self._starting[ids], *self._save(ids)], inner)
+        """As `VectorEnv.snapshot`, with this wrapper's state added."""
+        with self._guard:
+            self._check_idle()
+            ids = self._ids(env_ids)
+            inner = self._inner("snapshot")(ids)
+            return self._state_of(ids).pack(inner) if self._stateful else inner
 
     def restore(self, snapshots: Any, env_ids: Any = None) -> tuple[Any, dict[str, Any]]:
-        """Put a snapshot into each of `env_ids`, or one into all, and return those envs' rows."""
-        restore, ids = self._inner("restore"), self._ids(env_ids)
-        if self._stateful:
-            state, inner = self._unpack(arguments.snapshots_for(snapshots, len(ids)))
-            observations, info = restore(inner, ids)
-            self._starting[ids] = state[0]
-            self._load(ids, state[1:])
-        else:
-            observations, info = restore(snapshots, ids)
-        return self._show(observations, info, ids, np.zeros(len(ids), bool))
+        """As `VectorEnv.restore`, for snapshots that were taken through the same wrappers."""
+        with self._guard:
+            self._check_idle()
+            restore, ids = self._inner("restore"), self._ids(env_ids)
+            if self._stateful:
+                state, inner = self._unpack(arguments.snapshots_for(snapshots, len(ids)))
+                observations, info = restore(inner, ids)
+                self._starting[ids] = state[0]
+                self._load(ids, state[1:])
+            else:
+                observations, info = restore(snapshots, ids)
+            return self._show(observations, info, ids, np.zeros(len(ids), bool))
 
     def set_reset_states(self, snapshots: Any) -> None:
-        """Start later episodes from these snapshots. The wrapper starts afresh, as at any reset."""
-        if self._stateful and snapshots is not None:
-            _, snapshots = self._unpack(arguments.snapshots(snapshots))
-        self._inner("set_reset_states")(snapshots)
+        """As `VectorEnv.set_reset_states`. The wrapper starts afresh, as at any reset."""
+        with self._guard:
+            if self._stateful and snapshots is not None:
+                _, snapshots = self._unpack(arguments.snapshots(snapshots))
+            self._inner("set_reset_states")(snapshots)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        return find_method(self.env, "call")(name, *args, **kwargs)
+        """As `VectorEnv.call`."""
+        return foreign.find_method(self.env, "call")(name, *args, **kwargs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        return find_method(self.env, "get_attr")(name)
+        """As `VectorEnv.get_attr`."""
+        return foreign.find_method(self.env, "get_attr")(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        find_method(self.env, "set_attr")(name, values)
+        """As `VectorEnv.set_attr`."""
+        foreign.find_method(self.env, "set_attr")(name, values)
 
-    def __enter__(self) -> Any:
+    def apply(self, function: Callable[[Any], Any], env_ids: Any = None) -> list[Any]:
+        """As `VectorEnv.apply`."""
+        return foreign.find_method(self.env, "apply")(function, env_ids)
+
+    def __enter__(self: Self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -182,11 +199,54 @@ class Wrapper(VectorWrapper):
         """Leave the inner env open, which older versions of gymnasium do not."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": _stored.VERSION, "attributes": vars(self)}
+        with self._guard:
+            self._check_idle()
+            left_out = ("_guard", "_finish", *self._helpers)
+            attributes = {name: value for name, value in vars(self).items() if name not in left_out}
+            helpers = self._describe_helpers()
+            return {"version": PICKLE_VERSION, "attributes": attributes, "helpers": helpers}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _stored.check_version("pickle", state["version"])
+        pickling.check_version("pickle", state["version"], PICKLE_VERSION)
         vars(self).update(state["attributes"])
+        self._guard, self._finish = _core.CallGuard(), None
+        if state["version"] > 1:  # Version 1 has the helpers themselves among the attributes.
+            self._rebuild_helpers(state["helpers"])
+
+    def _check_idle(self) -> None:
+        if self._finish is not None:
+            text = "this call comes while waiting for a pending call to `step` to complete."
+            raise AlreadyPendingCallError(text, "step")
+
+    def _send_reset(self, seed: Any, options: Any) -> None:
+        mask, options = self._reset_options(options)
+        self._inner("async_reset")(seed=seed, options=options)
+        self._starting |= mask
+        self._resetting(mask)
+        if mask.all():
+            self._received = EVERY
+
+    def _send(self, actions: Any, env_ids: Any) -> None:
+        envs = self._received if env_ids is None else self._ids(env_ids)
+        self._inner("send")(self._actions(actions), *([] if env_ids is None else [envs]))
+        self._sent(actions, envs)
+
+    def _recv(self) -> Step:
+        result = self._inner("recv")()
+        self._received = self._ids_in(result[4])
+        return self._deliver(result, self._received)
+
+    def _start_step(self, actions: Any) -> Finish[Step]:
+        if not self._can_overlap():
+            result = self._step(actions, None)
+            return lambda timeout: result
+        self.env.step_async(self._actions(actions))
+        self._sent(actions, EVERY)
+        return lambda timeout: self._deliver(self.env.step_wait(timeout), EVERY)
+
+    def _can_overlap(self) -> bool:
+        """Whether the next lockstep step can be left running in the inner env."""
+        return hasattr(self.env, "step_async")
 
     def _inner(self, name: str) -> Any:
         # Reaching past a wrapper that lacks the method would skip what that wrapper does.
@@ -207,13 +267,17 @@ class Wrapper(VectorWrapper):
         mask, rest = arguments.split_reset_mask(options, self.num_envs, allow_empty=True)
         if mask is None:
             return np.ones(self.num_envs, bool), rest
-        if is_gymnasium_batch(self.unwrapped) and not mask.all():
+        if foreign.is_gymnasium_batch(self.unwrapped) and not mask.all():
             raise ValueError(f"{self.unwrapped} ignores reset_mask, and would reset every env")
         return mask.copy(), {**(rest or {}), "reset_mask": mask}
 
+    def _state_of(self, ids: Ids) -> _stored.State:
+        arrays = [self._starting[ids], *self._save(ids)]
+        labels = self._labels()
+        return _stored.State(type(self).__name__, arrays, labels and ["", *labels])
+
     def _unpack(self, snapshots: list[bytes]) -> tuple[list[NDArray[Any]], list[bytes]]:
-        like = [self._starting, *self._save(np.empty(0, np.int64))]
-        return _stored.unpack(type(self).__name__, like, snapshots)
+        return self._state_of(np.empty(0, np.int64)).unpack(snapshots)
 
     def _step(self, actions: Any, resetting: Mask | None) -> Step:
         """Step every env, except that those in `resetting` are reset instead.
@@ -227,7 +291,7 @@ class Wrapper(VectorWrapper):
             if isinstance(self.env, Wrapper):
                 result = self.env._step(inner, resetting)
             else:
-                flags = autoreset_flags(self.env)
+                flags = foreign.autoreset_flags(self.env)
                 assert flags is not None
                 setattr(self.env, flags, getattr(self.env, flags) | resetting)
                 result = self.env.step(inner)
@@ -246,7 +310,7 @@ class Wrapper(VectorWrapper):
             observations, rewards, terminated, truncated, dict(info), envs, started, ~started
         )
         self._process(batch)
-        self._starting[envs] = batch.ended if self._next_step else False
+        self._starting[envs] = self._due_for_reset(batch) if self._next_step else False
         result = batch.observations, batch.rewards, batch.terminated, batch.truncated, batch.info
         return result if convert is None else from_numpy(convert, result)
 
@@ -273,6 +337,12 @@ class Wrapper(VectorWrapper):
         self.single_action_space = space
         self.action_space = spaces.batch_space(space, self.batch_size)
 
+    # The hooks that a wrapper fills in.
+
+    def _due_for_reset(self, batch: Batch) -> Mask:
+        """Under next-step autoreset, the rows whose next result comes from a reset."""
+        return batch.ended
+
     def _actions(self, actions: Any) -> Any:
         """The inner env's actions. This changes no state, since they may yet be refused."""
         return actions
@@ -292,6 +362,16 @@ class Wrapper(VectorWrapper):
 
     def _load(self, ids: Ids, state: list[NDArray[Any]]) -> None:
         """Take back what `_save` gave."""
+
+    def _labels(self) -> list[str]:
+        """Names for the arrays of `_save`, where their order is that of a Dict's keys."""
+        return []
+
+    def _describe_helpers(self) -> Any:
+        """The attributes in `_helpers`, as values that name no private class."""
+
+    def _rebuild_helpers(self, description: Any) -> None:
+        """Make the attributes in `_helpers` again."""
 
 
 class ObservationWrapper(Wrapper):

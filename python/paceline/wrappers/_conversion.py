@@ -12,6 +12,7 @@ from paceline._vector.arrays import (
     jax_device,
     to_jax,
     to_numpy,
+    to_torch_together,
     torch_converter,
 )
 from paceline._vector.backend import Step
@@ -20,6 +21,8 @@ from paceline.wrappers._batch import Index, Mask
 
 
 class _Conversion(Wrapper):
+    device: Any
+    _helpers = ("_convert",)
     _convert: Converter
 
     def _actions(self, actions: Any) -> Any:
@@ -29,42 +32,55 @@ class _Conversion(Wrapper):
         return super()._reset_options(to_numpy(options))
 
     def _deliver(self, result: Step, envs: Index) -> Step:
-        convert = self._convert
-        observations, rewards, terminated, truncated, info = result
-        return (
-            from_numpy(convert, observations),
-            from_numpy(convert, rewards),
-            from_numpy(convert, terminated),
-            from_numpy(convert, truncated),
-            from_numpy(convert, info) if info else {},
-        )
+        return self._convert_all(*result)
 
     def _show(self, observations: Any, info: dict[str, Any], envs: Index, started: Mask) -> Any:
-        return from_numpy(self._convert, (observations, info))
+        return self._convert_all(observations, info)
+
+    def _convert_all(self, *values: Any) -> Any:
+        convert = self._convert
+        return tuple([from_numpy(convert, value) for value in values])
 
 
 class NumpyToTorch(_Conversion):
     """Take torch tensors from any device, and return tensors on `device`, infos included.
 
     On the CPU, which is the default, a tensor shares the memory that the envs wrote.
+
+    Args:
+        env: The vector env.
+        device: A torch device, or its name.
     """
 
     def __init__(self, env: VectorEnv, device: Any = None):
         super().__init__(env)
         torch = arguments.require("torch", "NumpyToTorch", "torch")
         self.device = torch.device("cpu" if device is None else device)
+        self._rebuild_helpers(None)
+
+    def _rebuild_helpers(self, description: None) -> None:
         self._convert = torch_converter(self.device)
+
+    def _convert_all(self, *values: Any) -> Any:
+        if self.device.type == "cpu":
+            return super()._convert_all(*values)
+        return to_torch_together(self.device, values)
 
 
 class NumpyToJax(_Conversion):
     """Take JAX arrays, and return them on `device`, infos included.
 
-    `device` is a JAX device or a platform's name, such as "gpu". The default is JAX's own.
+    Args:
+        env: The vector env.
+        device: A JAX device or a platform's name, such as "gpu". The default is JAX's own.
     """
 
     def __init__(self, env: VectorEnv, device: Any = None):
         super().__init__(env)
         self.device = device
-        self._convert = functools.partial(to_jax, device)
+        self._rebuild_helpers(None)
         arguments.require("jax", "NumpyToJax", "jax")
         jax_device(device)  # It refuses a platform that is not there.
+
+    def _rebuild_helpers(self, description: None) -> None:
+        self._convert = functools.partial(to_jax, self.device)

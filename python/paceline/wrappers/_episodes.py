@@ -9,6 +9,7 @@ from gymnasium.error import InvalidBound
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
+from paceline import _core
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Batch, Ids, Mask
 
@@ -89,7 +90,13 @@ class RecordEpisodeStatistics(Wrapper):
 
 
 class ClipReward(Wrapper):
-    """Clip rewards to the range from `min_reward` to `max_reward`. One of them may be `None`."""
+    """Clip rewards to the range from `min_reward` to `max_reward`.
+
+    Args:
+        env: The vector env.
+        min_reward: The lowest reward, or `None`.
+        max_reward: The highest reward, or `None`.
+    """
 
     def __init__(self, env: VectorEnv, min_reward: Any = None, max_reward: Any = None):
         super().__init__(env)
@@ -101,6 +108,14 @@ class ClipReward(Wrapper):
             raise InvalidBound(f"min_reward {min_reward} must not exceed max_reward {max_reward}")
         # Only the phase of each env, which tells a filler reward from a real 0.
         self._stateful = not self._low <= 0 <= self._high
+
+    def _due_for_reset(self, batch: Batch) -> Mask:
+        due = batch.ended
+        if self._stateful and self.capabilities.signals_life_loss and due.any():
+            # A lost life raises the same flag as a game's end, and only the env knows which it was.
+            snapshots = self.env.unwrapped.snapshot(np.arange(self.num_envs)[batch.envs][due])
+            due[due] = [_core.snapshot_flags(snapshot)[0] for snapshot in snapshots]
+        return due
 
     def _process(self, batch: Batch) -> None:
         batch.rewards = np.minimum(np.maximum(batch.rewards, self._low), self._high)

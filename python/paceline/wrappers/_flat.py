@@ -15,7 +15,11 @@ from paceline.wrappers._base import ObservationWrapper, Wrapper
 
 
 class FlattenObservation(ObservationWrapper):
-    """Flatten each env's observation to a vector, as `gymnasium.spaces.flatten` does."""
+    """Flatten each env's observation to a vector, as `gymnasium.spaces.flatten` does.
+
+    Args:
+        env: The vector env.
+    """
 
     def __init__(self, env: VectorEnv):
         super().__init__(env)
@@ -27,7 +31,11 @@ class FlattenObservation(ObservationWrapper):
 
 
 class FlattenAction(Wrapper):
-    """Take each env's action as one vector. A discrete part is decoded by its largest entry."""
+    """Take each env's action as one vector. A discrete part is decoded by its largest entry.
+
+    Args:
+        env: The vector env.
+    """
 
     def __init__(self, env: VectorEnv):
         super().__init__(env)
@@ -42,6 +50,9 @@ class ContinuousObservation(ObservationWrapper):
     """Give every part of the observation as float32, with the same shape and values.
 
     `Discrete(n)` becomes a Box of shape `()` from 0 to n - 1.
+
+    Args:
+        env: The vector env.
     """
 
     def __init__(self, env: VectorEnv):

@@ -15,7 +15,7 @@ from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
 from paceline._vector.memory import check_fits
 from paceline.spaces._batching import as_rows
-from paceline.spaces._tree import leaves, map_leaves, require_arrays
+from paceline.spaces._tree import leaf_paths, leaves, map_leaves, require_arrays
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Batch, Ids, Index, Mask, per_row, take_rows
 from paceline.wrappers._histories import Ring, Window
@@ -36,12 +36,13 @@ class FrameStackObservation(Wrapper):
             is the env's own `copy`.
 
     Example:
-        >>> envs = FrameStackObservation(paceline.make_vec("CartPole-v1", 8), 3)
+        >>> envs = paceline.wrappers.FrameStackObservation(paceline.make_vec("CartPole-v1", 8), 3)
         >>> envs.reset(seed=0)[0].shape
         (8, 3, 4)
     """
 
     _stateful = True
+    _helpers = ("_frames", "_past", "_all")
 
     def __init__(
         self,
@@ -65,20 +66,40 @@ class FrameStackObservation(Wrapper):
         else:
             self.padding_type = "_custom"
             padding = _constant("padding_type", space, padding_type, required=True)
-        self._frames = self._histories(space, padding, self.padding_type != "reset")
-        self._all = leaves(space, self._frames)
         self._was_reset = False
 
         if self.past_actions:
             if isinstance(space, Dict) and "past_actions" in space.spaces:
                 raise ValueError("the observation already has the key 'past_actions'")
             self._default = _constant("default_action", action_space, default_action)
-            self._past = self._histories(action_space, self._default, True)
             self._latest = spaces.batch(action_space, [self._default] * env.num_envs)
-            self._all += leaves(action_space, self._past)
         elif default_action is not None:
             raise ValueError("default_action has no use without past_actions=True")
+        self._make_histories(padding)
         self._observe_through(self._stacked_space)
+
+    def _make_histories(self, padding: Any) -> None:
+        space, action_space = self.env.single_observation_space, self.env.single_action_space
+        self._frames = self._histories(space, padding, self.padding_type != "reset")
+        self._all = leaves(space, self._frames)
+        if self.past_actions:
+            self._past = self._histories(action_space, self._default, True)
+            self._all += leaves(action_space, self._past)
+
+    def _describe_helpers(self) -> Any:
+        space, every = self.env.single_observation_space, np.arange(self.num_envs)
+        padding = map_leaves(lambda _, history: history.blank(), space, self._frames)
+        return padding, self._save(every)
+
+    def _rebuild_helpers(self, description: Any) -> None:
+        self._make_histories(description[0])
+        self._load(np.arange(self.num_envs), description[1])
+
+    def _labels(self) -> list[str]:
+        actions = leaf_paths(self.env.single_action_space) if self.past_actions else []
+        return leaf_paths(self.env.single_observation_space) + 2 * [
+            p and f"action{p}" for p in actions
+        ]
 
     def _histories(self, space: Space[Any], blanks: Any, padded: bool) -> Any:
         def make(_: Space[Any], blank: NDArray[Any]) -> Ring | Window:

@@ -17,7 +17,6 @@ class Ring:
     """
 
     def __init__(self, envs: int, rows: int, depth: int, blank: NDArray[Any], padded: bool):
-        self._arguments = (envs, rows, depth, blank, padded)
         self._ids = np.arange(envs, dtype=np.int64)
         self._blank, self._depth = blank, depth
         self._rings = _core.FrameRings(
@@ -42,10 +41,11 @@ class Ring:
         for age in range(self._depth):
             self.advance(ids, every, ~every, stacks[:, age])
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return self._arguments, self.save(self._ids)
+    def blank(self) -> NDArray[Any]:
+        return self._blank
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """Version 1 of a wrapper's pickle holds rings."""
         Ring.__init__(self, *state[0])
         self.load(self._ids, state[1])
 
@@ -61,6 +61,9 @@ class Window:
         self._ids = np.arange(envs)
         self._padding = blank if padded else None
         self._depth, self._start = depth, 0
+
+    def blank(self) -> NDArray[Any]:
+        return np.zeros_like(self._strip[0, 0, ...]) if self._padding is None else self._padding
 
     @property
     def _stacks(self) -> NDArray[Any]:

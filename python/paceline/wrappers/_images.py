@@ -43,6 +43,11 @@ class ImageFormat:
         self._outputs = Outputs(rows, (3, height, width), np.uint8)
         self.space = Dict(image=Box(0, 255, (3, height, width), np.uint8))
 
+    def settings(self) -> dict[str, Any]:
+        """The arguments besides the space and the rows that give this format."""
+        own = self._size, self._key, self.channels_first, self._range
+        return dict(zip(("size", "key", "channels_first", "value_range"), own, strict=True))
+
     def pick(self, observation: Any) -> Any:
         return observation if self._key is None else observation[self._key]
 

@@ -3,7 +3,7 @@
 import abc
 import math
 import os
-import zipfile
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,9 +18,10 @@ from numpy.typing import NDArray
 from paceline import _core
 from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
+from paceline._vector.foreign import layers
 from paceline._vector.outputs import Outputs, kernel_input
-from paceline.spaces._tree import leaves, map_leaves, map_space, require_arrays
-from paceline.wrappers import _stored
+from paceline.spaces._tree import leaf_paths, leaves, map_leaves, map_space, require_arrays
+from paceline.wrappers import _statistics_file
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Batch, Ids, Mask
 
@@ -44,49 +45,75 @@ class _Normalizer(Wrapper, abc.ABC):
     """Statistics that all the envs share."""
 
     _stateful = True
+    #: What it normalises, as a file of statistics says it.
+    _subject: str
 
     def __init__(self, env: VectorEnv, epsilon: float):
         super().__init__(env)
         if not epsilon > 0:
             raise InvalidBound(f"epsilon must be above 0, got {epsilon}")
         self.epsilon = epsilon
-        #: Set it to `False` to freeze the statistics, as for evaluation.
-        self.update_running_mean = True
+        vars(self)["update_running_mean"] = True
+
+    @property
+    def update_running_mean(self) -> bool:
+        """Set it to `False` to freeze the statistics, here and in the normalisers inside."""
+        return vars(self)["update_running_mean"]
+
+    @update_running_mean.setter
+    def update_running_mean(self, update: bool) -> None:
+        for layer in self._normalizers():
+            vars(layer)["update_running_mean"] = update
 
     @abc.abstractmethod
-    def _statistics(self) -> list[RunningMeanStd]: ...
+    def _statistics(self) -> dict[str, RunningMeanStd]:
+        """Each set of statistics, by its place in a nested observation."""
+
+    def _normalizers(self) -> list["_Normalizer"]:
+        return [layer for layer in layers(self) if isinstance(layer, _Normalizer)]
 
     def _numbers(self) -> list[NDArray[np.float64]]:
-        parts = (part for s in self._statistics() for part in (s.mean, s.var, s.count))
+        parts = (part for s in self._statistics().values() for part in (s.mean, s.var, s.count))
         return [np.asarray(part, np.float64) for part in parts]
 
     def _set_numbers(self, numbers: Sequence[NDArray[np.float64]]) -> None:
-        for index, statistics in enumerate(self._statistics()):
+        for index, statistics in enumerate(self._statistics().values()):
             mean, variance, count = numbers[3 * index : 3 * index + 3]
             statistics.mean, statistics.var = np.array(mean), np.array(variance)
             statistics.count = float(count)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the statistics to `path`, in numpy's npz format."""
-        with open(path, "wb") as file:
-            np.savez(file, *self._numbers(), version=_stored.VERSION, kind=self._kind())
+        """Write the statistics of this wrapper, and of the normalisers inside it, to a file.
+
+        Args:
+            path: The file, which gets numpy's npz format.
+        """
+        stored = [layer._as_stored() for layer in self._normalizers()]
+        _statistics_file.write(arguments.path("path", path), stored)
 
     def load(self, path: str | os.PathLike[str]) -> None:
-        """Replace the statistics with those that `save` wrote."""
-        try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as stored:
-                version, kind = int(stored["version"]), str(stored["kind"])
-                numbers = [stored[f"arr_{index}"] for index in range(len(stored.files) - 2)]
-        except (KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise ValueError(f"{path} does not hold a wrapper's statistics: {error}") from error
-        _stored.check_version("file of statistics", version)
-        if kind != self._kind() or [n.shape for n in numbers] != [n.shape for n in self._numbers()]:
-            raise ValueError(f"{path} holds statistics of {kind}, not of {self._kind()}")
-        self._set_numbers(numbers)
+        """Replace the statistics of this wrapper, and of the normalisers inside it.
 
-    def _kind(self) -> str:
-        shapes = [list(np.shape(statistics.mean)) for statistics in self._statistics()]
-        return f"{'rewards' if isinstance(self, NormalizeReward) else 'observations'} {shapes}"
+        Args:
+            path: A file that `save` wrote. If it is refused, nothing changes.
+        """
+        stored = _statistics_file.read(arguments.path("path", path))
+        held, updates = " and ".join(map(str, stored)), []
+        for layer in self._normalizers():
+            own = layer._as_stored()
+            same = [index for index, other in enumerate(stored) if other.subject == own.subject]
+            if not same and layer is not self:
+                warnings.warn(f"{path} holds no statistics of {own}", stacklevel=2)
+                continue
+            numbers = stored.pop(same[0]).numbers_for(own) if same else None
+            if numbers is None:
+                raise ValueError(f"{path} holds statistics of {held}, not of {own}")
+            updates.append((layer, numbers))
+        for layer, numbers in updates:
+            layer._set_numbers(numbers)
+
+    def _as_stored(self) -> _statistics_file.Layer:
+        return _statistics_file.Layer(self._subject, list(self._statistics()), self._numbers())
 
     def _save(self, ids: Ids) -> list[NDArray[Any]]:
         return [np.broadcast_to(part, (len(ids), *part.shape)) for part in self._numbers()]
@@ -113,6 +140,9 @@ class NormalizeObservation(_Normalizer):
         obs_rms: Gymnasium's `RunningMeanStd`, nested as the observation is.
     """
 
+    _subject = "observations"
+    _helpers = ("_plans",)
+
     def __init__(self, env: VectorEnv, epsilon: float = 1e-8, *, shared_axes: Any = ()):
         super().__init__(env, epsilon)
         space = env.single_observation_space
@@ -120,10 +150,8 @@ class NormalizeObservation(_Normalizer):
         if not nested:
             require_arrays(space, "NormalizeObservation")
 
-        def plan(leaf: Any, axes: Any) -> tuple[tuple[int, ...], Outputs] | None:
-            if nested and not isinstance(leaf, Box):
-                return None
-            return _axes(leaf, axes), Outputs(self.batch_size, leaf.shape, np.float32)
+        def checked(leaf: Any, axes: Any) -> tuple[int, ...] | None:
+            return None if nested and not isinstance(leaf, Box) else _axes(leaf, axes)
 
         def statistics(leaf: Any, plan: Any) -> RunningMeanStd | None:
             if plan is None:
@@ -134,12 +162,30 @@ class NormalizeObservation(_Normalizer):
         def unbounded(leaf: Space[Any], plan: Any) -> Space[Any]:
             return leaf if plan is None else Box(-np.inf, np.inf, leaf.shape, np.float32)
 
-        self._plans = map_leaves(plan, space, _axes_by_leaf(space, shared_axes))
+        self._rebuild_helpers(map_leaves(checked, space, _axes_by_leaf(space, shared_axes)))
         self.obs_rms = map_leaves(statistics, space, self._plans)
         self._observe_through(lambda own: map_space(unbounded, own, self._plans))
 
-    def _statistics(self) -> list[RunningMeanStd]:
-        return [s for s in leaves(self.env.single_observation_space, self.obs_rms) if s is not None]
+    def _statistics(self) -> dict[str, RunningMeanStd]:
+        space = self.env.single_observation_space
+        pairs = zip(leaf_paths(space), leaves(space, self.obs_rms), strict=True)
+        return {path: statistics for path, statistics in pairs if statistics is not None}
+
+    def _labels(self) -> list[str]:
+        return [path for path in self._statistics() for _ in range(3)]
+
+    def _describe_helpers(self) -> Any:
+        """The shared axes of each leaf that is normalised."""
+        space = self.env.single_observation_space
+        return map_leaves(lambda _, plan: plan and plan[0], space, self._plans)
+
+    def _rebuild_helpers(self, description: Any) -> None:
+        def plan(leaf: Any, axes: Any) -> tuple[tuple[int, ...], Outputs] | None:
+            return (
+                None if axes is None else (axes, Outputs(self.batch_size, leaf.shape, np.float32))
+            )
+
+        self._plans = map_leaves(plan, self.env.single_observation_space, description)
 
     def _process(self, batch: Batch) -> None:
         if finals := batch.finals(self.env.single_observation_space):
@@ -187,9 +233,16 @@ class NormalizeReward(_Normalizer):
     The arithmetic is that of gymnasium's vector wrapper. The filler reward of a next-step
     autoreset is not counted, and a masked reset clears the sums of its own envs only.
 
+    Args:
+        env: The vector env.
+        gamma: The discount.
+        epsilon: Added to the variance.
+
     Attributes:
         return_rms: Gymnasium's `RunningMeanStd`, of the discounted sums.
     """
+
+    _subject = "rewards"
 
     def __init__(self, env: VectorEnv, gamma: float = 0.99, epsilon: float = 1e-8):
         super().__init__(env, epsilon)
@@ -199,8 +252,8 @@ class NormalizeReward(_Normalizer):
         self.return_rms = RunningMeanStd(shape=())
         self.accumulated_reward = np.zeros(env.num_envs)
 
-    def _statistics(self) -> list[RunningMeanStd]:
-        return [self.return_rms]
+    def _statistics(self) -> dict[str, RunningMeanStd]:
+        return {"": self.return_rms}
 
     def _resetting(self, mask: Mask) -> None:
         self.accumulated_reward[mask] = 0

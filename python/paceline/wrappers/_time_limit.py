@@ -11,13 +11,8 @@ from paceline._vector import arguments
 from paceline._vector.actions import check_rows
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
 from paceline._vector.backend import Step
-from paceline.wrappers._base import (
-    Wrapper,
-    autoreset_flags,
-    below_ours,
-    capabilities_of,
-    is_gymnasium_batch,
-)
+from paceline._vector.foreign import autoreset_flags, is_gymnasium_batch
+from paceline.wrappers._base import Wrapper, below_ours
 from paceline.wrappers._batch import (
     EVERY,
     Batch,
@@ -37,6 +32,10 @@ class TimeLimit(Wrapper):
     """Truncate episodes at `max_episode_steps`, and reset them as the autoreset mode says.
 
     A truncation by the inner env stands. An env of your own must support `reset_mask`.
+
+    Args:
+        env: The vector env.
+        max_episode_steps: The step at which an episode is truncated.
     """
 
     _stateful = True
@@ -62,13 +61,15 @@ class TimeLimit(Wrapper):
         #: The envs that this wrapper has ended, and that the inner env believes to be running.
         self._due = np.zeros(env.num_envs, bool)
 
-    def send(self, actions: Any, env_ids: Any = None) -> None:
+    def _send(self, actions: Any, env_ids: Any) -> None:
         if env_ids is None and not self._lockstep and isinstance(self._received, slice):
-            return super().send(actions)  # Nothing has been received, as the inner env will say.
+            return super()._send(
+                actions, None
+            )  # Nothing has been received, as the inner env will say.
         ids = np.arange(self.num_envs)[self._received] if env_ids is None else self._ids(env_ids)
         due = self._due[ids]
         if not due.any():
-            return super().send(actions, ids if self._can_send else env_ids)
+            return super()._send(actions, ids if self._can_send else env_ids)
         self._check_autoreset(ids[due])
         check_rows(self.single_action_space, actions, len(ids))
         if not self._can_send:
@@ -77,11 +78,14 @@ class TimeLimit(Wrapper):
             )
         if not due.all():
             running = take_rows(self.single_action_space, actions, np.flatnonzero(~due))
-            super().send(running, ids[~due])
+            super()._send(running, ids[~due])
         mask = np.zeros(self.num_envs, bool)
         mask[ids[due]] = True
         self.env.async_reset(options={"reset_mask": mask})
         self._due[mask] = False
+
+    def _can_overlap(self) -> bool:
+        return not self._due.any() and super()._can_overlap()
 
     def _check_autoreset(self, due: Ids) -> None:
         if not self._next_step:
@@ -95,8 +99,11 @@ class TimeLimit(Wrapper):
             return super()._step(actions, resetting)
         self._check_autoreset(np.flatnonzero(self._due))
         if self._can_send:
-            self.send(actions, np.arange(self.num_envs))
-            return self.recv()
+            self._send(actions, np.arange(self.num_envs))
+            result = self._recv()
+            if not self.capabilities.dense_infos:  # A lockstep step does not name its rows.
+                del result[4]["env_id"], result[4]["_env_id"]
+            return result
         due = self._due.copy() if resetting is None else self._due | resetting
         if autoreset_flags(below_ours(self.env)):
             return super()._step(actions, due)
@@ -137,7 +144,7 @@ class TimeLimit(Wrapper):
             finals = put_rows(space, finals, np.searchsorted(rows, earlier[0]), earlier[1])
         elif getattr(self.unwrapped, "compact_final_obs", False):
             info["final_env_ids"] = rows
-        elif capabilities_of(self.env).dense_infos:
+        elif self.capabilities.dense_infos:
             info["final_obs"] = batch.observations  # It only shows `set_finals` the layout.
         batch.set_finals(space, rows, finals)
         own = {key: value for key, value in info.items() if key.lstrip("_") not in _ROW_KEYS}

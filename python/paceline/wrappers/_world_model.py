@@ -1,5 +1,6 @@
 """The observations and actions that world-model agents expect, on vector and single envs."""
 
+import functools
 import warnings
 from typing import Any
 
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 
 from paceline import spaces
 from paceline._vector.arrays import to_numpy
-from paceline.wrappers._base import ObservationWrapper, Wrapper, capabilities_of
+from paceline._vector.foreign import capabilities_of
+from paceline.wrappers._base import ObservationWrapper, Wrapper
 from paceline.wrappers._batch import Batch, Ids, Index, Mask, per_row
 from paceline.wrappers._frame_stack import FrameStackObservation
 from paceline.wrappers._images import ImageFormat
@@ -30,12 +32,26 @@ class _AlsoSingle:
         return super().__new__(cls)
 
 
+class _PickledByPublicName:
+    """A wrapper of one env, which unpickling makes through the public class."""
+
+    env: Any
+    _saved_kwargs: dict[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        public = next(kind for kind in _AlsoSingle.__subclasses__() if kind._single is type(self))
+        state = {name: value for name, value in vars(self).items() if name != "_format"}
+        return functools.partial(public, **self._saved_kwargs), (self.env,), state
+
+
 def _is_stack(env: Any) -> bool:
     stacked = isinstance(env, FrameStackObservation) or capabilities_of(env).family == "atari"
     return stacked and (env.single_observation_space.shape or (1,))[0] > 1
 
 
-class SingleImageObservation(gymnasium.ObservationWrapper, RecordConstructorArgs):
+class SingleImageObservation(
+    _PickledByPublicName, gymnasium.ObservationWrapper, RecordConstructorArgs
+):
     def __init__(self, env: gymnasium.Env[Any, Any], size: Any = (64, 64), **options: Any):
         RecordConstructorArgs.__init__(self, size=size, **options)
         gymnasium.ObservationWrapper.__init__(self, env)
@@ -62,6 +78,7 @@ class ImageObservation(_AlsoSingle, ObservationWrapper):
     """
 
     _single = SingleImageObservation
+    _helpers = ("_format",)
 
     def __init__(
         self,
@@ -83,6 +100,13 @@ class ImageObservation(_AlsoSingle, ObservationWrapper):
                 stacklevel=2,
             )
 
+    def _describe_helpers(self) -> Any:
+        return self._format.settings()
+
+    def _rebuild_helpers(self, description: Any) -> None:
+        space = self.env.single_observation_space
+        self._format = ImageFormat(space, self.batch_size, **description)
+
     def observations(self, observations: Any) -> dict[str, Any]:
         return {"image": self._format.convert(self._format.pick(observations))}
 
@@ -93,7 +117,7 @@ def _one_hot_space(space: Space[Any]) -> Box:
     return Box(-1, 1, (int(space.n),), np.float32)
 
 
-class SingleOneHotAction(gymnasium.Wrapper, RecordConstructorArgs):
+class SingleOneHotAction(_PickledByPublicName, gymnasium.Wrapper, RecordConstructorArgs):
     def __init__(self, env: gymnasium.Env[Any, Any]):
         RecordConstructorArgs.__init__(self)
         gymnasium.Wrapper.__init__(self, env)
@@ -110,8 +134,10 @@ class SingleOneHotAction(gymnasium.Wrapper, RecordConstructorArgs):
 class OneHotAction(_AlsoSingle, Wrapper):
     """Take a Discrete action as a vector in [-1, 1], of which the largest entry is chosen.
 
-    `info["action"]` echoes the vector as float32, for the rows that took a step. It wraps a vector
-    env or a single one.
+    `info["action"]` echoes the vector as float32, for the rows that took a step.
+
+    Args:
+        env: A vector env or a single one.
     """
 
     _single = SingleOneHotAction
@@ -144,7 +170,7 @@ class OneHotAction(_AlsoSingle, Wrapper):
         self._latest[ids] = state[0]
 
 
-class SingleDiscountInfo(gymnasium.Wrapper, RecordConstructorArgs):
+class SingleDiscountInfo(_PickledByPublicName, gymnasium.Wrapper, RecordConstructorArgs):
     def __init__(self, env: gymnasium.Env[Any, Any]):
         RecordConstructorArgs.__init__(self)
         gymnasium.Wrapper.__init__(self, env)
@@ -161,8 +187,10 @@ class SingleDiscountInfo(gymnasium.Wrapper, RecordConstructorArgs):
 class DiscountInfo(_AlsoSingle, Wrapper):
     """Add `info["discount"]`, as float32: 0 where an episode terminated, and otherwise 1.
 
-    A truncated episode keeps 1, since its future is worth bootstrapping from. It wraps a vector
-    env or a single one.
+    A truncated episode keeps 1, since its future is worth bootstrapping from.
+
+    Args:
+        env: A vector env or a single one.
     """
 
     _single = SingleDiscountInfo
