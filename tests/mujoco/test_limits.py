@@ -118,6 +118,15 @@ def test_an_unstable_env_warns_and_restarts_as_in_gymnasium(callbacks, tmp_path)
     play_both(ours, theirs, 3)
 
 
+def test_mujocos_profiler_still_times_other_users(mujoco):
+    ours, theirs = pair("Hopper-v5")
+    reset_both(ours, theirs, seed=0)
+    play_both(ours, theirs, 2)
+    step = int(mujoco.mjtTimer.mjTIMER_STEP)
+    assert ours.get_attr("data")[0].timer[step].duration == 0
+    assert theirs.get_attr("data")[0].timer[step].duration > 0
+
+
 MEMORY = """
 import sys, gymnasium, paceline, psutil
 def fill(count):

@@ -2,13 +2,14 @@
 
 import gc
 import os
+import pathlib
 import subprocess
 import sys
 
 import gymnasium
 import numpy as np
 import pytest
-from mujoco_kit import edited_xml, pair, play_both, reset_both, rollout
+from mujoco_kit import assert_same, edited_xml, pair, play_both, reset_both, rollout
 
 import paceline
 
@@ -41,7 +42,13 @@ def through_the_env(envs):
     envs.get_attr("unwrapped")[0]._forward_reward_weight = 4.0
 
 
+def range_in_place(envs):
+    envs.set_attr("_healthy_z_range", [[0.7, 2.0], [0.7, 2.0]])
+    envs.get_attr("_healthy_z_range")[0][0] = 1.22
+
+
 CHANGES = [
+    range_in_place,
     heavier,
     other_options,
     push,
@@ -139,6 +146,20 @@ def test_the_xml_file_is_read_only_once(tmp_path):
     envs = paceline.make_vec("Swimmer-v5", 2, xml_file=path)
     os.remove(path)
     assert envs.get_attr("model")[1].nq == 5
+
+
+def test_the_xml_file_may_be_any_path(tmp_path):
+    path = pathlib.Path(edited_xml(tmp_path, "swimmer.xml"))
+    for given in (path, path.name, f"./{path.name}", pathlib.Path(path.name)):
+        (found,) = paceline.make_vec("Swimmer-v5", 1, xml_file=given).get_attr("fullpath")
+        assert path.samefile(found)
+    with pytest.raises(OSError, match=r"missing\.xml"):
+        paceline.make_vec("Swimmer-v5", 1, xml_file="missing.xml")
+
+
+def test_an_unseeded_env_tells_the_seed_that_it_drew():
+    ours, theirs = pair("Hopper-v5")
+    assert_same(ours.reset(), theirs.reset(seed=list(ours.np_random_seed)))
 
 
 def test_workers_never_step_memory_that_the_caller_holds(mujoco):

@@ -7,6 +7,7 @@
 //! The tasks are chaotic, so whatever reaches the physics or an observation keeps gymnasium's
 //! order of operations and precision.
 
+mod clock;
 mod env;
 mod infos;
 mod library;

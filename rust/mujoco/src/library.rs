@@ -8,6 +8,8 @@ use std::sync::{Mutex, PoisonError};
 use paceline_core::{Error, Result};
 use serde::{Deserialize, Deserializer};
 
+use crate::clock::ClockSlot;
+
 /// An `mjModel*` or an `mjData*`.
 pub type Object = *mut u8;
 
@@ -42,6 +44,7 @@ pub struct Library {
     pub copy_model: Function<unsafe extern "C" fn(to: Object, from: Object) -> Object>,
     pub delete_data: Function<unsafe extern "C" fn(Object)>,
     pub delete_model: Function<unsafe extern "C" fn(Object)>,
+    pub clock: ClockSlot,
     handlers: Handlers,
 }
 
@@ -76,7 +79,7 @@ const MAX_WARNINGS: usize = 64;
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 thread_local! {
-    /// Where the call in progress jumps to on an error.
+    /// Where the call in progress jumps to on an error. It is null between calls.
     static EXIT: Cell<*mut c_void> = const { Cell::new(null_mut()) };
     static ERROR: RefCell<String> = const { RefCell::new(String::new()) };
 }
@@ -87,6 +90,11 @@ unsafe extern "C" {
         context: *mut c_void,
     ) -> c_int;
     fn paceline_escape(exit: *mut c_void) -> !;
+}
+
+/// Whether this thread is inside [`Library::call`].
+pub fn is_calling() -> bool {
+    !EXIT.get().is_null()
 }
 
 /// MuJoCo's warnings since the last call. They wait here for the calling thread, because the
@@ -139,6 +147,7 @@ impl Library {
         // SAFETY: `body` takes a `W`, and the caller promises that it can be jumped out of.
         let failed = unsafe { paceline_try(body::<W>, (&raw mut work).cast()) } != 0;
         self.set_handlers(false);
+        EXIT.set(null_mut());
         if failed {
             return Err(Error::Failed(format!("MuJoCo failed: {}", ERROR.take().trim_end())));
         }

@@ -104,6 +104,7 @@ impl Physics {
     pub fn new(blueprint: Arc<Blueprint>) -> Result<Self> {
         let (library, model, mut data) =
             (&blueprint.library, blueprint.original as Object, null_mut());
+        library.clock.install();
         // SAFETY: the original is a live model, and the closure has nothing to drop.
         unsafe { library.call(|| data = library.make_data.0(model))? };
         Ok(Self { model, data: allocated(data)?, borrowed: false, blueprint })

@@ -1,6 +1,6 @@
 """A native pool of MuJoCo envs, which are also gymnasium's Python objects for those who ask."""
 
-import weakref
+import secrets
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
@@ -8,7 +8,6 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from paceline import _core
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest
 from paceline._backends.native.families.base import NotNativeError
@@ -37,21 +36,24 @@ class MujocoBackend(NativeBackend):
         self._live: dict[int, LiveEnv] = {}
         #: The last seed of each env, until its Python object has been told.
         self._seeds: list[int | None] = [None] * options.num_envs
+        #: The envs that had been neither reset nor restored when last looked at.
+        self._new = set(range(options.num_envs))
         #: Whether the caller may hold memory that the workers step. `send` then waits for them.
         self._lent = False
         #: Whether the last step ended an episode, so that the next one may reset an env.
         self._ended = False
-        # However this object goes, the workers have stopped before their memory is freed.
-        finalizer = weakref.finalize(self, _close_first, self.pool, self.envs.kinds, self._live)
-        finalizer.atexit = False
+
+    def __del__(self) -> None:
+        """Stop the workers before the models and data that they step are freed."""
+        if hasattr(self, "pool"):
+            self.pool.close()
 
     def adopt(self, envs: Sequence[gymnasium.Env[Any, Any]]) -> None:
         """Step these envs, one for each of the pool's, with whatever has been changed in them."""
         live = {index: LiveEnv(env, self._configs[index], False) for index, env in enumerate(envs)}
-        updates = _checked_updates(live, live.values())
         self._live.update(live)
         self._lent = True
-        self._send_updates(updates)
+        self._send_changes()
 
     def update_python_envs(self) -> None:
         """Wait for the envs that were sent, and bring the Python objects up to date."""
@@ -60,14 +62,12 @@ class MujocoBackend(NativeBackend):
         self._take_progress()
 
     def reset(self, request: ResetRequest) -> Step:
-        self._before_reset(request)
-        result = super().reset(request)
+        result = super().reset(self._before_reset(request))
         self._after_moving()
         return result
 
     def send_reset(self, request: ResetRequest) -> None:
-        self._before_reset(request)
-        super().send_reset(request)
+        super().send_reset(self._before_reset(request))
         self._after_moving()
 
     def step(self, actions: Any) -> Step:
@@ -160,13 +160,12 @@ class MujocoBackend(NativeBackend):
                 add_env_index(error, index)
                 raise
         try:
-            updates = _checked_updates(chosen, self._live.values())
+            self._send_changes()
         except NotNativeError:
             for layer, fields in saved:
                 vars(layer).clear()
                 vars(layer).update(fields)
             raise
-        self._send_updates(updates)
         return results
 
     def _make_live(self, env_ids: Iterable[int]) -> None:
@@ -188,21 +187,25 @@ class MujocoBackend(NativeBackend):
             )
         self._send_changes()
 
-    def _before_reset(self, request: ResetRequest) -> None:
+    def _before_reset(self, request: ResetRequest) -> ResetRequest:
+        """Seed new envs here, so that `np_random_seed` can tell their seeds."""
         self._before_moving()
-        chosen = range(len(self._seeds)) if request.mask is None else np.flatnonzero(request.mask)
-        if self._live:
-            # The pool would draw a seed for an env's first reset, in place of the generator that
-            # Python code has given it.
-            keep = {
-                index: request.seeds[index] is None
-                and self._live[index].base._np_random is not None
-                for index in self._live.keys() & set(chosen)
-            }
-            self._set("keep_np_random", {index: [float(flag)] for index, flag in keep.items()})
-        for index in chosen:
-            if request.seeds[index] is not None:
-                self._seeds[index] = request.seeds[index]
+        if self._new:
+            self._new.difference_update(self.started())
+        seeds, keep = list(request.seeds), {}
+        for index in range(len(seeds)) if request.mask is None else np.flatnonzero(request.mask):
+            live = self._live.get(index)
+            has_generator = live is not None and live.base._np_random is not None
+            if live is not None:
+                # In an env's first reset, the pool would replace the generator with a new one.
+                keep[index] = [float(has_generator and seeds[index] is None)]
+            if seeds[index] is None and index in self._new and not has_generator:
+                seeds[index] = secrets.randbits(128)
+            if seeds[index] is not None:
+                self._seeds[index] = seeds[index]
+        if keep:
+            self._set("keep_np_random", keep)
+        return request._replace(seeds=seeds)
 
     def _after_moving(self) -> None:
         if self._lent:
@@ -211,12 +214,11 @@ class MujocoBackend(NativeBackend):
         library.report_warnings()
 
     def _send_changes(self) -> None:
-        """Pass on what has been done to the envs through objects that the caller has kept."""
+        """Pass on whatever Python code has done to the envs, or refuse all of it."""
         changed = {index: live for index, live in self._live.items() if live.may_have_changed()}
-        if changed:
-            self._send_updates(_checked_updates(changed, self._live.values()))
-
-    def _send_updates(self, updates: dict[int, Updates]) -> None:
+        if not changed:
+            return
+        updates = _checked_updates(changed, self._live.values())
         for name in {name for each in updates.values() for name in each}:
             self._set(name, {index: each[name] for index, each in updates.items() if name in each})
         for index, each in updates.items():
@@ -266,7 +268,3 @@ def _is_detached(value: Any) -> bool:
         return value.dtype != object and _is_detached(value.base)
     plain = (int, float, str, bytes, np.generic, gymnasium.Space, EnvSpec)
     return value is None or isinstance(value, plain)
-
-
-def _close_first(pool: _core.NativePool, *memory: Any) -> None:
-    pool.close()

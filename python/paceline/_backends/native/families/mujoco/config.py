@@ -1,20 +1,24 @@
 """From an id and its keywords to the config of a native MuJoCo env."""
 
+import contextlib
 import copy
 import dataclasses
 import inspect
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import mujoco
 import numpy as np
+from gymnasium.envs.mujoco.mujoco_env import expand_model_path
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from paceline._backends.native.families.base import NativeEnvConfig, NotNativeError, with_defaults
 from paceline._backends.native.families.mujoco import library, rules
 from paceline._backends.native.families.mujoco.blueprint import Blueprint, source_digest
 from paceline._backends.native.families.mujoco.tasks import Task, encode, find_task
+from paceline._vector import arguments
 
 #: Modes in which `step` draws nothing.
 RENDER_MODES = (None, "rgb_array", "depth_array", "rgbd_tuple")
@@ -75,6 +79,8 @@ def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
     given = with_defaults(spec, kwargs, **{**_defaults(cls.__base__), **defaults})
     if given["render_mode"] not in RENDER_MODES:
         raise NotNativeError(f"render_mode={given['render_mode']!r} draws on every step")
+    if "xml_file" in kwargs:
+        kwargs = {**kwargs, "xml_file": _model_path(given["xml_file"])}
     limit = given["max_episode_steps"]
     plain = {k: v for k, v in spec.kwargs.items() if k != "max_episode_steps"}
     checker = {"disable_env_checker": plain.pop("disable_env_checker", None)}
@@ -118,6 +124,15 @@ def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
         setting_attributes=attributes,
         settings=settings,
     )
+
+
+def _model_path(given: Any) -> str:
+    """Gymnasium takes only text, and looks for a plain name only among its own models."""
+    if isinstance(given, str):
+        with contextlib.suppress(OSError):
+            expand_model_path(given)
+            return given
+    return os.path.abspath(arguments.path("xml_file", given))
 
 
 def _as_bits(settings: dict[str, list[float]]) -> dict[str, list[int]]:

@@ -64,6 +64,7 @@ def functions() -> dict[str, Any]:
     handlers = next((h for h in _HANDLERS if hasattr(library, min(h.values()))), _HANDLERS[0])
     return {
         **{name: _address(library, f"mj_{name}") for name in _FUNCTIONS},
+        "clock": _address(library, "mjcb_time"),
         "handlers": {role: _address(library, name) for role, name in handlers.items()},
     }
 

@@ -35,7 +35,8 @@ class LiveEnv:
         self.objects: tuple[Any, ...] = ()
         #: What the Rust env was last known to hold.
         self._known: Updates = {**config.settings, "elapsed_steps": [0.0]}
-        self._seen: tuple[list[Any], tuple[Any, ...]] = [], ()
+        self._mutable: list[Any] = []
+        self._seen: tuple[list[Any], list[Any]] = [], []
 
     def updates(self) -> Updates:
         """What Python code has changed. A change that the Rust env cannot follow is refused."""
@@ -73,23 +74,26 @@ class LiveEnv:
 
     def note_sent(self, updates: Updates) -> None:
         self._known |= updates
-        self.objects, self._blank = (self.base.model, self.base.data), False
+        if "objects" in updates:
+            self.objects, self._blank = (self.base.model, self.base.data), False
+        values = (getattr(self.base, name) for name in self.config.setting_attributes.values())
+        self._mutable = [value for value in values if isinstance(value, (list, np.ndarray))]
         self._seen = self._look()
 
     def may_have_changed(self) -> bool:
-        """A quick test, for code that has kept hold of the env or of one of its attributes."""
+        """A test that is quick enough for every step, since code may have kept hold of the env."""
         (values, contents), (old_values, old_contents) = self._look(), self._seen
         same = len(values) == len(old_values) and all(map(operator.is_, values, old_values))
         return not (same and contents == old_contents)
 
-    def _look(self) -> tuple[list[Any], tuple[Any, ...]]:
-        base, generator = self.base, self.base._np_random
-        values = [*vars(base).values(), self._limit and self._limit._max_episode_steps]
-        try:
-            state = generator and generator.bit_generator.state["state"]["state"]
-            return values, (state, base.init_qpos.tobytes(), base.init_qvel.tobytes())
-        except (AttributeError, KeyError):  # Something unusual, which `updates` has to judge.
-            return values, (object(),)
+    def _look(self) -> tuple[list[Any], list[Any]]:
+        """Every attribute, and the contents of those that can change in place."""
+        values = [type(self.base)]
+        for layer in self.layers:
+            values += vars(layer).values()
+        contents = [tuple(v) if isinstance(v, list) else v.tobytes() for v in self._mutable]
+        bits = getattr(self.base._np_random, "bit_generator", None)
+        return values, [*contents, type(bits) is np.random.PCG64 and bits.state]
 
     def take_progress(self, progress: list[float], seed: int | None) -> None:
         """Copy in the Rust env's "progress". `seed` is the last that the env was reset with."""
