@@ -1,4 +1,4 @@
-//! `paceline._core`, the only crate that knows Python.
+//! `paceline._core`: conversions between Python's values and those of the other crates.
 
 mod ale;
 mod kernels;
@@ -6,10 +6,20 @@ mod native;
 mod pending;
 mod snapshot;
 
+use paceline_core::memory;
 use paceline_python::{errors, fork, guard};
 use pyo3::prelude::*;
 
-/// The cores that this process may use, after its affinity and its cgroup's quota.
+#[global_allocator]
+static ALLOCATOR: memory::ReserveAllocator = memory::ReserveAllocator;
+
+/// The cores that this process may run on, even if the calling thread is pinned. Linux only.
+#[pyfunction]
+fn usable_cores() -> Vec<usize> {
+    paceline_core::thread_pool::process_cores()
+}
+
+/// How many cores this process may use, after its affinity and its cgroup's quota.
 #[pyfunction]
 fn available_cores() -> usize {
     paceline_core::thread_pool::available_cores()
@@ -27,6 +37,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("ATARI_CARTRIDGES", paceline_atari::CARTRIDGES_JSON)?;
     module.add_function(wrap_pyfunction!(available_cores, module)?)?;
     module.add_function(wrap_pyfunction!(take_mujoco_warnings, module)?)?;
+    module.add_function(wrap_pyfunction!(usable_cores, module)?)?;
+    memory::check_reserve().map_err(errors::to_python)?;
     errors::import_types(module.py());
     fork::watch(module)?;
     native::register(module)?;

@@ -1,5 +1,6 @@
 //! One variant for each exception type that Python callers can tell apart.
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -24,7 +25,7 @@ pub enum Error {
     NothingSent { wanted: usize, sent: usize },
     #[error("interrupted")]
     Interrupted,
-    #[error("cannot allocate {0} bytes")]
+    #[error("out of memory: cannot allocate {0} more bytes. Use fewer envs, or raise the limit.")]
     OutOfMemory(usize),
     /// A panic, or a failure of the system or of an outside engine.
     #[error("{0}")]
@@ -62,12 +63,17 @@ impl Error {
     /// Runs `work`, turning a panic into an error.
     #[inline]
     pub fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-            let text = match payload.downcast_ref::<&str>() {
-                Some(text) => text,
-                None => payload.downcast_ref::<String>().map_or("no message", String::as_str),
-            };
-            Err(Self::Failed(format!("panicked: {text}")))
-        })
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(Self::from_panic(&*panic)))
+    }
+
+    #[cold]
+    fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        let text = match payload.downcast_ref::<&str>() {
+            Some(text) => text,
+            None => payload.downcast_ref::<String>().map_or("no message", String::as_str),
+        };
+        // Libraries panic when they cannot map memory.
+        let exhausted = crate::memory::check_not_exhausted().err();
+        exhausted.unwrap_or_else(|| Self::Failed(format!("panicked: {text}")))
     }
 }

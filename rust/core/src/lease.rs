@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::sync::{Arc, Mutex, lock};
 use crate::{Error, Result};
 
-/// A stock of idle buffers.
+/// Keeps returned buffers for reuse.
 pub struct BufferPool<T> {
     free: Arc<Mutex<FreeList<T>>>,
 }

@@ -212,6 +212,11 @@ impl PendingTracker {
         self.deliveries
     }
 
+    /// The envs that were delivered last, unless everything has been cleared since.
+    pub fn last_delivery(&self) -> &[usize] {
+        &self.last_delivery
+    }
+
     /// Puts the last delivery back at the front of the queue, if it came after `mark`. This is for
     /// a caller that was interrupted, and cannot tell whether its `recv` had taken the results.
     /// Their envs must not have moved since.

@@ -1,8 +1,9 @@
-//! The pool, the frame ring and the lifecycle, each beside a plain model of it.
+//! The thread pool, the frame ring, the send/recv tracker and the lifecycle, each beside a plain model of it.
 
 use std::collections::VecDeque;
 
 use paceline_core::lifecycle::{Driver, Lifecycle, Scope, Start};
+use paceline_core::pending::{EnvStatus, PendingTracker};
 use paceline_core::ring::{FrameRing, Padding};
 use paceline_core::snapshot::{Reader, Writer};
 use paceline_core::thread_pool::ThreadPool;
@@ -78,7 +79,7 @@ proptest! {
                 item.push(index);
                 if index == bad { Err(Error::Failed("broken".into())) } else { Ok(()) }
             });
-            let expected = (bad < len).then(|| format!("env {bad}: broken"));
+            let expected = (bad < len).then(|| "broken".to_owned());
             prop_assert_eq!(result.err().map(|error| error.to_string()), expected);
             for (index, seen) in visits.iter().enumerate() {
                 prop_assert!(seen == &[index] || (bad < len && seen.is_empty()));
@@ -117,6 +118,54 @@ proptest! {
     }
 
     #[test]
+    fn the_tracker_delivers_the_results_that_have_waited_longest(
+        envs in 1..9usize,
+        size in 0..8usize,
+        moves in prop::collection::vec((0..9, 0..8usize), 1..120),
+    ) {
+        let size = 1 + size % envs;
+        let mut tracker = PendingTracker::new(envs, size).unwrap();
+        let (mut in_flight, mut ready) = (Vec::new(), Vec::new());
+        for (kind, env) in moves.into_iter().map(|(kind, env)| (kind, env % envs)) {
+            let sent = in_flight.len() + ready.len();
+            let wanted = if size == envs && sent > 0 { sent } else { size };
+            let missing = (sent >= wanted).then(|| wanted.saturating_sub(ready.len()));
+            prop_assert_eq!(tracker.missing().ok(), missing);
+            if kind < 6 {
+                in_flight.retain(|&other| other != env);
+                ready.retain(|&other| other != env);
+            }
+            match kind {
+                0 => {
+                    tracker.submit(env);
+                    in_flight.push(env);
+                }
+                1 => tracker.fail(env),
+                2..6 => {
+                    tracker.complete(env, EnvStatus::Running);
+                    ready.push(env);
+                }
+                _ => {
+                    let (mark, taken) = (tracker.deliveries(), if missing == Some(0) { wanted } else { 0 });
+                    if size == envs {
+                        ready[..taken].sort_unstable();
+                    }
+                    prop_assert_eq!(tracker.deliver().unwrap_or_default(), &ready[..taken]);
+                    if kind == 6 {
+                        tracker.redeliver(mark);
+                    } else {
+                        ready.drain(..taken);
+                    }
+                }
+            }
+            let pending = |env| in_flight.contains(&env) || ready.contains(&env);
+            prop_assert!((0..envs).all(|env| tracker.is_pending(env) == pending(env)));
+            let steppable = (0..envs).all(|env| tracker.check_steppable(env).is_ok());
+            prop_assert_eq!(tracker.check_all_steppable().is_ok(), steppable);
+        }
+    }
+
+    #[test]
     fn every_mode_reports_the_same_episodes_across_a_save(
         mode in select(&[Autoreset::NextStep, Autoreset::SameStep, Autoreset::Disabled]),
         limit in prop::option::of(1..8u64),
@@ -127,15 +176,15 @@ proptest! {
         let mut lifecycle = Lifecycle::new(mode, limit, true);
         prop_assert!(matches!(lifecycle.check_step(0), Err(Error::ResetNeeded(0))));
         lifecycle.reset(&mut env).unwrap();
-        let (mut steps, mut score, mut length, mut ends) = (0, 0.0, 0, 0);
+        let (mut score, mut length, mut ends) = (0.0, 0, 0);
         for (given, save) in script {
             lifecycle.step(&mut env).unwrap();
             if save {
                 let saved = std::mem::replace(&mut lifecycle, Lifecycle::new(mode, limit, true));
                 copy(|out| saved.save(out), |input| lifecycle.load(input));
             }
-            (steps, score, length) = (steps + 1, score + given.score, length + 1);
-            let (late, flagged) = (Some(steps) == limit, given.terminated || given.truncated);
+            (score, length) = (score + given.score, length + 1);
+            let (late, flagged) = (Some(length) == limit, given.terminated || given.truncated);
             let report = lifecycle.report();
             prop_assert_eq!(
                 (report.reward, report.terminated, report.truncated),
@@ -150,7 +199,7 @@ proptest! {
             let ended = late || (flagged && given.scope != Scope::Signal);
             prop_assert_eq!(lifecycle.check_step(0).is_err(), ended && mode == Autoreset::Disabled);
             if ended {
-                (steps, ends) = (0, ends + 1);
+                ends += 1;
                 match mode {
                     Autoreset::NextStep => lifecycle.step(&mut env).unwrap(),
                     Autoreset::Disabled => lifecycle.reset(&mut env).unwrap(),

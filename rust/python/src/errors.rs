@@ -1,5 +1,7 @@
 //! The core's errors as the exceptions that gymnasium's vector envs raise.
 
+use std::cell::Cell;
+
 use paceline_core::Error;
 use paceline_core::thread_pool::Interrupt;
 use pyo3::exceptions::{
@@ -50,11 +52,21 @@ fn exception(error: &Error, text: String) -> PyErr {
     }
 }
 
+pub const CLOSED: &str = "this vector env has been closed";
+
 pub fn closed() -> PyErr {
-    ClosedEnvironmentError::new_err("this vector env has been closed")
+    ClosedEnvironmentError::new_err(CLOSED)
+}
+
+thread_local! {
+    /// Whether this thread is running signal handlers in the middle of a native call.
+    static IN_SIGNAL_HANDLER: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn in_use() -> PyErr {
+    if IN_SIGNAL_HANDLER.get() {
+        return crate::guard::nested_call();
+    }
     PyRuntimeError::new_err(
         "this vector env is in use by another thread; it serves one call at a time",
     )
@@ -69,7 +81,9 @@ pub fn detached<T: Send>(
     let mut raised = None;
     let result = py.detach(|| {
         let mut interrupt = || {
+            let outer = IN_SIGNAL_HANDLER.replace(true);
             raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+            IN_SIGNAL_HANDLER.set(outer);
             raised.is_some()
         };
         Error::catching(|| work(&mut interrupt))

@@ -1,7 +1,7 @@
-//! Taking a batch of actions from numpy.
+//! Taking a batch of actions from numpy or from XLA.
 
 use numpy::{Element, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
-use paceline_core::{ActionSpace, Actions};
+use paceline_core::{ActionSpace, Actions, Dtype};
 use pyo3::prelude::*;
 
 /// Actions are copied, because the caller's array could change once the GIL is released.
@@ -32,6 +32,25 @@ impl ActionBuffer {
                 copy::<f64, _>(actions, &[rows, width], &mut self.doubles)
                     .then_some(Actions::F64(&self.doubles))
             }
+        }
+    }
+
+    /// Takes the elements of an array. The pool checks their number and their type.
+    pub fn take_bytes(&mut self, dtype: Dtype, bytes: &[u8]) -> Actions<'_> {
+        fn fill<'a, T: bytemuck::Pod>(
+            out: &'a mut Vec<T>,
+            to: Dtype,
+            from: Dtype,
+            bytes: &[u8],
+        ) -> &'a [T] {
+            out.resize(bytes.len() / from.size(), T::zeroed());
+            from.convert(bytes, to, bytemuck::cast_slice_mut(out));
+            out
+        }
+        match dtype {
+            Dtype::F32 => Actions::F32(fill(&mut self.singles, dtype, dtype, bytes)),
+            Dtype::F64 => Actions::F64(fill(&mut self.doubles, dtype, dtype, bytes)),
+            _ => Actions::Discrete(fill(&mut self.discrete, Dtype::I64, dtype, bytes)),
         }
     }
 }

@@ -2,9 +2,10 @@
 
 mod actions;
 mod packer;
+mod xla;
 
 use std::any::Any;
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 
 use numpy::PyArray1;
 use paceline_core::output::{OutputBatch, OutputPool};
@@ -30,21 +31,27 @@ const FAMILIES: [&[Engine]; 4] = [
 ];
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(xla::xla_handlers, module)?)?;
     module.add_class::<NativePool>()
 }
 
 #[pyclass(frozen, module = "paceline._core")]
 pub(crate) struct NativePool {
-    /// `None` once closed.
-    state: Mutex<Option<State>>,
+    state: Arc<Shared>,
     fork_guard: ForkGuard,
+    /// Once JAX has been given the pool: its id, and a function that waits for JAX's programs.
+    xla: OnceLock<(u64, Py<PyAny>)>,
 }
+
+/// What Python and XLA's handlers both reach. It holds `None` once the pool is closed.
+type Shared = Mutex<Option<State>>;
 
 struct State {
     envs: Box<dyn DynPool>,
     actions: ActionBuffer,
     outputs: OutputPool,
     packer: Packer,
+    xla_fields: Vec<xla::Field>,
 }
 
 #[inline]
@@ -66,6 +73,10 @@ fn slices<'a>(snapshots: &'a [Bound<'_, PyBytes>]) -> Vec<&'a [u8]> {
 impl NativePool {
     fn lock(&self) -> PyResult<MutexGuard<'_, Option<State>>> {
         self.fork_guard.check()?;
+        // JAX returns before its program has run, and this call must come after that program.
+        if let Some((_, wait_for_jax)) = self.xla.get() {
+            Python::attach(|py| wait_for_jax.call0(py))?;
+        }
         match self.state.try_lock() {
             Ok(guard) => Ok(guard),
             Err(TryLockError::Poisoned(poisoned)) => Ok(poisoned.into_inner()),
@@ -134,13 +145,19 @@ impl NativePool {
         let envs =
             detached(py, |interrupt| (engine.build)(&configs, &choices, options, interrupt))?;
         let packer = Packer::new(py, envs.outputs(), dense);
+        let xla_fields = xla::fields(envs.outputs(), batch_size);
         let state = State {
             envs,
             actions: ActionBuffer::default(),
             outputs: OutputPool::new(batch_size),
             packer,
+            xla_fields,
         };
-        Ok(Self { state: Mutex::new(Some(state)), fork_guard: ForkGuard::here() })
+        Ok(Self {
+            state: Arc::new(Mutex::new(Some(state))),
+            fork_guard: ForkGuard::here(),
+            xla: OnceLock::new(),
+        })
     }
 
     fn reset<'py>(
@@ -162,7 +179,7 @@ impl NativePool {
     /// Returns `None`, having done nothing, if the actions need converting first.
     fn step<'py>(&self, actions: &Bound<'py, PyAny>) -> PyResult<Option<Step<'py>>> {
         let py = actions.py();
-        self.with(|State { envs, actions: buffer, outputs, packer }| {
+        self.with(|State { envs, actions: buffer, outputs, packer, .. }| {
             let rows = envs.tracker().num_envs();
             let Some(actions) = buffer.take(actions, envs.spec(0).actions, rows) else {
                 return Ok(None);
@@ -227,6 +244,22 @@ impl NativePool {
             state.envs.redeliver(mark);
         }
         Ok(())
+    }
+
+    /// The envs that `recv` returned last, whether to Python or to JAX.
+    fn last_received(&self) -> PyResult<Vec<usize>> {
+        self.with(|State { envs, .. }| Ok(envs.tracker().last_delivery().to_vec()))
+    }
+
+    /// The id that XLA's handlers take. Each later call from Python first calls `wait_for_jax`.
+    fn xla_id(&self, wait_for_jax: Py<PyAny>) -> u64 {
+        self.xla.get_or_init(|| (xla::add_pool(&self.state), wait_for_jax)).0
+    }
+
+    /// The name, dtype and row shape of each array that XLA's `step` and `recv` return.
+    fn xla_fields(&self) -> PyResult<Vec<(String, &'static str, Vec<usize>)>> {
+        let describe = |f: &xla::Field| (f.name.clone(), f.dtype.name(), f.shape.clone());
+        self.with(|State { xla_fields, .. }| Ok(xla_fields.iter().map(describe).collect()))
     }
 
     fn started(&self, py: Python<'_>) -> PyResult<Vec<bool>> {
@@ -366,7 +399,7 @@ impl Drop for NativePool {
     fn drop(&mut self) {
         if !self.fork_guard.is_here() {
             // The threads that dropping would wait for exist only in the parent.
-            std::mem::forget(std::mem::take(&mut self.state));
+            std::mem::forget(self.state.clone());
         }
     }
 }

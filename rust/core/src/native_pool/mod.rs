@@ -18,10 +18,12 @@ use crate::pending::PendingTracker;
 use crate::random::Pcg64;
 use crate::slot::{Detail, Slot};
 use crate::thread_pool::{Interrupt, ThreadPool};
-use crate::{ActionSpace, Autoreset, Env, Error, Result, Spec, Value};
+use crate::{ActionSpace, Autoreset, Env, Error, Result, Spec, Value, memory};
 
 /// Building or resetting an env is taken to cost this many steps.
 const RESET_STEPS: u64 = 16;
+/// A bound on what the pool allocates for each env that a call addresses, besides its slot.
+const BOOKKEEPING_BYTES: usize = 256;
 
 pub struct NativePool<E: Env> {
     threads: ThreadPool,
@@ -47,12 +49,18 @@ fn idle<E>(slot: &mut Option<Slot<E>>) -> &mut Slot<E> {
     slot.as_mut().expect("the env is not with a worker")
 }
 
+#[inline]
+fn check_room_for<E>(envs: usize) -> Result<()> {
+    memory::check_room(envs, size_of::<Slot<E>>() + BOOKKEEPING_BYTES)
+}
+
 /// Lends `work` the slots of some distinct envs that are not in flight, in the order given.
 fn with_slots<E, T>(
     slots: &mut [Option<Slot<E>>],
     env_ids: &[usize],
     work: impl FnOnce(&mut [Slot<E>]) -> Result<T>,
 ) -> Result<T> {
+    check_room_for::<E>(env_ids.len())?;
     let take = |&env: &usize| slots[env].take().expect("the env is not with a worker");
     let mut taken: Vec<_> = env_ids.iter().map(take).collect();
     let result = Error::catching(|| work(&mut taken));
@@ -75,6 +83,8 @@ impl<E: Env> NativePool<E> {
         interrupt: Interrupt<'_>,
     ) -> Result<Self> {
         let count = choices.len();
+        // The envs are built in one list and then moved to another.
+        check_room_for::<E>(2 * count)?;
         let tracker = PendingTracker::new(count, options.batch_size)?;
         let mut threads = ThreadPool::new(options.threads.min(count), count, options.pin_from)?;
         let (configs, choices) = in_order_of_use(configs, choices);
@@ -87,8 +97,10 @@ impl<E: Env> NativePool<E> {
             }
             Ok(())
         })?;
+        check_room_for::<E>(count)?;
         let (mut slots, mut specs) = (Vec::with_capacity(count), Vec::new());
         for (env, &choice) in envs.into_iter().flatten().zip(&choices) {
+            memory::check_reserve()?;
             if choice == specs.len() {
                 specs.push(Arc::new(env.spec()));
                 checks::check_compatible(&first, &specs[choice])?;
@@ -262,6 +274,7 @@ impl<E: Env> DynPool for NativePool<E> {
 
     fn send_reset(&mut self, request: ResetRequest<'_>, interrupt: Interrupt<'_>) -> Result<()> {
         self.check_reset(request)?;
+        check_room_for::<E>(2 * self.slots.len())?;
         self.threads.prepare_tasks()?;
         self.prepare_reset(request.mask, interrupt)?;
         let chosen = (0..self.slots.len()).filter(|&env| request.includes(env));
@@ -277,6 +290,7 @@ impl<E: Env> DynPool for NativePool<E> {
         self.tracker.check_ids(env_ids)?;
         env_ids.iter().try_for_each(|&env| self.tracker.check_steppable(env))?;
         self.check_actions(actions, env_ids.iter().copied())?;
+        check_room_for::<E>(2 * env_ids.len())?;
         self.threads.prepare_tasks()?;
         let width = self.action_width();
         self.threads.spawn(env_ids.iter().enumerate().map(|(row, &env)| {
@@ -359,6 +373,7 @@ impl<E: Env> DynPool for NativePool<E> {
 
     fn get(&mut self, name: &str, interrupt: Interrupt<'_>) -> Result<Vec<Value>> {
         self.wait_for_all(interrupt)?;
+        check_room_for::<E>(self.slots.len())?;
         let mut jobs: Vec<_> = self.slots.iter_mut().map(|slot| (idle(slot), None)).collect();
         let nanos = self.specs[0].step_nanos;
         self.threads.for_each(&mut jobs, nanos, interrupt, |env, (slot, value)| {

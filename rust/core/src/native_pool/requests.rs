@@ -10,7 +10,7 @@ use crossbeam_queue::ArrayQueue;
 use crate::pending::PendingTracker;
 use crate::slot::Slot;
 use crate::thread_pool::{Interrupt, POLL, Signal, Task};
-use crate::{Action, Env, Error, Result, Seed};
+use crate::{Action, Env, Error, Result, Seed, memory};
 
 /// What a request does. A continuous action or the reset options are in the request's buffers.
 enum Operation {
@@ -40,11 +40,13 @@ struct CompletionQueue<E> {
 impl<E: Env> Task for Request<E> {
     fn run(mut self: Box<Self>) {
         let Some((mut slot, queue)) = self.input.take() else { return };
-        let result = Error::catching(|| match &self.operation {
-            Operation::Reset(seed) => slot.reset(seed.as_ref(), &self.doubles),
-            Operation::StepDiscrete(action) => slot.step(Action::Discrete(*action)),
-            Operation::StepF32 => slot.step(Action::F32(&self.singles)),
-            Operation::StepF64 => slot.step(Action::F64(&self.doubles)),
+        let result = Error::catching(|| {
+            memory::check_reserve().and_then(|()| match &self.operation {
+                Operation::Reset(seed) => slot.reset(seed.as_ref(), &self.doubles),
+                Operation::StepDiscrete(action) => slot.step(Action::Discrete(*action)),
+                Operation::StepF32 => slot.step(Action::F32(&self.singles)),
+                Operation::StepF64 => slot.step(Action::F64(&self.doubles)),
+            })
         });
         self.output = Some((slot, result));
         // The queue has room for every env.

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::{DynPool, NativePool, idle, with_slots};
+use super::{DynPool, NativePool, check_room_for, idle, with_slots};
 use crate::output::Destination;
 use crate::slot::{Detail, Slot};
 use crate::snapshot::{Header, Reader};
 use crate::start_states::{self, StartStates};
 use crate::thread_pool::Interrupt;
-use crate::{Env, Error, Result};
+use crate::{Env, Error, Result, memory};
 
 /// A snapshot to try: the config to try it with, its place in the caller's list, and its body.
 type Trial<'a> = (usize, usize, Reader<'a>);
@@ -51,6 +51,7 @@ impl<E: Env> NativePool<E> {
             let (given, envs) = (snapshots.len(), env_ids.len());
             return Err(Error::Invalid(format!("got {given} snapshots for {envs} envs")));
         }
+        check_room_for::<E>(env_ids.len())?;
         let (nanos, lifecycle) = (self.snapshot_nanos(), self.options.lifecycle(None));
         let open = |row: usize| {
             let input = Reader::open(snapshots[row])?;
@@ -153,6 +154,7 @@ impl<E: Env> NativePool<E> {
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
         self.try_start_states(snapshots)?;
+        memory::check_room(snapshots.iter().map(|snapshot| snapshot.len() + 64).sum(), 1)?;
         let by_kind = StartStates::by_kind(snapshots)?;
         self.wait_for_all(interrupt)?;
         let by_choice: Vec<_> = self.specs.iter().map(|s| by_kind.get(s.kind.as_bytes())).collect();

@@ -1,4 +1,4 @@
-//! Persistent worker threads, for loops that the caller joins in and for background tasks.
+//! Persistent worker threads, for parallel loops and for background tasks.
 
 mod affinity;
 mod gate;
@@ -7,6 +7,7 @@ mod signal;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+pub use affinity::{available_cores, process_cores};
 use crossbeam_queue::ArrayQueue;
 use crossbeam_utils::CachePadded;
 pub use signal::Signal;
@@ -15,11 +16,11 @@ use self::gate::Gate;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::sync::{Arc, Mutex, lock, thread};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
-/// A thread's share of a loop must cost this much to repay handing it over.
+/// A lane is one thread's share of a loop. It must cost this much to repay handing it over.
 const LANE_NANOS: u64 = 10_000;
-/// The same while the workers have tasks, when the caller has to sleep to wait for them.
+/// The same while the workers have background tasks. The caller then has no core to spin on.
 const CROWDED_LANE_NANOS: u64 = 100_000;
 /// A chunk costs about this much, so that claiming it is negligible.
 const CHUNK_NANOS: u64 = 4_000;
@@ -38,8 +39,8 @@ pub struct ThreadPool {
     shared: Arc<Shared>,
     workers: Vec<thread::JoinHandle<()>>,
     threads: usize,
-    /// The cores to pin workers to, if any.
-    cores: Vec<usize>,
+    /// If workers are pinned, the first one's place among the process's cores.
+    pin_from: Option<usize>,
     /// The next unclaimed item of each thread's share of the present loop.
     lanes: Box<[CachePadded<AtomicUsize>]>,
 }
@@ -48,12 +49,7 @@ struct Shared {
     gate: Gate,
     tasks: ArrayQueue<Box<dyn Task>>,
     closing: AtomicBool,
-    news: Signal,
-}
-
-/// The cores that this process may use, after its affinity and its cgroup's quota.
-pub fn available_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    work_arrived: Signal,
 }
 
 impl ThreadPool {
@@ -64,21 +60,36 @@ impl ThreadPool {
             gate: Gate::default(),
             tasks: ArrayQueue::new(max_tasks.max(1)),
             closing: AtomicBool::new(false),
-            news: Signal::default(),
+            work_arrived: Signal::default(),
         });
         let threads = threads.max(1);
-        let cores = pin_from.map_or(Ok(Vec::new()), affinity::cores_from)?;
+        if pin_from.is_some() && !cfg!(target_os = "linux") {
+            return Err(Error::Invalid("thread_affinity_offset is supported on Linux only".into()));
+        }
         let lanes = (0..threads).map(|_| CachePadded::default()).collect();
-        Ok(Self { shared, workers: Vec::new(), threads, cores, lanes })
+        Ok(Self { shared, workers: Vec::new(), threads, pin_from, lanes })
     }
 
     fn spawn_workers(&mut self, workers: usize) -> Result<()> {
+        if self.workers.len() >= workers {
+            return Ok(());
+        }
+        let (allowed, inherited) = match cfg!(loom) {
+            true => Default::default(),
+            false => (process_cores(), affinity::thread_cores()),
+        };
         for index in self.workers.len()..workers {
+            // A thread that starts with no room for more than its stack aborts the process.
+            memory::check_not_exhausted()?;
             let shared = self.shared.clone();
-            let core = self.cores.iter().cycle().nth(index).copied();
+            let pinned = self.pin_from.and_then(|first| (first + index).checked_rem(allowed.len()));
+            let cores = pinned.map_or_else(|| allowed.clone(), |place| vec![allowed[place]]);
+            let cores = (cores != inherited).then_some(cores);
             let worker =
                 thread::Builder::new().name(format!("paceline-{index}")).spawn(move || {
-                    core.into_iter().for_each(affinity::pin);
+                    if let Some(cores) = cores {
+                        affinity::confine(&cores);
+                    }
                     shared.serve(index);
                 });
             self.workers.push(worker.map_err(|error| {
@@ -123,18 +134,18 @@ impl ThreadPool {
         for (lane, cursor) in job.lanes.iter().enumerate() {
             cursor.store(job.lane_start(lane), Relaxed);
         }
-        let Shared { gate, news, .. } = &*self.shared;
+        let Shared { gate, work_arrived, .. } = &*self.shared;
         // There may be more workers than lanes, and any of them may be the one that is woken.
         let vacancies = AtomicUsize::new(count - 1);
-        let as_guest = |index: usize| {
+        let on_worker = |index: usize| {
             if let Ok(vacant) = vacancies.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1)) {
                 // Each thread wakes two more, so that nobody makes hundreds of system calls.
-                news.wake(2.min(vacant - 1));
+                work_arrived.wake(2.min(vacant - 1));
                 job.work_from(1 + index % (count - 1), || false);
             }
         };
-        let as_host = || {
-            news.wake(2.min(count - 1));
+        let on_caller = || {
+            work_arrived.wake(2.min(count - 1));
             let mut asked = Instant::now();
             job.work_from(0, || {
                 asked.elapsed() > POLL && {
@@ -143,8 +154,8 @@ impl ThreadPool {
                 }
             });
         };
-        // SAFETY: only the pool hosts, and this method holds it exclusively.
-        unsafe { gate.host(&as_guest, crowded, as_host) };
+        // SAFETY: only the pool runs rounds, and this method holds it exclusively.
+        unsafe { gate.run_round(&on_worker, crowded, on_caller) };
         lock(&job.error).take().map_or(Ok(()), Err)
     }
 
@@ -193,14 +204,14 @@ impl ThreadPool {
         for task in tasks {
             assert!(self.shared.tasks.push(task).is_ok(), "more tasks than the pool was made for");
         }
-        self.shared.news.wake(2);
+        self.shared.work_arrived.wake(2);
     }
 }
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.shared.closing.store(true, Release);
-        self.shared.news.wake(self.workers.len());
+        self.shared.work_arrived.wake(self.workers.len());
         for worker in self.workers.drain(..) {
             // A worker's panic has been printed, and there is nobody left to tell.
             let _ = worker.join();
@@ -212,18 +223,20 @@ impl Shared {
     fn serve(&self, index: usize) {
         let mut seen = 0;
         while !self.closing.load(Acquire) {
-            if self.gate.visit(&mut seen, index) {
+            if self.gate.join_round(&mut seen, index) {
                 continue;
             }
             if let Some(task) = self.tasks.pop() {
                 if !self.tasks.is_empty() {
-                    self.news.wake(2);
+                    self.work_arrived.wake(2);
                 }
                 task.run();
                 continue;
             }
-            self.news.wait(None, || {
-                self.gate.has_news(seen) || !self.tasks.is_empty() || self.closing.load(Relaxed)
+            self.work_arrived.wait(None, || {
+                self.gate.has_new_round(seen)
+                    || !self.tasks.is_empty()
+                    || self.closing.load(Relaxed)
             });
         }
     }
@@ -243,8 +256,8 @@ impl Loop<'_> {
         self.len * lane / self.lanes.len()
     }
 
-    fn work_from(&self, home: usize, mut interrupted: impl FnMut() -> bool) {
-        for lane in (home..self.lanes.len()).chain(0..home) {
+    fn work_from(&self, own_lane: usize, mut interrupted: impl FnMut() -> bool) {
+        for lane in (own_lane..self.lanes.len()).chain(0..own_lane) {
             let (cursor, end) = (&self.lanes[lane], self.lane_start(lane + 1));
             while cursor.load(Relaxed) < end && !self.stopped.load(Relaxed) {
                 let start = cursor.fetch_add(self.chunk, Relaxed);
@@ -252,6 +265,7 @@ impl Loop<'_> {
                     break;
                 }
                 let result = Error::catching(|| {
+                    memory::check_reserve()?;
                     (self.work)(start..end.min(start + self.chunk))?;
                     if interrupted() { Err(Error::Interrupted) } else { Ok(()) }
                 });

@@ -92,7 +92,7 @@ class NativeEnvConfig:
         return []
 
     def add_reset_info(self, info: dict[str, Any], seeds: Sequence[int | None]) -> None:
-        """Add what a reset reports besides the Rust env's integers."""
+        """Add what a reset reports besides the Rust env's columns."""
 
     def render(
         self, pool: NativePool, configs: Sequence["NativeEnvConfig"]
