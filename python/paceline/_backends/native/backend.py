@@ -55,6 +55,10 @@ class NativeBackend(Backend):
     def details(self) -> dict[str, Any]:
         return self.config.details
 
+    def steps_without_python(self) -> bool:
+        """Whether compiled code may step `pool` itself, because this class would add nothing."""
+        return self.config.plain_actions
+
     def parse_reset(self, seed: Any, options: Any) -> ResetRequest:
         started = set(self.started()) if self.envs.has_first_seeds else ()
         return self.envs.parse_reset(seed, options, started)

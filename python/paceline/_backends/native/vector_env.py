@@ -1,15 +1,20 @@
 """`paceline.NativeVectorEnv`."""
 
 import functools
+import importlib.util
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
+import numpy as np
 
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import PoolOptions
+
+if TYPE_CHECKING:
+    from paceline._backends.native.xla import XlaCalls
 
 
 # skrl recognises a gymnasium env by its direct bases, so every pool names gymnasium's class again.
@@ -24,6 +29,8 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
     __module__ = "paceline"
 
     _backend: NativeBackend
+    #: Whether JAX may have received batches, which this object does not see.
+    _used_by_jax = False
 
     @property
     def env_fns(self) -> list[Callable[[], gymnasium.Env[Any, Any]]]:
@@ -33,6 +40,42 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         envs = self._backend.envs
         specs = [request.full_spec() for request in envs.requests]
         return [functools.partial(gymnasium.make, specs[choice]) for choice in envs.choices]
+
+    def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
+        """Get a reset and a step that work under `jax.jit` and `jax.lax.scan`, as in ale-py.
+
+        The state stays in this pool. The handle only keeps the calls in order, so give each call
+        the handle that the one before returned.
+
+        Returns:
+            `handle`, `reset` and `step`. `reset(handle, seed=None, reset_mask=None)` returns
+            `handle, (obs, info)`, and `step(handle, actions)` returns
+            `handle, (obs, reward, terminated, truncated, info)`.
+
+        Example:
+            >>> handle, reset, step = paceline.make_vec("CartPole-v1", 2).xla()
+            >>> handle, (obs, info) = reset(handle, seed=0)
+            >>> handle, (obs, reward, *_) = step(handle, np.array([0, 1]))
+            >>> reward.tolist()
+            [1.0, 1.0]
+        """
+        like_ale = self.capabilities.family == "atari" and self.capabilities.dense_infos
+        calls = self._xla_calls(np.int32 if like_ale else np.float64, masks=not like_ale)
+        return calls.handle, calls.reset, calls.step
+
+    def _xla_calls(self, reward_dtype: Any, masks: bool) -> "XlaCalls":
+        if importlib.util.find_spec("jax") is None:
+            raise ImportError("xla() needs JAX: pip install 'paceline[jax]'")
+        from paceline._backends.native.xla import XlaCalls
+
+        with self._guard:
+            self._used_by_jax = True
+            return XlaCalls(self, reward_dtype, masks)
+
+    def _send(self, actions: Any, env_ids: Any) -> None:
+        if self._used_by_jax and env_ids is None and not self._lockstep:
+            self._received = self._backend.pool.last_received() or self._received
+        super()._send(actions, env_ids)
 
     def _describe_envs(self) -> Any:
         envs = self._backend.envs

@@ -133,19 +133,23 @@ class XlaCalls:
     ) -> list[Any]:
         # JAX caches compiled programs, and they must not keep the pool alive.
         reference, own_id, fields = weakref.ref(self._envs), self._id, self._fields
+        dtypes = [None if operand is None else operand.dtype for operand in operands]
 
-        def run(handle: Any, *operands: Any) -> list[Any]:
+        def run(handle: Any, *words: Any) -> list[Any]:
             envs = reference()
             if not np.array_equal(handle, own_id):
                 raise ValueError("the handle is not the one from this vector env's xla()")
             if envs is None:
                 raise gymnasium.error.ClosedEnvironmentError("this vector env has been closed")
-            result = function(envs, *jax.tree.map(np.asarray, operands))
+            result = function(envs, *map(_from_words, jax.tree.map(np.asarray, words), dtypes))
             arrays = _flatten(result, fields) if shapes else []
-            return [own_id, *(np.asarray(a, s.dtype) for a, s in zip(arrays, shapes, strict=True))]
+            typed = (np.asarray(a, s.dtype) for a, s in zip(arrays, shapes, strict=True))
+            return [own_id, *map(_to_words, typed)]
 
-        results = [jax.ShapeDtypeStruct(handle.shape, handle.dtype), *shapes]
-        return list(io_callback(run, results, handle, *operands))
+        results = [handle, *shapes]
+        declared = [jax.eval_shape(_to_words, result) for result in results]
+        words = io_callback(run, declared, handle, *map(_to_words, operands))
+        return [_from_words(w, result.dtype) for w, result in zip(words, results, strict=True)]
 
     def _result(self, arrays: list[Any]) -> Step:
         info = {"env_id": arrays[4]}
@@ -182,6 +186,20 @@ def _integers(name: str, values: Any) -> Any:
     if isinstance(values, np.ndarray) and (values.astype(array.dtype) != values).any():
         raise ValueError(f"{name} do not fit in {array.dtype}: {values}")
     return array if array.dtype.itemsize >= 4 else array.astype(np.int32)
+
+
+def _to_words(array: Any) -> Any:
+    """A 64-bit array as pairs of 32-bit words.
+
+    `jax.enable_x64` applies to one thread, and JAX would narrow what a callback on another handles.
+    """
+    if array is None or array.dtype.itemsize < 8:
+        return array
+    return array[..., None].view(np.uint32)
+
+
+def _from_words(words: Any, dtype: Any) -> Any:
+    return words if words is None or dtype.itemsize < 8 else words.view(dtype)[..., 0]
 
 
 def _add_info(info: dict[str, Any], path: list[str], values: Any, mask: Any) -> None:

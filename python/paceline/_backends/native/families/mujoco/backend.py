@@ -61,6 +61,9 @@ class MujocoBackend(NativeBackend):
         self._send_changes()
         self._take_progress()
 
+    def steps_without_python(self) -> bool:
+        return not (self._live or library.installed_callback())
+
     def reset(self, request: ResetRequest) -> Step:
         result = super().reset(self._before_reset(request))
         self._after_moving()

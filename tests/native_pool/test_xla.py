@@ -1,0 +1,178 @@
+"""`xla()`: a compiled rollout gives the data of a Python loop over a twin pool."""
+
+import gc
+import weakref
+
+import gymnasium
+import numpy as np
+import pytest
+
+import paceline
+
+jax = pytest.importorskip("jax")
+xla = pytest.importorskip("paceline._backends.native.xla")
+
+#: JAX raises a custom call's error as one or the other, by where it notices.
+FAILURES = (jax.errors.JaxRuntimeError, ValueError)
+STATISTICS = {"autoreset_mode": "SameStep", "record_episode_statistics": True}
+
+
+@pytest.fixture(params=["custom call", "callback"])
+def route(request, monkeypatch):
+    """For the callback, the CPU takes a GPU's place: a platform that has no custom call."""
+    if request.param == "callback":
+        monkeypatch.setattr(xla, "NATIVE_PLATFORMS", ("tpu",))
+
+
+def assert_array(ours, theirs):
+    np.testing.assert_array_equal(ours, theirs.astype(ours.dtype))
+    assert ours.shape == theirs.shape
+
+
+def assert_info(ours, theirs):
+    """Ours has every key on every step, with zeros and a false mask where theirs has none."""
+    assert theirs.keys() - {"seeds", "_seeds"} <= {*ours, *(f"_{key}" for key in ours)}
+    for key, value in ours.items():
+        if isinstance(value, dict):
+            assert_info(value, theirs.get(key, {}))
+        elif key == "env_id":
+            assert_array(value, theirs.get(key, np.arange(len(value))))
+        elif key not in theirs:
+            assert not value.any(), key
+        elif theirs[key].dtype == object:
+            rows = [np.zeros_like(value[0]) if row is None else row for row in theirs[key]]
+            assert_array(value, np.stack(rows))
+        elif key != "t":
+            assert_array(value, theirs[key])
+
+
+def assert_result(ours, theirs):
+    *arrays, info = jax.tree.map(np.asarray, ours)
+    for pair in zip(arrays, theirs[:-1], strict=True):
+        assert_array(*pair)
+    assert_info(info, theirs[-1])
+
+
+def rollout(step, handle, actions):
+    return jax.jit(lambda handle, actions: jax.lax.scan(step, handle, actions))(handle, actions)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "keywords", "x64"),
+    [
+        ("CartPole-v1", {}, False),
+        ("Pendulum-v1", STATISTICS, True),
+        ("ALE/Breakout-v5", STATISTICS, False),
+        ("ALE/Breakout-v5", {"continuous": True}, True),
+        ("Hopper-v5", STATISTICS, False),
+        ("Hopper-v5", {}, True),
+    ],
+)
+def test_a_scan_gives_the_python_loops_data(make, route, env_id, keywords, x64):
+    if env_id.startswith("Hopper"):
+        pytest.importorskip("mujoco")
+    envs, twin = make(env_id, seed=None, **keywords), make(env_id, seed=None, **keywords)
+    twin.action_space.seed(0)
+    actions = np.stack([twin.action_space.sample() for _ in range(18)])
+    with jax.enable_x64(x64):
+        handle, reset, step = envs.xla()
+        handle, first = reset(handle, seed=3)
+        assert_result(first, twin.reset(seed=3))
+        results = jax.tree.map(np.asarray, rollout(step, handle, actions)[1])
+        assert results[0].dtype == jax.dtypes.canonicalize_dtype(twin.observation_space.dtype)
+    assert results[3].any()
+    for index, action in enumerate(actions):
+        assert_result(jax.tree.map(lambda part: part[index], results), twin.step(action))  # noqa: B023
+
+
+def test_atari_results_have_ale_pys_keys_and_dtypes(make):
+    handle, _, step = make("ALE/Pong-v5").xla()
+    handle, (obs, *rest, info) = jax.eval_shape(step, handle, np.zeros(3, np.int32))
+    assert (handle.shape, obs.shape, obs.dtype) == ((8,), (3, 4, 84, 84), np.uint8)
+    assert [part.dtype for part in rest] == [np.int32, bool, bool]
+    keys = ["env_id", "lives", "frame_number", "episode_frame_number"]
+    assert {key: value.dtype for key, value in info.items()} == dict.fromkeys(keys, np.int32)
+
+
+def test_a_program_holds_only_its_platforms_route(make, route):
+    handle, _, step = make("CartPole-v1").xla()
+    text = jax.jit(step).lower(handle, np.zeros(3, np.int32)).as_text()
+    native = "cpu" in xla.NATIVE_PLATFORMS
+    assert ("paceline_step" in text, "callback" in text) == (native, not native)
+
+
+def test_a_reset_takes_traced_masks_and_seeds(make):
+    envs, twin = (make("CartPole-v1", autoreset_mode="Disabled") for _ in range(2))
+    handle, reset, _ = envs.xla()
+    reset, mask = jax.jit(reset), np.array([True, False, True])
+    handle, result = reset(handle, np.array([5, -1]), mask)
+    assert_result(result, twin.reset(seed=[5, None, None], options={"reset_mask": mask}))
+    handle, (unmoved, _) = reset(handle, np.array([5, 6, 7]), np.zeros(3, bool))
+    assert_array(np.asarray(unmoved), np.asarray(result[0]))
+
+
+def test_a_small_batch_gives_each_env_its_own_stream(make, route):
+    envs, twin = make("CartPole-v1", 6, seed=None, batch_size=2), make("CartPole-v1", 6, seed=None)
+    streams = [twin.reset(seed=1)[0], *(twin.step(np.arange(6) % 2)[0] for _ in range(40))]
+    calls = envs._xla_calls(np.float32, masks=False)
+
+    def two_batches(carry, _):
+        handle, ids = carry
+        handle, (first, *_, info) = calls.step(handle, ids % 2)
+        ids = info["env_id"]
+        handle, (second, *_, info) = calls.recv(calls.send(handle, ids % 2, ids))
+        return (handle, info["env_id"]), ([first, second], [ids, info["env_id"]])
+
+    handle, (first, info) = calls.reset(calls.handle, seed=1)
+    _, (obs, ids) = rollout(two_batches, (handle, info["env_id"]), np.arange(15))
+    obs = np.concatenate([first, np.stack(obs, 1).reshape(-1, 4)])
+    ids = np.concatenate([info["env_id"], np.stack(ids, 1).ravel()])
+    for env in range(6):
+        own = obs[ids == env]
+        np.testing.assert_array_equal(own, np.array(streams)[: len(own), env])
+    envs.send([0, 0])  # It goes to the envs that JAX received last.
+    with pytest.raises(gymnasium.error.AlreadyPendingCallError):
+        envs.send([0], ids[-1:])
+
+
+def test_a_call_from_python_waits_for_the_program(make):
+    envs, twin = make("ALE/Pong-v5"), make("ALE/Pong-v5")
+    handle, _, step = envs.xla()
+    actions = np.full((30, 3), 2)
+    rollout(step, handle, actions)
+    ram = envs.get_attr("ram")
+    for action in actions:
+        twin.step(action)
+    np.testing.assert_array_equal(ram, twin.get_attr("ram"))
+
+
+def test_bad_calls_raise_and_move_no_env(make, route):
+    envs, twin = make("CartPole-v1"), make("CartPole-v1")
+    (handle, _, step), good = envs.xla(), np.array([0, 1, 0])
+    for arguments, kind, text in [
+        ((handle, np.array([0, 2, 0])), FAILURES, "env 1: action 2 is outside"),
+        ((twin.xla()[0], good), FAILURES, "handle"),
+        ((handle, good.astype(np.float32)), TypeError, "integers"),
+        ((handle, good + 2**32), ValueError, "do not fit"),
+        ((handle, good[:2]), ValueError, "shape"),
+        ((good, handle), (TypeError, ValueError), "shape|handle"),
+    ]:
+        with pytest.raises(kind, match=text):
+            jax.block_until_ready(step(*arguments))
+    assert_result(step(handle, good.astype(np.int8))[1], twin.step(good))
+    envs.close()
+    with pytest.raises(FAILURES, match="closed"):
+        jax.block_until_ready(step(handle, good))
+    with pytest.raises(gymnasium.error.ClosedEnvironmentError):
+        envs.xla()
+
+
+def test_a_compiled_program_can_outlive_its_pool(route):
+    envs, actions = paceline.make_vec("CartPole-v1", 3), np.zeros(3, np.int32)
+    handle, _, step = envs.xla()
+    program, alive = jax.jit(step).lower(handle, actions).compile(), weakref.ref(envs)
+    del envs, step, _
+    gc.collect()
+    assert alive() is None
+    with pytest.raises(FAILURES, match="closed"):
+        jax.block_until_ready(program(handle, actions))
