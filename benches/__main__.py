@@ -36,6 +36,7 @@ PARTS: dict[str, Part] = {
     **send_recv.PARTS,
     **wrappers.PARTS,
     **ray_pool.PARTS,
+    **xla.PARTS,
 }
 PACKAGES = {
     "paceline",
@@ -46,6 +47,7 @@ PACKAGES = {
     "stable-baselines3",
     "pufferlib-core",
     "ray",
+    "jax",
 }
 
 
