@@ -24,8 +24,8 @@ def place(
     group = _placement_group(ray, own)
     options = {
         "num_cpus": cores,
-        # Spreading would take the actors out of the caller's placement group.
-        "scheduling_strategy": "DEFAULT" if group else "SPREAD",
+        # Any strategy would take the actors out of the caller's placement group.
+        "scheduling_strategy": None if group else "SPREAD",
         # A record of every step would slow the steps, and crowd the user's tasks out of Ray's log.
         "enable_task_events": False,
         **own,
@@ -50,7 +50,7 @@ def place(
 
 def _placement_group(ray: Any, own: dict[str, Any]) -> Any:
     """The group that the actors will be scheduled in, if any."""
-    if "scheduling_strategy" in own and own["scheduling_strategy"] != "DEFAULT":
+    if own.get("scheduling_strategy") is not None:
         return getattr(own["scheduling_strategy"], "placement_group", None)
     inherited = ray.get_runtime_context().should_capture_child_tasks_in_placement_group
     return ray.util.get_current_placement_group() if inherited else None
