@@ -21,6 +21,7 @@ from benches import (
     ray_pool,
     send_recv,
     wrappers,
+    xla,
 )
 from benches.part import Part, missing_peers
 from paceline import _core
