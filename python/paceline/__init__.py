@@ -8,6 +8,7 @@ from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
 from paceline._core import __version__
 from paceline._make.registry import list_envs, make_vec
+from paceline._make.vectorize import hint as _hint
 from paceline._vector.env import VectorEnv
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from paceline._backends.simulator.vector_env import SimulatorVectorEnv
     from paceline._make.ray import RayVectorEnv
     from paceline._make.single import make
+    from paceline._make.vectorize.pool import VectorizedEnv, vectorize
 
 __all__ = [
     "AsyncVectorEnv",
@@ -23,6 +25,7 @@ __all__ = [
     "SimulatorVectorEnv",
     "SyncVectorEnv",
     "VectorEnv",
+    "VectorizedEnv",
     "__version__",
     "adapters",
     "list_envs",
@@ -30,16 +33,20 @@ __all__ = [
     "make_vec",
     "scenarios",
     "spaces",
+    "vectorize",
     "wrappers",
 ]
 
 _legacy.install()
+_hint.install()
 
 #: Names that are imported on first use, with their modules.
 _LAZY = {
     "RayVectorEnv": "_make.ray",
     "SimulatorVectorEnv": "_backends.simulator.vector_env",
+    "VectorizedEnv": "_make.vectorize.pool",
     "make": "_make.single",
+    "vectorize": "_make.vectorize.pool",
 }
 
 

@@ -5,13 +5,26 @@ other two need a second call to reset the envs that ended.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gymnasium.vector import VectorEnv
 
 from paceline._vector import arguments
 
+if TYPE_CHECKING:
+    from paceline.adapters._sb3_factories import SB3VecEnv as SB3VecEnv
+
+# `SB3VecEnv` is public too, but `import *` must work without Stable-Baselines3.
 __all__ = ["to_sb3", "to_skrl", "to_torchrl"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "SB3VecEnv":
+        raise AttributeError(f"module 'paceline.adapters' has no attribute {name!r}")
+    arguments.require("stable_baselines3", "SB3VecEnv", "stable-baselines3")
+    from paceline.adapters._sb3_factories import SB3VecEnv
+
+    return SB3VecEnv
 
 
 def to_sb3(envs: VectorEnv) -> Any:
@@ -22,9 +35,9 @@ def to_sb3(envs: VectorEnv) -> Any:
         >>> model = stable_baselines3.PPO("MlpPolicy", to_sb3(envs)).learn(10_000)
     """
     arguments.require("stable_baselines3", "to_sb3", "stable-baselines3")
-    from paceline.adapters._sb3 import SB3VecEnv
+    from paceline.adapters._sb3 import SB3Adapter
 
-    return SB3VecEnv(envs)
+    return SB3Adapter(envs)
 
 
 def to_skrl(envs: VectorEnv, device: Any = None) -> Any:

@@ -6,9 +6,23 @@ from typing import Any
 
 import gymnasium
 
+from paceline._backends.mixed.adopted import EnvView
+
 
 def get(name: str, env: Any) -> Any:
     return env.get_wrapper_attr(name)
+
+
+def has(name: str, env: Any) -> bool:
+    return env.has_wrapper_attr(name)
+
+
+def put_outermost(name: str, value: Any, env: Any) -> None:
+    """As SB3's own classes do."""
+    if isinstance(env, EnvView):
+        env.shadow(name, value)
+    else:
+        setattr(env, name, value)
 
 
 def put(name: str, value: Any, env: Any) -> None:

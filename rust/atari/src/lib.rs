@@ -3,8 +3,10 @@
 //! wins.
 //!
 //! From the inside out: [`console`] runs frames, [`games`] makes episodes of them, [`video`] turns
-//! frames into images, and [`pipeline`] puts the three behind the `Env` trait.
+//! frames into images, and [`pipeline`] puts the three behind the `Env` trait. [`chain`] does
+//! the same for any order of known wrappers.
 
+mod chain;
 mod console;
 mod games;
 mod mt19937;
@@ -20,4 +22,5 @@ pub use pipeline::interface::{Ale, ScreenKind};
 pub const ENGINES: &[Engine] = &[
     Engine::of::<pipeline::AtariEnv>("atari"),
     Engine::of::<pipeline::envpool::EnvPoolEnv>("atari_envpool"),
+    Engine::of::<chain::ChainEnv>("atari_chain"),
 ];

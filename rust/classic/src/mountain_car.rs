@@ -4,7 +4,7 @@ use paceline_core::random::Pcg64;
 use paceline_core::{Action, ActionSpace};
 
 use crate::control::{System, parameters};
-use crate::numbers::{Precision, Scalar, clip, index};
+use crate::numbers::{Precision, Scalar, clip, index, pow2};
 
 const START: [f64; 2] = [-0.6, -0.4];
 
@@ -118,7 +118,7 @@ impl System for Continuous {
         let arrived =
             x.0 >= x.beside(self.goal_position) && speed.0 >= speed.beside(self.goal_velocity);
         *state = [f64::from(x.0 as f32), f64::from(speed.0 as f32), 1.0];
-        (if arrived { 100.0 } else { 0.0 } - throttle.0 * throttle.0 * 0.1, arrived)
+        (if arrived { 100.0 } else { 0.0 } - pow2(throttle.0) * 0.1, arrived)
     }
 
     #[inline]

@@ -13,9 +13,27 @@ pub fn sin_cos(angle: f64) -> (f64, f64) {
 }
 
 /// Python's `x ** 2`. It calls `pow`, whose last bit can differ from that of `x * x`.
+///
+/// glibc's is within 0.53 of a unit in the last place. So where the true square is within 0.46 of
+/// `x * x`, no other double is that near, and the call is not needed.
 #[inline]
 pub fn pow2(x: f64) -> f64 {
-    x.powf(black_box(2.0))
+    // Dekker's split gives what the product rounded away, exactly.
+    let scaled = x * 134_217_729.0;
+    let high = scaled - (scaled - x);
+    let (low, square) = (x - high, x * x);
+    let error = high * high - square + 2.0 * high * low + low * low;
+    let certain = square + error * (0.5 / 0.46) == square && square > 1e-200;
+    if cfg!(target_env = "gnu") && certain { square } else { x.powf(black_box(2.0)) }
+}
+
+#[test]
+fn squares_are_the_c_librarys() {
+    let mut rng = paceline_core::random::Pcg64::new(&0.into());
+    for scale in [1e-160, 1e-3, 10.0, 1e160].repeat(100_000) {
+        let x = rng.uniform(-scale, scale);
+        assert_eq!(pow2(x).to_bits(), x.powf(black_box(2.0)).to_bits(), "at {x:e}");
+    }
 }
 
 /// Unlike `f64::clamp`, this takes bounds in any order.
@@ -57,6 +75,15 @@ impl Scalar {
             Action::F32(numbers) => Self(numbers[0].into(), Precision::Single),
             Action::F64(numbers) => Self(numbers[0], Precision::Double),
             Action::Discrete(_) => unreachable!("the batch checks actions"),
+        }
+    }
+
+    /// Python's `self ** 2`.
+    #[inline]
+    pub fn squared(self) -> Self {
+        match self.1 {
+            Precision::Single => Self((self.0 as f32).powf(black_box(2.0)).into(), self.1),
+            wide => Self(pow2(self.0), wide),
         }
     }
 

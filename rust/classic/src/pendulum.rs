@@ -6,7 +6,7 @@ use paceline_core::random::Pcg64;
 use paceline_core::{Action, ActionSpace};
 
 use crate::control::{System, parameters};
-use crate::numbers::{Scalar, clip};
+use crate::numbers::{Scalar, clip, pow2};
 
 parameters!(Pendulum { max_speed, max_torque, dt, g, m, l });
 
@@ -43,9 +43,9 @@ impl System for Pendulum {
         let limit = torque.beside(self.max_torque);
         torque.0 = clip(torque.0, -limit, limit);
         let tilt = (angle + PI).rem_euclid(TAU) - PI;
-        let effort = Scalar::python(0.001) * (torque * torque);
-        let cost = tilt * tilt + 0.1 * (spin * spin) + effort.0;
-        let drive = Scalar::python(3.0 / (self.m * (self.l * self.l))) * torque;
+        let effort = Scalar::python(0.001) * torque.squared();
+        let cost = pow2(tilt) + 0.1 * pow2(spin) + effort.0;
+        let drive = Scalar::python(3.0 / (self.m * pow2(self.l))) * torque;
         let spin = spin + (3.0 * self.g / (2.0 * self.l) * sin + drive.0) * self.dt;
         let spin = clip(spin, -self.max_speed, self.max_speed);
         *state = [angle + spin * self.dt, spin, torque.0];

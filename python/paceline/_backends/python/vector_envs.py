@@ -1,7 +1,7 @@
 """`paceline.SyncVectorEnv` and `paceline.AsyncVectorEnv`."""
 
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic
 
 import gymnasium
@@ -18,6 +18,9 @@ from paceline._vector import arguments
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
 
+#: Each is called with a pool that has just been constructed, and with the kinds of its envs.
+OBSERVERS: list[Callable[[VectorEnv, list[str]], None]] = []
+
 
 class _PythonVectorEnv(VectorEnv):
     """How the two classes are constructed and pickled."""
@@ -32,6 +35,8 @@ class _PythonVectorEnv(VectorEnv):
         arguments.check_keywords(given["unknown"], names, type(self).__name__)
         env_fns = factories.as_sequence(given["env_fns"])
         self._open(env_fns, *split_options({name: given[name] for name in names}, len(env_fns)))
+        for observer in OBSERVERS:
+            observer(self, self._backend.kinds())
 
     def _open(self, env_fns: Sequence[Factory], options: PoolOptions, own: dict[str, Any]) -> None:
         VectorEnv.__init__(self, PythonBackend(env_fns, options, own or None))

@@ -2,7 +2,7 @@
 //! them, the stack and the reward's clipping are options that all pipelines share.
 
 mod ale;
-mod ale_env;
+pub(crate) mod ale_env;
 mod config;
 pub mod envpool;
 mod gymnasium;
@@ -47,7 +47,7 @@ trait Pipeline: Send {
 }
 
 pub struct AtariEnv {
-    inner: Box<AleEnv>,
+    pub(crate) inner: Box<AleEnv>,
     pipeline: Box<dyn Pipeline>,
     /// What the statistics have been told of this game, and what they have yet to be told: rewards
     /// during a reset go to nobody, but are part of the game's score.
@@ -197,14 +197,14 @@ fn write_observation(bytes: &[u8], scaled: bool, out: &mut [u8]) {
     }
 }
 
-fn save_frames(frames: &[Option<Frame>], env: &AleEnv, out: &mut Writer) {
+pub(crate) fn save_frames(frames: &[Option<Frame>], env: &AleEnv, out: &mut Writer) {
     for frame in frames {
         out.put(frame.is_some());
         frame.iter().for_each(|frame| env.game.console.save_frame(frame, out));
     }
 }
 
-fn load_frames<const N: usize>(
+pub(crate) fn load_frames<const N: usize>(
     env: &mut AleEnv,
     input: &mut Reader<'_>,
 ) -> Result<[Option<Frame>; N]> {
