@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from paceline._backends.mixed import snapshots
-from paceline._vector.backend import Backend, ResetRequest, Step
+from paceline._vector.backend import Backend, Capabilities, ResetRequest, Step
 from paceline._vector.errors import about_env
 from paceline._vector.options import PoolOptions
 from paceline._vector.spaces import PoolSpaces
@@ -40,7 +40,7 @@ class AdoptedBackend(Backend):
         refresh: Callable[[], None],
     ):
         self.inner, self.envs, self._refresh = inner, envs, refresh
-        self.options, self.capabilities = options, inner.capabilities
+        self.options, self.capabilities = options, Capabilities(family=inner.capabilities.family)
         self.direct_step = inner.direct_step
         first = envs[0].env
         self.metadata, self.render_mode = dict(first.metadata), first.render_mode
