@@ -14,6 +14,7 @@ from pathlib import Path
 from benches import (
     atari,
     classic,
+    compat,
     footprint,
     mujoco,
     procgen,
@@ -33,6 +34,7 @@ PARTS: dict[str, Part] = {
     **procgen.PARTS,
     **mujoco.PARTS,
     **classic.PARTS,
+    **compat.PARTS,
     **python_envs.PARTS,
     **send_recv.PARTS,
     **wrappers.PARTS,

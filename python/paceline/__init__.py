@@ -12,7 +12,7 @@ from paceline._make.vectorize import hint as _hint
 from paceline._vector.env import VectorEnv
 
 if TYPE_CHECKING:
-    from paceline import adapters, scenarios, spaces, wrappers
+    from paceline import adapters, compat, envs, scenarios, spaces, wrappers
     from paceline._backends.simulator.vector_env import SimulatorVectorEnv
     from paceline._make.ray import RayVectorEnv
     from paceline._make.single import make
@@ -28,6 +28,8 @@ __all__ = [
     "VectorizedEnv",
     "__version__",
     "adapters",
+    "compat",
+    "envs",
     "list_envs",
     "make",
     "make_vec",

@@ -32,8 +32,8 @@ _MOVED = {
         "ResetRandom": "paceline._backends.simulator.random:ResetRandom",
     },
     "_single": {
-        "NativeEnv": "paceline._make.single:NativeEnv",
-        "_from_spec": "paceline._make.single:_from_spec",
+        "NativeEnv": "paceline.envs:NativeEnv",
+        "_from_spec": "paceline._make.single:from_spec",
         "make": "paceline:make",
     },
     "_registry": {"make_vec": "paceline:make_vec"},

@@ -1,5 +1,6 @@
 """Ids, ROMs, seeds, and the refusal of options that make no sense."""
 
+import dataclasses
 import time
 
 import gymnasium
@@ -118,3 +119,22 @@ print(grow(100)[1])
     for game in ("Robotank", "JourneyEscape", "Klax"):
         output = subprocess.check_output([sys.executable, "-c", code, f"ALE/{game}-v5"])
         assert 20_000 < float(output) < 300_000, game
+
+
+def test_the_default_pipeline_does_not_depend_on_the_ale_py_that_registered_the_id(monkeypatch):
+    spec = gymnasium.registry["ALE/Pong-v5"]
+    as_in_0_10 = dataclasses.replace(
+        spec, vector_entry_point=None, kwargs={**spec.kwargs, "obs_type": "rgb"}
+    )
+    monkeypatch.setitem(gymnasium.registry, spec.id, as_in_0_10)
+    assert paceline.make_vec(spec.id).single_observation_space.shape == (4, 84, 84)
+
+
+def test_mixed_games_render_frames_of_one_size():
+    ids = ["ALE/Pong-v5", "ALE/AirRaid-v5"]
+    mixed, alone = (paceline.make_vec(each, render_mode="rgb_array") for each in (ids, ids[0]))
+    mixed.reset(seed=0)
+    alone.reset(seed=0)
+    frames = np.stack(mixed.render())
+    assert frames.shape == (2, 250, 160, 3) and not frames[0, 210:].any()
+    assert np.array_equal(frames[0, :210], alone.render()[0])

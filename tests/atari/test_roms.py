@@ -2,6 +2,7 @@
 
 import io
 import os
+import pickle
 import zipfile
 
 import numpy as np
@@ -89,3 +90,13 @@ def test_verify_takes_roms_that_ale_py_would_not_find(preprocessing, tmp_path, m
     write(tmp_path, LAYOUTS["zip"])
     monkeypatch.setenv("ALE_ROMS_DIR", str(tmp_path))
     assert verify("ALE/Pong-v5", num_envs=1, steps=3, preprocessing=preprocessing) is None
+
+
+@pytest.mark.parametrize("make", [paceline.make, paceline.make_vec])
+def test_a_pickle_opens_where_the_rom_lies_elsewhere(make, tmp_path):
+    write(tmp_path, LAYOUTS["any name"])
+    env = make("ALE/Pong-v5", rom_dir=tmp_path)
+    env.reset(seed=0)
+    saved, action = pickle.dumps(env), env.action_space.sample()
+    next(tmp_path.iterdir()).unlink()
+    assert np.array_equal(pickle.loads(saved).step(action)[0], env.step(action)[0])

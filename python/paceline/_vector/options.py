@@ -27,6 +27,8 @@ class PoolOptions:
     reset_pool: int
     #: -1 for no pinning.
     thread_affinity_offset: int
+    #: Not a keyword. A native pool reports the steps since each env's reset as "episode_step".
+    episode_steps: bool = False
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], num_envs: int) -> "PoolOptions":
@@ -73,7 +75,7 @@ class PoolOptions:
         )
 
 
-POOL_KEYWORDS = tuple(field.name for field in dataclasses.fields(PoolOptions))[1:]
+POOL_KEYWORDS = tuple(field.name for field in dataclasses.fields(PoolOptions))[1:-1]
 
 
 def split_options(given: Mapping[str, Any], num_envs: int) -> tuple[PoolOptions, dict[str, Any]]:

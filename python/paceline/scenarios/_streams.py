@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 import paceline
-from paceline._make.single import NativeEnv
+from paceline._make.native_env import NativeEnv
 from paceline._vector import arguments, pickling
 
 

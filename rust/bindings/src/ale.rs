@@ -69,8 +69,12 @@ impl AleGame {
         self.with(|mut ale| ale.set_variant(mode, difficulty))
     }
 
-    fn variant(&self) -> PyResult<(u32, u8)> {
-        self.with(|ale| Ok(ale.variant()))
+    fn setup(&self) -> PyResult<String> {
+        self.with(|ale| Ok(ale.setup()))
+    }
+
+    fn set_up(&self, setup: &str) -> PyResult<()> {
+        self.with(|mut ale| ale.set_up(setup))
     }
 
     fn act(&self, action: u8, strength: f32) -> PyResult<i32> {

@@ -41,8 +41,9 @@ class EnvRequest:
 
     @classmethod
     def from_stored(cls, stored: Sequence[Any]) -> "EnvRequest":
-        family, spec, kwargs = stored
-        return cls(family, pickling.spec_from(spec), kwargs)
+        family, fields, kwargs = stored
+        spec = pickling.spec_from(fields)
+        return cls(family, spec, FAMILIES[family].relocate(spec, kwargs))
 
 
 class NativeEnvs:
@@ -122,4 +123,5 @@ def build_pool(
         batch_size=options.batch_size,
         statistics=options.record_episode_statistics,
         dense=kinds[0].dense_infos,
+        episode_steps=options.episode_steps,
     )

@@ -43,7 +43,8 @@ def layers(env: Env) -> list[Any]:
     chain: list[Any] = [env]
     while isinstance(chain[-1], gymnasium.Wrapper):
         chain.append(chain[-1].env)
-    return chain
+    # The time limit of `paceline.make` keeps its count in its env's snapshot.
+    return [layer for layer in chain if not hasattr(type(layer), "_saved_by_env")]
 
 
 def kind(env: Env) -> str:
@@ -52,7 +53,8 @@ def kind(env: Env) -> str:
     spec = getattr(base, "spec", None)
     name = type(base).__name__
     if isinstance(spec, gymnasium.envs.registration.EnvSpec):
-        texts = {key: _text(value) for key, value in spec.kwargs.items() if key != "render_mode"}
+        given = getattr(base, "_keywords_in_snapshots", None) or spec.kwargs
+        texts = {key: _text(value) for key, value in given.items() if key != "render_mode"}
         keywords = [f"{key}={text}" for key, text in sorted(texts.items()) if text is not None]
         name = f"{spec.id}({', '.join(keywords)})"
     return " in ".join([f"Python {name}", *(type(layer).__name__ for layer in wrappers[::-1])])

@@ -12,7 +12,7 @@ from paceline._vector import arguments
 
 
 def task(given: Keywords) -> str:
-    return f"{games.title(given['game'])}-v5"
+    return games.envpool_id(given["game"])
 
 
 def keywords(given: Keywords) -> dict[str, Any]:

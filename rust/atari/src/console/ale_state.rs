@@ -29,6 +29,9 @@ impl Console {
     /// The screen goes on showing what it showed.
     pub fn restore_without_frames(&mut self, input: &mut Reader<'_>) -> Result<()> {
         let mut machine = load_machine(self.format(), &self.board.program.rom, input)?;
+        // ALE does not save whether a frame is open, so replays of Q*bert and Tetris can diverge.
+        let present = &self.board.machine;
+        (machine.frame_open, machine.greyed) = (present.frame_open, present.greyed);
         // ALE then reads all of RAM over the bus.
         machine.bus = machine.ram[127];
         self.generator = Mt19937::load(input)?;

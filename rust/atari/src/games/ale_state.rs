@@ -3,9 +3,10 @@
 
 use paceline_core::Result;
 use paceline_core::snapshot::{Reader, Writer};
+use serde::{Deserialize, Serialize};
 
-use super::Game;
 use super::scoring::Tally;
+use super::{Game, LoadSettings};
 use crate::mt19937::Mt19937;
 
 /// What a state says of itself.
@@ -25,14 +26,36 @@ impl StateSummary {
     fn read(input: &mut Reader<'_>) -> Result<Self> {
         Ok(Self {
             mode: input.get()?,
-            difficulty: input.get()?,
+            difficulty: input.within("the difficulty", ..4)?,
             frame_number: input.within("the frame number", ..1 << 62)?,
             episode_frame_number: input.within("the frame number", ..1 << 62)?,
         })
     }
 }
 
+/// What `ALEInterface` can change in an env, and a snapshot leaves out. Pickles hold it as JSON.
+#[derive(Deserialize, Serialize)]
+pub struct Setup {
+    settings: LoadSettings,
+    next_settings: LoadSettings,
+    mode: u32,
+    mode_in_play: u32,
+    difficulty: u8,
+}
+
 impl Game {
+    pub fn setup(&self) -> Setup {
+        let Self { settings, next_settings, mode, mode_in_play, difficulty, .. } = *self;
+        Setup { settings, next_settings, mode, mode_in_play, difficulty }
+    }
+
+    pub fn set_up(&mut self, setup: &Setup) -> Result<()> {
+        self.set_variant(Some(setup.mode), None)?;
+        (self.settings, self.next_settings) = (setup.settings, setup.next_settings);
+        (self.mode_in_play, self.difficulty) = (setup.mode_in_play, setup.difficulty & 3);
+        Ok(())
+    }
+
     /// This text is stored in states, and must not change.
     fn state_kind(&self) -> String {
         format!("ALEState of {}", self.name)
@@ -55,7 +78,7 @@ impl Game {
         let input = &mut Reader::open(state)?;
         input.expect_kind(&self.state_kind())?;
         let summary = StateSummary::read(input)?;
-        self.cartridge.check_variant(self.name, Some(summary.mode), Some(summary.difficulty))?;
+        self.cartridge.check_variant(self.name, Some(summary.mode), None)?;
         let (tally, resistance) = (input.get()?, input.get()?);
         let generator = input.get::<bool>()?.then(|| Mt19937::load(input)).transpose()?;
         self.console.restore_without_frames(input)?;

@@ -14,7 +14,7 @@ use controls::{ACTIONS, NOOP};
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{Error, Result};
 use scoring::Tracker;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::console::{Console, Emulation, Frame, Picture, Program};
 use crate::mt19937::Mt19937;
@@ -38,7 +38,7 @@ pub struct Settings {
 }
 
 /// The settings that ALE reads when it loads a ROM.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct LoadSettings {
     pub sticky: f64,
     /// The episode frame number at which the game is truncated.
@@ -123,11 +123,6 @@ impl Game {
         self.mode = mode.unwrap_or(self.mode);
         self.difficulty = difficulty.unwrap_or(self.difficulty);
         Ok(())
-    }
-
-    /// The mode and the difficulty.
-    pub fn variant(&self) -> (u32, u8) {
-        (self.mode, self.difficulty)
     }
 
     pub fn is_over(&self) -> bool {

@@ -64,8 +64,13 @@ impl<'a> Ale<'a> {
         self.0.game.set_variant(mode, difficulty)
     }
 
-    pub fn variant(&self) -> (u32, u8) {
-        self.0.game.variant()
+    /// The settings, the mode and the difficulty, as JSON.
+    pub fn setup(&self) -> String {
+        serde_json::json!(self.0.game.setup()).to_string()
+    }
+
+    pub fn set_up(&mut self, setup: &str) -> Result<()> {
+        self.0.game.set_up(&parse(setup)?)
     }
 
     pub fn act(&mut self, action: u8, strength: f32) -> Result<i32> {

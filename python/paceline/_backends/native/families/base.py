@@ -129,6 +129,10 @@ class Family(abc.ABC):
         """What to wrap, or to run in a worker, if gymnasium cannot make the env itself."""
         return None
 
+    def relocate(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A pickle's keywords, without paths that were valid only where it was made."""
+        return kwargs
+
     @abc.abstractmethod
     def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
         """Check the caller's keywords, `max_episode_steps` among them, on top of the spec's."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from paceline._backends.native.families.atari import games, pipelines
+from paceline._backends.native.families.atari import games, pipelines, roms
 from paceline._backends.native.families.base import Family, NativeEnvConfig
 
 
@@ -17,6 +17,17 @@ class Atari(Family):
 
     def resolve(self, env_id: str) -> EnvSpec | None:
         return self.specs().get(env_id.removeprefix("ale_py:"))
+
+    def relocate(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
+        given = {**spec.kwargs, **kwargs}
+        if not given.get("rom_dir"):
+            return kwargs
+        try:
+            roms.find_rom(given["game"], given["rom_dir"])
+        except (OSError, ValueError):
+            # A ROM is known by its checksum, so one from the default places is the same.
+            return {**kwargs, "rom_dir": None}
+        return kwargs
 
     def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
         return pipelines.config(spec, kwargs)

@@ -101,7 +101,7 @@ class ALEInterface:
     @staticmethod
     def isSupportedROM(rom: Any) -> str | None:
         """The name of the game in a ROM file, or `None` if it is not a supported one."""
-        path = roms.as_path("rom", rom)
+        path = arguments.path("rom", rom)
         if not path.exists():
             raise RuntimeError(f"the ROM file {path} does not exist")
         found = roms.read(path).roms if path.is_file() else {}
@@ -113,7 +113,7 @@ class ALEInterface:
         Args:
             rom: The path of a ROM, or of a zip that holds one supported ROM.
         """
-        path = roms.as_path("rom", rom)
+        path = arguments.path("rom", rom)
         name = roms.only_game(path)
         if name != self._name:
             if self._in_env:
@@ -230,7 +230,7 @@ class ALEInterface:
         """Save the screen with each pixel doubled in width, as ALE does. It needs Pillow."""
         image = arguments.require("PIL.Image", "saveScreenPNG", "pillow")
         wide = self.getScreenRGB().repeat(2, axis=1)
-        image.fromarray(wide).save(roms.as_path("path", path), format="PNG")
+        image.fromarray(wide).save(arguments.path("path", path), format="PNG")
 
     def getRAMSize(self) -> int:
         return 128

@@ -55,6 +55,11 @@ def env_id(game: str) -> str:
     return f"ALE/{title(game)}-v5"
 
 
+def envpool_id(game: str) -> str:
+    """It differs from ale-py's name in `TicTacToe3d`."""
+    return "".join(word.capitalize() for word in game.split("_")) + "-v5"
+
+
 def legal_actions(cartridge: dict[str, Any]) -> list[int]:
     """ALE's full action set, which in two games lacks FIRE."""
     illegal = cartridge.get("illegal_actions", [])

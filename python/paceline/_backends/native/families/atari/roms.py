@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 from gymnasium.error import DependencyNotInstalled
 
 from paceline._backends.native.families.atari import games
+from paceline._vector import arguments
 
 _MAX_ROM_BYTES = 16_384
 #: Collections are often a zip of zips. The limits keep a hostile one from using up the memory.
@@ -30,19 +31,13 @@ class Contents(NamedTuple):
     problems: list[str]
 
 
-def as_path(name: str, value: Any) -> Path:
-    if not isinstance(value, (str, bytes, os.PathLike)):
-        raise TypeError(f"{name} must be a path, got {value!r}")
-    return Path(os.path.expanduser(os.fsdecode(value)))
-
-
 def find_rom(game: str, rom_dir: Any = None) -> bytes:
     """The game's ROM from `rom_dir`, else from `$ALE_ROMS_DIR`, else from ale-py.
 
     Either may name a folder, which is searched with its sub-folders and zips, or a single file.
     """
     expected = games.cartridge(game)["md5"]
-    place = as_path("rom_dir", rom_dir or os.environ.get("ALE_ROMS_DIR") or _ale_py_folder())
+    place = arguments.path("rom_dir", rom_dir or os.environ.get("ALE_ROMS_DIR") or _ale_py_folder())
     if not place.exists():
         raise FileNotFoundError(f"the ROM folder {place} does not exist")
     named = place / f"{game}.bin" if place.is_dir() else place

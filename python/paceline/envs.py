@@ -1,0 +1,20 @@
+"""The classes that `paceline.make` returns. Pickles and specs refer to them here."""
+
+import functools
+from typing import Any
+
+from paceline._backends.native.families import FAMILIES
+from paceline._make.atari_env import AtariEnv
+from paceline._make.native_env import NativeEnv
+from paceline._make.single import from_keywords
+from paceline._make.time_limit import TimeLimit
+
+__all__ = ["AtariEnv", "NativeEnv", "TimeLimit"]
+
+
+def __getattr__(name: str) -> Any:
+    """The entry points of classic control, which are named after gymnasium's classes."""
+    for spec in FAMILIES["classic_control"].specs().values():
+        if str(spec.entry_point).endswith(f":{name}"):
+            return functools.partial(from_keywords, spec)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
