@@ -10,14 +10,21 @@ pub trait Bytes: Copy {
     type Proof: Copy;
     const LANES: usize;
 
+    /// Runs `work` in a function of its own that is compiled for these vectors. For that to help,
+    /// the closure and all that it calls must be `#[inline(always)]`.
+    fn compiled<T>(proof: Self::Proof, work: impl FnOnce() -> T) -> T;
+
     fn splat(proof: Self::Proof, byte: u8) -> Self;
     fn load(proof: Self::Proof, bytes: &[u8]) -> Self;
     fn store(self, bytes: &mut [u8]);
     fn and(self, other: Self) -> Self;
     fn or(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
     fn max(self, other: Self) -> Self;
     /// All ones in the bytes that are zero.
     fn is_zero(self) -> Self;
+    /// Whether any byte is not zero.
+    fn is_nonzero(self) -> bool;
     /// `yes` in the bytes that are all ones, and `no` in those that are zero.
     fn select(self, yes: Self, no: Self) -> Self;
 }
@@ -28,6 +35,21 @@ pub type Baseline = u8x16;
 impl Bytes for Baseline {
     type Proof = ();
     const LANES: usize = 16;
+
+    #[inline(never)]
+    fn compiled<T>((): (), work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
+    #[inline(always)]
+    fn xor(self, other: Self) -> Self {
+        self ^ other
+    }
+
+    #[inline(always)]
+    fn is_nonzero(self) -> bool {
+        self.is_zero().to_bitmask() != 0xffff
+    }
 
     #[inline(always)]
     fn splat((): (), byte: u8) -> Self {
@@ -100,6 +122,27 @@ mod avx2 {
     impl super::Bytes for Avx2 {
         type Proof = HasAvx2;
         const LANES: usize = 32;
+
+        #[inline(always)]
+        fn compiled<T>(_: HasAvx2, work: impl FnOnce() -> T) -> T {
+            #[target_feature(enable = "avx2")]
+            fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+                work()
+            }
+            // SAFETY: a `HasAvx2` is at hand.
+            unsafe { with_avx2(work) }
+        }
+
+        #[inline(always)]
+        fn xor(self, other: Self) -> Self {
+            avx2!(_mm256_xor_si256(self.0, other.0))
+        }
+
+        #[inline(always)]
+        fn is_nonzero(self) -> bool {
+            // SAFETY: an `Avx2` is made only with a `HasAvx2`.
+            unsafe { _mm256_testz_si256(self.0, self.0) == 0 }
+        }
 
         #[inline(always)]
         fn splat(_: HasAvx2, byte: u8) -> Self {

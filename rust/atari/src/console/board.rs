@@ -6,7 +6,7 @@ use super::cartridge::SELECT;
 use super::machine::Machine;
 use super::riot::Timer;
 use super::tia::registers::{VBLANK, VSYNC, WSYNC};
-use super::tia::{Canvas, Drawing, LINE_CYCLES};
+use super::tia::{Canvas, Drawing, LINE_CYCLES, Recording};
 use super::{Program, Runner};
 
 /// A step ends after this many instructions even if its frame has not.
@@ -50,21 +50,32 @@ pub enum Store {
     AfterAnother,
 }
 
-/// The machine comes first, so that translated code reaches its fields with short offsets.
-#[repr(C)]
 pub struct Board {
-    /// Where translated code keeps the top four bits of PC.
-    pub pc_high: u16,
-    /// The cycle from which TIA writes take no shortcut, times 2^16 as in translated code.
-    pub shortcuts_until: u64,
     pub machine: Machine,
     pub canvas: Canvas,
     pub program: Arc<Program>,
+    /// The cycle from which TIA writes are not lazy, because they may end the frame or because
+    /// drawing is exact.
+    pub lazy_until: u64,
+    #[cfg(target_arch = "x86_64")]
+    pub jit: super::jit::Context,
 }
 
 impl Board {
     pub fn new(machine: Machine, program: Arc<Program>) -> Self {
-        Self { pc_high: 0, shortcuts_until: 0, machine, canvas: Canvas::default(), program }
+        Self {
+            machine,
+            canvas: Canvas::default(),
+            program,
+            lazy_until: 0,
+            #[cfg(target_arch = "x86_64")]
+            jit: Default::default(),
+        }
+    }
+
+    /// What the last step has recorded.
+    pub fn recording(&self) -> Recording<'_> {
+        self.canvas.recording(self.machine.tia.window_start())
     }
 
     /// Starts a frame unless one is open, and runs until it ends or the instructions run out.
@@ -73,8 +84,8 @@ impl Board {
             self.machine.start_frame();
         }
         self.canvas.begin(&self.machine.tia);
-        self.shortcuts_until =
-            if self.canvas.drawing == Drawing::Exact { 0 } else { self.overrun_cycle() << 16 };
+        self.lazy_until =
+            if self.canvas.drawing == Drawing::Exact { 0 } else { self.overrun_cycle() };
         let ahead = matches!(self.program.runner, Runner::Ahead(_));
         let mut budget = STEP_INSTRUCTIONS;
         loop {
@@ -107,7 +118,7 @@ impl Board {
         self.machine.bus = match Device::at(address) {
             Device::Cartridge => machine.cartridge.read(&self.program.rom, address, machine.cycle),
             Device::Ram => machine.ram[usize::from(address & 0x7f)],
-            Device::Tia => self.read_tia(address),
+            Device::Tia => self.read_tia_apart(address),
             Device::Ports => self.read_ports(address),
         };
         self.machine.bus
@@ -123,7 +134,7 @@ impl Board {
                 // Shortcuts rely on the next TIA access coming at least an instruction later.
                 let lazy = store == Store::Only && machine.cpu.pc & SELECT != 0;
                 let (register, cycle) = (address as u8 & 0x3f, machine.cycle);
-                if lazy && register > WSYNC && cycle << 16 < self.shortcuts_until {
+                if lazy && register > WSYNC && cycle < self.lazy_until {
                     PICTURE_WRITERS[usize::from(register)](self, value, cycle as u32);
                 } else {
                     self.write_tia(register, value, store, lazy);
@@ -151,14 +162,21 @@ impl Board {
         }
     }
 
+    /// Keeps a copy of `read_tia` out of each of the interpreter's instructions.
     #[inline(never)]
-    fn read_tia(&mut self, address: u16) -> u8 {
+    fn read_tia_apart(&mut self, address: u16) -> u8 {
+        self.read_tia(address)
+    }
+
+    #[inline(always)]
+    pub fn read_tia(&mut self, address: u16) -> u8 {
         let (machine, register) = (&mut self.machine, usize::from(address & 15));
-        if register < 8 || self.canvas.drawing == Drawing::Exact {
-            machine.tia.draw_to(Self::clock(machine.cycle), &mut self.canvas);
+        let clock = Self::clock(machine.cycle);
+        if register >= 8 && self.canvas.drawing == Drawing::Exact {
+            machine.tia.draw_to(clock, &mut self.canvas);
         }
         let driven = match register {
-            0..8 => machine.tia.read_collisions(register),
+            0..8 => machine.tia.read_collisions(register, clock, &mut self.canvas),
             8..12 => u8::from(machine.pot_is_high(register - 8)) << 7,
             12 | 13 => u8::from(!machine.inputs.fire[register - 12]) << 7,
             _ => 0,
@@ -179,7 +197,7 @@ impl Board {
         u64::from(LINE_CYCLES) * if self.machine.tia.format.pal { 343 } else { 291 }
     }
 
-    /// A write that concerns the picture alone, before [`Self::shortcuts_until`].
+    /// A write that concerns the picture alone, before [`Self::lazy_until`].
     #[inline(always)]
     pub fn write_picture<const REGISTER: u8>(&mut self, value: u8, cycle: u32) {
         self.machine.tia.write(REGISTER, value, cycle, 3 * cycle, true, &mut self.canvas);

@@ -33,13 +33,16 @@ impl Inputs {
         Self { swcha: 0xff, swchb: 0x3f, fire: [false; 2], pots: [Pot::Open; 4] };
 }
 
+/// The order is fixed so that what translated code uses most lies within 128 bytes of the RAM's
+/// start, where offsets take one byte.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C)]
 pub struct Machine {
+    pub tia: Tia,
     pub cpu: Cpu,
     /// The last byte on the data bus, which shows through the unused bits of TIA reads.
     pub bus: u8,
     pub ram: [u8; 128],
-    pub tia: Tia,
     /// CPU cycles since the start of the frame's line 0. Every remembered time is on this scale.
     pub cycle: u64,
     pub timer: Timer,

@@ -29,10 +29,10 @@ pub use machine::{Inputs, Pot};
 use paceline_core::Result;
 use riot::Timer;
 use serde::Deserialize;
-pub use tia::look::{Look, WIDTH};
+pub use tia::draw_state::{TiaDrawState, WIDTH};
 pub use tia::paint::{BLANK_WIDTH, Line, paint};
-use tia::{Drawing, Tia};
-pub use tia::{Format, Recording, Rows};
+use tia::{Drawing, SpanBuffer, Tia};
+pub use tia::{Format, HBLANK, LINE_CLOCKS, Recording, Rows};
 
 use crate::mt19937::Mt19937;
 
@@ -100,13 +100,17 @@ enum Source {
 
 /// A frame's picture.
 pub enum Picture<'a> {
-    Recorded(&'a Recording),
+    Recorded(Recording<'a>),
     Pixels(&'a Arc<Vec<u8>>),
 }
 
 thread_local! {
     /// Recordings are made here, where they stay in the cache, and copied only if they differ.
-    static SCRATCH: Cell<Recording> = Cell::default();
+    static SPANS: Cell<Option<SpanBuffer>> = const { Cell::new(None) };
+}
+
+fn take_span_buffer() -> SpanBuffer {
+    SPANS.take().unwrap_or_else(bytemuck::zeroed_box)
 }
 
 pub struct Console {
@@ -207,47 +211,46 @@ impl Console {
 
     /// Runs what ALE calls a frame.
     pub fn step(&mut self, inputs: Inputs) {
-        self.run(inputs, Drawing::Unseen);
+        self.run(inputs);
     }
 
     /// As [`Self::step`], and hands over the new frame's picture, which spares running it again.
     pub fn step_seen(&mut self, inputs: Inputs, see: impl FnOnce(&Frame, Picture<'_>)) {
-        self.board.canvas.recording = SCRATCH.take();
-        self.run(inputs, Drawing::Recorded);
-        let recording = std::mem::take(&mut self.board.canvas.recording);
+        self.board.canvas.spans = Some(take_span_buffer());
+        self.run(inputs);
         match &self.frame().source {
             Source::Pixels(pixels) => see(self.frame(), Picture::Pixels(pixels)),
-            _ => see(self.frame(), Picture::Recorded(&recording)),
+            _ => see(self.frame(), Picture::Recorded(self.board.recording())),
         }
-        SCRATCH.set(recording);
+        SPANS.set(self.board.canvas.spans.take());
     }
 
     /// Hands over the picture of any frame of this console.
     pub fn develop<T>(&self, frame: &Frame, see: impl FnOnce(Picture<'_>) -> T) -> T {
-        let mut recording = Recording::default();
+        let tia = &self.board.machine.tia;
+        let black = TiaDrawState::black_until(tia.window_end);
         match &frame.source {
-            Source::Pixels(pixels) => return see(Picture::Pixels(pixels)),
-            Source::Cleared => {}
+            Source::Pixels(pixels) => see(Picture::Pixels(pixels)),
+            Source::Cleared => {
+                let (top, blanked) = (tia.window_start(), Rows::default());
+                see(Picture::Recorded(Recording { spans: &[black], top, blanked }))
+            }
             Source::Replay(machine) => {
                 let mut board = Board::new(*machine, self.board.program.clone());
-                (board.canvas.drawing, board.canvas.recording) =
-                    (Drawing::Recorded, SCRATCH.take());
+                board.canvas.spans = Some(take_span_buffer());
                 board.run_step();
-                recording = board.canvas.recording;
+                // Only a frame from a damaged snapshot stops short.
+                if board.recording().spans.last().is_none_or(|span| span.end < black.end) {
+                    board.canvas.record(&black, black.end);
+                }
+                let result = see(Picture::Recorded(board.recording()));
+                SPANS.set(board.canvas.spans);
+                result
             }
         }
-        let end = u16::from(self.format().height) * WIDTH as u16;
-        if recording.pieces.last().is_none_or(|piece| piece.end < end) {
-            recording.pieces.push(Look::black_until(end));
-        }
-        let result = see(Picture::Recorded(&recording));
-        if matches!(frame.source, Source::Replay(_)) {
-            SCRATCH.set(recording);
-        }
-        result
     }
 
-    fn run(&mut self, inputs: Inputs, drawing: Drawing) {
+    fn run(&mut self, inputs: Inputs) {
         let machine = &mut self.board.machine;
         machine.inputs = inputs;
         let continued = machine.frame_open;
@@ -257,7 +260,7 @@ impl Console {
         let plain = matches!(self.board.program.runner, Runner::Bus);
         if !(continued || self.irregular & 3 != 0 || plain) {
             let before = *machine;
-            self.board.canvas.drawing = drawing;
+            self.board.canvas.drawing = Drawing::Lazy;
             self.board.run_step();
             if whole(&self.board.machine) {
                 self.irregular <<= 1;
@@ -268,7 +271,9 @@ impl Console {
         }
         self.board.canvas.pixels = self.take_pixels();
         self.board.canvas.drawing = Drawing::Exact;
+        let spans = self.board.canvas.spans.take();
         self.board.run_step();
+        self.board.canvas.spans = spans;
         let mut pixels = std::mem::take(&mut self.board.canvas.pixels);
         let machine = &mut self.board.machine;
         if machine.frame_open && !std::mem::replace(&mut machine.greyed, true) {

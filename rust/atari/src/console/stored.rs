@@ -11,7 +11,7 @@ use super::cpu::Cpu;
 use super::dpc::Fetcher;
 use super::machine::{Inputs, Machine, Pot};
 use super::riot::Timer;
-use super::tia::look::{MIRROR, WIDTH};
+use super::tia::draw_state::{PF, WIDTH};
 use super::tia::{Format, LINE_CLOCKS, LINE_CYCLES, Starfield, Tia};
 use super::{Console, Frame, Source};
 use crate::mt19937::Mt19937;
@@ -122,8 +122,9 @@ impl Field for Pot {
 
 fn save_tia(tia: &Tia, out: &mut Writer) {
     let Starfield { running, phase, altered } = tia.starfield;
-    out.raw(&tia.registers).put(tia.delayed).put(tia.positions).put(tia.skip_first);
-    out.put(tia.look.control & MIRROR != 0).put(running).put(phase).put(altered);
+    let positions: [u8; PF] = std::array::from_fn(|object| tia.positions[object] as u8);
+    out.raw(&tia.registers).put(tia.delayed).put(positions).put(tia.skip_first);
+    out.put(tia.state.mirror != 0).put(running).put(phase).put(altered);
     out.put(tia.collisions.latched).put(tia.last_hmove).put(tia.colour_loss != 0);
     out.put(tia.top == 0).put(tia.cursor).put(tia.blank_until);
 }
@@ -132,11 +133,11 @@ fn load_tia(format: Format, input: &mut Reader<'_>) -> Result<Tia> {
     let mut tia = Tia::new(format);
     input.fill(&mut tia.registers)?;
     tia.delayed = input.get()?;
-    for position in &mut tia.positions {
-        *position = input.within("an object's position", ..WIDTH as u8)?;
+    for position in &mut tia.positions[..PF] {
+        *position = input.within("an object's position", ..WIDTH as u8)?.into();
     }
     tia.skip_first = input.get()?;
-    tia.look.control = MIRROR * u8::from(input.get::<bool>()?);
+    tia.state.mirror = input.get::<bool>()?.into();
     let (running, phase) = (input.get()?, input.within("the starfield's phase", ..4)?);
     tia.starfield = Starfield { running, phase, altered: input.get()? };
     (tia.collisions.latched, tia.last_hmove) = (input.get()?, input.get()?);

@@ -154,3 +154,23 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_panic_under_translated_code_unwinds() {
+    // Show both players, and then change one of them on every line for ever.
+    let mut rom =
+        vec![0xa9, 0xff, 0x85, 0x1c, 0x85, 0x1b, 0x85, 0x02, 0x49, 0x01, 0x4c, 0x04, 0xf0];
+    rom.resize(4094, 0);
+    rom.splice(4092.., [0x00, 0xf0, 0x00, 0xf0]);
+    let format = Format { pal: false, ystart: 34, height: 210, hmove_blank: true };
+    let program = Program::new(&rom, Banking::Fixed, Emulation::Fast).unwrap();
+    let mut console = Console::load(program, format, Inputs::IDLE);
+    // No position is this large, so looking for the players' collision fails a bounds check.
+    console.board.machine.tia.positions[1] = 1000;
+    let step = std::panic::AssertUnwindSafe(|| console.step(Inputs::IDLE));
+    let panic = std::panic::catch_unwind(step).unwrap_err();
+    assert!(panic.downcast_ref::<String>().unwrap().contains("out of bounds"));
+    console.power_reset();
+    console.step(Inputs::IDLE);
+    assert_eq!(console.board.machine.tia.collisions.latched, 0x8000);
+}

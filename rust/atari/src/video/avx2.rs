@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::resize::{LANES, Lanes, Taps};
-use crate::console::{Line, WIDTH};
+use crate::console::Line;
 use crate::simd::HasAvx2;
 
 /// One term of the sums of a group: which byte of its window each pixel takes, and its weight.
@@ -64,15 +64,17 @@ impl Shuffles {
     fn sum(&self, depth: usize, line: &Line, sums: &mut [Lanes]) {
         let each = sums.iter_mut().zip(&self.groups).zip(self.terms.chunks_exact(depth));
         for ((sum, windows), terms) in each {
-            let window = |start: u8| {
-                bytemuck::pod_read_unaligned(&line[usize::from(start).min(WIDTH)..][..16])
-            };
+            let window =
+                |start: u8| bytemuck::pod_read_unaligned(&line[usize::from(start)..][..16]);
             let pixels = _mm256_set_m128i(window(windows[1]), window(windows[0]));
             let product = |Term { picks, weights }: &Term| {
                 _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_shuffle_epi8(pixels, *picks)), *weights)
             };
-            let rest = terms[1..].iter().map(product);
-            *sum = bytemuck::cast(rest.fold(product(&terms[0]), |a, b| _mm256_add_ps(a, b)));
+            let mut total = product(&terms[0]);
+            for term in &terms[1..] {
+                total = _mm256_add_ps(total, product(term));
+            }
+            *sum = bytemuck::cast(total);
         }
     }
 }

@@ -1,16 +1,22 @@
 //! One frame's picture, kept so that the next can be compared with it and only rows that differ
 //! are made again.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::console::{BLANK_WIDTH, Line, Look, Picture, Recording, Rows, WIDTH, paint};
+use crate::console::{
+    HBLANK, LINE_CLOCKS, Line, Picture, Recording, Rows, TiaDrawState, WIDTH, paint,
+};
 use crate::simd::Bytes;
 
 #[derive(Default)]
 pub struct Layer {
     /// The frame shown, if any.
     pub serial: Option<u64>,
-    recording: Recording,
+    // A copy of its `Recording`.
+    spans: Vec<TiaDrawState>,
+    top: u32,
+    blanked: Rows,
     /// If present, the picture, and the recording means nothing.
     pixels: Option<Arc<Vec<u8>>>,
 }
@@ -23,16 +29,15 @@ impl Layer {
             (Picture::Recorded(new), old) => {
                 if first || old.is_some() {
                     *dirty = Rows::ALL;
-                } else if !mark_changes(&self.recording, new, dirty) {
+                } else if !self.mark_changes(new, dirty) {
                     return;
                 }
-                let pieces = &mut self.recording.pieces;
-                pieces.clear();
-                if pieces.capacity() < new.pieces.len() {
-                    pieces.reserve_exact(new.pieces.len() + 32);
+                self.spans.clear();
+                if self.spans.capacity() < new.spans.len() {
+                    self.spans.reserve_exact(new.spans.len() + 32);
                 }
-                pieces.extend_from_slice(&new.pieces);
-                self.recording.blanked = new.blanked;
+                self.spans.extend_from_slice(new.spans);
+                (self.top, self.blanked) = (new.top, new.blanked);
             }
             (Picture::Pixels(new), old) => {
                 match old {
@@ -47,62 +52,106 @@ impl Layer {
         }
     }
 
-    /// Paints a row. `next` is where to look for its pieces: 0 at first, and kept between calls
-    /// with rising rows.
+    /// Marks the rows that a new recording paints differently, and says whether there are any.
+    fn mark_changes(&self, new: Recording<'_>, dirty: &mut Rows) -> bool {
+        let mut changed = Rows(std::array::from_fn(|i| self.blanked.0[i] ^ new.blanked.0[i]));
+        let mut mark = |clocks: &Range<u32>| {
+            // Clocks in a row's horizontal blank do not count for that row.
+            let end = (clocks.end - new.top + WIDTH as u32 - 1) / LINE_CLOCKS;
+            ((clocks.start - new.top) / LINE_CLOCKS..end).for_each(|r| changed.insert(r as usize));
+        };
+        let (mut i, mut j, mut from) = (0, 0, new.top);
+        // The latest run of clocks in which the two differ.
+        let mut run = from..from;
+        while let (Some(a), Some(b)) = (self.spans.get(i), new.spans.get(j)) {
+            let (alike, identical) = a.compare(b);
+            if identical {
+                (i, j, from) = (i + 1, j + 1, a.end);
+                continue;
+            }
+            let to = a.end.min(b.end);
+            if !alike {
+                if from != run.end {
+                    mark(&run);
+                    run.start = from;
+                }
+                run.end = to;
+            }
+            (i, j, from) = (i + usize::from(a.end <= b.end), j + usize::from(b.end <= a.end), to);
+        }
+        mark(&run);
+        dirty.0.iter_mut().zip(changed.0).for_each(|(dirty, changed)| *dirty |= changed);
+        changed != Rows::default()
+    }
+
+    /// Whether an HMOVE has blanked the first pixels of a row. [`Painter`] leaves that undone.
     #[inline(always)]
-    pub fn paint<V: Bytes, const PLANES: usize>(
-        &self,
-        proof: V::Proof,
-        row: usize,
-        next: &mut usize,
-        palette: &[[u8; PLANES]; 256],
-        planes: &mut [Line; PLANES],
-    ) {
-        let (start, shade) = (row * WIDTH, |value: u8| palette[usize::from(value)]);
-        if let Some(pixels) = &self.pixels {
-            for (x, &value) in pixels[start..][..WIDTH].iter().enumerate() {
-                planes.iter_mut().zip(shade(value)).for_each(|(plane, byte)| plane[x] = byte);
-            }
-            return;
-        }
-        let pieces = &self.recording.pieces;
-        let before = |piece: &Look| usize::from(piece.end) <= start;
-        if pieces.get(*next + 1).is_some_and(before) {
-            *next += pieces[*next..].partition_point(before);
-        }
-        let mut x = 0;
-        while let Some(piece) = pieces.get(*next) {
-            let end = usize::from(piece.end).saturating_sub(start);
-            if end > x {
-                paint::<V, PLANES>(proof, piece, x, end, shade, planes);
-            }
-            if end >= WIDTH {
-                break;
-            }
-            (x, *next) = (end, *next + 1);
-        }
-        if self.recording.blanked.contains(row) {
-            planes.iter_mut().zip(shade(0)).for_each(|(plane, b)| plane[..BLANK_WIDTH].fill(b));
-        }
+    pub fn is_blanked(&self, row: usize) -> bool {
+        self.pixels.is_none() && self.blanked.contains(row)
     }
 }
 
-/// Marks the rows in which two recordings of whole windows paint differently, and says whether
-/// there are any.
-fn mark_changes(old: &Recording, new: &Recording, dirty: &mut Rows) -> bool {
-    let mut changed = Rows(std::array::from_fn(|i| old.blanked.0[i] ^ new.blanked.0[i]));
-    let (mut i, mut j, mut from) = (0, 0, 0);
-    while let (Some(a), Some(b)) = (old.pieces.get(i), new.pieces.get(j)) {
-        if a.same_paint(b) && a.end == b.end {
-            (i, j, from) = (i + 1, j + 1, usize::from(a.end));
-            continue;
-        }
-        let to = usize::from(a.end.min(b.end));
-        if !a.same_paint(b) {
-            (from / WIDTH..to.div_ceil(WIDTH)).for_each(|row| changed.insert(row));
-        }
-        (i, j, from) = (i + usize::from(a.end <= b.end), j + usize::from(b.end <= a.end), to);
+/// Paints rows of one layer, from the top down.
+pub struct Painter<'a, const PLANES: usize> {
+    pub layer: &'a Layer,
+    /// The row painted last.
+    pub planes: [Line; PLANES],
+    /// The index of the span with which that row ended, and the pixel from which `planes` holds it.
+    /// A span often lasts for several rows, and is then painted only once.
+    span: usize,
+    held_from: usize,
+}
+
+impl<'a, const PLANES: usize> Painter<'a, PLANES> {
+    #[inline(always)]
+    pub fn new(layer: &'a Layer) -> Self {
+        Self { layer, planes: [[0; _]; PLANES], span: 0, held_from: WIDTH }
     }
-    dirty.0.iter_mut().zip(changed.0).for_each(|(dirty, changed)| *dirty |= changed);
-    changed != Rows::default()
+
+    /// Allows the next row to be above the last.
+    pub fn rewind(&mut self) {
+        (self.span, self.held_from) = (0, WIDTH);
+    }
+
+    #[inline(always)]
+    pub fn paint<V: Bytes>(&mut self, proof: V::Proof, row: usize, palette: &[[u8; PLANES]; 256]) {
+        let shade = |value: u8| palette[usize::from(value)];
+        if let Some(pixels) = &self.layer.pixels {
+            for (x, &value) in pixels[row * WIDTH..][..WIDTH].iter().enumerate() {
+                self.planes.iter_mut().zip(shade(value)).for_each(|(plane, byte)| plane[x] = byte);
+            }
+            return;
+        }
+        let (spans, start) =
+            (&self.layer.spans, self.layer.top + row as u32 * LINE_CLOCKS + HBLANK);
+        let (mut index, mut held_from) = (self.span, self.held_from);
+        if spans[index].end <= start {
+            while spans.get(index + 8).is_some_and(|span| span.end <= start) {
+                index += 8;
+            }
+            while spans[index].end <= start {
+                index += 1;
+            }
+            held_from = WIDTH;
+        }
+        let (first, mut x) = (index, 0);
+        loop {
+            let end = (spans[index].end - start) as usize;
+            if held_from != 0 {
+                paint::<V, PLANES>(
+                    proof,
+                    &spans[index],
+                    x,
+                    end.min(held_from),
+                    shade,
+                    &mut self.planes,
+                );
+            }
+            if end >= WIDTH {
+                (self.span, self.held_from) = (index, if index == first { 0 } else { x });
+                return;
+            }
+            (x, index, held_from) = (end, index + 1, WIDTH);
+        }
+    }
 }

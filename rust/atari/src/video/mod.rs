@@ -7,6 +7,7 @@ mod colours;
 mod layer;
 mod palette;
 mod resize;
+mod screen;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ pub use palette::Palette;
 use palette::{gymnasium_gray, opencv_gray};
 pub use resize::Resize;
 use resize::{LANES, Lanes};
+use screen::Screen;
 use serde::Deserialize;
 
 use crate::console::{Console, Format, Frame, Line, Picture, Rows, WIDTH};
@@ -39,11 +41,18 @@ pub enum Colour {
     GrayBeforeResize,
     /// Pool and resize in RGB, then take gymnasium's gray.
     GrayAfterResize,
+    /// The last two, each with the other's formula.
+    GymnasiumGrayBeforeResize,
+    OpenCvGrayAfterResize,
 }
 
 impl Colour {
     pub fn channels(self) -> usize {
         if self == Self::Rgb { 3 } else { 1 }
+    }
+
+    fn is_gray_before_resize(self) -> bool {
+        matches!(self, Self::GrayBeforeResize | Self::GymnasiumGrayBeforeResize)
     }
 }
 
@@ -113,23 +122,26 @@ impl View {
     fn update(&mut self) {
         #[cfg(target_arch = "x86_64")]
         if let Some(proof) = HasAvx2::detect() {
-            #[target_feature(enable = "avx2")]
-            fn with_avx2(view: &mut View, proof: HasAvx2) {
-                view.update_with::<Avx2>(proof);
-            }
-            // SAFETY: the processor has AVX2.
-            return unsafe { with_avx2(self, proof) };
+            return self.update_with::<Avx2>(proof);
         }
         self.update_with::<Baseline>(());
     }
 
-    /// Everything below is inlined here, and so is compiled for the caller's vector instructions.
-    #[inline(always)]
     fn update_with<V: Bytes>(&mut self, proof: V::Proof) {
-        match self.colour {
-            Colour::Gray => self.update_planes::<V, 1>(proof, &self.palette.gray),
-            Colour::Index => self.update_planes::<V, 1>(proof, &self.palette.index),
-            _ => self.update_planes::<V, 3>(proof, &self.palette.rgb),
+        let palette = self.palette;
+        if let Colour::Gray | Colour::Index = self.colour {
+            let palette = if self.colour == Colour::Gray { &palette.gray } else { &palette.index };
+            V::compiled(
+                proof,
+                #[inline(always)]
+                || self.update_planes::<V, 1>(proof, palette),
+            );
+        } else {
+            V::compiled(
+                proof,
+                #[inline(always)]
+                || self.update_planes::<V, 3>(proof, &palette.rgb),
+            );
         }
     }
 
@@ -140,118 +152,78 @@ impl View {
         palette: &[[u8; PLANES]; 256],
     ) {
         let Self { colour, layers, pooled, dirty, image, sums, totals, bytes, .. } = self;
-        let mut screen = Screen {
-            layers,
-            pooled: *pooled,
-            palette,
-            grayed: *colour == Colour::GrayBeforeResize,
-            next: [0; LAYERS],
-            lines: [[0; _]; PLANES],
-            other: [[0; _]; PLANES],
-        };
+        let mut screen = Screen::new(layers, *pooled, palette);
         let Some(resize) = &self.resize else {
             for (row, out) in image.chunks_exact_mut(WIDTH * colour.channels()).enumerate() {
                 if dirty.contains(row) {
-                    let lines = screen.row::<V>(proof, row);
-                    emit::<PLANES>(*colour, std::array::from_fn(|plane| &lines[plane][..]), out);
+                    screen.move_to::<V>(proof, row);
+                    merge_planes::<PLANES>(
+                        *colour,
+                        std::array::from_fn(|plane| &screen.planes[plane][..]),
+                        out,
+                    );
                 }
             }
             return;
         };
-        let groups = resize.groups();
-        let planes = if screen.grayed { 1 } else { PLANES };
-        let (mut shrunk, bottom) = (usize::MAX, self.source_height - 1);
-        let mut known = [[0; WIDTH]; PLANES];
+        let (groups, bottom) = (resize.groups(), self.source_height - 1);
+        let grayed = PLANES == 3 && colour.is_gray_before_resize();
+        let used = groups * if grayed { 1 } else { PLANES };
+        let mut gray: Line = [0; _];
         let outputs = image.chunks_exact_mut(resize.width * colour.channels());
-        for (taps, out) in resize.rows.iter().zip(outputs) {
-            let sources = (taps.first..taps.first + taps.weights.len())
-                .map(|row| row.saturating_sub(resize.margin).min(bottom));
-            if !sources.clone().any(|row| dirty.contains(row)) {
+        for ((taps, sources), out) in resize.rows.iter().zip(&resize.sources).zip(outputs) {
+            if !dirty.meets(sources) {
                 continue;
             }
-            for (tap, (row, &weight)) in sources.zip(&taps.weights).enumerate() {
-                let previous = std::mem::replace(&mut shrunk, row);
-                if previous != row {
-                    // When interpolating, a row can be wanted again after the one below it.
-                    if row < previous {
-                        screen.next = [0; LAYERS];
-                    }
-                    let lines = screen.row::<V>(proof, row);
-                    for plane in 0..planes {
-                        // Most games draw each line of their picture twice or more.
-                        if previous == usize::MAX || lines[plane][..WIDTH] != known[plane] {
-                            known[plane].copy_from_slice(&lines[plane][..WIDTH]);
-                            resize.across(&lines[plane], &mut sums[plane * groups..][..groups]);
+            for (tap, &weight) in taps.weights.iter().enumerate() {
+                let row = (taps.first + tap).saturating_sub(resize.margin).min(bottom);
+                if screen.move_to::<V>(proof, row) {
+                    if grayed {
+                        let planes = std::array::from_fn(|plane| &screen.planes[plane][..]);
+                        merge_planes::<PLANES>(*colour, planes, &mut gray[..WIDTH]);
+                        resize.across(&gray, &mut sums[..groups]);
+                    } else {
+                        for plane in 0..PLANES {
+                            resize.across(
+                                &screen.planes[plane],
+                                &mut sums[plane * groups..][..groups],
+                            );
                         }
                     }
                 }
-                resize.down(&sums[..planes * groups], weight, tap == 0, totals);
+                resize.down(&sums[..used], weight, tap == 0, totals);
             }
-            resize.finish(&totals[..planes * groups], bytes);
+            resize.finish(&totals[..used], bytes);
             let plane = |plane: usize| bytes[plane * groups..].as_flattened();
-            emit::<PLANES>(*colour, std::array::from_fn(plane), out);
+            if grayed {
+                out.copy_from_slice(&plane(0)[..out.len()]);
+            } else {
+                merge_planes::<PLANES>(*colour, std::array::from_fn(plane), out);
+            }
         }
     }
 }
 
-/// The pooled screen, made a row at a time from the top.
-struct Screen<'a, const PLANES: usize> {
-    layers: &'a [Layer; LAYERS],
-    pooled: [bool; LAYERS],
-    palette: &'a [[u8; PLANES]; 256],
-    /// Leave OpenCV's gray in the first plane.
-    grayed: bool,
-    next: [usize; LAYERS],
-    lines: [Line; PLANES],
-    other: [Line; PLANES],
-}
-
-impl<const PLANES: usize> Screen<'_, PLANES> {
-    #[inline(always)]
-    fn row<V: Bytes>(&mut self, proof: V::Proof, row: usize) -> &[Line; PLANES] {
-        let mut first = true;
-        for layer in 0..LAYERS {
-            if !self.pooled[layer] {
-                continue;
-            }
-            let planes = if first { &mut self.lines } else { &mut self.other };
-            self.layers[layer].paint::<V, PLANES>(
-                proof,
-                row,
-                &mut self.next[layer],
-                self.palette,
-                planes,
-            );
-            if !std::mem::take(&mut first) {
-                for (line, other) in self.lines.iter_mut().zip(&self.other) {
-                    for x in (0..WIDTH).step_by(V::LANES) {
-                        V::load(proof, &line[x..])
-                            .max(V::load(proof, &other[x..]))
-                            .store(&mut line[x..]);
-                    }
-                }
-            }
-        }
-        if let (true, [r, g, b]) = (self.grayed, &mut self.lines[..]) {
-            (0..WIDTH).for_each(|x| r[x] = opencv_gray(r[x], g[x], b[x]));
-        }
-        &self.lines
-    }
-}
-
-/// Writes a finished row of the image from its planes.
+/// Fills `out` with a row in its final colours.
 #[inline(always)]
-fn emit<const PLANES: usize>(colour: Colour, planes: [&[u8]; PLANES], out: &mut [u8]) {
-    match (colour, &planes[..]) {
-        (Colour::Rgb, [r, g, b]) => {
-            let pixels = out.as_chunks_mut::<3>().0;
-            let (r, g, b) = (&r[..pixels.len()], &g[..pixels.len()], &b[..pixels.len()]);
-            pixels.iter_mut().enumerate().for_each(|(x, pixel)| *pixel = [r[x], g[x], b[x]]);
+fn merge_planes<const PLANES: usize>(colour: Colour, planes: [&[u8]; PLANES], out: &mut [u8]) {
+    let [r, g, b] = planes[..] else { return out.copy_from_slice(&planes[0][..out.len()]) };
+    if colour == Colour::Rgb {
+        let pixels = out.as_chunks_mut::<3>().0;
+        let (r, g, b) = (&r[..pixels.len()], &g[..pixels.len()], &b[..pixels.len()]);
+        for x in 0..pixels.len() {
+            pixels[x] = [r[x], g[x], b[x]];
         }
-        (Colour::GrayAfterResize, [r, g, b]) => {
-            let (r, g, b) = (&r[..out.len()], &g[..out.len()], &b[..out.len()]);
-            out.iter_mut().enumerate().for_each(|(x, out)| *out = gymnasium_gray(r[x], g[x], b[x]));
+        return;
+    }
+    let (r, g, b) = (&r[..out.len()], &g[..out.len()], &b[..out.len()]);
+    if let Colour::GrayBeforeResize | Colour::OpenCvGrayAfterResize = colour {
+        for x in 0..out.len() {
+            out[x] = opencv_gray(r[x], g[x], b[x]);
         }
-        _ => out.copy_from_slice(&planes[0][..out.len()]),
+    } else {
+        for x in 0..out.len() {
+            out[x] = gymnasium_gray(r[x], g[x], b[x]);
+        }
     }
 }

@@ -4,12 +4,17 @@
 //! and none fused. If either axis grows, OpenCV interpolates between two pixels in fixed point.
 //! Both fit one scheme, because the fixed-point sums across are exact in float32.
 
-use crate::console::{Line, WIDTH};
+use bytemuck::cast;
+
+use crate::console::{Line, Rows, WIDTH};
 use crate::simd::MAX_LANES;
 
 /// Output pixels made at once.
 pub const LANES: usize = 8;
 pub type Lanes = [f32; LANES];
+/// Rows are summed in blocks of this many groups, whose loops the compiler unrolls.
+const BLOCK: usize = MAX_LANES / LANES;
+type Block = [f32; MAX_LANES];
 
 /// The source pixels of an output pixel: the first, and the weight of each from there on.
 #[derive(Clone, Debug)]
@@ -29,6 +34,8 @@ pub struct Resize {
     pub rows: Vec<Taps>,
     /// `rows` count from this far above the picture, where its top row repeats.
     pub margin: usize,
+    /// For each output row, the rows of the picture that it is made from.
+    pub sources: Vec<Rows>,
     pub width: usize,
     columns: Vec<Taps>,
     finish: Finish,
@@ -87,16 +94,14 @@ impl Resize {
             };
             (0..output).map(taps).collect()
         };
-        let columns = axis(WIDTH, width, true);
-        Self {
-            rows: axis(source_height, height, false),
-            margin: 0,
-            width,
-            #[cfg(target_arch = "x86_64")]
-            shuffles: super::avx2::Shuffles::new(&columns),
+        let (rows, columns) = (axis(source_height, height, false), axis(WIDTH, width, true));
+        Self::from_taps(
+            source_height,
+            rows,
+            0,
             columns,
-            finish: finish.unwrap_or(Finish::Average(1.0, 0.0)),
-        }
+            finish.unwrap_or(Finish::Average(1.0, 0.0)),
+        )
     }
 
     /// OpenCV's `INTER_LINEAR`.
@@ -114,15 +119,39 @@ impl Resize {
             Taps { first: (position.floor() + margin) as usize, weights: weights.into() }
         };
         let column = |x| taps(centre(WIDTH, width, x).clamp(0.0, (WIDTH - 1) as f32), 0.0);
-        let columns: Vec<Taps> = (0..width).map(column).collect();
+        let rows = (0..height).map(|y| taps(centre(source_height, height, y), 1.0)).collect();
+        Self::from_taps(
+            source_height,
+            rows,
+            1,
+            (0..width).map(column).collect(),
+            Finish::FixedPoint,
+        )
+    }
+
+    fn from_taps(
+        source_height: usize,
+        rows: Vec<Taps>,
+        margin: usize,
+        columns: Vec<Taps>,
+        finish: Finish,
+    ) -> Self {
+        let sources = |taps: &Taps| {
+            let mut sources = Rows::default();
+            for row in taps.first..taps.first + taps.weights.len() {
+                sources.insert(row.saturating_sub(margin).min(source_height - 1));
+            }
+            sources
+        };
         Self {
-            rows: (0..height).map(|y| taps(centre(source_height, height, y), 1.0)).collect(),
-            margin: 1,
-            width,
+            sources: rows.iter().map(sources).collect(),
+            rows,
+            margin,
+            width: columns.len(),
             #[cfg(target_arch = "x86_64")]
             shuffles: super::avx2::Shuffles::new(&columns),
             columns,
-            finish: Finish::FixedPoint,
+            finish,
         }
     }
 
@@ -153,14 +182,24 @@ impl Resize {
     /// Adds a shrunk source row to the totals of an output row, or starts them with it.
     #[inline(always)]
     pub fn down(&self, sums: &[Lanes], weight: f32, first: bool, totals: &mut [Lanes]) {
-        let each = totals.as_flattened_mut().iter_mut().zip(sums.as_flattened());
-        if self.finish == Finish::FixedPoint {
-            let term = |sum: f32| ((weight as i32 * (sum as i32 >> 4)) >> 16) as f32;
-            each.for_each(|(total, &sum)| *total = term(sum) + if first { 0.0 } else { *total });
-        } else if first {
-            each.for_each(|(total, sum)| *total = sum * weight);
-        } else {
-            each.for_each(|(total, sum)| *total += sum * weight);
+        for (totals, sums) in totals.as_chunks_mut().0.iter_mut().zip(sums.as_chunks().0) {
+            let (sums, old): (Block, Block) = (cast::<[Lanes; BLOCK], _>(*sums), cast(*totals));
+            let mut new = [0.0; MAX_LANES];
+            if self.finish == Finish::FixedPoint {
+                for x in 0..MAX_LANES {
+                    let term = ((weight as i32 * (sums[x] as i32 >> 4)) >> 16) as f32;
+                    new[x] = term + if first { 0.0 } else { old[x] };
+                }
+            } else if first {
+                for x in 0..MAX_LANES {
+                    new[x] = sums[x] * weight;
+                }
+            } else {
+                for x in 0..MAX_LANES {
+                    new[x] = old[x] + sums[x] * weight;
+                }
+            }
+            *totals = cast::<_, [Lanes; BLOCK]>(new);
         }
     }
 
@@ -173,8 +212,13 @@ impl Resize {
             Finish::Average(factor, bias) => (factor, bias),
             Finish::FixedPoint => (0.25, 0.125),
         };
-        for (out, total) in out.as_flattened_mut().iter_mut().zip(totals.as_flattened()) {
-            *out = (total * factor + bias + ROUNDER).to_bits() as u8;
+        for (out, totals) in out.as_chunks_mut().0.iter_mut().zip(totals.as_chunks().0) {
+            let (totals, mut bytes): (Block, _) =
+                (cast::<[Lanes; BLOCK], _>(*totals), [0; MAX_LANES]);
+            for x in 0..MAX_LANES {
+                bytes[x] = (totals[x] * factor + bias + ROUNDER).to_bits() as u8;
+            }
+            *out = cast::<_, [[u8; LANES]; BLOCK]>(bytes);
         }
     }
 }

@@ -4,22 +4,30 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::console::{Look, Recording};
+use crate::console::{LINE_CLOCKS, Recording, TiaDrawState};
 
-/// Pieces of any look and length that fill the window, from a few looks so that rows repeat.
-fn recording(looks: &[[u8; 32]], lengths: &[u16], height: u8) -> Recording {
-    let (mut recording, mut end) = (Recording::default(), 0);
+/// Spans of any state and length that fill the window, from a few states so that rows repeat.
+fn spans(states: &[[u8; 32]], lengths: &[u32], height: u8) -> Vec<TiaDrawState> {
+    let (mut spans, mut end) = (Vec::new(), 0);
     for (index, length) in lengths.iter().cycle().enumerate() {
-        end = (end + length).min(u16::from(height) * WIDTH as u16);
-        let mut look: Look = bytemuck::cast(looks[index % looks.len()]);
-        look.end = end;
-        recording.pieces.push(look);
-        if end == u16::from(height) * WIDTH as u16 {
+        let mut state: TiaDrawState = bytemuck::cast(states[index % states.len()]);
+        // Half of the objects are absent, and few spans are blanked.
+        state.graphics = state.graphics.map(|byte| byte * (byte & 1));
+        (state.score, state.priority) = (state.score & 1, state.priority & 1);
+        state.blanking = u8::from(state.blanking < 32);
+        end = (end + length).min(u32::from(height) * LINE_CLOCKS);
+        spans.push(state.recorded_until(end));
+        if end == u32::from(height) * LINE_CLOCKS {
             break;
         }
     }
-    recording.blanked.insert(usize::from(lengths[0] % 200));
-    recording
+    spans
+}
+
+fn picture(spans: &[TiaDrawState]) -> Picture<'_> {
+    let mut blanked = Rows::default();
+    blanked.insert(spans[0].end as usize % 200);
+    Picture::Recorded(Recording { spans, top: 0, blanked })
 }
 
 proptest! {
@@ -46,8 +54,8 @@ proptest! {
 
     #[test]
     fn updating_changed_rows_equals_making_all_with_baseline_vectors(
-        looks in prop::collection::vec(any::<[u8; 32]>(), 1..6),
-        lengths in prop::collection::vec(1..500u16, 1..9),
+        states in prop::collection::vec(any::<[u8; 32]>(), 1..6),
+        lengths in prop::collection::vec(1..700u32, 1..9),
         changed in any::<prop::sample::Index>(),
         colour in prop::sample::select(&[
             Colour::Gray, Colour::Rgb, Colour::GrayBeforeResize, Colour::GrayAfterResize,
@@ -56,18 +64,18 @@ proptest! {
     ) {
         let format = Format { pal: false, ystart: 34, height: 210, hmove_blank: true };
         let resize = size.map(|(height, width)| Arc::new(Resize::new(210, height, width)));
-        let old = recording(&looks, &lengths, format.height);
+        let old = spans(&states, &lengths, format.height);
         let mut new = old.clone();
-        changed.get_mut(&mut new.pieces).colours = [0x0e, 0x44, 0x86, 0xc8];
+        changed.get_mut(&mut new).colours = [0x0e, 0x44, 0x86, 0xc8];
         let [mut kept, mut fresh] = [(); 2].map(|()| View::new(format, colour, resize.clone()));
         for view in [&mut kept, &mut fresh] {
             view.pooled = [true, true, false];
-            (0..2).for_each(|l| view.layers[l].show(1, Picture::Recorded(&old), &mut view.dirty));
+            (0..2).for_each(|l| view.layers[l].show(1, picture(&old), &mut view.dirty));
         }
         kept.update();
         kept.dirty = Rows::default();
         for view in [&mut kept, &mut fresh] {
-            view.layers[1].show(2, Picture::Recorded(&new), &mut view.dirty);
+            view.layers[1].show(2, picture(&new), &mut view.dirty);
         }
         kept.update();
         fresh.update_with::<Baseline>(());

@@ -1,16 +1,15 @@
 //! Translated branches, jumps and stack operations.
 
-use dynasmrt::{DynasmApi, DynasmLabelApi};
+use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi};
 
-use super::memory::ram;
-use super::{A, CARRY, CYCLE, DECIMAL, INTERRUPT, OVERFLOW, PC_HIGH, RAM, S, Site, Translator};
+use super::layout::{A, CYCLE, DECIMAL, INTERRUPT, OVERFLOW, PC_HIGH, RDX, S, ram};
+use super::{Site, Translator, runtime};
 use crate::console::board::Device;
 use crate::console::cartridge::{BANK, SELECT};
 use crate::console::cpu::opcodes::{Flag, Mode, Op, condition};
 
-const EDX: u8 = 2;
-/// The flags that are kept a byte each, with their bits in P.
-const FLAG_BYTES: [(i32, i8); 4] = [(CARRY, 0), (INTERRUPT, 2), (DECIMAL, 3), (OVERFLOW, 6)];
+/// The flags that are kept in a byte of memory each, with their bits in P.
+const FLAG_BYTES: [(i8, i8); 3] = [(INTERRUPT, 2), (DECIMAL, 3), (OVERFLOW, 6)];
 
 impl Translator<'_> {
     pub(super) fn control(&mut self, site: Site) -> Option<bool> {
@@ -23,10 +22,9 @@ impl Translator<'_> {
                 if op == Op::Jsr {
                     self.push_return_address(site);
                 }
-                asm!(self; add r15, site.cost());
                 self.jump(target);
             }
-            Op::Rts => self.return_from_subroutine(site),
+            Op::Rts => self.return_from_subroutine(),
             Op::Pha | Op::Php => self.push(site),
             Op::Pla | Op::Plp => self.pull(site),
             _ => return None,
@@ -52,38 +50,43 @@ impl Translator<'_> {
         if target <= self.at {
             self.check_budget();
         }
-        asm!(self; add r15, site.cost() + penalty * CYCLE);
+        // The counter is paid as if the branch were taken, which is then owed back if it is not.
+        self.pay_down_to(-penalty * CYCLE);
         let (flag, wanted) = condition(site.opcode);
         match flag {
             Flag::Negative => asm!(self; test ebp, 0x8080),
             Flag::Zero => asm!(self; test bpl, bpl),
-            Flag::Carry => asm!(self; cmp BYTE [rbx + CARRY], 0),
-            Flag::Overflow => asm!(self; cmp BYTE [rbx + OVERFLOW], 0),
+            Flag::Carry => asm!(self; test r10d, r10d),
+            Flag::Overflow => asm!(self; cmp BYTE [BYTE rbx + OVERFLOW], 0),
         }
         if wanted == (flag == Flag::Zero) {
             asm!(self; jz =>self.labels[target]);
         } else {
             asm!(self; jnz =>self.labels[target]);
         }
-        asm!(self; sub r15, penalty * CYCLE);
         Some(())
     }
 
     fn jump(&mut self, target: u16) {
-        asm!(self; mov esi, i32::from(target));
-        match self.locate(target) {
-            Some(at) => asm!(self; and esi, 0xf000; mov [rbx + PC_HIGH], si; jmp =>self.labels[at]),
-            None => self.dispatch(),
+        if let Some(at) = self.locate(target) {
+            self.pay_down_to(0);
+            asm!(self; mov DWORD [rbx + PC_HIGH], i32::from(target & 0xf000); jmp =>self.labels[at]);
+        } else {
+            asm!(self; mov esi, i32::from(target));
+            self.dispatch();
         }
     }
 
-    /// Jumps to the cartridge address in `esi`.
+    /// Jumps to the cartridge address in `esi`, through its `Entry`.
     fn dispatch(&mut self) {
-        asm!(self; mov ecx, esi; and ecx, 0xf000; mov [rbx + PC_HIGH], cx);
+        self.pay_down_to(0);
+        asm!(self; mov ecx, esi; and ecx, 0xf000; mov [rbx + PC_HIGH], ecx);
         self.locate_dynamically();
         asm!(self
-            ; mov rax, QWORD self.entries
-            ; mov eax, [rax + rsi * 4]
+            ; mov rax, QWORD self.entries.as_ptr() as i64
+            ; movsxd rcx, DWORD [rax + rsi * 8 + 4]
+            ; sub r15, rcx
+            ; mov eax, [rax + rsi * 8]
             ; lea rcx, [=>self.start]
             ; add rax, rcx
             ; jmp rax
@@ -106,61 +109,61 @@ impl Translator<'_> {
         self.check_budget();
         let bail = self.bail();
         asm!(self; xor edx, edx);
-        self.load_word(EDX, ram(site.operand));
-        asm!(self; test esi, i32::from(SELECT); jz =>bail; add r15, site.cost());
+        self.load_word(RDX, ram(site.operand).into());
+        asm!(self; test esi, i32::from(SELECT); jz =>bail);
         self.dispatch();
         Some(())
     }
 
     /// Puts in `edx` the RAM index of the lowest of `count` stack bytes, which starts `below` S.
-    fn expect_stack_in_ram(&mut self, below: i32, count: i32) {
-        let bail = self.bail();
+    fn expect_stack_in_ram(&mut self, below: i32, count: i32, otherwise: DynamicLabel) {
         asm!(self
-            ; movzx edx, BYTE [rbx + S]
+            ; movzx edx, BYTE [BYTE rbx + S]
             ; sub edx, 0x80 + below
             ; cmp edx, 0x80 - count
-            ; ja =>bail
+            ; ja =>otherwise
         );
     }
 
     fn push_return_address(&mut self, site: Site) {
-        self.expect_stack_in_ram(1, 2);
+        let bail = self.bail();
+        self.expect_stack_in_ram(1, 2, bail);
         asm!(self
-            ; movzx eax, WORD [rbx + PC_HIGH]
+            ; mov eax, [rbx + PC_HIGH]
             ; or eax, ((site.next - 1) % BANK) as i32
-            ; mov [rbx + rdx + RAM], ax
-            ; sub BYTE [rbx + S], 2
+            ; mov [rbx + rdx], ax
+            ; sub BYTE [BYTE rbx + S], 2
         );
     }
 
-    fn return_from_subroutine(&mut self, site: Site) {
+    fn return_from_subroutine(&mut self) {
         self.check_budget();
-        self.expect_stack_in_ram(0, 3);
-        self.load_word(EDX, RAM + 1);
         let bail = self.bail();
+        self.expect_stack_in_ram(0, 3, bail);
+        self.load_word(RDX, 1);
         // RTS reads the byte at the pulled address.
         self.expect_rom(1, bail);
-        asm!(self; add BYTE [rbx + S], 2; add r15, site.cost(); add esi, 1);
+        asm!(self; add BYTE [BYTE rbx + S], 2; add esi, 1);
         self.dispatch();
     }
 
     fn push(&mut self, site: Site) {
-        let source = if site.instruction.op == Op::Pha { A } else { self.gather_status() };
-        let (bail, done) = (self.bail(), self.code.new_dynamic_label());
-        // Games point the stack at the TIA, to enable a missile in three cycles.
-        let slowly = self.aside(move |translator| {
-            translator.write_slowly(site, source, bail);
-            asm!(translator; jmp =>done);
-        });
-        asm!(self
-            ; movzx esi, BYTE [rbx + S]
-            ; test sil, sil
-            ; jns =>slowly
-            ; mov [rbx + rsi + RAM - 0x80], Rb(source)
-            ; add r15, site.cost()
-            ; =>done
-            ; sub BYTE [rbx + S], 1
-        );
+        let done = self.code.new_dynamic_label();
+        let write = move |translator: &mut Self, source: u8| {
+            let slowly = translator.detour(done, move |translator| translator.write_slowly(source));
+            asm!(translator; test sil, sil; jns =>slowly; mov [rbx + rsi - 0x80], Rb(source));
+        };
+        asm!(self; movzx esi, BYTE [BYTE rbx + S]);
+        if site.instruction.op == Op::Pha {
+            write(self, A);
+        } else {
+            let general = self.detour(done, move |translator| {
+                let status = translator.gather_status();
+                write(translator, status);
+            });
+            self.expect_idle_push(general);
+        }
+        asm!(self; =>done; sub BYTE [BYTE rbx + S], 1);
     }
 
     /// Puts P in a register, and returns which.
@@ -174,26 +177,40 @@ impl Translator<'_> {
             ; setnz cl
             ; shl ecx, 7
             ; lea edx, [rcx + rax * 2 + 0x30]
+            ; or edx, r10d
         );
         for (flag, bit) in FLAG_BYTES {
-            asm!(self; movzx eax, BYTE [rbx + flag]; shl eax, bit; or edx, eax);
+            asm!(self; movzx eax, BYTE [BYTE rbx + flag]; shl eax, bit; or edx, eax);
         }
-        EDX
+        RDX
     }
 
     fn pull(&mut self, site: Site) {
-        self.expect_stack_in_ram(0, 2);
-        asm!(self
-            ; movzx ebp, BYTE [rbx + rdx + RAM + 1]
-            ; add BYTE [rbx + S], 1
-            ; add r15, site.cost()
-        );
+        let (bail, done) = (self.bail(), self.code.new_dynamic_label());
+        // Games also pull from the TIA, to move the stack back after a push there. While drawing is
+        // lazy, the unused read before the pull has no effect.
+        let from_tia = self.detour(done, move |translator| {
+            translator.expect_lazy(bail);
+            asm!(translator
+                ; movzx esi, BYTE [BYTE rbx + S]
+                ; add esi, 1
+                ; cmp esi, 0x80
+                ; jae =>bail
+                ; lea rdx, [r15 + translator.owed]
+                ; mov ecx, i32::from(site.opcode)
+            );
+            translator.call(runtime::read_tia as _);
+            asm!(translator; test eax, eax; js =>bail; mov ebp, eax);
+        });
+        self.expect_stack_in_ram(0, 2, from_tia);
+        asm!(self; movzx ebp, BYTE [rbx + rdx + 1]; =>done; add BYTE [BYTE rbx + S], 1);
         if site.instruction.op == Op::Pla {
             return asm!(self; mov Rd(A), ebp);
         }
         for (flag, bit) in FLAG_BYTES {
-            asm!(self; bt ebp, bit; setc BYTE [rbx + flag]);
+            asm!(self; bt ebp, bit; setc BYTE [BYTE rbx + flag]);
         }
+        asm!(self; mov r10d, ebp; and r10d, 1);
         // N goes to the high byte, and the low byte is zero exactly if Z is set.
         asm!(self; mov eax, ebp; not eax; and eax, 2; shl ebp, 8; or ebp, eax);
     }

@@ -1,34 +1,36 @@
-//! Translated reads and writes. Each also adds its instruction to the counter.
-
-use std::mem::offset_of;
+//! Translated reads and writes. What an operand most likely names is reached in place, behind a
+//! check, and everything else through the runtime.
 
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi};
 
-use super::{CYCLE, PAGES, RAM, Site, Translator, X, Y, runtime};
-use crate::console::board::{Board, Device};
-use crate::console::cartridge::SELECT;
+use super::layout::{CYCLE, PAGES, RAX, X, Y, ram};
+use super::{Site, Translator, runtime};
+use crate::console::board::Device;
+use crate::console::cartridge::{BANK, Banking, SELECT};
 use crate::console::cpu::opcodes::Mode;
-use crate::console::tia::LINE_CYCLES;
-use crate::console::tia::registers::{
-    HMBL, HMCLR, HMM0, HMP0, VBLANK, VSYNC, WSYNC, held_bits, is_inert,
-};
-
-const TIA: i32 = offset_of!(Board, machine.tia.registers) as i32;
-const SHORTCUTS_UNTIL: i32 = offset_of!(Board, shortcuts_until) as i32;
+use crate::console::tia::registers::{VBLANK, VSYNC, WSYNC};
 
 fn index(mode: Mode) -> u8 {
     if matches!(mode, Mode::Zpx | Mode::Abx | Mode::Izx) { X } else { Y }
 }
 
-/// The offset in the board of the RAM byte at `address`.
-pub fn ram(address: u16) -> i32 {
-    RAM + i32::from(address & 0x7f)
+fn is_indexed(mode: Mode) -> bool {
+    matches!(mode, Mode::Zpx | Mode::Zpy | Mode::Abx | Mode::Aby)
+}
+
+/// The lowest index that takes an operand into the next page.
+fn to_page_end(site: Site) -> i32 {
+    0x100 - i32::from(site.operand & 0xff)
 }
 
 /// Whether the pointer that an instruction reads is in RAM, or may be.
 pub fn is_supported(site: Site) -> bool {
     site.instruction.mode != Mode::Izy || (0x80..0xff).contains(&site.operand)
 }
+
+/// A byte of RAM: an offset from `rbx`, and perhaps a register to add.
+#[derive(Clone, Copy)]
+pub struct RamByte(i8, Option<u8>);
 
 impl Translator<'_> {
     /// Puts the address in `esi`.
@@ -37,216 +39,225 @@ impl Translator<'_> {
         match mode {
             Mode::Zpx | Mode::Zpy => asm!(self; lea esi, [Rq(index(mode)) + base]; and esi, 0xff),
             Mode::Abx | Mode::Aby => asm!(self; lea esi, [Rq(index(mode)) + base]),
-            Mode::Izy => asm!(self
-                ; movzx esi, BYTE [rbx + ram(site.operand)]
-                ; movzx ecx, BYTE [rbx + ram(site.operand) + 1]
-                ; shl ecx, 8
-                ; add esi, Rd(Y)
-                ; add esi, ecx
-            ),
+            Mode::Izy => asm!(self; movzx esi, WORD [BYTE rbx + ram(site.operand)]; add esi, Rd(Y)),
             Mode::Izx => {
                 let bail = self.bail();
                 asm!(self
-                    ; lea esi, [Rq(X) + base + 0x80]
+                    ; lea esi, [Rq(X) + (base + 0x80)]
                     ; and esi, 0xff
                     ; cmp esi, 0x7e
                     ; ja =>bail
-                    ; movzx esi, WORD [rbx + rsi + RAM]
+                    ; movzx esi, WORD [rbx + rsi]
                 );
             }
             _ => asm!(self; mov esi, base),
         }
     }
 
-    /// Turns `esi` into an index of RAM, or jumps if the address is elsewhere.
-    fn expect_ram(&mut self, site: Site, otherwise: DynamicLabel) {
-        if matches!(site.instruction.mode, Mode::Zpx | Mode::Zpy) {
-            asm!(self; test sil, sil; jns =>otherwise);
-        } else {
-            asm!(self; mov ecx, esi; and ecx, 0x1280; cmp ecx, 0x80; jne =>otherwise);
+    /// Finds the operand in RAM, or jumps if it may be elsewhere.
+    pub(super) fn expect_ram(
+        &mut self,
+        site: Site,
+        otherwise: impl FnOnce(&mut Self) -> DynamicLabel,
+    ) -> RamByte {
+        const RSI: u8 = 6;
+        let (mode, starts_in_ram) =
+            (site.instruction.mode, Device::at(site.operand) == Device::Ram);
+        if site.is_direct() && starts_in_ram {
+            return RamByte(ram(site.operand), None);
         }
-        asm!(self; and esi, 0x7f);
+        let otherwise = otherwise(self);
+        if is_indexed(mode) && starts_in_ram {
+            asm!(self; cmp Rb(index(mode)), to_page_end(site) as i8; jae =>otherwise);
+            return RamByte(ram(site.operand), Some(index(mode)));
+        }
+        self.address(site);
+        asm!(self; mov ecx, esi; and ecx, 0x1280; cmp ecx, 0x80; jne =>otherwise; and esi, 0x7f);
+        RamByte(0, Some(RSI))
     }
 
-    /// Jumps unless the address in `esi`, and the `spare` after it, are plain ROM.
+    pub(super) fn load(&mut self, into: u8, byte: RamByte) {
+        match byte {
+            RamByte(at, None) => asm!(self; movzx Rd(into), BYTE [BYTE rbx + at]),
+            RamByte(at, Some(index)) => {
+                asm!(self; movzx Rd(into), BYTE [BYTE rbx + Rq(index) + at])
+            }
+        }
+    }
+
+    pub(super) fn store(&mut self, byte: RamByte, source: u8) {
+        match byte {
+            RamByte(at, None) => asm!(self; mov [BYTE rbx + at], Rb(source)),
+            RamByte(at, Some(index)) => asm!(self; mov [BYTE rbx + Rq(index) + at], Rb(source)),
+        }
+    }
+
+    /// Jumps unless the address in `esi`, and the `spare` after it, are plain ROM. Leaves in `ecx`
+    /// how far into the plain part the address is.
     pub(super) fn expect_rom(&mut self, spare: u16, otherwise: DynamicLabel) {
         let plain = &self.rom.plain;
         let (first, count) =
             (i32::from(SELECT + plain.start), (plain.len() as i32) - i32::from(spare));
-        asm!(self; mov ecx, esi; and ecx, 0x1fff; sub ecx, first; cmp ecx, count; jae =>otherwise);
+        asm!(self; lea ecx, [rsi + -first]; and ecx, 0x1fff; cmp ecx, count; jae =>otherwise);
+    }
+
+    /// Where the present bank starts in the image, if it fills the cartridge's whole space.
+    fn only_bank(&self) -> Option<i32> {
+        let divided = matches!(self.rom.banking, Banking::E0 | Banking::Fe);
+        (!divided).then_some((self.at - self.at % BANK) as i32)
     }
 
     /// Turns the cartridge address in `esi` into its place in the image.
     pub(super) fn locate_dynamically(&mut self) {
-        asm!(self
-            ; mov ecx, esi
-            ; shr ecx, 10
-            ; and ecx, 15
-            ; movzx ecx, WORD [rbx + rcx * 2 + PAGES]
-            ; and esi, 0xfff
-            ; or esi, ecx
-        );
+        match self.only_bank() {
+            Some(0) => asm!(self; and esi, 0xfff),
+            Some(bank) => asm!(self; and esi, 0xfff; or esi, bank),
+            None => asm!(self
+                ; mov ecx, esi
+                ; shr ecx, 10
+                ; and ecx, 15
+                ; movzx ecx, WORD [rbx + rcx * 2 + PAGES]
+                ; and esi, 0xfff
+                ; or esi, ecx
+            ),
+        }
     }
 
-    /// Puts the counter after a reading instruction, penalty included, in a register.
-    fn count_read(&mut self, site: Site, into: u8) {
+    /// Reads the address in `esi`, or jumps if that is not plain ROM.
+    fn load_rom(&mut self, into: u8, otherwise: DynamicLabel) {
+        self.expect_rom(0, otherwise);
+        if let Some(bank) = self.only_bank() {
+            let first = bank + i32::from(self.rom.plain.start);
+            asm!(self; movzx Rd(into), BYTE [r11 + rcx + first]);
+        } else {
+            self.locate_dynamically();
+            asm!(self; movzx Rd(into), BYTE [r11 + rsi]);
+        }
+    }
+
+    /// Adds to a register the cycle that a read takes if its index crosses a page.
+    fn add_penalty(&mut self, site: Site, counter: u8) {
         let (mode, low) = (site.instruction.mode, i32::from(site.operand & 0xff));
         match mode {
             Mode::Abx | Mode::Aby if low != 0 => asm!(self; lea ecx, [Rq(index(mode)) + low]),
-            Mode::Izy => asm!(self; movzx ecx, BYTE [rbx + ram(site.operand)]; add ecx, Rd(Y)),
-            _ => return asm!(self; lea Rq(into), [r15 + site.cost()]),
+            Mode::Izy => asm!(self; movzx ecx, BYTE [BYTE rbx + ram(site.operand)]; add ecx, Rd(Y)),
+            _ => return,
         }
-        asm!(self; and ecx, 0x100; shl ecx, 8; add ecx, site.cost(); lea Rq(into), [r15 + rcx]);
+        asm!(self; and ecx, 0x100; shl ecx, 8; add Rq(counter), rcx);
     }
 
-    /// Reads the address in `esi` through the runtime.
-    fn read_slowly(&mut self, site: Site, bail: DynamicLabel) {
+    fn read_slowly(&mut self, site: Site, into: u8) {
         const RDX: u8 = 2;
-        self.count_read(site, RDX);
+        const R15: u8 = 15;
+        self.address(site);
+        asm!(self; lea rdx, [r15 + self.owed]);
+        self.add_penalty(site, RDX);
         match site.instruction.mode {
-            Mode::Izy => asm!(self; movzx ecx, BYTE [rbx + ram(site.operand) + 1]),
+            Mode::Izy => asm!(self; movzx ecx, BYTE [BYTE rbx + (ram(site.operand) + 1)]),
             Mode::Izx => asm!(self; mov ecx, esi; shr ecx, 8),
             Mode::Abs | Mode::Abx | Mode::Aby => asm!(self; mov ecx, i32::from(site.operand >> 8)),
             _ => asm!(self; mov ecx, i32::from(site.operand)),
         }
-        self.call(runtime::read as _);
+        let is_tia = site.is_direct() && Device::at(site.operand) == Device::Tia;
+        self.call(if is_tia { runtime::read_tia as _ } else { runtime::read as _ });
+        let bail = self.bail();
         asm!(self; test eax, eax; js =>bail);
+        self.add_penalty(site, R15);
+        if into != RAX {
+            asm!(self; mov Rd(into), eax);
+        }
     }
 
-    /// Where in the image `count` bytes from `address` are, if they are all plain ROM of this unit.
-    fn table(&self, address: u16, count: u16) -> Option<usize> {
-        let (first, last) = (self.locate(address)?, self.locate(address.checked_add(count - 1)?)?);
-        (first <= last && self.is_plain(first) && self.is_plain(last)).then_some(first)
+    /// Where in the image the operand is, and how many bytes of plain ROM this unit has from there.
+    fn table(&self, site: Site) -> Option<(usize, usize)> {
+        let at = self.locate(site.operand).filter(|&at| self.is_plain(at))?;
+        let plain_end = at - at % BANK + usize::from(self.rom.plain.end);
+        Some((at, plain_end.min(self.unit().end) - at))
     }
 
-    /// Puts the operand in `eax`.
-    pub(super) fn read(&mut self, site: Site) {
+    /// Puts the operand in a register.
+    pub(super) fn read(&mut self, site: Site, into: u8) {
         const R15: u8 = 15;
-        let (mode, operand, image) = (site.instruction.mode, site.operand, &self.rom.image);
-        let (direct, device) = (matches!(mode, Mode::Zpg | Mode::Abs), Device::at(operand));
-        let table = self.table(operand, if direct { 1 } else { 256 });
-        match (mode, table) {
-            (Mode::Imp | Mode::Imm, _) => asm!(self; mov eax, i32::from(operand)),
-            (Mode::Abs, Some(at)) => asm!(self; mov eax, i32::from(image[at])),
-            (Mode::Abx | Mode::Aby, Some(at)) => asm!(self
-                ; mov rax, QWORD image[at..].as_ptr() as i64
-                ; movzx eax, BYTE [rax + Rq(index(mode))]
-            ),
-            _ if direct && device == Device::Ram => {
-                asm!(self; movzx eax, BYTE [rbx + ram(operand)])
-            }
-            _ if direct && device != Device::Cartridge => {
-                let bail = self.bail();
-                self.address(site);
-                self.read_slowly(site, bail);
-            }
-            _ => {
-                let (bail, done) = (self.bail(), self.code.new_dynamic_label());
-                let slowly = self.aside(move |translator| {
-                    translator.read_slowly(site, bail);
-                    asm!(translator; jmp =>done);
-                });
-                self.address(site);
-                if matches!(mode, Mode::Izx | Mode::Izy) || device == Device::Cartridge {
-                    self.expect_rom(0, slowly);
-                    self.locate_dynamically();
-                    asm!(self; mov rax, QWORD image.as_ptr() as i64; movzx eax, BYTE [rax + rsi]);
-                } else {
-                    self.expect_ram(site, slowly);
-                    asm!(self; movzx eax, BYTE [rbx + rsi + RAM]);
+        let (mode, device) = (site.instruction.mode, Device::at(site.operand));
+        let done = self.code.new_dynamic_label();
+        let slowly = move |translator: &mut Self| {
+            translator.detour(done, move |translator| translator.read_slowly(site, into))
+        };
+        match (mode, self.table(site)) {
+            (Mode::Imp | Mode::Imm, _) => asm!(self; mov Rd(into), i32::from(site.operand)),
+            (Mode::Abs, Some((at, _))) => asm!(self; mov Rd(into), i32::from(self.rom.image[at])),
+            (Mode::Abx | Mode::Aby, Some((at, length))) => {
+                if length < 0x100 {
+                    let slowly = slowly(self);
+                    asm!(self; cmp Rb(index(mode)), length as i8; jae =>slowly);
                 }
-                asm!(self; =>done);
+                asm!(self; movzx Rd(into), BYTE [r11 + Rq(index(mode)) + at as i32]);
+                if to_page_end(site) < length.min(0x100) as i32 {
+                    let crossing = self.detour(done, |translator| asm!(translator; add r15, CYCLE));
+                    asm!(self; cmp Rb(index(mode)), to_page_end(site) as i8; jae =>crossing);
+                }
             }
-        }
-        self.count_read(site, R15);
-    }
-
-    /// Puts the operand of a read-modify-write in `eax`, and its index in RAM in `esi`.
-    pub(super) fn read_ram(&mut self, site: Site) {
-        if matches!(site.instruction.mode, Mode::Zpg | Mode::Abs)
-            && Device::at(site.operand) == Device::Ram
-        {
-            asm!(self; mov esi, i32::from(site.operand & 0x7f));
-        } else {
-            let bail = self.bail();
-            self.address(site);
-            self.expect_ram(site, bail);
-        }
-        asm!(self; movzx eax, BYTE [rbx + rsi + RAM]; add r15, site.cost());
-    }
-
-    /// Writes a register to the address in `esi` through the runtime.
-    pub(super) fn write_slowly(&mut self, site: Site, source: u8, bail: DynamicLabel) {
-        asm!(self; mov edx, Rd(source); lea rcx, [r15 + site.cost()]);
-        self.call(runtime::write as _);
-        asm!(self; test rax, rax; jz =>bail; mov r15, rax);
-    }
-
-    pub(super) fn write(&mut self, site: Site, source: u8) {
-        let direct = matches!(site.instruction.mode, Mode::Zpg | Mode::Abs);
-        let device = direct.then(|| Device::at(site.operand));
-        if device == Some(Device::Ram) {
-            return asm!(self; mov [rbx + ram(site.operand)], Rb(source); add r15, site.cost());
-        }
-        let (bail, done) = (self.bail(), self.code.new_dynamic_label());
-        let register = site.operand as u8 & 0x3f;
-        match device {
-            None => {
-                let slowly = self.aside(move |translator| {
-                    translator.write_slowly(site, source, bail);
-                    asm!(translator; jmp =>done);
+            (Mode::Izy, _) => {
+                let slowly = slowly(self);
+                let crossing = self.detour(done, move |translator| {
+                    asm!(translator; add esi, 0x100);
+                    translator.load_rom(into, slowly);
+                    asm!(translator; add r15, CYCLE);
                 });
-                self.address(site);
-                self.expect_ram(site, slowly);
-                asm!(self; mov [rbx + rsi + RAM], Rb(source); add r15, site.cost());
+                asm!(self; movzx esi, WORD [BYTE rbx + ram(site.operand)]; add sil, Rb(Y); jc =>crossing);
+                self.load_rom(into, slowly);
             }
-            Some(Device::Tia) if register != VSYNC && register != VBLANK => {
-                let slowly = self.aside(move |translator| {
-                    asm!(translator; sub r15, site.cost(); mov esi, i32::from(register));
-                    translator.write_slowly(site, source, bail);
-                    asm!(translator; jmp =>done);
-                });
-                asm!(self; add r15, site.cost(); cmp r15, [rbx + SHORTCUTS_UNTIL]; jae =>slowly);
-                self.write_tia(register, source, done);
-            }
-            Some(_) => {
+            _ if mode == Mode::Izx || device == Device::Cartridge => {
+                let slowly = slowly(self);
                 self.address(site);
-                self.write_slowly(site, source, bail);
+                self.load_rom(into, slowly);
+                self.add_penalty(site, R15);
+            }
+            _ if site.is_direct() && device != Device::Ram => self.read_slowly(site, into),
+            _ => {
+                let byte = self.expect_ram(site, slowly);
+                self.load(into, byte);
+                // From a start in RAM, only indices that stay in the page come this way.
+                if device != Device::Ram {
+                    self.add_penalty(site, R15);
+                }
             }
         }
         asm!(self; =>done);
     }
 
-    /// The lazy form of `Tia::write`, with the cases that draw nothing done in place.
-    fn write_tia(&mut self, register: u8, source: u8, done: DynamicLabel) {
-        /// Dividing by 76 is multiplying by this and shifting, for any cycle of a frame.
-        const RECIPROCAL: i32 = (1 << 22) / LINE_CYCLES as i32 + 1;
-        let field = TIA + i32::from(register);
-        match register {
-            _ if is_inert(register) => {}
-            WSYNC => asm!(self
-                ; mov eax, r15d
-                ; shr eax, 16
-                ; imul eax, eax, RECIPROCAL
-                ; add eax, (LINE_CYCLES as i32 - 1) * RECIPROCAL
-                ; shr eax, 22
-                ; imul eax, eax, LINE_CYCLES as i32 * CYCLE
-                ; movzx r15d, r15w
-                ; or r15d, eax
-            ),
-            HMP0..=HMBL if register != HMM0 => asm!(self; mov [rbx + field], Rb(source)),
-            HMCLR => asm!(self
-                ; mov DWORD [rbx + TIA + i32::from(HMP0)], 0
-                ; mov BYTE [rbx + TIA + i32::from(HMBL)], 0
-            ),
-            _ => {
-                asm!(self; mov esi, Rd(source));
-                if let Some(bits) = held_bits(register) {
-                    asm!(self; and esi, i32::from(bits); cmp [rbx + field], sil; je =>done);
-                }
-                asm!(self; mov rdx, r15);
-                self.call(runtime::picture_writer(register) as _);
+    /// Writes a register to the address in `esi` through the runtime.
+    pub(super) fn write_slowly(&mut self, source: u8) {
+        asm!(self; mov edx, Rd(source); lea rcx, [r15 + self.owed]);
+        self.call(runtime::write as _);
+        let bail = self.bail();
+        asm!(self; test rax, rax; jz =>bail; lea r15, [rax + -self.owed]);
+    }
+
+    pub(super) fn write(&mut self, site: Site, source: u8) {
+        let (done, register) = (self.code.new_dynamic_label(), site.operand as u8 & 0x3f);
+        let slowly = move |translator: &mut Self| {
+            translator.address(site);
+            translator.write_slowly(source);
+        };
+        match site.is_direct().then(|| Device::at(site.operand)) {
+            None | Some(Device::Ram) => {
+                let byte = self.expect_ram(site, |translator| translator.detour(done, slowly));
+                self.store(byte, source);
             }
+            Some(Device::Tia) if register != VSYNC && register != VBLANK => {
+                let slowly = self.detour(done, move |translator| {
+                    slowly(translator);
+                    if register == WSYNC {
+                        // As after `wait_for_line`, no cycles are owed.
+                        translator.pay_down_to(translator.owed & (CYCLE - 1));
+                    }
+                });
+                self.expect_lazy(slowly);
+                self.write_tia(register, source, done);
+            }
+            Some(_) => slowly(self),
         }
+        asm!(self; =>done);
     }
 }

@@ -2,7 +2,9 @@
 
 use dynasmrt::{DynasmApi, DynasmLabelApi};
 
-use super::{A, CARRY, DECIMAL, INTERRUPT, OVERFLOW, RAM, S, Site, Translator, X, Y, memory};
+use super::layout::{A, DECIMAL, INTERRUPT, OVERFLOW, RAX, RBP, S, X, Y};
+use super::{Site, Translator, memory};
+use crate::console::board::Device;
 use crate::console::cpu::opcodes::{Access, Mode, Op};
 
 /// The register that an instruction loads, compares, stores or counts.
@@ -32,93 +34,128 @@ impl Translator<'_> {
         Some(true)
     }
 
+    /// Whether the N and Z that an instruction sets may be looked at before they are set again.
+    /// They may after anything that can end the frame or switch banks.
+    fn flags_are_needed(&self, mut site: Site) -> bool {
+        use Op::*;
+        while let Some(next) = self.site(site.next) {
+            site = next;
+            match site.instruction.op {
+                Lda | Ldx | Ldy | And | Eor | Ora | Adc | Sbc | Cmp | Cpx | Cpy | Bit | Asl
+                | Lsr | Rol | Ror | Inc | Dec | Inx | Iny | Dex | Dey | Tax | Tay | Txa | Tya
+                | Tsx => {
+                    return false;
+                }
+                Sta | Stx | Sty if site.is_direct() && Device::at(site.operand) == Device::Ram => {}
+                Clc | Sec | Txs => {}
+                _ => break,
+            }
+        }
+        true
+    }
+
+    /// Sets N and Z from a register.
+    fn note_result(&mut self, site: Site, result: u8) {
+        if self.flags_are_needed(site) {
+            asm!(self; mov ebp, Rd(result));
+        }
+    }
+
     fn consume(&mut self, site: Site) {
         let (op, target) = (site.instruction.op, register(site.instruction.op));
         if matches!(op, Op::Adc | Op::Sbc) {
             let bail = self.bail();
-            asm!(self; cmp BYTE [rbx + DECIMAL], 0; jne =>bail);
+            asm!(self; cmp BYTE [BYTE rbx + DECIMAL], 0; jne =>bail);
         }
         self.skip_wait(site);
-        self.read(site);
-        // Comparing the carry's byte with 1 sets the host's carry to its opposite.
+        let immediate = site.operand as i8;
+        match (op, site.instruction.mode) {
+            (Op::Nop, Mode::Imp | Mode::Imm) => return,
+            (Op::Cmp | Op::Cpx | Op::Cpy, Mode::Imm) => {
+                return asm!(self; mov ebp, Rd(target); sub bpl, immediate; setnc r10b);
+            }
+            (Op::And, Mode::Imm) => {
+                asm!(self; and Rb(A), immediate);
+                return self.note_result(site, A);
+            }
+            (Op::Lda | Op::Ldx | Op::Ldy, _) => self.read(site, target),
+            _ => self.read(site, RAX),
+        }
         match op {
-            Op::Lda | Op::Ldx | Op::Ldy => asm!(self; mov Rd(target), eax; mov ebp, eax),
-            Op::And => asm!(self; and Rd(A), eax; mov ebp, Rd(A)),
-            Op::Eor => asm!(self; xor Rd(A), eax; mov ebp, Rd(A)),
-            Op::Ora => asm!(self; or Rd(A), eax; mov ebp, Rd(A)),
+            Op::Nop => return,
+            Op::And => asm!(self; and Rd(A), eax),
+            Op::Eor => asm!(self; xor Rd(A), eax),
+            Op::Ora => asm!(self; or Rd(A), eax),
             Op::Adc => asm!(self
-                ; cmp BYTE [rbx + CARRY], 1
-                ; cmc
+                ; bt r10d, 0
                 ; adc Rb(A), al
-                ; setc BYTE [rbx + CARRY]
-                ; seto BYTE [rbx + OVERFLOW]
-                ; mov ebp, Rd(A)
+                ; setc r10b
+                ; seto BYTE [BYTE rbx + OVERFLOW]
             ),
+            // Comparing the carry with 1 sets the host's carry to its opposite, the borrow.
             Op::Sbc => asm!(self
-                ; cmp BYTE [rbx + CARRY], 1
+                ; cmp r10d, 1
                 ; sbb Rb(A), al
-                ; setnc BYTE [rbx + CARRY]
-                ; seto BYTE [rbx + OVERFLOW]
-                ; mov ebp, Rd(A)
+                ; setnc r10b
+                ; seto BYTE [BYTE rbx + OVERFLOW]
             ),
             Op::Cmp | Op::Cpx | Op::Cpy => {
-                asm!(self; mov ebp, Rd(target); sub bpl, al; setnc BYTE [rbx + CARRY]);
+                return asm!(self; mov ebp, Rd(target); sub bpl, al; setnc r10b);
             }
-            Op::Bit => asm!(self
-                ; mov ebp, eax
-                ; shl ebp, 8
-                ; test al, 0x40
-                ; setnz BYTE [rbx + OVERFLOW]
-                ; and eax, Rd(A)
-                ; or ebp, eax
-            ),
+            Op::Bit => {
+                return asm!(self
+                    ; mov ebp, eax
+                    ; shl ebp, 8
+                    ; test al, 0x40
+                    ; setnz BYTE [BYTE rbx + OVERFLOW]
+                    ; and eax, Rd(A)
+                    ; or ebp, eax
+                );
+            }
             _ => {}
         }
+        self.note_result(site, target);
     }
 
     fn modify(&mut self, site: Site) {
-        let (op, in_a) = (site.instruction.op, site.instruction.mode == Mode::Imp);
-        if in_a {
-            asm!(self; mov eax, Rd(A); add r15, site.cost());
-        } else {
-            self.read_ram(site);
-        }
+        let op = site.instruction.op;
+        let byte = (site.instruction.mode != Mode::Imp).then(|| self.expect_ram(site, Self::bail));
+        // A byte of RAM is changed in the register that holds N and Z.
+        let value = if byte.is_some() { RBP } else { A };
+        byte.inspect(|&byte| self.load(value, byte));
         match op {
-            Op::Asl => asm!(self; add al, al),
-            Op::Lsr => asm!(self; shr al, 1),
-            Op::Rol => asm!(self; cmp BYTE [rbx + CARRY], 1; cmc; adc al, al),
-            Op::Ror => asm!(self; cmp BYTE [rbx + CARRY], 1; cmc; rcr al, 1),
-            Op::Inc => asm!(self; add al, 1),
-            _ => asm!(self; sub al, 1),
+            Op::Asl => asm!(self; add Rb(value), Rb(value); setc r10b),
+            Op::Lsr => asm!(self; shr Rb(value), 1; setc r10b),
+            Op::Rol => asm!(self; bt r10d, 0; adc Rb(value), Rb(value); setc r10b),
+            Op::Ror => {
+                asm!(self; shl r10d, 8; or Rd(value), r10d; xor r10d, r10d; shr Rd(value), 1; setc r10b)
+            }
+            Op::Inc => asm!(self; add Rb(value), 1),
+            _ => asm!(self; sub Rb(value), 1),
         }
-        if !matches!(op, Op::Inc | Op::Dec) {
-            asm!(self; setc BYTE [rbx + CARRY]);
-        }
-        asm!(self; mov ebp, eax);
-        if in_a {
-            asm!(self; mov Rd(A), eax);
-        } else {
-            asm!(self; mov [rbx + rsi + RAM], al);
+        match byte {
+            Some(byte) => self.store(byte, value),
+            None => self.note_result(site, A),
         }
     }
 
     fn internal(&mut self, site: Site) {
         let (op, target) = (site.instruction.op, register(site.instruction.op));
-        asm!(self; add r15, site.cost());
-        let mut set = |flag: i32, on: bool| asm!(self; mov BYTE [rbx + flag], i8::from(on));
+        let mut set = |flag: i8, on: bool| asm!(self; mov BYTE [BYTE rbx + flag], i8::from(on));
         match op {
-            Op::Clc | Op::Sec => return set(CARRY, op == Op::Sec),
             Op::Cld | Op::Sed => return set(DECIMAL, op == Op::Sed),
             Op::Cli | Op::Sei => return set(INTERRUPT, op == Op::Sei),
             Op::Clv => return set(OVERFLOW, false),
-            Op::Txs => return asm!(self; mov [rbx + S], Rb(X)),
+            Op::Clc => return asm!(self; xor r10d, r10d),
+            Op::Sec => return asm!(self; mov r10d, 1),
+            Op::Txs => return asm!(self; mov [BYTE rbx + S], Rb(X)),
             Op::Inx | Op::Iny => asm!(self; add Rb(target), 1),
             Op::Dex | Op::Dey => asm!(self; sub Rb(target), 1),
             Op::Tax | Op::Tay => asm!(self; mov Rd(target), Rd(A)),
             Op::Txa => asm!(self; mov Rd(A), Rd(X)),
             Op::Tya => asm!(self; mov Rd(A), Rd(Y)),
-            _ => asm!(self; movzx Rd(X), BYTE [rbx + S]),
+            _ => asm!(self; movzx Rd(X), BYTE [BYTE rbx + S]),
         }
-        asm!(self; mov ebp, Rd(target));
+        self.note_result(site, target);
     }
 }

@@ -1,45 +1,92 @@
 //! The functions that translated code calls. `counter` includes the calling instruction.
 
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use crate::console::board::{Board, Device, Store};
 use crate::console::tia::registers::{VSYNC, WSYNC};
 
+thread_local! {
+    static PANIC: Cell<Option<Box<dyn Any + Send>>> = const { Cell::new(None) };
+}
+
+/// Runs `work`, or returns `fallback` if that panics. A panic cannot unwind through translated
+/// code, so it is kept until that code has returned, which it does by its next TIA write.
+#[inline(always)]
+pub fn guarded<T>(board: &mut Board, fallback: T, work: impl FnOnce(&mut Board) -> T) -> T {
+    #[cold]
+    fn keep(board: &mut Board, panic: Box<dyn Any + Send>) {
+        if !std::mem::replace(&mut board.jit.panicked, true) {
+            PANIC.set(Some(panic));
+        }
+        board.jit.lazy_until = i64::MIN;
+    }
+    catch_unwind(AssertUnwindSafe(|| work(board))).unwrap_or_else(|panic| {
+        keep(board, panic);
+        fallback
+    })
+}
+
+/// Goes on with the panic that [`guarded`] kept.
+#[cold]
+pub fn resume_panic() -> ! {
+    resume_unwind(PANIC.take().expect("a panic was kept"))
+}
+
 fn switches_banks(board: &Board, address: u16) -> bool {
-    let hotspots = board.program.rom.banking.hotspots();
-    Device::at(address) == Device::Cartridge && hotspots.contains(&(address & 0xfff))
+    let hotspots = || board.program.rom.banking.hotspots();
+    Device::at(address) == Device::Cartridge && hotspots().contains(&(address & 0xfff))
 }
 
 /// Returns the byte, or -1 if the interpreter has to make this read. `noise` is the last byte of
 /// the instruction's addressing.
 pub extern "sysv64" fn read(board: &mut Board, address: u32, counter: u64, noise: u32) -> i32 {
-    if switches_banks(board, address as u16) {
-        return -1;
-    }
-    (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
-    board.read(address as u16).into()
+    guarded(board, -1, |board| {
+        if switches_banks(board, address as u16) {
+            return -1;
+        }
+        (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
+        board.read(address as u16).into()
+    })
+}
+
+/// As [`read`], for an address that is known to be the TIA's.
+pub extern "sysv64" fn read_tia(board: &mut Board, address: u32, counter: u64, noise: u32) -> i32 {
+    guarded(board, -1, |board| {
+        (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
+        board.read_tia(address as u16).into()
+    })
 }
 
 /// Returns the new counter, or 0 if the interpreter has to make this write.
 pub extern "sysv64" fn write(board: &mut Board, address: u32, value: u32, counter: u64) -> u64 {
     let (address, cycle) = (address as u16, counter >> 16);
-    let register = address as u8 & 0x3f;
-    if Device::at(address) == Device::Tia && counter < board.shortcuts_until && register > WSYNC {
-        picture_writer(register)(board, value, counter);
+    let (is_tia, register) = (Device::at(address) == Device::Tia, address as u8 & 0x3f);
+    if is_tia && (counter as i64) < board.jit.lazy_until && register > WSYNC {
+        picture_writer(register)(board, value, cycle as u32);
         return counter;
     }
-    let may_end_frame = register == VSYNC || cycle >= board.overrun_cycle();
-    if (Device::at(address) == Device::Tia && may_end_frame) || switches_banks(board, address) {
-        return 0;
-    }
-    board.machine.cycle = cycle;
-    board.write(address, value as u8, Store::Only);
-    board.machine.cycle << 16 | counter & 0xffff
+    guarded(board, 0, |board| {
+        let may_end_frame = is_tia && (register == VSYNC || cycle >= board.overrun_cycle());
+        if may_end_frame || switches_banks(board, address) || board.jit.panicked {
+            return 0;
+        }
+        board.machine.cycle = cycle;
+        board.write(address, value as u8, Store::Only);
+        board.machine.cycle << 16 | counter & 0xffff
+    })
 }
 
-extern "sysv64" fn write_picture<const REGISTER: u8>(board: &mut Board, value: u32, counter: u64) {
-    board.write_picture::<REGISTER>(value as u8, (counter >> 16) as u16 as u32);
+pub extern "sysv64" fn draw_to(board: &mut Board, clock: u32) {
+    guarded(board, (), |board| board.machine.tia.draw_to(clock, &mut board.canvas));
 }
 
-type PictureWriter = extern "sysv64" fn(&mut Board, u32, u64);
+extern "sysv64" fn write_picture<const REGISTER: u8>(board: &mut Board, value: u32, cycle: u32) {
+    guarded(board, (), |board| board.write_picture::<REGISTER>(value as u8, cycle as u16 as u32));
+}
+
+type PictureWriter = extern "sysv64" fn(&mut Board, u32, u32);
 
 pub fn picture_writer(register: u8) -> PictureWriter {
     static WRITERS: [PictureWriter; 64] = seq_macro::seq!(N in 0..64 { [#(write_picture::<N>,)*] });

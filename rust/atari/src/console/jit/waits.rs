@@ -2,7 +2,9 @@
 
 use dynasmrt::DynasmApi;
 
-use super::{CYCLE, EXPIRED, Site, Translator};
+use super::layout::CYCLE;
+use super::runtime::guarded;
+use super::{EXPIRED, Site, Translator};
 use crate::console::board::{Board, Device};
 use crate::console::cpu::Cpu;
 use crate::console::cpu::opcodes::{Flag, Mode, Op, condition};
@@ -19,6 +21,10 @@ pub struct Wait {
 /// Returns the counter after the turns that are sure to be taken before the timer expires. Such
 /// turns change nothing that the next turn does not set again.
 extern "sysv64" fn skip(board: &mut Board, wait: &Wait, counter: u64) -> u64 {
+    guarded(board, counter, |board| after_wait(board, wait, counter))
+}
+
+fn after_wait(board: &Board, wait: &Wait, counter: u64) -> u64 {
     const READ_CYCLES: u64 = 4;
     let timer = &board.machine.timer;
     let elapsed = timer.elapsed((counter >> 16) + READ_CYCLES);
@@ -37,6 +43,7 @@ impl Translator<'_> {
     /// If a wait starts with this read, emits the call that skips it.
     pub(super) fn skip_wait(&mut self, read: Site) {
         if let Some(wait) = self.recognise_wait(read).map(Box::new) {
+            debug_assert_eq!(self.owed_before, 0, "the loop branches to here");
             asm!(self; mov rsi, QWORD &raw const *wait as i64; mov rdx, r15);
             self.call(skip as _);
             asm!(self; mov r15, rax);

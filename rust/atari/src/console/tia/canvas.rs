@@ -1,17 +1,16 @@
 //! Where the TIA's drawing goes.
 
-use super::look::{BL, BLANKING, Look, M0, M1, OBJECTS, P0, P1, PF, SCORE, WIDTH};
+use super::draw_state::{BL, M0, M1, P0, P1, PF, TiaDrawState, WIDTH};
 use super::paint::{BLANK_WIDTH, Line, paint};
 use super::{HBLANK, LINE_CLOCKS, Tia};
 use crate::simd::Baseline;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Drawing {
-    /// Collisions only.
+    /// Collisions, and a [`Recording`] if the canvas has room for spans. It is right only for a
+    /// frame that covers the whole window.
     #[default]
-    Unseen,
-    /// A [`Recording`], from which pixels can be painted later.
-    Recorded,
+    Lazy,
     /// Pixels, at once and piece by piece as ALE draws them. It shows in a frame that does not
     /// reach the end of the window: the old picture stays below, with a few stray pixels between.
     Exact,
@@ -30,34 +29,62 @@ impl Rows {
     }
 
     #[inline(always)]
+    pub fn meets(&self, other: &Self) -> bool {
+        (0..4).fold(0, |shared, word| shared | self.0[word] & other.0[word]) != 0
+    }
+
+    #[inline(always)]
     pub fn contains(&self, row: usize) -> bool {
         self.0[row / 64 % 4] >> (row % 64) & 1 != 0
     }
 }
 
-/// A whole frame, as the looks that followed each other.
-#[derive(Clone, Debug, Default)]
-pub struct Recording {
-    pub pieces: Vec<Look>,
+/// A whole frame, as the draw states that followed each other.
+#[derive(Clone, Copy)]
+pub struct Recording<'a> {
+    /// Their ends rise, and the last is not before the end of the window.
+    pub spans: &'a [TiaDrawState],
+    /// The clock at which row 0 begins.
+    pub top: u32,
     /// The rows whose first pixels an HMOVE blanked.
     pub blanked: Rows,
 }
 
+/// No frame has more spans. A window has at most 255 lines of 76 cycles, and the most that an
+/// instruction ends is two spans in three cycles.
+pub const MAX_SPANS: usize = 1 << 14;
+pub type SpanBuffer = Box<[TiaDrawState; MAX_SPANS]>;
+
 #[derive(Default)]
 pub struct Canvas {
     pub drawing: Drawing,
-    pub recording: Recording,
+    /// Present while a frame is recorded. The first `span_count` are in use.
+    pub spans: Option<SpanBuffer>,
+    pub span_count: u32,
+    pub blanked: Rows,
     /// The screen, while drawing is exact.
     pub pixels: Vec<u8>,
 }
 
 impl Canvas {
     pub fn begin(&mut self, tia: &Tia) {
-        self.recording.pieces.clear();
-        self.recording.blanked = Rows::default();
+        (self.span_count, self.blanked) = (0, Rows::default());
         if tia.blank_is_pending() {
-            self.recording.blanked.insert(0);
+            self.blanked.insert(0);
         }
+    }
+
+    #[inline(always)]
+    pub fn record(&mut self, state: &TiaDrawState, end: u32) {
+        if let Some(spans) = &mut self.spans {
+            spans[self.span_count as usize % MAX_SPANS] = state.recorded_until(end);
+            self.span_count += 1;
+        }
+    }
+
+    pub fn recording(&self, top: u32) -> Recording<'_> {
+        let spans = self.spans.as_ref().map_or(&[][..], |all| &all[..self.span_count as usize]);
+        Recording { spans, top, blanked: self.blanked }
     }
 
     /// Draws clocks `from..to`, a line at a time.
@@ -68,7 +95,7 @@ impl Canvas {
             let row = ((line_start - tia.top) / LINE_CLOCKS) as usize;
             if let Some(row) = self.pixels.get_mut(row * WIDTH..(row + 1) * WIDTH) {
                 let x = |clock: u32| (clock - line_start).saturating_sub(HBLANK) as usize;
-                draw_piece(&tia.look, row, x(from), x(end));
+                draw_piece(&tia.state, row, x(from), x(end));
                 if from < tia.blank_until && x(from) < BLANK_WIDTH {
                     // A piece that ends inside the horizontal blank zeroes too much.
                     let excess = HBLANK.saturating_sub(end - line_start) as usize;
@@ -80,28 +107,28 @@ impl Canvas {
     }
 }
 
-fn draw_piece(look: &Look, row: &mut [u8], from: usize, to: usize) {
+fn draw_piece(state: &TiaDrawState, row: &mut [u8], from: usize, to: usize) {
     if from == to {
         return;
     }
     let mut line: [Line; 1] = [[0; _]];
-    paint::<Baseline, 1>((), look, from, to, |value| [value], &mut line);
+    paint::<Baseline, 1>((), state, from, to, |value| [value], &mut line);
     row[from..to].copy_from_slice(&line[0][from..to]);
     let group = to - to % 4;
-    if (from..to).contains(&group) && fills_whole_group(look, group) {
+    if (from..to).contains(&group) && fills_whole_group(state, group) {
         row[to..group + 4].fill(line[0][group]);
     }
 }
 
 /// ALE writes four pixels at once where only these combinations are live and nothing movable
 /// reaches into the group. A piece that ends inside the group thereby runs past its end.
-fn fills_whole_group(look: &Look, group: usize) -> bool {
-    let live = look.live & OBJECTS;
+fn fills_whole_group(state: &TiaDrawState, group: usize) -> bool {
+    let live = state.live();
     let is = |&(a, b): &(usize, usize)| live == 1 << a | 1 << b;
     let simple = live.count_ones() == 1
         || [(P0, P1), (M0, M1), (BL, M0), (BL, M1), (BL, P1)].iter().any(is)
-        || look.live & SCORE == 0 && [(PF, P0), (PF, P1), (PF, BL)].iter().any(is);
+        || state.score == 0 && [(PF, P0), (PF, P1), (PF, BL)].iter().any(is);
     let reaches =
-        |object: usize| live >> object & 1 != 0 && look.shape(object, group as u8)[..4] != [0; 4];
-    simple && look.live & BLANKING == 0 && !(0..PF).any(reaches)
+        |object: usize| live >> object & 1 != 0 && state.shape(object, group as u8)[..4] != [0; 4];
+    simple && state.blanking == 0 && !(0..PF).any(reaches)
 }

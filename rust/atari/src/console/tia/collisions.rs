@@ -6,8 +6,10 @@
 
 use std::sync::LazyLock;
 
-use super::Tia;
-use super::look::{BL, BLANKING, M0, M1, MIRROR, P0, P1, PF, Shape, WIDTH, field_bit};
+use super::draw_state::{
+    BL, M0, M1, P0, P1, PF, Shape, TiaDrawState, WIDTH, field_bit, live_objects,
+};
+use super::{Canvas, Drawing, HBLANK, LINE_CLOCKS, Tia};
 use crate::simd::{Baseline, Bytes};
 
 /// The objects of each latch. Bits `2n + 1` and `2n` are bits 7 and 6 of collision register `n`.
@@ -18,26 +20,26 @@ const PAIRS: [(usize, usize); 16] = [
     (M0, BL), (M0, PF), (M1, BL), (M1, PF), (BL, BL), (BL, PF), (M0, M1), (P0, P1),
 ];
 
-/// For each value of `Look::live`, the latches that could be set.
-static POSSIBLE: [u16; 256] = {
+/// The latches whose objects are both live, by [`TiaDrawState::empty_graphics`].
+pub static BOTH_LIVE: [u16; 256] = {
     let mut table = [0; 256];
     let mut index = 0;
-    while index < 16 * BLANKING as usize {
-        let (live, (a, b)) = (index / 16, PAIRS[index % 16]);
-        table[live] |= ((a != b && live >> a & live >> b & 1 != 0) as u16) << (index % 16);
+    while index < 16 * 256 {
+        let (live, (a, b)) = (live_objects((index / 16) as u8), PAIRS[index % 16]);
+        table[index / 16] |= ((a != b && live >> a & live >> b & 1 != 0) as u16) << (index % 16);
         index += 1;
     }
     table
 };
 
-/// The latches that involve each object.
-const INVOLVING: [u16; 6] = {
-    let mut table = [0; 6];
-    let mut latch = 0;
-    while latch < 16 {
-        table[PAIRS[latch].0] |= 1 << latch;
-        table[PAIRS[latch].1] |= 1 << latch;
-        latch += 1;
+/// For each set of objects, the latches that involve any of them.
+pub const INVOLVING: [u16; 64] = {
+    let mut table = [0; 64];
+    let mut index = 0;
+    while index < 16 * 64 {
+        let (objects, (a, b)) = (index / 16, PAIRS[index % 16]);
+        table[objects] |= ((objects >> a | objects >> b) as u16 & 1) << (index % 16);
+        index += 1;
     }
     table
 };
@@ -88,8 +90,8 @@ static EXTENTS: LazyLock<Extents> = LazyLock::new(|| {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Collisions {
     pub latched: u16,
-    /// Pairs known not to meet anywhere on a line, until one of the two changes.
-    apart: u16,
+    /// The pairs that are neither latched nor known to lie apart all along the line.
+    pub undecided: u16,
 }
 
 /// What is known about the pairs is only a cache.
@@ -102,31 +104,59 @@ impl PartialEq for Collisions {
 impl Collisions {
     /// The latches that drawing could change.
     #[inline(always)]
-    pub fn open(&self, live: u8) -> u16 {
-        POSSIBLE[usize::from(live)] & !(self.latched | self.apart)
+    pub fn open(&self, state: &TiaDrawState) -> u16 {
+        BOTH_LIVE[usize::from(state.empty_graphics())] & self.undecided
     }
 
-    /// To be called when an object's position or shape changes.
+    /// To be called with the set of objects whose position or shape has changed.
     #[inline(always)]
-    pub fn forget(&mut self, object: usize) {
-        self.apart &= !INVOLVING[object];
+    pub fn forget(&mut self, objects: u8) {
+        self.undecided |= INVOLVING[usize::from(objects) % 64] & !self.latched;
     }
 }
 
+/// The pixels before `clock`, counted from the line that starts at clock 0.
+#[inline(always)]
+fn pixels_before(clock: u32) -> u32 {
+    clock / LINE_CLOCKS * WIDTH as u32 + (clock % LINE_CLOCKS).saturating_sub(HBLANK)
+}
+
 impl Tia {
-    pub fn read_collisions(&self, register: usize) -> u8 {
+    /// Bits 7 and 6 of a collision register at `clock`.
+    #[inline(always)]
+    pub fn read_collisions(&mut self, register: usize, clock: u32, canvas: &mut Canvas) -> u8 {
+        if clock > self.one_span_until || canvas.drawing == Drawing::Exact {
+            self.draw_to(clock, canvas);
+        } else {
+            // A read changes nothing, so the span need not end here.
+            let open = self.collisions.open(&self.state) & 3 << (2 * register);
+            if open != 0 && clock > self.cursor {
+                self.latch_collisions(open, self.cursor, clock);
+            }
+        }
         ((self.collisions.latched >> (2 * register)) as u8 & 3) << 6
+    }
+
+    #[inline(always)]
+    pub(super) fn clear_collisions(&mut self, clock: u32, canvas: &mut Canvas) {
+        if clock < self.one_span_until && canvas.drawing == Drawing::Lazy {
+            // The next span to be recorded has the same state, and so covers these clocks too.
+            self.cursor = self.cursor.max(clock);
+        } else {
+            self.draw_to(clock, canvas);
+        }
+        self.collisions.undecided |= std::mem::take(&mut self.collisions.latched);
     }
 
     /// The groups that an object could light.
     #[inline(always)]
     fn groups(&self, extents: &Extents, object: usize) -> u64 {
         if object == PF {
-            let [a, b, c] = &extents.field[usize::from(self.look.control & MIRROR)];
-            let [pf0, pf1, pf2] = self.look.playfield;
+            let [a, b, c] = &extents.field[usize::from(self.state.mirror & 1)];
+            let [.., pf0, pf1, pf2] = self.state.graphics;
             return a[usize::from(pf0)] | b[usize::from(pf1)] | c[usize::from(pf2)];
         }
-        let position = usize::from(self.positions[object]);
+        let position = self.positions[object] as usize;
         let groups =
             extents.groups[usize::from(self.shapes[object].0)][position % 4] << (position / 4);
         groups & ALL_GROUPS | groups >> GROUPS
@@ -135,8 +165,8 @@ impl Tia {
     /// Whether the outlines of two movable objects share a pixel.
     #[inline(always)]
     fn outlines_meet(&self, extents: &Extents, a: usize, b: usize) -> bool {
-        let distance =
-            (usize::from(self.positions[b]) + WIDTH - usize::from(self.positions[a])) % WIDTH;
+        let distance = self.positions[b] - self.positions[a];
+        let distance = if distance < 0 { distance + WIDTH as i16 } else { distance } as usize;
         let meeting =
             &extents.meeting[usize::from(self.shapes[a].0)][usize::from(self.shapes[b].0)];
         meeting[distance / 32] >> (distance % 32) & 1 != 0
@@ -151,11 +181,11 @@ impl Tia {
             if from >= to.min(WIDTH) {
                 return false;
             }
-            let first: Baseline = self.look.object((), a, from as u8);
+            let first: Baseline = self.state.object((), a, from as u8);
             let second: Baseline = if b == PF {
-                self.look.field((), from as u8)
+                self.state.field((), from as u8)
             } else {
-                self.look.object((), b, from as u8)
+                self.state.object((), b, from as u8)
             };
             let first_shared =
                 (first.is_zero() | second.is_zero()).to_bitmask().trailing_ones() as usize;
@@ -166,22 +196,30 @@ impl Tia {
         }
     }
 
-    /// Latches the `open` pairs that meet in pixels `from..to`, which are counted through the rows.
+    /// Latches the `open` pairs that meet in clocks `from..to`.
     #[inline(never)]
-    pub(super) fn latch_collisions(&mut self, mut open: u16, from: usize, to: usize) {
+    pub(super) fn latch_collisions(&mut self, mut open: u16, from: u32, to: u32) {
+        let pixels = (pixels_before(to) - pixels_before(from)) as usize;
+        if pixels == 0 || self.state.blanking != 0 {
+            return;
+        }
         let extents = &*EXTENTS;
-        let start = from % WIDTH;
-        let end = start + (to - from).min(WIDTH);
+        let start = (from % LINE_CLOCKS).saturating_sub(HBLANK) as usize;
+        let end = start + pixels.min(WIDTH);
         while open != 0 {
-            let (latch, (a, b)) =
-                (open & open.wrapping_neg(), PAIRS[open.trailing_zeros() as usize]);
+            let latch = open & open.wrapping_neg();
+            let (a, b) = PAIRS[open.trailing_zeros() as usize % 16];
             open ^= latch;
-            let groups = self.groups(extents, a) & self.groups(extents, b);
-            if groups == 0 || (b != PF && !self.outlines_meet(extents, a, b)) {
-                self.collisions.apart |= latch;
+            let groups = match b == PF || self.outlines_meet(extents, a, b) {
+                true => self.groups(extents, a) & self.groups(extents, b),
+                false => 0,
+            };
+            if groups == 0 {
+                self.collisions.undecided &= !latch;
             } else if self.overlap((a, b), groups, start, end)
                 || (end > WIDTH && self.overlap((a, b), groups, 0, end - WIDTH))
             {
+                self.collisions.undecided &= !latch;
                 self.collisions.latched |= latch;
             }
         }

@@ -5,15 +5,15 @@
 //! only there, and the end of a frame draws nothing. Sound never feeds back, and is left out.
 
 mod canvas;
-mod collisions;
-pub mod look;
+pub mod collisions;
+pub mod draw_state;
 mod objects;
 pub mod paint;
 pub mod registers;
 
-pub use canvas::{Canvas, Drawing, Recording, Rows};
+pub use canvas::{Canvas, Drawing, MAX_SPANS, Recording, Rows, SpanBuffer};
 use collisions::Collisions;
-use look::{Look, MIRROR, Shape, WIDTH};
+use draw_state::{Shape, TiaDrawState};
 use registers::{CTRLPF, VBLANK};
 use serde::Deserialize;
 
@@ -43,62 +43,66 @@ pub struct Starfield {
     pub altered: bool,
 }
 
+/// The fields that translated code uses come last, next to the RAM, where their offsets are short.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C)]
 pub struct Tia {
-    /// The value last written to each register.
-    pub registers: [u8; 48],
-    /// Derived from the other fields, except for its mirror latch.
-    pub look: Look,
-    pub cursor: u32,
+    /// The pixel at which each movable object starts. The last three are 0, and fill a vector.
+    pub positions: [i16; 8],
     pub window_end: u32,
     /// The clock of the screen's row 0: the window's start, but 0 if a power reset came during an
     /// open frame.
     pub top: u32,
     /// The end of the line, if passing it will change anything, and otherwise `u32::MAX`.
-    turnover: u32,
+    pub turnover: u32,
     /// An HMOVE's blank is pending until the cursor gets here.
     pub blank_until: u32,
     /// The cycle of the last HMOVE. It wraps.
     pub last_hmove: u32,
-    pub collisions: Collisions,
-    pub positions: [u8; 5],
     shapes: [Shape; 5],
-    /// The old GRP0, GRP1 and ENABL, which the VDEL registers select.
-    pub delayed: [u8; 3],
     /// Whether each player's first copy is left out on this line.
     pub skip_first: [bool; 2],
     pub starfield: Starfield,
+    pub format: Format,
+    /// Derived from the other fields, except for its mirror latch.
+    pub state: TiaDrawState,
+    /// The value last written to each register.
+    pub registers: [u8; 48],
+    pub cursor: u32,
+    /// Drawing up to here is one span: it passes no turnover and stays in the window. It is 0
+    /// while the beam is off, so that the quick way of drawing never has to ask.
+    pub one_span_until: u32,
+    /// For GRP0 and GRP1, a mask of the players' bytes of `state.graphics` that a write sets, given
+    /// the VDEL registers.
+    pub shown_by_write: [u32; 2],
+    pub collisions: Collisions,
+    /// The old GRP0, GRP1 and ENABL, which the VDEL registers select.
+    pub delayed: [u8; 3],
     /// On PAL, the low bit of every colour: the parity of the previous frame's line count.
     pub colour_loss: u8,
-    pub format: Format,
-}
-
-/// The pixels before `clock`, counted from the row that starts at clock 0.
-#[inline(always)]
-fn pixels_before(clock: u32) -> usize {
-    (clock / LINE_CLOCKS) as usize * WIDTH + (clock % LINE_CLOCKS).saturating_sub(HBLANK) as usize
 }
 
 impl Tia {
     pub fn new(format: Format) -> Self {
         let mut tia = Self {
-            registers: [0; 48],
-            look: bytemuck::Zeroable::zeroed(),
-            cursor: 0,
+            positions: [0; 8],
             window_end: (u32::from(format.ystart) + u32::from(format.height)) * LINE_CLOCKS,
             top: 0,
             turnover: u32::MAX,
             blank_until: 0,
             last_hmove: 0,
-            collisions: Collisions::default(),
-            positions: [0; 5],
             shapes: [Shape::ABSENT; 5],
-            delayed: [0; 3],
             skip_first: [false; 2],
             starfield: Starfield::default(),
-            colour_loss: 0,
             format,
+            state: bytemuck::Zeroable::zeroed(),
+            registers: [0; 48],
+            cursor: 0,
+            one_span_until: 0,
+            shown_by_write: [0; 2],
+            collisions: Collisions::default(),
+            delayed: [0; 3],
+            colour_loss: 0,
         };
         tia.refresh();
         tia
@@ -126,55 +130,36 @@ impl Tia {
         self.plan_turnover();
     }
 
-    /// Draws up to, but not including, `clock`.
+    /// Draws up to, but not including, `clock`. Translated code has its own copy of the usual case.
     #[inline(always)]
     pub fn draw_to(&mut self, clock: u32, canvas: &mut Canvas) {
-        let to = clock.min(self.window_end);
-        if to <= self.cursor {
+        if clock <= self.cursor {
             return;
         }
-        if to > self.turnover || canvas.drawing == Drawing::Exact {
-            self.draw_lines(to, canvas);
-        } else if canvas.drawing == Drawing::Unseen && self.collisions.open(self.look.live) == 0 {
-            self.cursor = to;
+        if clock > self.one_span_until || canvas.drawing == Drawing::Exact {
+            self.draw_lines(clock, canvas);
         } else {
-            self.draw_span(to, canvas);
+            self.draw_span(clock, canvas);
         }
     }
 
-    /// Draws a stretch in which nothing changes. Every call in here is the last thing done, which
-    /// spares saving registers.
-    #[inline(never)]
+    /// Draws a span: a run of clocks in which the draw state does not change.
+    #[inline(always)]
     fn draw_span(&mut self, to: u32, canvas: &mut Canvas) {
-        let clock = to;
-        let (from, to) = (pixels_before(self.cursor - self.top), pixels_before(clock - self.top));
-        if from != to && canvas.drawing == Drawing::Recorded {
-            let (pieces, piece) = (&mut canvas.recording.pieces, self.look.trimmed());
-            let index = pieces.len();
-            if index == pieces.capacity() {
-                return self.grow_and_draw_span(clock, canvas);
-            }
-            pieces.push(piece);
-            pieces[index].end = to as u16;
-        }
-        self.cursor = clock;
-        let open = self.collisions.open(self.look.live);
-        if open != 0 && from != to {
+        canvas.record(&self.state, to);
+        let from = std::mem::replace(&mut self.cursor, to);
+        let open = self.collisions.open(&self.state);
+        if open != 0 {
             self.latch_collisions(open, from, to);
         }
     }
 
-    #[cold]
+    /// The general case of [`Self::draw_to`].
     #[inline(never)]
-    fn grow_and_draw_span(&mut self, to: u32, canvas: &mut Canvas) {
-        canvas.recording.pieces.reserve(1024);
-        self.draw_span(to, canvas);
-    }
-
-    #[inline(never)]
-    fn draw_lines(&mut self, to: u32, canvas: &mut Canvas) {
+    fn draw_lines(&mut self, clock: u32, canvas: &mut Canvas) {
+        let to = clock.min(self.window_end);
         // Only after a power reset during an open frame is the cursor above the window.
-        if to < self.window_start() {
+        if to <= self.cursor || to < self.window_start() {
             return;
         }
         loop {
@@ -182,7 +167,9 @@ impl Tia {
             if canvas.drawing == Drawing::Exact {
                 canvas.draw_exactly(self, self.cursor, end);
             }
-            self.draw_span(end, canvas);
+            if end > self.cursor {
+                self.draw_span(end, canvas);
+            }
             if end == to {
                 return;
             }
@@ -193,14 +180,22 @@ impl Tia {
     /// Notes when drawing will next go strictly past the end of a line, if that matters.
     #[inline(always)]
     fn plan_turnover(&mut self) {
-        let stale_mirror = (self.registers[CTRLPF as usize] ^ self.look.control) & MIRROR != 0;
+        let stale_mirror = self.register(CTRLPF, 0) & 1 != self.state.mirror;
         self.turnover = if stale_mirror || self.skip_first != [false; 2] || self.starfield.running {
             self.cursor.max(self.top + 1).next_multiple_of(LINE_CLOCKS)
         } else {
             u32::MAX
         };
+        self.update_span_limit();
     }
 
+    #[inline(always)]
+    fn update_span_limit(&mut self) {
+        self.one_span_until =
+            if self.state.blanking == 0 { self.turnover.min(self.window_end) } else { 0 };
+    }
+
+    /// Does what happens between one line of the window and the next.
     fn turn_over(&mut self) {
         self.latch_mirror();
         for player in 0..2 {
@@ -214,13 +209,16 @@ impl Tia {
         } else {
             self.turnover = u32::MAX;
         }
+        self.update_span_limit();
     }
 
-    /// Starts an HMOVE's blank, which covers the next pixels 0 to 7 to be drawn.
+    /// Starts the blank of an HMOVE at `clock`, which covers the next pixels 0 to 7 to be drawn.
     #[inline(always)]
-    fn start_blank(&mut self, canvas: &mut Canvas) {
-        let row = (self.cursor - self.top + LINE_CLOCKS - BLANK_END) / LINE_CLOCKS;
+    fn start_blank(&mut self, clock: u32, canvas: &mut Canvas) {
+        // Exact drawing has brought the cursor here already, unless it must stay above the window.
+        let reached = if clock < self.window_start() { 0 } else { clock.min(self.window_end) };
+        let row = (self.cursor.max(reached) - self.top + LINE_CLOCKS - BLANK_END) / LINE_CLOCKS;
         self.blank_until = self.top + row * LINE_CLOCKS + BLANK_END;
-        canvas.recording.blanked.insert(row as usize);
+        canvas.blanked.insert(row as usize);
     }
 }

@@ -1,33 +1,58 @@
-//! Where the objects are and what they look like: strobes, HMOVE, and the derived [`Look`].
-//!
-//! [`Look`]: super::look::Look
+//! Where the objects are and what they look like: strobes, HMOVE, and the draw state that follows
+//! from the registers.
 
-use super::look::{
-    BL, BLANKING, COPIES, M0, M1, MIRROR, P0, P1, PF, PRIORITY, SCORE, STRETCH, Shape,
-};
+use wide::i16x8;
+
+use super::draw_state::{BL, COPIES, M0, M1, P0, P1, PF, STRETCH, Shape, WIDTH};
 use super::registers::{
     COLUP0, CTRLPF, ENABL, ENAM0, GRP0, HMP0, NUSIZ0, PF0, REFP0, RESMP0, VBLANK, VDELP0,
 };
 use super::{Canvas, HBLANK, LINE_CLOCKS, Tia};
 
-/// `position + distance` around the line, for a distance of at least -160.
+/// [`COPIES`] as sets: bit n stands for a copy that begins `16 * n` pixels from the position.
+const COPY_SETS: [u32; 8] = {
+    let mut sets = [0; 8];
+    let mut index = 0;
+    while index < 8 * 3 {
+        if index % 3 < COPIES[index / 3].len() {
+            sets[index / 3] |= 1 << (COPIES[index / 3][index % 3] / 16);
+        }
+        index += 1;
+    }
+    sets
+};
+
+/// `position + distance` around the line.
 #[inline(always)]
-fn moved(position: u8, distance: i32) -> u8 {
-    ((i32::from(position) + distance + 160) as u32 % 160) as u8
+fn moved(position: i16, distance: i16) -> i16 {
+    let sum = position + distance;
+    sum + WIDTH as i16 * (i16::from(sum < 0) - i16::from(sum >= WIDTH as i16))
 }
 
-/// How far an HMOVE moves an object, by the write's cycle in the line and HMxx's high nibble.
-static MOTION: [[i8; 16]; 76] = {
-    let mut table = [[0; 16]; 76];
+/// What an HMOVE does, by the write's cycle in the line. An object that is given `pulses`, which
+/// is HMxx's high nibble xor 8, moves right by `base - pulses`, kept within `least..=most`.
+#[derive(Clone, Copy)]
+struct Motion {
+    base: i8,
+    least: i8,
+    most: i8,
+    /// Whether an object moves even though its HMxx is 0.
+    drifts: bool,
+}
+
+static MOTIONS: [Motion; 76] = {
+    let mut table = [Motion { base: 0, least: 0, most: 0, drifts: false }; 76];
     let mut index = 0;
-    while index < 76 * 16 {
-        let (cycle, pulses) = ((index / 16 % 75) as i32, (index % 16) as i32 ^ 8);
-        let (early, late) = ((70 - 3 * cycle) / 4, (222 - 3 * cycle) / 4);
-        table[index / 16][index % 16] = match cycle {
-            0..=20 => 8 - if pulses < early { pulses } else { early },
-            55.. if pulses > late => late - pulses,
-            _ => 0,
-        } as i8;
+    while index < 76 {
+        let cycle = index as i32 % 75;
+        let (early, late) = (((70 - 3 * cycle) / 4) as i8, ((222 - 3 * cycle) / 4) as i8);
+        match cycle {
+            0..=20 => {
+                table[index] = Motion { base: 8, least: 8 - early, most: 8, drifts: early < 8 }
+            }
+            55.. => table[index] = Motion { base: late, least: -15, most: 0, drifts: late < 8 },
+            _ => {}
+        }
         index += 1;
     }
     table
@@ -41,20 +66,17 @@ impl Tia {
 
     /// Rebuilds everything that is derived from the stored fields.
     pub fn refresh(&mut self) {
+        self.collisions.undecided = 0;
         for object in 0..PF {
             self.place(object);
-            self.show(object, self.graphics(object));
+            self.update_graphics(object);
         }
         (0..4).for_each(|index| self.update_colour(index));
         (0..3).for_each(|index| self.update_playfield(index));
+        self.update_delays();
         self.update_control();
         self.update_blanking();
         self.plan_turnover();
-    }
-
-    #[inline(always)]
-    fn set_live(&mut self, bit: u8, on: bool) {
-        self.look.live = self.look.live & !bit | if on { bit } else { 0 };
     }
 
     /// What a movable object should show, by the registers.
@@ -72,46 +94,52 @@ impl Tia {
     }
 
     #[inline(always)]
-    pub(super) fn show(&mut self, object: usize, graphics: u8) {
-        self.look.graphics[object] = graphics;
-        self.set_live(1 << object, graphics != 0);
+    pub(super) fn update_graphics(&mut self, object: usize) {
+        self.state.graphics[object] = self.graphics(object);
+    }
+
+    /// A write to GRPx shows at once unless its player is delayed. If the other player is delayed,
+    /// the write is what shows that player's new graphics.
+    #[inline(always)]
+    pub(super) fn update_delays(&mut self) {
+        let delayed = |player: usize| u32::from(self.register(VDELP0, player) & 1) * 0xff;
+        let delayed = delayed(P0) | delayed(P1) << 8;
+        self.shown_by_write = [delayed ^ 0x00ff, delayed ^ 0xff00];
     }
 
     #[inline(always)]
     pub(super) fn update_colour(&mut self, index: usize) {
-        self.look.colours[index] = self.register(COLUP0, index) & 0xfe | self.colour_loss;
+        self.state.colours[index] = self.register(COLUP0, index) & 0xfe | self.colour_loss;
     }
 
     #[inline(always)]
     pub(super) fn update_playfield(&mut self, index: usize) {
-        self.look.playfield[index] =
+        self.state.graphics[PF + index] =
             self.register(PF0, index) & if index == 0 { 0xf0 } else { 0xff };
-        let [a, b, c] = self.look.playfield;
-        self.set_live(1 << PF, a | b | c != 0);
-        self.collisions.forget(PF);
+        self.collisions.forget(1 << PF);
     }
 
     #[inline(always)]
     pub(super) fn update_control(&mut self) {
         let control = self.register(CTRLPF, 0);
-        self.look.control = self.look.control & MIRROR | control & PRIORITY;
-        self.set_live(SCORE, control & 2 != 0);
+        (self.state.score, self.state.priority) = (control >> 1 & 1, control >> 2 & 1);
     }
 
     #[inline(always)]
     pub(super) fn update_blanking(&mut self) {
-        self.set_live(BLANKING, self.register(VBLANK, 0) & 2 != 0);
+        self.state.blanking = self.register(VBLANK, 0) >> 1 & 1;
+        self.update_span_limit();
     }
 
     #[inline(always)]
     pub(super) fn latch_mirror(&mut self) {
-        if (self.look.control ^ self.register(CTRLPF, 0)) & MIRROR != 0 {
-            self.look.control ^= MIRROR;
-            self.collisions.forget(PF);
+        if self.state.mirror != self.register(CTRLPF, 0) & 1 {
+            self.state.mirror ^= 1;
+            self.collisions.forget(1 << PF);
         }
     }
 
-    /// Brings a movable object's shape and position into the look.
+    /// Brings a movable object's shape and position into the draw state.
     #[inline(always)]
     pub(super) fn place(&mut self, object: usize) {
         let nusiz = self.register(NUSIZ0, object % 2);
@@ -124,8 +152,8 @@ impl Tia {
             (M0 | M1, ..) => Shape::bar(nusiz, nusiz >> 4),
             _ => Shape::bar(0, self.register(CTRLPF, 0) >> 4),
         };
-        self.look.offsets[object] = self.shapes[object].at(self.positions[object]);
-        self.collisions.forget(object);
+        self.state.offsets[object] = self.shapes[object].at(self.positions[object]);
+        self.collisions.forget(1 << object);
     }
 
     pub(super) fn advance_starfield(&mut self) {
@@ -135,24 +163,26 @@ impl Tia {
         self.place(M0);
     }
 
+    #[inline(always)]
     pub(super) fn strobe_player(&mut self, player: usize, clock: u32, canvas: &mut Canvas) {
         let h = clock % LINE_CLOCKS;
-        let position = if h < HBLANK { 3 } else { ((h - 63) % 160) as u8 };
-        let distance = usize::from(moved(position, -i32::from(self.positions[player])));
+        let position = if h < HBLANK { 3 } else { ((h - 63) % 160) as i16 };
+        let distance = moved(position, -self.positions[player]) as usize;
         let nusiz = usize::from(self.register(NUSIZ0, player) & 7);
-        let mut starting = false;
-        for into in COPIES[nusiz].iter().map(|copy| distance.wrapping_sub(*copy)) {
-            starting |= into < 4;
-            // A copy that is already being drawn gets to finish.
-            if (4..4 + 8 * STRETCH[nusiz]).contains(&into) {
-                self.draw_to(clock + 11, canvas);
-            }
+        // Copies begin at multiples of 16, and the only ones wider than 12 have no neighbours.
+        let copy = if STRETCH[nusiz] > 1 { 0 } else { distance / 16 };
+        let into = if COPY_SETS[nusiz] >> copy & 1 != 0 { distance - 16 * copy } else { WIDTH };
+        let starting = into < 4;
+        // A copy that is already being drawn gets to finish.
+        if (4..4 + 8 * STRETCH[nusiz]).contains(&into) {
+            self.draw_to(clock + 11, canvas);
         }
         (self.positions[player], self.skip_first[player]) = (position, !starting);
         self.place(player);
         self.plan_turnover();
     }
 
+    #[inline(always)]
     pub(super) fn strobe_bar(&mut self, object: usize, cycle: u32, clock: u32) {
         // ALE's corrections for particular games, which it applies to all.
         self.positions[object] =
@@ -163,7 +193,7 @@ impl Tia {
                 (BL, 6, 27) => 5,
                 (BL, 7, 30) => 6,
                 (_, _, h) if h < HBLANK => 2,
-                (_, _, h) => ((h - 64) % 160) as u8,
+                (_, _, h) => ((h - 64) % 160) as i16,
             };
         self.starfield.altered &= object != M0;
         self.place(object);
@@ -172,7 +202,7 @@ impl Tia {
     /// Puts a missile in the middle of its player, as its lock is released.
     pub(super) fn centre_missile(&mut self, player: usize) {
         let stretch = STRETCH[usize::from(self.register(NUSIZ0, player) & 7)];
-        self.positions[M0 + player] = moved(self.positions[player], 4 * stretch as i32);
+        self.positions[M0 + player] = moved(self.positions[player], 4 * stretch as i16);
         self.starfield.altered &= player != P0;
         self.place(M0 + player);
     }
@@ -181,30 +211,41 @@ impl Tia {
     #[inline(always)]
     pub(super) fn hmove(&mut self, cycle: u32, clock: u32, canvas: &mut Canvas) {
         let column = (clock % LINE_CLOCKS / 3) as usize;
-        let motion = &MOTION[column];
-        let distances: [i8; 5] =
-            std::array::from_fn(|object| motion[usize::from(self.register(HMP0, object) >> 4)]);
-        let reshapes = self.skip_first != [false; 2] || self.starfield.running;
-        let blanks = self.format.hmove_blank && (column <= 20 || column == 75);
-        self.draw_to(clock, canvas);
+        let motion = MOTIONS[column];
         self.last_hmove = cycle;
-        if blanks {
-            self.start_blank(canvas);
+        if self.format.hmove_blank && (column <= 20 || column == 75) {
+            self.start_blank(clock, canvas);
         }
-        if reshapes {
+        // Many games strobe HMOVE on every line, mostly with nothing to move.
+        let requested = (0..PF).fold(0, |any, object| any | self.register(HMP0, object)) >> 4 != 0;
+        let reshapes = self.skip_first != [false; 2] || self.starfield.running;
+        if requested || motion.drifts || reshapes {
+            self.move_objects(motion, clock, canvas);
+        }
+    }
+
+    #[inline(never)]
+    fn move_objects(&mut self, motion: Motion, clock: u32, canvas: &mut Canvas) {
+        self.draw_to(clock, canvas);
+        if self.skip_first != [false; 2] || self.starfield.running {
             (self.skip_first, self.starfield.running, self.starfield.altered) =
                 ([false; 2], false, false);
             [P0, P1, M0].into_iter().for_each(|object| self.place(object));
             self.plan_turnover();
         }
-        if distances != [0; 5] {
-            for (object, distance) in distances.into_iter().enumerate() {
-                if distance != 0 {
-                    self.positions[object] = moved(self.positions[object], distance.into());
-                    self.look.offsets[object] = self.shapes[object].at(self.positions[object]);
-                    self.collisions.forget(object);
-                }
-            }
-        }
+        let all = |number: i8| i16x8::splat(number.into());
+        let (objects, width) =
+            (i16x8::new([-1, -1, -1, -1, -1, 0, 0, 0]), i16x8::splat(WIDTH as i16));
+        let registers = bytemuck::pod_read_unaligned(&self.registers[usize::from(HMP0)..]);
+        let pulses: i16x8 = i16x8::from_u8x16_low(registers) >> 4 ^ all(8);
+        let distances =
+            (all(motion.base) - pulses).max(all(motion.least)).min(all(motion.most)) & objects;
+        let old = i16x8::new(self.positions);
+        let sum = old + distances;
+        let new = sum + (sum.simd_lt(all(0)) & width) - (sum.simd_gt(width - all(1)) & width);
+        self.positions = new.to_array();
+        // The offsets begin the second half of the state, and fall as the positions rise.
+        bytemuck::cast_mut::<_, [i16x8; 2]>(&mut self.state)[1] += old - new;
+        self.collisions.forget(!old.simd_eq(new).to_bitmask() as u8);
     }
 }

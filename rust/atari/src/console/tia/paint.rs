@@ -1,8 +1,6 @@
-//! From a look to pixels, a vector at a time.
+//! From a draw state to pixels, a vector at a time.
 
-use super::look::{
-    BL, BLANKING, Look, M0, M1, OBJECTS, P0, P1, PADDED, PF, PRIORITY, SCORE, WIDTH,
-};
+use super::draw_state::{BL, M0, M1, P0, P1, PADDED, PF, TiaDrawState, WIDTH};
 use crate::simd::Bytes;
 
 /// A row of pixels, with room for a vector that starts at its last.
@@ -21,56 +19,107 @@ static LEFT_HALF: Line = {
     table
 };
 
+// The parts of painting that a span may need. Each combination has its own loop, because most
+// spans need only one or two.
+/// Player 0, player 1 and the playfield, each with whatever else takes its colour.
+const ZERO: u8 = 1;
+const ONE: u8 = 2;
+const FIELD: u8 = 4;
+/// Missiles, the ball, and the playfield's score and priority modes.
+const EXTRAS: u8 = 8;
+
+/// The parts that each value of [`TiaDrawState::empty_graphics`] needs, without the modes.
+static PARTS: [u8; 256] = {
+    let of_object = [ZERO, ONE, ZERO | EXTRAS, ONE | EXTRAS, FIELD | EXTRAS, FIELD, FIELD, FIELD];
+    let mut table = [0; 256];
+    let mut index = 0;
+    while index < 8 * 256 {
+        if (index / 8) >> (index % 8) & 1 == 0 {
+            table[index / 8] |= of_object[index % 8];
+        }
+        index += 1;
+    }
+    table
+};
+
 /// Paints pixels `from..to` of each plane, and up to a vector beyond. `shade` gives a pixel value's
-/// byte in each plane, so the palette costs four look-ups a piece rather than one a pixel.
+/// byte in each plane, so the palette costs four look-ups a span rather than one a pixel.
 #[inline(always)]
 pub fn paint<V: Bytes, const PLANES: usize>(
     proof: V::Proof,
-    look: &Look,
+    state: &TiaDrawState,
     from: usize,
     to: usize,
     shade: impl Fn(u8) -> [u8; PLANES],
     planes: &mut [Line; PLANES],
 ) {
-    let (mut x, to) = (from, to.min(WIDTH));
-    if look.live & OBJECTS == 0 || look.live & BLANKING != 0 {
-        let flat = shade(if look.live & BLANKING == 0 { look.colours[3] } else { 0 });
-        while x < to {
-            let at = usize::from(x as u8);
-            for plane in 0..PLANES {
-                V::splat(proof, flat[plane]).store(&mut planes[plane][at..]);
-            }
-            x += V::LANES;
+    let mut parts = PARTS[usize::from(state.empty_graphics())];
+    let mut background = state.colours[3];
+    if state.score | state.priority | state.blanking != 0 {
+        parts |= if state.score != 0 { ZERO | ONE | EXTRAS } else { EXTRAS };
+        if state.blanking != 0 {
+            (parts, background) = (0, 0);
         }
-        return;
     }
-    let [first, second, third, background] = look.colours;
-    let (first, second, third, background) =
-        (shade(first), shade(second), shade(third), shade(background));
-    // With both bits set, priority wins unless the playfield is the only live object.
-    let score =
-        look.live & SCORE != 0 && (look.control & PRIORITY == 0 || look.live & OBJECTS == 1 << PF);
-    let priority = look.control & PRIORITY != 0 && !score;
-    while x < to {
+    let background = shade(background);
+    seq_macro::seq!(N in 0..16 {
+        match parts % 16 {
+            #(N => paint_parts::<V, PLANES, N>(proof, state, from, to, background, shade, planes),)*
+            _ => unreachable!(),
+        }
+    });
+}
+
+#[inline(always)]
+fn paint_parts<V: Bytes, const PLANES: usize, const NEEDED: u8>(
+    proof: V::Proof,
+    state: &TiaDrawState,
+    from: usize,
+    to: usize,
+    background: [u8; PLANES],
+    shade: impl Fn(u8) -> [u8; PLANES],
+    planes: &mut [Line; PLANES],
+) {
+    // A copy is known not to change as pixels are stored, so its fields are loaded only once.
+    let (state, extras) = (*state, NEEDED & EXTRAS != 0);
+    let [first, second, third, _] = state.colours;
+    let (first, second, third) = (shade(first), shade(second), shade(third));
+    // With both modes set, priority wins unless the playfield is the only live object.
+    let score = extras && state.score != 0 && (state.priority == 0 || state.live() == 1 << PF);
+    let priority = extras && state.priority != 0 && !score;
+    let (mut x, to) = (from, to.min(WIDTH));
+    loop {
         let (pixel, at) = (x as u8, usize::from(x as u8));
-        let mut zero = look.object::<V>(proof, P0, pixel).or(look.object(proof, M0, pixel));
-        let mut one = look.object::<V>(proof, P1, pixel).or(look.object(proof, M1, pixel));
-        let field = look.field::<V>(proof, pixel);
+        let mut zero = state.object::<V>(proof, P0, pixel);
+        let mut one = state.object::<V>(proof, P1, pixel);
+        let mut field = state.field::<V>(proof, pixel);
         if score {
             (zero, one) = (zero.or(field.and(V::load(proof, &LEFT_HALF[at..]))), one.or(field));
         }
-        let no_field = field.or(look.object(proof, BL, pixel)).is_zero();
-        let (mut no_zero, mut no_one) = (zero.is_zero(), one.is_zero());
-        if priority {
-            (no_zero, no_one) = (no_zero.or(no_field.is_zero()), no_one.or(no_field.is_zero()));
+        if extras {
+            zero = zero.or(state.object(proof, M0, pixel));
+            one = one.or(state.object(proof, M1, pixel));
+            field = field.or(state.object(proof, BL, pixel));
+        }
+        if priority && NEEDED & FIELD != 0 {
+            (zero, one) = (zero.and(field.is_zero()), one.and(field.is_zero()));
         }
         for plane in 0..PLANES {
             let mut pixels = V::splat(proof, background[plane]);
-            pixels = no_field.select(pixels, V::splat(proof, third[plane]));
-            pixels = no_one.select(pixels, V::splat(proof, second[plane]));
-            pixels = no_zero.select(pixels, V::splat(proof, first[plane]));
+            if NEEDED & FIELD != 0 {
+                pixels = field.is_zero().select(pixels, V::splat(proof, third[plane]));
+            }
+            if NEEDED & ONE != 0 {
+                pixels = one.is_zero().select(pixels, V::splat(proof, second[plane]));
+            }
+            if NEEDED & ZERO != 0 {
+                pixels = zero.is_zero().select(pixels, V::splat(proof, first[plane]));
+            }
             pixels.store(&mut planes[plane][at..]);
         }
         x += V::LANES;
+        if x >= to {
+            return;
+        }
     }
 }

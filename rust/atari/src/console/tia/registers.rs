@@ -1,7 +1,7 @@
 //! What a write to each register does, and how long after the write it shows.
 
-use super::look::{BL, M0, MIRROR, P0, P1};
-use super::{Canvas, Drawing, LINE_CLOCKS, Starfield, Tia};
+use super::draw_state::{BL, M0, P0, P1};
+use super::{Canvas, LINE_CLOCKS, Starfield, Tia};
 
 pub const VSYNC: u8 = 0x00;
 pub const VBLANK: u8 = 0x01;
@@ -56,6 +56,7 @@ pub const fn is_inert(register: u8) -> bool {
     matches!(register, 0x03 | 0x15..=0x1a | 0x2d..)
 }
 
+/// How many clocks after a write at `clock` its effect shows.
 #[inline(always)]
 fn delay(register: u8, clock: u32) -> u32 {
     match register {
@@ -91,7 +92,7 @@ impl Tia {
                 return;
             }
             // Colours have no bearing on collisions.
-            if !matches!(register, COLUP0..=COLUBK) || canvas.drawing != Drawing::Unseen {
+            if !matches!(register, COLUP0..=COLUBK) || canvas.spans.is_some() {
                 self.draw_to(due, canvas);
             }
             self.registers[usize::from(register)] = value & bits;
@@ -102,13 +103,16 @@ impl Tia {
             COLUP0..=COLUBK => self.update_colour(index(COLUP0)),
             PF0..=PF2 => self.update_playfield(index(PF0)),
             REFP0 | REFP1 => self.place(index(REFP0)),
-            ENAM0..=ENABL => self.reshow(M0 + index(ENAM0)),
-            VDELP0..=VDELBL => self.reshow([P0, P1, BL][index(VDELP0)]),
+            ENAM0..=ENABL => self.update_graphics(M0 + index(ENAM0)),
+            VDELP0..=VDELBL => {
+                self.update_graphics([P0, P1, BL][index(VDELP0)]);
+                self.update_delays();
+            }
             RESMP0 | RESMP1 => {
                 if value & 2 == 0 {
                     self.centre_missile(index(RESMP0));
                 }
-                self.reshow(M0 + index(RESMP0));
+                self.update_graphics(M0 + index(RESMP0));
             }
             GRP0 | GRP1 => self.write_graphics(index(GRP0), value, due, canvas),
             NUSIZ0 | NUSIZ1 => {
@@ -123,7 +127,7 @@ impl Tia {
                     self.plan_turnover();
                 }
             }
-            CTRLPF if old != value & 0x37 || (old ^ self.look.control) & MIRROR != 0 => {
+            CTRLPF if old != value & 0x37 || old & 1 != self.state.mirror => {
                 self.draw_to(due, canvas);
                 self.registers[usize::from(CTRLPF)] = value & 0x37;
                 // The mirror is latched unless the right half of the line is about to begin.
@@ -152,19 +156,9 @@ impl Tia {
             }
             HMOVE => self.hmove(cycle, clock, canvas),
             HMCLR => self.registers[usize::from(HMP0)..=usize::from(HMBL)].fill(0),
-            CXCLR => {
-                // There is no point in finding collisions that are about to be cleared.
-                self.collisions.latched = u16::MAX;
-                self.draw_to(due, canvas);
-                self.collisions.latched = 0;
-            }
+            CXCLR => self.clear_collisions(due, canvas),
             _ => {}
         }
-    }
-
-    #[inline(always)]
-    fn reshow(&mut self, object: usize) {
-        self.show(object, self.graphics(object));
     }
 
     fn start_starfield(&mut self) {
@@ -179,18 +173,17 @@ impl Tia {
         self.registers[usize::from(GRP0) + player] = value;
         self.delayed[1 - player] = self.register(GRP0, 1 - player);
         let (first, second, mut ball) = (self.graphics(P0), self.graphics(P1), 0);
-        let mut change = first ^ self.look.graphics[P0] | second ^ self.look.graphics[P1];
+        let mut change = first ^ self.state.graphics[P0] | second ^ self.state.graphics[P1];
         if player == P1 {
             self.delayed[2] = self.register(ENABL, 0);
             ball = self.graphics(BL);
-            change |= ball ^ self.look.graphics[BL];
+            change |= ball ^ self.state.graphics[BL];
         }
         if change != 0 {
             self.draw_to(due, canvas);
-            self.show(P0, first);
-            self.show(P1, second);
+            (self.state.graphics[P0], self.state.graphics[P1]) = (first, second);
             if player == P1 {
-                self.show(BL, ball);
+                self.state.graphics[BL] = ball;
             }
         }
     }

@@ -12,7 +12,7 @@ pub const WIDTH: usize = 160;
 /// Room for a vector at any pixel that a `u8` can name, which spares checking the bounds.
 pub const PADDED: usize = 256 + MAX_LANES;
 
-// The objects. Each has that bit of `Look::live`.
+// The objects: two players, two missiles, the ball and the playfield.
 pub const P0: usize = 0;
 pub const P1: usize = 1;
 pub const M0: usize = 2;
@@ -20,78 +20,107 @@ pub const M1: usize = 3;
 pub const BL: usize = 4;
 pub const PF: usize = 5;
 
-// The other bits of `Look::live`.
-pub const OBJECTS: u8 = 0x3f;
-pub const SCORE: u8 = 0x40;
-pub const BLANKING: u8 = 0x80;
-
-// The bits of `Look::control`.
-pub const MIRROR: u8 = 1;
-pub const PRIORITY: u8 = 4;
-
+/// Everything that decides the colour of each pixel of a line.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
-#[repr(C)]
-pub struct Look {
-    /// For each movable object, where in `SHAPES` its pixel 0 is.
-    pub offsets: [u16; 5],
-    /// In a recording, the pixel before which this look lasts, counted through the rows.
-    pub end: u16,
+#[repr(C, align(16))]
+pub struct TiaDrawState {
+    /// What each movable object shows, followed by PF0, PF1 and PF2.
+    pub graphics: [u8; 8],
     /// COLUP0, COLUP1, COLUPF and COLUBK, as pixel values.
     pub colours: [u8; 4],
-    pub graphics: [u8; 5],
-    pub playfield: [u8; 3],
-    /// The objects that could show anywhere, with `SCORE` and `BLANKING`.
-    pub live: u8,
-    pub control: u8,
-    padding: [u8; 6],
+    /// In a recording, the colour clock at which the next state takes over.
+    pub end: u32,
+    /// For each movable object, where in `SHAPES` its pixel 0 is.
+    pub offsets: [u16; 5],
+    // These four are 0 or 1: the three modes of CTRLPF, and whether VBLANK turns the beam off.
+    pub mirror: u8,
+    pub score: u8,
+    pub priority: u8,
+    pub blanking: u8,
+    padding: [u8; 2],
 }
 
-/// For each value of `live`, the bytes of a look that can affect a pixel.
-static RELEVANT: [[u8; 32]; 256] = {
-    let mut table = [[0; 32]; 256];
-    let mut live = 0;
-    while live < BLANKING as usize {
-        let mask = &mut table[live];
-        *mask = [0xff; 32];
+/// The set of live objects, a bit each, for a value of [`TiaDrawState::empty_graphics`].
+#[inline(always)]
+pub const fn live_objects(empty_graphics: u8) -> u8 {
+    let shown = !empty_graphics;
+    shown & ((1 << PF) - 1) | ((shown >> PF != 0) as u8) << PF
+}
+
+/// Masks of the bytes that can affect a pixel, by [`TiaDrawState::empty_graphics`] and `score`.
+pub static VISIBLE_BYTES: [[TiaDrawState; 2]; 256] = {
+    const fn mask(live: u8, score: bool) -> TiaDrawState {
+        const fn any(live: u8, objects: u8) -> u8 {
+            if live & objects != 0 { 0xff } else { 0 }
+        }
+        let (field, field_or_ball) = (any(live, 1 << PF), any(live, 1 << PF | 1 << BL));
+        let scoring = if score { field } else { 0 };
+        let players = [any(live, 1 << P0 | 1 << M0), any(live, 1 << P1 | 1 << M1)];
+        let mut offsets = [0; 5];
         let mut object = 0;
         while object < PF {
-            if live >> object & 1 == 0 {
-                (mask[2 * object], mask[2 * object + 1]) = (0, 0);
-            }
+            offsets[object] = u16::MAX * (live >> object & 1) as u16;
             object += 1;
         }
-        let scoring = live & SCORE as usize != 0 && live >> PF & 1 != 0;
-        let colours = std::mem::offset_of!(Look, colours);
-        mask[colours] = 0xff * (scoring || live & (1 << P0 | 1 << M0) != 0) as u8;
-        mask[colours + 1] = 0xff * (scoring || live & (1 << P1 | 1 << M1) != 0) as u8;
-        mask[colours + 2] = 0xff * (live & (1 << BL | 1 << PF) != 0) as u8;
-        // While blanking, all that remains is that fact.
-        table[live | BLANKING as usize][std::mem::offset_of!(Look, live)] = BLANKING;
-        live += 1;
+        TiaDrawState {
+            graphics: [0xff; 8],
+            colours: [players[0] | scoring, players[1] | scoring, field_or_ball, 0xff],
+            end: 0,
+            offsets,
+            mirror: field,
+            score: field,
+            priority: field_or_ball,
+            blanking: 0,
+            padding: [0; 2],
+        }
+    }
+    let mut table = [[mask(0, false); 2]; 256];
+    let mut empty = 0;
+    while empty < 256 {
+        let live = live_objects(empty as u8);
+        table[empty] = [mask(live, false), mask(live, true)];
+        empty += 1;
     }
     table
 };
 
-impl Look {
-    pub fn black_until(end: u16) -> Self {
-        Self { end, live: BLANKING, ..Self::zeroed() }
+impl TiaDrawState {
+    pub fn black_until(end: u32) -> Self {
+        Self { end, blanking: 1, ..Self::zeroed() }
     }
 
-    /// Copies the look without what cannot show, so that equal pictures tend to have equal looks.
+    /// A bit for each byte of `graphics` that is zero.
     #[inline(always)]
-    pub fn trimmed(&self) -> Self {
-        let (bytes, mask) = (bytemuck::bytes_of(self), &RELEVANT[usize::from(self.live)]);
-        let half =
-            |at: usize| Baseline::load((), &bytes[at..]).and(Baseline::load((), &mask[at..]));
-        bytemuck::cast([half(0), half(16)])
+    pub fn empty_graphics(&self) -> u8 {
+        let graphics: Baseline = bytemuck::cast([self.graphics, [0; 8]]);
+        graphics.is_zero().to_bitmask() as u8
     }
 
-    /// Whether two pieces paint alike, wherever they end.
+    /// A bit for each object that is live, which means that it shows somewhere on the line.
     #[inline(always)]
-    pub fn same_paint(&self, other: &Self) -> bool {
-        const END: u128 = u128::from_ne_bytes([0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 0, 0, 0, 0]);
-        let (a, b): ([u128; 2], [u128; 2]) = (bytemuck::cast(*self), bytemuck::cast(*other));
-        (a[0] ^ b[0]) & !END | (a[1] ^ b[1]) == 0
+    pub fn live(&self) -> u8 {
+        live_objects(self.empty_graphics())
+    }
+
+    /// A copy for a recording. What cannot show is zeroed, so that equal pictures tend to have
+    /// equal states.
+    #[inline(always)]
+    pub fn recorded_until(&self, end: u32) -> Self {
+        if self.blanking != 0 {
+            return Self::black_until(end);
+        }
+        let mask = VISIBLE_BYTES[usize::from(self.empty_graphics())][usize::from(self.score & 1)];
+        let [own, mask]: [[Baseline; 2]; 2] = bytemuck::cast([*self, mask]);
+        Self { end, ..bytemuck::cast([own[0] & mask[0], own[1] & mask[1]]) }
+    }
+
+    /// Whether two states paint alike, and whether they also end together.
+    #[inline(always)]
+    pub fn compare(&self, other: &Self) -> (bool, bool) {
+        let [a, b]: [[Baseline; 2]; 2] = bytemuck::cast([*self, *other]);
+        let except_end: Baseline = bytemuck::cast([u32::MAX, u32::MAX, u32::MAX, 0]);
+        let alike = !((a[0] ^ b[0]) & except_end | a[1] ^ b[1]).is_nonzero();
+        (alike, alike & (self.end == other.end))
     }
 
     /// The shape of a movable object from pixel `x` on, whatever its graphics.
@@ -109,8 +138,8 @@ impl Look {
     /// Non-zero where the playfield is lit, from pixel `x` on.
     #[inline(always)]
     pub fn field<V: Bytes>(&self, proof: V::Proof, x: u8) -> V {
-        let [a, b, c] = &FIELD_BITS[usize::from(self.control & MIRROR)];
-        let ([pf0, pf1, pf2], x) = (self.playfield, usize::from(x));
+        let [a, b, c] = &FIELD_BITS[usize::from(self.mirror & 1)];
+        let ([.., pf0, pf1, pf2], x) = (self.graphics, usize::from(x));
         let lit = V::load(proof, &a[x..]).and(V::splat(proof, pf0));
         let lit = lit.or(V::load(proof, &b[x..]).and(V::splat(proof, pf1)));
         lit.or(V::load(proof, &c[x..]).and(V::splat(proof, pf2)))
@@ -142,9 +171,10 @@ impl Shape {
         Self(32 | nusiz & 7 | (size & 3) << 3)
     }
 
+    /// The offset in `SHAPES` of a line with this shape at `position`.
     #[inline(always)]
-    pub fn at(self, position: u8) -> u16 {
-        u16::from(self.0) * 2 * WIDTH as u16 + WIDTH as u16 - u16::from(position)
+    pub fn at(self, position: i16) -> u16 {
+        u16::from(self.0) * 2 * WIDTH as u16 + WIDTH as u16 - position as u16
     }
 
     /// The graphics bits that light the pixel `distance` to the right of the position.
