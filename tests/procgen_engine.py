@@ -3,14 +3,14 @@
 import pytest
 from gymnasium.error import DependencyNotInstalled
 
-from paceline._backends.native.families.procgen import engine, install
+from paceline._backends.native.families.procgen import files, install
 
 
 @pytest.fixture(scope="session")
 def procgen_engine():
-    """The Procgen engine, installed as a user would install it if it is missing."""
+    """The folder of Procgen's images, installed as a user would install them if missing."""
     try:
-        return engine.find()
+        return files.installed()
     except DependencyNotInstalled:
         install.install()
-        return engine.find()
+        return files.installed()

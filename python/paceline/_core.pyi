@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 __all__ = [
     "ATARI_CARTRIDGES",
+    "PROCGEN_IMAGES",
     "Board",
     "CallGuard",
     "FrameRings",
@@ -37,6 +38,7 @@ _Batch: TypeAlias = tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[st
 
 __version__: str
 ATARI_CARTRIDGES: str
+PROCGEN_IMAGES: str
 
 def available_cores() -> int: ...
 def take_mujoco_warnings() -> list[str]: ...

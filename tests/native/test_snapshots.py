@@ -139,16 +139,6 @@ def test_a_start_state_that_is_accepted_never_fails_a_reset(make, env_id):
     assert refused
 
 
-def test_no_altered_byte_of_its_state_reaches_the_procgen_engine(make):
-    envs = make("maze", 1)
-    (snapshot,) = envs.snapshot()
-    for at in range(snapshot.rindex(b"maze") - 8, len(snapshot) - 4, 37):
-        data = bytearray(snapshot)
-        data[at] ^= 0x40
-        with pytest.raises(ValueError, match="not as the engine wrote it"):
-            envs.restore(resealed(data))
-
-
 def test_foreign_snapshots_are_refused_by_name(make):
     for ours, theirs in [
         (make("CartPole-v1"), make("Acrobot-v1")),

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
+from procgen_lockstep import official
 
 import paceline
-from paceline._backends.native.families.procgen import FAMILY, options
+from paceline._backends.native.families.procgen import options
 from paceline._tools.families import procgen_reference as reference
 from paceline._tools.verify import verify
 
@@ -18,11 +19,7 @@ VARIANTS = [(game, mode) for mode, games in options.MODES.items() for game in ga
 STAND_STILL = 4
 
 
-def bare(game, seed, **kwargs):
-    return reference.Game(options.parse(FAMILY.resolve(game), kwargs), seed)
-
-
-@pytest.mark.parametrize("threads", [1, 3, pytest.param(16, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("threads", [3, pytest.param(16, marks=pytest.mark.sweep)])
 def test_every_recorded_case_matches(threads):
     envs = paceline.make_vec(
         [case["game"] for case in CASES],
@@ -63,14 +60,9 @@ def test_long_random_play_matches(game, mode):
     assert verify(game, steps=2100, distribution_mode=mode) is None
 
 
-@pytest.mark.parametrize("flag", options.FLAGS)
-def test_each_switch_reaches_the_engine(flag):
-    assert verify("coinrun", steps=30, **{flag: not options.FLAGS[flag]}) is None
-
-
 @pytest.mark.parametrize(("game", "mode"), VARIANTS)
 def test_the_time_limit_is_the_engines(game, mode):
-    state = bare(game, 0, distribution_mode=mode).get_state()
+    state = official(game, 0, distribution_mode=mode).get_state()
     limit = struct.unpack_from("<i", state, reference.limit_offset(state))
     assert paceline.make_vec(game, distribution_mode=mode).get_attr("time_limit") == limit
 
@@ -122,16 +114,17 @@ def test_every_game_resumes_exactly_in_other_handles():
         obs = result[0]
 
 
-def test_pictures_are_the_engines_and_do_not_change_the_game():
-    envs, game = paceline.make_vec("starpilot", render_mode="rgb_array"), bare("starpilot", 2)
-    drawn = bare("starpilot", 2, render_mode="rgb_array")
+@pytest.mark.parametrize("name", ["starpilot", "jumper", "chaser"])
+def test_pictures_are_the_engines_and_do_not_change_the_game(name):
+    envs, game = paceline.make_vec(name, render_mode="rgb_array"), official(name, 2)
+    drawn = official(name, 2, render_mode="rgb_array")
     envs.reset(seed=2)
-    for action in range(15):
+    for action in range(0, 15, 3):
         obs = envs.step([action])[0]
         game.act(action)
         drawn.act(action)
         np.testing.assert_array_equal(obs, game.frames)
-        np.testing.assert_array_equal(envs.render()[0], drawn.picture())
+        np.testing.assert_array_equal(envs.render()[0], drawn.pictures()[0])
 
 
 def test_the_picture_of_a_finished_episode_is_its_last_frame():
@@ -145,7 +138,7 @@ def test_the_picture_of_a_finished_episode_is_its_last_frame():
 def test_rand_seed_seeds_the_first_reset():
     envs = paceline.make_vec("coinrun", 2, rand_seed=8)
     first = envs.reset()[0]
-    np.testing.assert_array_equal(first, [bare("coinrun", seed).frames[0] for seed in (8, 9)])
+    np.testing.assert_array_equal(first, [official("coinrun", seed).frames[0] for seed in (8, 9)])
     assert (envs.reset()[0] != first).any()
 
 

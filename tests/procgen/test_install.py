@@ -1,22 +1,24 @@
+import functools
 import hashlib
+import http.server
 import os
-import shutil
 import subprocess
 import sys
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from gymnasium.error import DependencyNotInstalled
 
-from paceline._backends.native.families.procgen import engine, install
+from paceline._backends.native.families.procgen import files, install
 from paceline._tools.cli import main
 
 
 @pytest.fixture(scope="module")
 def repacked(procgen_engine, tmp_path_factory):
     """A wheel of the installed files, so that these tests fetch nothing."""
-    data, path = procgen_engine.images.parent, tmp_path_factory.mktemp("wheel") / install.WHEEL
+    data, path = procgen_engine.parent, tmp_path_factory.mktemp("wheel") / install.WHEEL
     with zipfile.ZipFile(path, "w") as archive:
         for file in data.rglob("*"):
             archive.write(file, f"procgen/data/{file.relative_to(data)}")
@@ -26,8 +28,8 @@ def repacked(procgen_engine, tmp_path_factory):
 @pytest.fixture
 def cache(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.delenv(engine.FOLDER_VARIABLE, raising=False)
-    return engine.cache_folder()
+    monkeypatch.delenv(files.FOLDER_VARIABLE, raising=False)
+    return files.cache_folder()
 
 
 @pytest.fixture
@@ -43,12 +45,13 @@ def play(**variables):
     return done.stdout + done.stderr
 
 
-def test_without_an_engine_the_error_names_the_command(cache):
+def test_without_images_the_error_names_the_command(cache):
     assert "paceline install procgen" in play()
 
 
-def test_an_offline_install_can_be_played(cache, wheel, capsys):
-    assert main(["install", "procgen", "--from", str(wheel)]) == 0
+def test_an_offline_install_can_be_played(cache, wheel, capsys, monkeypatch):
+    monkeypatch.setenv("HOME", str(wheel.parent.parent))
+    assert main(["install", "procgen", "--from", f"~/{wheel.parent.name}"]) == 0
     assert str(cache) in capsys.readouterr().out
     assert play() == "(1, 64, 64, 3)\n"
 
@@ -60,6 +63,24 @@ def test_a_failed_download_names_the_offline_way(cache, wheel, monkeypatch):
     with pytest.raises(OSError, match="--from"):
         install.install()
     assert not list(cache.parent.iterdir())
+
+
+def test_without_pip_the_wheel_comes_from_the_index(cache, wheel, monkeypatch, tmp_path):
+    (tmp_path / "simple" / "procgen").mkdir(parents=True)
+    (tmp_path / "simple" / "procgen" / wheel.name).symlink_to(wheel)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    monkeypatch.setitem(sys.modules, "pip", None)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}/other")
+            with pytest.raises(OSError, match=r"404.*--from"):
+                install.install()
+            monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}/simple")
+            assert files.check_images(install.install()).is_dir()
+        finally:
+            server.shutdown()
 
 
 def test_any_other_file_is_refused(cache, repacked, capsys):
@@ -82,25 +103,28 @@ def test_installs_at_the_same_time_all_succeed(cache, wheel):
     with ThreadPoolExecutor() as threads:
         assert list(threads.map(install.install, [wheel] * 3)) == [cache] * 3
     assert list(cache.parent.iterdir()) == [cache]
-    assert engine.inspect(cache).library.is_file()
+    assert files.check_images(cache).is_dir()
 
 
-@pytest.mark.parametrize("pattern", ["*.png", "libenv.so"])
+@pytest.mark.parametrize("pattern", ["cheese.png", "libenv.so"])
 def test_a_damaged_install_is_refused_and_then_repaired(cache, wheel, pattern):
     file = next(install.install(wheel).rglob(pattern))
     whole = file.read_bytes()
     file.write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(DependencyNotInstalled, match="paceline install procgen"):
-        engine.inspect(cache)
+    with pytest.raises(DependencyNotInstalled, match=f"{pattern}.*paceline install procgen"):
+        files.check_library(files.check_images(cache))
     install.install(wheel)
     assert file.read_bytes() == whole
 
 
 def test_an_installed_package_or_a_named_folder_serves(procgen_engine, cache, tmp_path):
     package = tmp_path / "site" / "procgen"
-    shutil.copytree(procgen_engine.images.parent, package / "data")
+    package.mkdir(parents=True)
+    (package / "data").symlink_to(procgen_engine.parent)
     (package / "__init__.py").write_text("raise ImportError('the package is never imported')")
     path = os.pathsep.join([str(package.parent), *sys.path])
     assert play(PYTHONPATH=path) == "(1, 64, 64, 3)\n"
-    assert play(PACELINE_PROCGEN_DIR=str(package)) == "(1, 64, 64, 3)\n"
+    assert play(PACELINE_PROCGEN_DIR="~/site/procgen", HOME=str(tmp_path)) == "(1, 64, 64, 3)\n"
     assert "unset PACELINE_PROCGEN_DIR" in play(PACELINE_PROCGEN_DIR=str(tmp_path))
+    with pytest.raises(DependencyNotInstalled, match="is a file"):
+        files.check_images(package / "__init__.py")

@@ -1,5 +1,4 @@
 import contextlib
-import shutil
 
 import gymnasium
 import numpy as np
@@ -30,10 +29,13 @@ def test_each_spelling_names_the_game(env_id):
         ({"render_mode": "human"}, "rgb_array"),
         ({"render": True}, "rgb_array"),
         ({"debug": True}, "prebuilt"),
-        ({"resource_root": "no such folder"}, "PNG"),
+        ({"resource_root": "no such folder"}, "PNG.*missing"),
+        ({"resource_root": __file__}, "is a file"),
+        ({"resource_root": 3}, "must be a path"),
+        ({"direct_seeds": True, "use_generated_assets": True}, "cannot be combined"),
     ],
 )
-def test_a_bad_option_never_reaches_the_engine(kwargs, message):
+def test_a_bad_option_is_refused(kwargs, message):
     with pytest.raises((TypeError, ValueError), match=message):
         paceline.make_vec("coinrun", **kwargs)
 
@@ -50,17 +52,6 @@ def test_generated_images_refuse_snapshots_and_play_on():
     with pytest.raises(ValueError, match="use_generated_assets"):
         envs.snapshot()
     assert envs.step([0])[0].any()
-
-
-def test_a_second_folder_of_images_is_refused_rather_than_ignored(procgen_engine, tmp_path):
-    paceline.make_vec("maze", resource_root=procgen_engine.images)
-    copy = shutil.copytree(procgen_engine.images, tmp_path / "assets")
-    with pytest.raises(ValueError, match="once in a process"):
-        paceline.make_vec("maze", resource_root=copy)
-    image = next(copy.rglob("*.png"))
-    image.write_bytes(image.read_bytes()[:-20])
-    with pytest.raises(ValueError, match="PNG"):
-        paceline.make_vec("maze", resource_root=copy)
 
 
 def test_python_wrappers_run_around_the_native_env():

@@ -35,6 +35,7 @@ fn take_mujoco_warnings() -> Vec<String> {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("ATARI_CARTRIDGES", paceline_atari::CARTRIDGES_JSON)?;
+    module.add("PROCGEN_IMAGES", paceline_procgen::CATALOGUE)?;
     module.add_function(wrap_pyfunction!(available_cores, module)?)?;
     module.add_function(wrap_pyfunction!(take_mujoco_warnings, module)?)?;
     module.add_function(wrap_pyfunction!(usable_cores, module)?)?;

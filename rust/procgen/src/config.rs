@@ -1,84 +1,112 @@
-//! The engine's options.
+//! An env's options, as the Python side writes them.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
 
 use paceline_core::{Error, Result};
 use serde::Deserialize;
 
-use crate::libenv::Setting;
-
 pub const ACTIONS: u32 = 15;
 
-/// The switches that the engine knows.
-const FLAGS: [&str; 7] = [
-    "center_agent",
-    "paint_vel_info",
-    "restrict_themes",
-    "use_backgrounds",
-    "use_generated_assets",
-    "use_monochrome_assets",
-    "use_sequential_levels",
-];
-
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+/// The values are the official engine's.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
-enum Mode {
+pub enum Mode {
     Easy = 0,
     Hard = 1,
     Extreme = 2,
     Memory = 10,
 }
 
-/// The Python side has checked that the game has the mode, and that the files are whole.
+impl Mode {
+    /// The value for this mode. `other` serves extreme and memory.
+    pub fn choose<T>(self, easy: T, hard: T, other: T) -> T {
+        match self {
+            Self::Easy => easy,
+            Self::Hard => hard,
+            Self::Extreme | Self::Memory => other,
+        }
+    }
+
+    /// The value for this mode, where only easy differs.
+    pub fn easy_or<T>(self, easy: T, other: T) -> T {
+        if self == Self::Easy { easy } else { other }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Flags {
+    pub center_agent: bool,
+    pub paint_vel_info: bool,
+    pub restrict_themes: bool,
+    pub use_backgrounds: bool,
+    pub use_generated_assets: bool,
+    pub use_monochrome_assets: bool,
+    pub use_sequential_levels: bool,
+}
+
+/// The official package's options. The Python side has checked that the game has the mode.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    pub game: String,
+    pub mode: Mode,
+    pub num_levels: i32,
+    pub start_level: i32,
+    pub debug_mode: i32,
+    pub flags: Flags,
+}
+
+impl Options {
+    pub fn check(&self) -> Result<()> {
+        let Self { start_level: start, num_levels: count, .. } = *self;
+        if start < 0 || count < 0 || start.checked_add(count).is_none() {
+            return Err(Error::Invalid(format!("Procgen has no {count} levels from {start} on")));
+        }
+        Ok(())
+    }
+
+    /// The seeds that levels are drawn from.
+    pub fn levels(&self) -> Range<i32> {
+        match self.num_levels {
+            0 => 0..i32::MAX,
+            count => self.start_level..self.start_level + count,
+        }
+    }
+}
+
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub kind: String,
-    pub library: String,
-    /// The folder of images, with a separator at its end.
-    pub assets: String,
-    pub game: String,
-    mode: Mode,
-    num_levels: i32,
-    start_level: i32,
-    debug_mode: i32,
-    flags: BTreeMap<String, bool>,
+    pub options: Options,
+    /// The folder of images, as `os.fsencode` gives it.
+    images: Vec<u8>,
+    /// A checksum of the images. Envs share decoded ones only if it is the same.
+    pub images_checksum: u32,
+    /// The official engine, if it is wanted and has been found fit to load.
+    pub official: Option<OfficialFiles>,
     /// Whether `render()` gives the large picture.
     pub large_picture: bool,
-    /// The steps after which the engine abandons a level.
-    pub time_limit: u32,
+    /// A seed is the level picker's own, and not the official `rand_seed`.
+    pub direct_seeds: bool,
     pub max_steps: Option<u64>,
 }
 
 impl Config {
-    pub fn check(&self) -> Result<()> {
-        let last_level = self.start_level.checked_add(self.num_levels);
-        let levels = self.start_level >= 0 && self.num_levels >= 0 && last_level.is_some();
-        if levels && self.flags.keys().eq(FLAGS) {
-            return Ok(());
-        }
-        Err(Error::Invalid(format!("{} has levels or switches that Procgen lacks", self.kind)))
+    pub fn image_folder(&self) -> PathBuf {
+        #[cfg(unix)]
+        return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&self.images).into();
+        #[cfg(not(unix))]
+        return String::from_utf8_lossy(&self.images).into_owned().into();
     }
+}
 
-    /// The engine cannot read or write its state when it generates its images.
-    pub fn has_states(&self) -> bool {
-        !self.flags["use_generated_assets"]
-    }
-
-    pub fn settings(&self, seed: i32) -> Vec<(&str, Setting<'_>)> {
-        let mut settings = vec![
-            ("env_name", Setting::Text(&self.game)),
-            ("resource_root", Setting::Text(&self.assets)),
-            ("num_actions", Setting::Int(ACTIONS as i32)),
-            ("num_threads", Setting::Int(0)),
-            ("rand_seed", Setting::Int(seed)),
-            ("num_levels", Setting::Int(self.num_levels)),
-            ("start_level", Setting::Int(self.start_level)),
-            ("distribution_mode", Setting::Int(self.mode as i32)),
-            ("debug_mode", Setting::Int(self.debug_mode)),
-            ("render_human", Setting::Flag(self.large_picture)),
-        ];
-        settings.extend(self.flags.iter().map(|(name, &on)| (name.as_str(), Setting::Flag(on))));
-        settings
-    }
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OfficialFiles {
+    pub library: String,
+    /// The folder of images, with a separator at its end.
+    pub images: String,
 }

@@ -1,15 +1,26 @@
-//! Episodes in gymnasium's terms, from an engine that starts the next level within the step that
-//! ends one, and does not say why it ended.
+//! Procgen in gymnasium's terms, and its snapshots.
+//!
+//! ```text
+//! format 2:  0x80000002: u32 | ended: bool | its last frame, if ended | compact state: blob
+//! format 1:  level's clock: u32 | ended: bool | its last frame, if ended | official state: blob
+//!            | XXH3 of that state: u128
+//! ```
 
-use paceline_core::snapshot::{Generators, Reader, Writer};
+use paceline_core::snapshot::{Generators, Reader, Writer, damaged};
 use paceline_core::{
     Action, ActionSpace, Column, Dtype, Env, Error, InfoRow, Layout, Result, Seed, Spec,
     Transition, Value,
 };
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::config::{ACTIONS, Config};
-use crate::libenv::{FRAME_BYTES, Handle, Library, PICTURE_SIDE, SIDE};
-use crate::state::State;
+use crate::draw::{FRAME_BYTES, SIDE, as_frame, plain};
+use crate::games;
+use crate::images::{Images, with_room};
+use crate::official::{GeneratedGame, LargePictures, PICTURE_SIDE};
+use crate::play::{Ending, Play, State};
+use crate::state::Form;
+use crate::world::random::Random;
 
 const INFOS: [(&str, Dtype); 3] = [
     ("prev_level_seed", Dtype::I32),
@@ -17,77 +28,115 @@ const INFOS: [(&str, Dtype); 3] = [
     ("level_seed", Dtype::I32),
 ];
 
+/// No clock of format 1 has the top bit.
+const FORMAT_2: u32 = 0x8000_0002;
+
+enum Game {
+    Own(Box<Play>),
+    /// `use_generated_assets`, on the official library.
+    Generated(GeneratedGame),
+}
+
 pub struct Procgen {
-    config: Box<Config>,
-    library: &'static Library,
-    /// The engine cannot be reseeded, so each seed makes a new handle.
-    handle: Option<Handle>,
-    /// The steps taken in this level.
-    clock: u32,
-    /// The episode is over, and the engine is at the start of the next.
+    game: Game,
+    /// The episode is over, and the game is at the start of the next.
     ended: bool,
-    /// The observation while `ended`.
-    last_frame: Box<[u8; FRAME_BYTES]>,
+    /// The next step ignores its action and ends the level, as the official action -1 does.
+    abandons_level: bool,
+    /// The last frame of an episode, where it came from a snapshot.
+    stored_frame: Option<Vec<u8>>,
+    config: Box<Config>,
+    pictures: LargePictures,
 }
 
 impl Procgen {
-    fn handle(&mut self) -> &mut Handle {
-        self.handle.get_or_insert_with(|| Handle::new(self.library, &self.config, 0))
-    }
-
-    fn require_states(&self) -> Result<()> {
-        let text = "the Procgen engine cannot save or load a game with use_generated_assets=True";
-        if self.config.has_states() { Ok(()) } else { Err(Error::Invalid(text.into())) }
-    }
-
-    /// Tries the step that reaches the time limit with the limit lifted, and then undoes it. If
-    /// the episode would have gone on, this keeps the frame and returns `true`.
-    fn outlives_limit(&mut self, action: u32) -> Result<bool> {
-        let handle = self.handle.as_mut().expect("the env has been reset");
-        let state = handle.state()?;
-        handle.set_state(&state.without_time_limit());
-        handle.act(Some(action));
-        let alive = handle.outputs().first == 0;
-        if alive {
-            *self.last_frame = handle.outputs().frame;
+    fn play(&mut self) -> Result<&mut Play> {
+        match &mut self.game {
+            Game::Own(play) => Ok(play),
+            Game::Generated(_) => Err(no_states()),
         }
-        handle.set_state(&state);
-        Ok(alive)
+    }
+
+    fn read_state(&self, bytes: &[u8], form: Form) -> Result<State> {
+        match &self.game {
+            Game::Own(play) => play.read_state(bytes, form),
+            Game::Generated(_) => Err(no_states()),
+        }
+    }
+
+    fn enter(&mut self, state: State, last_frame: Option<&[u8]>) -> Result<()> {
+        self.stored_frame = last_frame.map(<[u8]>::to_vec);
+        (self.ended, self.abandons_level) = (last_frame.is_some(), false);
+        let play = self.play()?;
+        play.state = state;
+        play.show()
     }
 
     fn info_values(&self) -> [i32; 3] {
-        let Some(out) = self.handle.as_ref().map(Handle::outputs) else { return [0; 3] };
-        let level = if self.ended { out.prev_level_seed } else { out.level_seed };
-        [out.prev_level_seed, out.prev_level_complete.into(), level]
+        let (previous, complete, level) = match &self.game {
+            Game::Own(play) => {
+                let world = &play.state.world;
+                (world.prev_level_seed, world.outcome.complete, world.level_seed)
+            }
+            Game::Generated(game) => game.levels(),
+        };
+        [previous, complete.into(), if self.ended { previous } else { level }]
     }
 
-    fn picture(&mut self) -> Value {
-        let side = if self.config.large_picture { PICTURE_SIDE } else { SIDE };
-        let shape = vec![side, side, 3];
-        if self.config.large_picture && !self.ended {
-            return Value::Bytes { shape, data: self.handle().picture().to_vec() };
-        }
-        // The engine has left the level that ended, so its last frame is enlarged instead.
-        let mut frame = [0; FRAME_BYTES];
+    /// The observation with each pixel repeated `zoom` times each way.
+    fn enlarged(&mut self, zoom: usize) -> Result<Vec<u8>> {
+        let (mut frame, side) = ([0; FRAME_BYTES], zoom * SIDE);
         self.observe(&mut frame);
-        let zoom = side / SIDE;
         let pixel = |at: usize| &frame[3 * (at / side / zoom * SIDE + at % side / zoom)..][..3];
-        Value::Bytes { shape, data: (0..side * side).flat_map(pixel).copied().collect() }
+        let mut picture = with_room(3 * side * side)?;
+        picture.extend((0..side * side).flat_map(pixel));
+        Ok(picture)
     }
+
+    fn large_picture(&mut self) -> Result<Vec<u8>> {
+        match &mut self.game {
+            _ if self.ended => self.enlarged(PICTURE_SIDE / SIDE),
+            Game::Generated(game) => game.picture(),
+            Game::Own(play) => match self.pictures.draw(&self.config, play) {
+                Some(picture) => Ok(picture),
+                None => plain::paint(&play.scene, PICTURE_SIDE),
+            },
+        }
+    }
+}
+
+fn no_states() -> Error {
+    Error::Invalid("Procgen cannot save or load a game with use_generated_assets=True".into())
+}
+
+/// `set` takes numbers, so a state comes as one for each byte.
+fn as_bytes(numbers: &[f64]) -> Result<Vec<u8>> {
+    let byte = |&number: &f64| Some(number as u8).filter(|&byte| f64::from(byte) == number);
+    let bytes: Option<_> = numbers.iter().map(byte).collect();
+    bytes.ok_or_else(|| Error::Invalid("a state is an array of bytes".into()))
 }
 
 impl Env for Procgen {
     type Config = Config;
 
     fn new(config: &Config) -> Result<Self> {
-        config.check()?;
+        let options = &config.options;
+        options.check()?;
+        let settings = (games::find(&options.game)?.settings)(options);
+        let game = if options.flags.use_generated_assets {
+            Game::Generated(GeneratedGame::new(config, settings.time_limit)?)
+        } else {
+            let images =
+                Images::shared(&config.image_folder(), config.images_checksum, &options.game)?;
+            Game::Own(Box::new(Play::new(options, images)?))
+        };
         Ok(Self {
-            config: Box::new(config.clone()),
-            library: Library::load(config)?,
-            handle: None,
-            clock: 0,
+            game,
             ended: false,
-            last_frame: Box::new([0; FRAME_BYTES]),
+            abandons_level: false,
+            stored_frame: None,
+            config: Box::new(config.clone()),
+            pictures: LargePictures::default(),
         })
     }
 
@@ -100,47 +149,50 @@ impl Env for Procgen {
             actions: ActionSpace::Discrete(ACTIONS),
             infos: Layout::new(INFOS.map(|(name, dtype)| Column::scalar(name, dtype))),
             max_steps: self.config.max_steps,
-            step_nanos: 50_000,
+            step_nanos: if matches!(self.game, Game::Own(_)) { 5_000 } else { 50_000 },
         }
     }
 
     fn reset(&mut self, seed: Option<&Seed>, _options: &[f64]) -> Result<()> {
-        if let Some(seed) = seed {
-            let small = seed.small().and_then(|seed| i32::try_from(seed).ok());
-            let seed = small.unwrap_or_else(|| (seed.expand::<1>()[0] >> 1) as i32);
-            self.handle = Some(Handle::new(self.library, &self.config, seed));
-        } else if !self.ended {
-            self.handle().act(None);
+        let is_direct = self.config.direct_seeds;
+        let seed = seed.map(|seed| {
+            let small = seed.small().filter(|&seed| is_direct || seed < 1 << 31);
+            small.unwrap_or_else(|| seed.expand::<1>()[0] >> 1)
+        });
+        let was_ended = std::mem::take(&mut self.ended);
+        (self.abandons_level, self.stored_frame) = (false, None);
+        match (&mut self.game, seed) {
+            // The official package seeds each level picker with a draw from `rand_seed`.
+            (Game::Own(play), Some(seed)) if !is_direct => play.seed(Random::new(seed).raw()),
+            (Game::Own(play), Some(seed)) => play.seed(seed),
+            (Game::Own(play), None) if was_ended => play.show(),
+            (Game::Own(play), None) => play.step(None).and_then(|_| play.show()),
+            (Game::Generated(game), Some(seed)) => game.seed(&self.config, seed as i32),
+            (Game::Generated(_), None) if was_ended => Ok(()),
+            (Game::Generated(game), None) => game.step(None).map(drop),
         }
-        (self.clock, self.ended) = (0, false);
-        Ok(())
     }
 
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
-        let Action::Discrete(action) = action else { unreachable!("the batch checks actions") };
-        // The engine never draws the frame of a death, so the one before stands for it.
-        let handle = self.handle.as_ref().expect("the env has been reset");
-        *self.last_frame = handle.outputs().frame;
-        self.clock += 1;
-        let late = self.clock >= self.config.time_limit;
-        let timed_out = late && (!self.config.has_states() || self.outlives_limit(action)?);
-        let handle = self.handle();
-        handle.act(Some(action));
-        let outputs = handle.outputs();
-        let (reward, complete) = (outputs.reward.into(), outputs.prev_level_complete != 0);
-        self.ended = outputs.first != 0;
-        // With sequential levels, a completed one restarts the clock but not the episode.
-        if self.ended || complete {
-            self.clock = 0;
-        }
-        let truncated = self.ended && timed_out && !complete;
-        Ok(Transition::new(reward, self.ended && !truncated, truncated))
+        let Action::Discrete(action) = action else { unreachable!("the pool checks actions") };
+        let action = Some(action).filter(|_| !std::mem::take(&mut self.abandons_level));
+        let (ending, reward) = match &mut self.game {
+            Game::Own(play) => (play.step(action)?, play.state.world.outcome.reward),
+            Game::Generated(game) => game.step(action)?,
+        };
+        (self.ended, self.stored_frame) = (ending != Ending::GoesOn, None);
+        Ok(Transition::new(
+            reward.into(),
+            ending == Ending::Terminated,
+            ending == Ending::Truncated,
+        ))
     }
 
     fn observe(&mut self, frame: &mut [u8]) {
-        match &self.handle {
-            Some(handle) if !self.ended => frame.copy_from_slice(&handle.outputs().frame),
-            _ => frame.copy_from_slice(&*self.last_frame),
+        match (&mut self.game, &self.stored_frame) {
+            (_, Some(stored)) => frame.copy_from_slice(stored),
+            (Game::Own(play), None) => play.paint(as_frame(frame)),
+            (Game::Generated(game), None) => frame.copy_from_slice(game.frame(self.ended)),
         }
     }
 
@@ -149,37 +201,71 @@ impl Env for Procgen {
     }
 
     fn save(&mut self, out: &mut Writer) -> Result<()> {
-        self.require_states()?;
-        out.put(self.clock).put(self.ended);
+        let state = self.play()?.write_state(Form::Compact)?;
+        out.put(FORMAT_2).put(self.ended);
         if self.ended {
-            out.raw(&*self.last_frame);
+            let mut frame = [0; FRAME_BYTES];
+            self.observe(&mut frame);
+            out.raw(&frame);
         }
-        self.handle().state()?.save(out);
+        out.blob(&state);
         Ok(())
     }
 
     fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
-        self.require_states()?;
-        let clock = input.within("the level's clock", ..self.config.time_limit)?;
-        let ended = input.get()?;
-        if ended {
-            input.fill(&mut *self.last_frame)?;
+        let form = match input.get::<u32>()? {
+            FORMAT_2 => Form::Compact,
+            ..0x8000_0000 => Form::Official,
+            other => return Err(damaged(format!("its Procgen format is {other:#x}, or is newer"))),
+        };
+        let last_frame = if input.get()? { Some(input.raw(FRAME_BYTES)?) } else { None };
+        let bytes = input.blob()?;
+        if form == Form::Official && input.get::<u128>()? != xxh3_128(bytes) {
+            return Err(damaged("the engine's state is not as the engine wrote it"));
         }
-        let mut state = State::load(input, &self.config.game)?;
+        let mut state = self.read_state(bytes, form)?;
         // The generator inside a level is seeded by the level's number, so it belongs to the level.
         if generators == Generators::Keep {
-            state = state.with_levels_of(&self.handle().state()?)?;
+            state.world.level_picker = self.play()?.state.world.level_picker.clone();
         }
-        self.handle().set_state(&state);
-        (self.clock, self.ended) = (clock, ended);
-        Ok(())
+        self.enter(state, last_frame)
     }
 
     fn get(&mut self, name: &str) -> Result<Value> {
-        match INFOS.iter().position(|field| field.0 == name) {
-            Some(field) => Ok(Value::Int(self.info_values()[field].into())),
-            None if name == "frame" => Ok(self.picture()),
-            None => Err(Error::NoAttribute(format!("a Procgen env has no attribute {name:?}"))),
+        if let Some(field) = INFOS.iter().position(|field| field.0 == name) {
+            return Ok(Value::Int(self.info_values()[field].into()));
         }
+        let picture = |side, data| Value::Bytes { shape: vec![side, side, 3], data };
+        Ok(match name {
+            "frame" if self.config.large_picture => picture(PICTURE_SIDE, self.large_picture()?),
+            "frame" | "observation" => picture(SIDE, self.enlarged(1)?),
+            "last_reward" => Value::Float(self.play()?.state.world.outcome.reward.into()),
+            "first" => Value::Int(self.play()?.state.world.outcome.done.into()),
+            "state" => {
+                let data = self.play()?.write_state(Form::Official)?;
+                Value::Bytes { shape: vec![data.len()], data }
+            }
+            _ => {
+                return Err(Error::NoAttribute(format!("a Procgen env has no attribute {name:?}")));
+            }
+        })
+    }
+
+    fn check_set(&self, name: &str, value: &[f64]) -> Result<()> {
+        match (name, value) {
+            ("abandon_level", [0.0 | 1.0]) | ("state", []) => Ok(()),
+            ("abandon_level", _) => Err(Error::Invalid("abandon_level is True or False".into())),
+            ("state", _) => self.read_state(&as_bytes(value)?, Form::Official).map(drop),
+            _ => Err(Error::NoAttribute(format!("a Procgen env has no attribute {name:?} to set"))),
+        }
+    }
+
+    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
+        match (name, value) {
+            ("abandon_level", _) => self.abandons_level = value == [1.0],
+            (_, []) => {}
+            _ => self.enter(self.read_state(&as_bytes(value)?, Form::Official)?, None)?,
+        }
+        Ok(())
     }
 }

@@ -1,14 +1,24 @@
-//! The official Procgen engine behind the Env trait.
+//! Procgen's 16 games, equal to the official engine 0.10.7 in state, rewards and pixels.
 //!
-//! The engine ends the process on anything that it dislikes, so options are checked in `config`
-//! and stored states in `state` before `libenv` passes them on.
+//! `world` holds what the games share, `game` the hooks that each file of `games` fills in, and
+//! `draw` turns a state into a frame. `play` joins them into one game that runs level after level,
+//! and `env` gives that gymnasium's episodes. `official` loads the official library for the two
+//! things that only it can do: generated images, and the smoothed large picture.
 
 mod config;
+mod draw;
 mod env;
-mod huge_pages;
-mod libenv;
+mod game;
+mod games;
+mod images;
+mod official;
+mod play;
 mod state;
+#[cfg(test)]
+mod tests;
+mod world;
 
+pub use images::CATALOGUE;
 use paceline_core::Engine;
 
 pub const ENGINES: &[Engine] = &[Engine::of::<env::Procgen>("procgen")];

@@ -20,6 +20,8 @@ class ProcgenTools(FamilyTools):
         self, spec: EnvSpec, num_envs: int, autoreset_mode: AutoresetMode, kwargs: dict[str, Any]
     ) -> VectorEnv:
         given = options.parse(spec, kwargs)
+        if given.direct_seeds:
+            raise ValueError("the official engine takes no direct_seeds; verify without it")
 
         def make() -> gymnasium.Env[Any, Any]:
             env = reference.ReferenceEnv(given)

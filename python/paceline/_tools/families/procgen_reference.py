@@ -3,13 +3,13 @@
 import ctypes
 import functools
 import struct
-from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from paceline._backends.native.families.procgen import files
 from paceline._backends.native.families.procgen.options import Options, spaces
 
 _MODE_NUMBERS = {"easy": 0, "hard": 1, "extreme": 2, "memory": 10}
@@ -30,8 +30,8 @@ class _Options(ctypes.Structure):
 
 
 @functools.cache
-def _load(path: Path) -> ctypes.CDLL:
-    library = ctypes.CDLL(str(path))
+def _load(path: str) -> ctypes.CDLL:
+    library = ctypes.CDLL(path)
     library.libenv_make.restype = _Pointer
     return library
 
@@ -51,9 +51,10 @@ class Game:
     """One handle of the engine with `count` games, and the arrays that it writes."""
 
     def __init__(self, options: Options, seed: int, count: int = 1):
+        official = files.find_library(options.images)
         settings: dict[str, Any] = {
             "env_name": options.game,
-            "resource_root": options.files.resource_root,
+            "resource_root": official.images,
             "distribution_mode": _MODE_NUMBERS[options.mode],
             "render_human": options.render_mode is not None,
             "num_actions": 15,
@@ -63,7 +64,7 @@ class Game:
             **options.flags,
         }
         items = (_Option * len(settings))(*map(_option, settings, settings.values()))
-        self._library = _load(options.files.library)
+        self._library = _load(official.library)
         self._handle = _Pointer(self._library.libenv_make(count, _Options(items, len(items))))
         self.frames = np.zeros((count, 64, 64, 3), np.uint8)
         self.rewards, self.firsts = np.zeros(count, np.float32), np.zeros(count, np.uint8)
@@ -87,14 +88,14 @@ class Game:
         self._actions[:] = actions
         self._library.libenv_act(self._handle)
 
-    def picture(self) -> NDArray[np.uint8]:
+    def pictures(self) -> NDArray[np.uint8]:
         self._library.libenv_observe(self._handle)
-        return np.array(self._pictures[0])
+        return self._pictures.copy()
 
-    def get_state(self) -> bytes:
-        room = ctypes.create_string_buffer(1 << 20)
-        length = self._library.get_state(self._handle, 0, room, len(room))
-        return room.raw[:length]
+    def get_state(self, index: int = 0) -> bytes:
+        room = np.empty(1 << 20, np.uint8)
+        length = self._library.get_state(self._handle, index, _Pointer(room.ctypes.data), len(room))
+        return room[:length].tobytes()
 
     def set_state(self, state: bytes) -> None:
         self._library.set_state(self._handle, 0, state, len(state))
@@ -153,7 +154,7 @@ class ReferenceEnv(gymnasium.Env[NDArray[np.uint8], int]):
         return frame, float(game.rewards[0]), self._ended and not truncated, truncated, self._info()
 
     def render(self) -> Any:
-        return self._game.picture()
+        return self._game.pictures()[0]
 
     def _info(self) -> dict[str, Any]:
         info = {name: values[0] for name, values in self._game.infos.items()}

@@ -1,14 +1,19 @@
-"""Procgen's 16 games, on the official engine."""
+"""Procgen's 16 games."""
 
+import contextlib
 import dataclasses
 import functools
+import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.error import DependencyNotInstalled
 
 from paceline._backends.native.families.base import Family, NativeEnvConfig
-from paceline._backends.native.families.procgen import options
+from paceline._backends.native.families.procgen import files, options
+from paceline._vector import arguments
 
 _ENTRY_POINT = "procgen.gym_registration:make_env"
 
@@ -35,26 +40,42 @@ class Procgen(Family):
         kwargs = {"id": spec.kwargs.get("env_name"), **spec.kwargs}
         return dataclasses.replace(spec, entry_point="paceline:make", kwargs=kwargs)
 
+    def relocate(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
+        root = {**spec.kwargs, **kwargs}.get("resource_root")
+        if root is None or arguments.path("resource_root", root).is_dir():
+            return kwargs
+        if not os.environ.get(files.RESOURCE_ROOT_VARIABLE):
+            warnings.warn(
+                f"this pickle's resource_root {root} does not exist here, so the official images "
+                f"are used. If it had others, name their folder in {files.RESOURCE_ROOT_VARIABLE}.",
+                stacklevel=2,
+            )
+        return {**kwargs, "resource_root": None}
+
     def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
         given = options.parse(spec, kwargs)
         observation_space, action_space = options.spaces()
+        library = _official_library(given)
         return NativeEnvConfig(
             engine="procgen",
             engine_config={
                 "kind": given.kind,
-                "library": str(given.files.library),
-                "assets": given.files.resource_root,
-                "game": given.game,
-                "mode": given.mode,
-                **given.numbers,
-                "flags": given.flags,
+                "options": {
+                    "game": given.game,
+                    "mode": given.mode,
+                    **given.numbers,
+                    "flags": given.flags,
+                },
+                "images": list(os.fsencode(given.images.folder)),
+                "images_checksum": given.images.checksum,
+                "official": library and dataclasses.asdict(library),
+                "direct_seeds": given.direct_seeds,
                 "large_picture": given.render_mode is not None,
-                "time_limit": given.time_limit,
                 "max_steps": given.max_steps,
             },
             observation_space=observation_space,
             action_space=action_space,
-            state_bytes=3 * 2**20,
+            state_bytes=3 * 2**20 if given.flags["use_generated_assets"] else 96 * 2**10,
             metadata={"render_modes": ["rgb_array"], "render_fps": 15},
             render_mode=given.render_mode,
             first_seed=given.rand_seed,
@@ -66,6 +87,15 @@ class Procgen(Family):
                 **given.flags,
             },
         )
+
+
+def _official_library(given: options.Options) -> files.Library | None:
+    """Generated images need the official engine. The large picture uses it if it is there."""
+    if given.flags["use_generated_assets"]:
+        return files.find_library(files.Images(files.installed()))
+    with contextlib.suppress(DependencyNotInstalled):
+        return files.find_library(given.images) if given.render_mode else None
+    return None
 
 
 FAMILY = Procgen()

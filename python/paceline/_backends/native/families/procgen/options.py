@@ -1,4 +1,4 @@
-"""The games and the keywords of the official package. The engine exits on a bad one."""
+"""The games and the keywords of the official package."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from paceline._backends.native.families.base import with_defaults
-from paceline._backends.native.families.procgen import engine
+from paceline._backends.native.families.procgen import files
 from paceline._vector import arguments
 
 GAMES = (
@@ -62,7 +62,9 @@ class Options:
     rand_seed: int | None
     render_mode: str | None
     max_steps: int | None
-    files: engine.Engine
+    #: A seed is that of the env's choice of levels itself, and not a `rand_seed`.
+    direct_seeds: bool
+    images: files.Images
 
     @property
     def time_limit(self) -> int:
@@ -72,7 +74,7 @@ class Options:
 
     @property
     def kind(self) -> str:
-        """Snapshots carry this text, because the engine's states override these options."""
+        """Snapshots carry this text, because a state belongs to these options."""
         changed = {name: value for name, value in self.numbers.items() if value}
         changed |= {name: value for name, value in self.flags.items() if value != FLAGS[name]}
         return " ".join([self.game, self.mode, *(f"{k}={v}" for k, v in sorted(changed.items()))])
@@ -88,6 +90,7 @@ def parse(spec: EnvSpec, kwargs: dict[str, Any]) -> Options:
         debug_mode=0,
         debug=False,
         render=False,
+        direct_seeds=False,
     )
     game = arguments.choice("env_name", given["env_name"], GAMES)
     modes = [mode for mode, games in MODES.items() if game in games]
@@ -97,13 +100,17 @@ def parse(spec: EnvSpec, kwargs: dict[str, Any]) -> Options:
             raise ValueError("the exploration mode fixes num_levels and start_level; omit them")
         mode, given["num_levels"], given["start_level"] = "hard", 1, EXPLORATION_LEVELS[game]
     if arguments.flag("debug", given["debug"]):
-        raise ValueError("debug=True compiles an engine, and paceline runs a prebuilt one")
+        raise ValueError("debug=True compiles an engine, and paceline's is prebuilt")
     if arguments.flag("render", given["render"]):
         raise ValueError("render=True opens a window; use render_mode='rgb_array' and render()")
 
     def number(name: str, high: int = _INT32_MAX) -> int:
         return 0 if given[name] is None else arguments.integer(name, given[name], 0, high)
 
+    flags = {name: arguments.flag(name, given[name]) for name in FLAGS}
+    direct_seeds = arguments.flag("direct_seeds", given["direct_seeds"])
+    if direct_seeds and flags["use_generated_assets"]:
+        raise ValueError("direct_seeds=True cannot be combined with use_generated_assets=True")
     start_level = number("start_level")
     return Options(
         game=game,
@@ -113,12 +120,19 @@ def parse(spec: EnvSpec, kwargs: dict[str, Any]) -> Options:
             "start_level": start_level,
             "debug_mode": number("debug_mode"),
         },
-        flags={name: arguments.flag(name, given[name]) for name in FLAGS},
+        flags=flags,
         rand_seed=None if given["rand_seed"] is None else number("rand_seed"),
         render_mode=arguments.choice("render_mode", given["render_mode"], [None, "rgb_array"]),
         max_steps=given["max_episode_steps"],
-        files=engine.find().with_images(given["resource_root"]),
+        direct_seeds=direct_seeds,
+        images=files.find_images(game, given["resource_root"]),
     )
+
+
+def official_seeds(rand_seed: int, count: int) -> list[int]:
+    """The direct seeds that the official package gives its envs: the first outputs of MT19937."""
+    draws = np.random.RandomState(rand_seed % 2**32).randint(2**32, size=count, dtype=np.uint32)
+    return [int(seed) for seed in draws]
 
 
 def spaces() -> tuple[gymnasium.spaces.Box, gymnasium.spaces.Discrete]:

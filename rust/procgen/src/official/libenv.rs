@@ -1,26 +1,52 @@
-//! The engine's C interface: version 1 of gym3's "libenv", with Procgen's two calls for states.
+//! The engine's C interface: version 1 of gym3's "libenv", with Procgen's call to load a state.
 
-use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::ptr::{NonNull, null_mut};
 use std::sync::OnceLock;
 
 use paceline_core::{Error, Result};
 
-use crate::config::Config;
-use crate::huge_pages;
-use crate::state::State;
+use super::{PICTURE_SIDE, huge_pages};
+use crate::config::{ACTIONS, Config, OfficialFiles};
+use crate::draw::FRAME_BYTES;
+use crate::images::with_room;
 
-pub const SIDE: usize = 64;
-pub const FRAME_BYTES: usize = SIDE * SIDE * 3;
-pub const PICTURE_SIDE: usize = 512;
-/// The room that the official package gives a state.
-const STATE_CAPACITY: usize = 1 << 20;
+/// More than the engine takes for its code and all its images, and more than one game takes.
+const LIBRARY_BYTES: usize = 640 << 20;
+const GAME_BYTES: usize = 24 << 20;
 
-pub enum Setting<'a> {
+/// The engine ends the process when an allocation fails, so its memory is tried for beforehand.
+fn check_room(bytes: usize) -> Result<()> {
+    memmap2::MmapMut::map_anon(bytes).map(drop).map_err(|_| Error::OutOfMemory(bytes))
+}
+
+enum Setting<'a> {
     Flag(bool),
     Int(i32),
     Text(&'a str),
+}
+
+fn settings<'a>(config: &'a Config, images: &'a str, seed: i32) -> [(&'a str, Setting<'a>); 17] {
+    let (options, flags) = (&config.options, config.options.flags);
+    [
+        ("env_name", Setting::Text(&options.game)),
+        ("resource_root", Setting::Text(images)),
+        ("num_actions", Setting::Int(ACTIONS as i32)),
+        ("num_threads", Setting::Int(0)),
+        ("rand_seed", Setting::Int(seed)),
+        ("num_levels", Setting::Int(options.num_levels)),
+        ("start_level", Setting::Int(options.start_level)),
+        ("distribution_mode", Setting::Int(options.mode as i32)),
+        ("debug_mode", Setting::Int(options.debug_mode)),
+        ("render_human", Setting::Flag(config.large_picture)),
+        ("center_agent", Setting::Flag(flags.center_agent)),
+        ("paint_vel_info", Setting::Flag(flags.paint_vel_info)),
+        ("restrict_themes", Setting::Flag(flags.restrict_themes)),
+        ("use_backgrounds", Setting::Flag(flags.use_backgrounds)),
+        ("use_generated_assets", Setting::Flag(flags.use_generated_assets)),
+        ("use_monochrome_assets", Setting::Flag(flags.use_monochrome_assets)),
+        ("use_sequential_levels", Setting::Flag(flags.use_sequential_levels)),
+    ]
 }
 
 #[repr(C)]
@@ -68,45 +94,47 @@ pub struct Library {
     act: unsafe extern "C" fn(*mut c_void),
     observe: unsafe extern "C" fn(*mut c_void),
     close: unsafe extern "C" fn(*mut c_void),
-    get_state: unsafe extern "C" fn(*mut c_void, c_int, *mut u8, c_int) -> c_int,
     set_state: unsafe extern "C" fn(*mut c_void, c_int, *const u8, c_int),
-    assets: String,
+    images: String,
     _code: libloading::Library,
 }
 
 impl Library {
     pub fn load(config: &Config) -> Result<&'static Self> {
         static LOADED: OnceLock<Library> = OnceLock::new();
+        let missing = || Error::Invalid("the official Procgen engine was not named".into());
+        let files = config.official.as_ref().ok_or_else(missing)?;
         let mut first = false;
         if LOADED.get().is_none() {
-            let library = Self::open(config).map_err(|error| {
+            check_room(LIBRARY_BYTES)?;
+            let library = Self::open(files).map_err(|error| {
                 Error::Failed(format!(
                     "cannot load the Procgen engine {}: {error}. It needs the system's glib 2 \
                      and zlib (on Debian, libglib2.0-0 and zlib1g).",
-                    config.library
+                    files.library
                 ))
             })?;
             first = LOADED.set(library).is_ok();
         }
         let library = LOADED.get().expect("it has been set");
-        if library.assets != config.assets {
+        if library.images != files.images && !config.options.flags.use_generated_assets {
             return Err(Error::Invalid(format!(
                 "Procgen reads its images once in a process, and has read {}; it cannot use {}",
-                library.assets, config.assets
+                library.images, files.images
             )));
         }
         if first {
             // The first handle reads the images. That takes seconds, which no reset should.
-            huge_pages::under(|| Handle::new(library, config, 0));
+            huge_pages::under(|| Handle::new(library, config, 0))?;
         }
         Ok(library)
     }
 
-    fn open(config: &Config) -> Result<Self, Box<dyn std::error::Error>> {
+    fn open(files: &OfficialFiles) -> Result<Self, Box<dyn std::error::Error>> {
         // SAFETY: the user has named this file as the engine, and the types are those of libenv.h
         // for the version that is checked. The functions are kept with the code that they are in.
         unsafe {
-            let code = libloading::Library::new(&config.library)?;
+            let code = libloading::Library::new(&files.library)?;
             let version = code.get::<unsafe extern "C" fn() -> c_int>(b"libenv_version")?();
             if version != 1 {
                 return Err(format!("its interface has version {version}, not 1").into());
@@ -117,9 +145,8 @@ impl Library {
                 act: *code.get(b"libenv_act")?,
                 observe: *code.get(b"libenv_observe")?,
                 close: *code.get(b"libenv_close")?,
-                get_state: *code.get(b"get_state")?,
                 set_state: *code.get(b"set_state")?,
-                assets: config.assets.clone(),
+                images: files.images.clone(),
                 _code: code,
             })
         }
@@ -151,8 +178,9 @@ unsafe impl Send for Handle {}
 
 impl Handle {
     /// Starts the first level. The config must have been checked.
-    pub fn new(library: &'static Library, config: &Config, seed: i32) -> Self {
-        let settings = config.settings(seed);
+    pub fn new(library: &'static Library, config: &Config, seed: i32) -> Result<Self> {
+        check_room(GAME_BYTES)?;
+        let settings = settings(config, &library.images, seed);
         let items: Vec<_> =
             settings.iter().map(|(key, value)| RawOption::new(key, value)).collect();
         let options = RawOptions { items: items.as_ptr(), count: items.len() as c_int };
@@ -180,7 +208,7 @@ impl Handle {
                 actions: actions.as_ptr(),
             };
             (library.set_buffers)(raw, &buffers);
-            Self { library, raw, outputs, picture }
+            Ok(Self { library, raw, outputs, picture })
         }
     }
 
@@ -199,27 +227,19 @@ impl Handle {
     }
 
     /// Draws the large picture, which is empty unless the config asks for one.
-    pub fn picture(&mut self) -> &[u8] {
+    pub fn picture(&mut self) -> Result<Vec<u8>> {
+        check_room(GAME_BYTES)?;
         // SAFETY: as in `act`.
         unsafe { (self.library.observe)(self.raw) };
-        &self.picture
+        let mut picture = with_room(self.picture.len())?;
+        picture.extend_from_slice(&self.picture);
+        Ok(picture)
     }
 
-    /// Needs [`Config::has_states`].
-    pub fn state(&mut self) -> Result<State> {
-        thread_local!(static ROOM: RefCell<Vec<u8>> = RefCell::new(vec![0; STATE_CAPACITY]));
-        ROOM.with_borrow_mut(|room| {
-            let (start, capacity) = (room.as_mut_ptr(), room.len() as c_int);
-            // SAFETY: the handle is open, and the engine writes at most `capacity` bytes.
-            let length = unsafe { (self.library.get_state)(self.raw, 0, start, capacity) };
-            State::from_engine(room[..length as usize].to_vec())
-        })
-    }
-
-    /// Loads a state of this game, and draws it. Needs [`Config::has_states`].
-    pub fn set_state(&mut self, state: &State) {
-        let bytes = state.bytes();
-        // SAFETY: the handle is open, the engine only reads the bytes, and it wrote them itself.
+    /// Loads a state of this game that has passed our reader's checks, and draws it. The images
+    /// must not be generated ones.
+    pub fn set_state(&mut self, bytes: &[u8]) {
+        // SAFETY: the handle is open, and the engine only reads the bytes.
         unsafe { (self.library.set_state)(self.raw, 0, bytes.as_ptr(), bytes.len() as c_int) };
     }
 }

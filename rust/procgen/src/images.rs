@@ -1,0 +1,198 @@
+//! A game's images. Each is decoded when it is first needed, and shared by all envs of the game.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Cursor;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use paceline_core::{Error, Result};
+use serde::Deserialize;
+
+use crate::draw::{Background, Sampling, scale_channel};
+use crate::world::entity::Kind;
+
+/// The files of each game, and a checksum of each official file.
+pub const CATALOGUE: &str = include_str!("../data/images.json");
+
+/// Positions in an image are 16.16 fixed-point numbers.
+const MAX_SIDE: u32 = 16_384;
+
+#[derive(Deserialize)]
+struct Catalogue {
+    background_sets: HashMap<String, Vec<String>>,
+    background_set_of_game: HashMap<String, String>,
+    /// By game and kind, the file of each theme.
+    sprites: HashMap<String, BTreeMap<Kind, Vec<String>>>,
+    shared_sprites: BTreeMap<Kind, Vec<String>>,
+}
+
+static FILES: LazyLock<Catalogue> =
+    LazyLock::new(|| serde_json::from_str(CATALOGUE).expect("the catalogue is valid"));
+
+/// An image as its file has it: rows of red, green, blue and perhaps alpha, and a spare byte.
+pub struct Decoded {
+    pub width: usize,
+    pub height: usize,
+    pub channels: usize,
+    pub bytes: Vec<u8>,
+}
+
+/// Premultiplied pixels: red in the lowest byte, and alpha in the highest.
+pub struct Sprite {
+    pub width: usize,
+    pub height: usize,
+    pub opaque: bool,
+    pub pixels: Vec<u32>,
+}
+
+impl Sprite {
+    /// Without `alpha`, the image's own is ignored, as it is for backgrounds.
+    pub fn new(image: &Decoded, alpha: bool) -> Result<Self> {
+        let mut pixels = with_room(image.width * image.height)?;
+        pixels.extend(image.bytes.chunks_exact(image.channels).map(|pixel| {
+            let a = pixel.get(3).copied().filter(|_| alpha).unwrap_or(255);
+            let [r, g, b] = [0, 1, 2].map(|channel| scale_channel(pixel[channel], a));
+            u32::from_le_bytes([r, g, b, a])
+        }));
+        let opaque = pixels.iter().all(|pixel| pixel >> 24 == 255);
+        Ok(Self { width: image.width, height: image.height, opaque, pixels })
+    }
+}
+
+pub type SpriteId = u16;
+type Decoder = Box<dyn Fn(&str) -> Result<Decoded> + Send + Sync>;
+
+#[derive(Default)]
+struct BackgroundForms {
+    sampled: Vec<(Sampling, Arc<Background>)>,
+    whole: Option<Arc<Sprite>>,
+}
+
+pub struct Images {
+    sprites: Vec<Sprite>,
+    /// For each kind, the sprites of its themes.
+    themes: Vec<Range<SpriteId>>,
+    backgrounds: Vec<(&'static str, Mutex<BackgroundForms>)>,
+    decode: Decoder,
+}
+
+impl Images {
+    /// The images of a game in a folder. `checksum` tells apart the contents that it has had.
+    pub fn shared(folder: &Path, checksum: u32, game: &str) -> Result<Arc<Self>> {
+        type Key = (PathBuf, u32, String);
+        static LOADED: Mutex<BTreeMap<Key, Arc<Images>>> = Mutex::new(BTreeMap::new());
+        let (mut loaded, key) = (lock(&LOADED), (folder.to_owned(), checksum, game.to_owned()));
+        if !loaded.contains_key(&key) {
+            let folder = folder.to_owned();
+            let images = Self::new(game, Box::new(move |name| decode(&folder.join(name))))?;
+            loaded.insert(key.clone(), Arc::new(images));
+        }
+        Ok(loaded[&key].clone())
+    }
+
+    /// Decodes the sprites, which are small and whose proportions affect play.
+    pub fn new(game: &str, decode: Decoder) -> Result<Self> {
+        let (mut sprites, mut themes) = (Vec::new(), vec![0..0; 256]);
+        for (&kind, names) in FILES.sprites[game].iter().chain(&FILES.shared_sprites) {
+            let first = sprites.len() as SpriteId;
+            for name in names {
+                sprites.push(Sprite::new(&decode(name)?, true)?);
+            }
+            themes[usize::from(kind)] = first..sprites.len() as SpriteId;
+        }
+        let names = &FILES.background_sets[&FILES.background_set_of_game[game]];
+        let backgrounds = names.iter().map(|name| (name.as_str(), Mutex::default())).collect();
+        Ok(Self { sprites, themes, backgrounds, decode })
+    }
+
+    pub fn theme_count(&self, kind: Kind) -> usize {
+        self.themes[usize::from(kind)].len()
+    }
+
+    #[inline]
+    pub fn find(&self, kind: Kind, theme: u8) -> Option<SpriteId> {
+        let themes = &self.themes[usize::from(kind)];
+        Some(themes.start + SpriteId::from(theme)).filter(|&id| id < themes.end)
+    }
+
+    #[inline]
+    pub fn sprite(&self, id: SpriteId) -> &Sprite {
+        &self.sprites[usize::from(id)]
+    }
+
+    pub fn background_count(&self) -> usize {
+        self.backgrounds.len()
+    }
+
+    /// A background in the form that the fast painter reads.
+    pub fn background(&self, index: usize, sampling: Sampling) -> Result<Arc<Background>> {
+        let (name, forms) = &self.backgrounds[index];
+        let sampled = &mut lock(forms).sampled;
+        if let Some((_, known)) = sampled.iter().find(|known| known.0 == sampling) {
+            return Ok(known.clone());
+        }
+        let background = Arc::new(Background::new(&(self.decode)(name)?, &sampling)?);
+        sampled.push((sampling, background.clone()));
+        Ok(background)
+    }
+
+    /// A background in the form that the plain painter reads.
+    pub fn whole_background(&self, index: usize) -> Result<Arc<Sprite>> {
+        let (name, forms) = &self.backgrounds[index];
+        match &mut lock(forms).whole {
+            Some(known) => Ok(known.clone()),
+            unknown => {
+                Ok(unknown.insert(Arc::new(Sprite::new(&(self.decode)(name)?, false)?)).clone())
+            }
+        }
+    }
+}
+
+/// The caches only ever gain whole entries, so a panic cannot leave one half changed.
+fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
+    cache.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Images are large, so a lack of memory is an error and not the end of the process.
+pub fn with_room<T>(count: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(count).map_err(|_| Error::OutOfMemory(count * size_of::<T>()))?;
+    Ok(items)
+}
+
+/// Reads a PNG file, with no colour management.
+fn decode(path: &Path) -> Result<Decoded> {
+    let unusable = |fault: &dyn std::fmt::Display| {
+        Error::Failed(format!("cannot read the Procgen image {}: {fault}", path.display()))
+    };
+    let file = std::fs::read(path).map_err(|fault| match fault.kind() {
+        std::io::ErrorKind::OutOfMemory => Error::OutOfMemory(DECODER_BYTES),
+        _ => unusable(&fault),
+    })?;
+    let mut decoder = png::Decoder::new(Cursor::new(file));
+    decoder.set_transformations(png::Transformations::normalize_to_color8());
+    decoder.set_ignore_text_chunk(true);
+    decoder.set_ignore_iccp_chunk(true);
+    let mut reader = decoder.read_info().map_err(|fault| unusable(&fault))?;
+    let (width, height) = reader.info().size();
+    if width.max(height) > MAX_SIDE {
+        return Err(unusable(&format!("a side is longer than {MAX_SIDE} pixels")));
+    }
+    let (width, height) = (width as usize, height as usize);
+    let mut channels = reader.output_color_type().0.samples();
+    let mut bytes = with_room(width * height * channels + 1)?;
+    bytes.resize(width * height * channels + 1, 0);
+    drop(with_room::<u8>(DECODER_BYTES)?);
+    reader.next_frame(&mut bytes).map_err(|fault| unusable(&fault))?;
+    if channels < 3 {
+        let greys = bytes.chunks_exact(channels).take(width * height);
+        let colours =
+            greys.flat_map(|grey| [grey[0], grey[0], grey[0], *grey.get(1).unwrap_or(&255)]);
+        (bytes, channels) = (colours.chain([0]).collect(), 4);
+    }
+    Ok(Decoded { width, height, channels, bytes })
+}
+
+/// The decoder aborts if it cannot have its buffers, so this much is tried for first.
+const DECODER_BYTES: usize = 2 << 20;
