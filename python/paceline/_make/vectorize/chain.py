@@ -93,6 +93,8 @@ class Base(abc.ABC):
     shares_observations = False
     #: The reset options that the env looks at.
     reset_options: Sequence[str] = ()
+    #: The env's objects that native code steps in place.
+    borrowed: Sequence[Any] = ()
     #: The smallest of the time limits around the env.
     max_steps: int | None = None
 

@@ -15,7 +15,7 @@ from gymnasium.spaces import Box
 from paceline._backends.mixed import layers, statistics
 from paceline._backends.native.families.atari.pipelines import MAX_FRAMES, MAX_SIDE
 from paceline._backends.python.state import layers as layers_of
-from paceline._make.vectorize import code, sharing
+from paceline._make.vectorize import code, mujoco, sharing
 from paceline._make.vectorize.atari import AtariBase
 from paceline._make.vectorize.chain import Base, Chain, Fields, NotKnownError, is_integer
 from paceline._make.vectorize.classic import ClassicBase
@@ -44,14 +44,16 @@ def recognise(env: Any, recogniser: code.Recogniser) -> Chain:
     """Raises a `NotKnownError` that names the first layer that is not known."""
     chain = None
     for layer in reversed(layers_of(env)):
-        name = recogniser.name_of(type(layer))
+        mujoco_name = mujoco.name_of(type(layer))
+        name = mujoco_name or recogniser.name_of(type(layer))
+        bases = {mujoco_name: mujoco.MujocoBase} if mujoco_name else BASES
         try:
-            if name is None or name not in (BASES if chain is None else WRAPPERS):
+            if name is None or name not in (bases if chain is None else WRAPPERS):
                 raise NotKnownError(_why_not(type(layer)))
             fields = Fields(layer)
             fields.keep("spec", "metadata", "observation_space", "action_space")
             if chain is None:
-                chain = Chain(BASES[name](name, fields), recogniser)
+                chain = Chain(bases[name](name, fields), recogniser)
             else:
                 fields.skip("env", "_action_space", "_observation_space", "_metadata")
                 fields.skip("_cached_spec", "_saved_kwargs")

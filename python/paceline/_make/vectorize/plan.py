@@ -100,6 +100,9 @@ class Plan:
         bases = {id(layers_of(env)[-1]) for env in self._envs}
         if len(bases) < len(self._envs):
             return "several factories return the same env"
+        borrowed = [id(part) for chain in self.chains.values() for part in chain.base.borrowed]
+        if len(set(borrowed)) < len(borrowed):
+            return "several envs share a model or its data"
         if isinstance(self._options.observation_mode, tuple):
             return "observation_mode names spaces of its own"
         ordered = any(chain.ordered for chain in self.chains.values())

@@ -64,9 +64,8 @@ class MujocoConfig(NativeEnvConfig):
         return _copy_env(self.template, model, mujoco.MjData(model))
 
 
-def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
-    task = find_task(spec.entry_point)
-    assert task is not None
+def check_runnable(task: Task) -> None:
+    """Refuse a task that, in this process as it now is, would not give gymnasium's data."""
     cls: Any = load_env_creator(task.entry_point)
     library.check_version()
     rules.check(task.id, cls)
@@ -75,6 +74,12 @@ def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
     if callback := library.installed_callback():
         raise NotNativeError(f"MuJoCo's callback {callback} is set, and cannot run on its threads")
 
+
+def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
+    task = find_task(spec.entry_point)
+    assert task is not None
+    check_runnable(task)
+    cls: Any = load_env_creator(task.entry_point)
     defaults = _defaults(cls)
     given = with_defaults(spec, kwargs, **{**_defaults(cls.__base__), **defaults})
     if given["render_mode"] not in RENDER_MODES:
