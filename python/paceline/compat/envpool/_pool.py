@@ -172,13 +172,16 @@ class EnvPool(abc.ABC):
             info[name] = (
                 xp.zeros(len(env_id), dtype) if column is None else xp.asarray(column, dtype)
             )
-        # Only Atari's own count goes on across lost lives.
-        info["elapsed_step"] = columns.get("elapsed_step", columns["episode_step"])
-        # An end at the step limit is a truncation, whatever else happened on that step.
-        done = terminated | truncated
-        truncated = done & (info["elapsed_step"] >= self.config["max_episode_steps"])
+        if "elapsed_step" in columns:  # Atari's env follows EnvPool's rules by itself.
+            info["elapsed_step"] = columns["elapsed_step"]
+        else:
+            info["elapsed_step"] = columns["episode_step"]
+            # An end at the step limit is a truncation, whatever else happened on that step.
+            done = terminated | truncated
+            truncated = done & (info["elapsed_step"] >= self.config["max_episode_steps"])
+            terminated = done ^ truncated
         observations = self._task.observations(self.config, observations)
-        step = observations, rewards.astype(np.float32), done ^ truncated, truncated, info
+        step = observations, rewards.astype(np.float32), terminated, truncated, info
         return self._present(xp, step, columns)
 
     @abc.abstractmethod

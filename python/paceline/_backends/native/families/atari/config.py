@@ -72,6 +72,8 @@ class AtariConfig(NativeEnvConfig):
         """Shorter screens get black rows below, so that the frames of mixed games stack."""
         frames = super().render(pool, configs)
         height = max(len(frame) for frame in frames)
+        if all(len(frame) == height for frame in frames):
+            return frames
         return [np.pad(frame, [(0, height - len(frame)), (0, 0), (0, 0)]) for frame in frames]
 
     def add_reset_info(self, info: dict[str, Any], seeds: Sequence[int | None]) -> None:
