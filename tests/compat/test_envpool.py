@@ -225,6 +225,23 @@ def test_other_families_give_gymnasiums_data(task, keywords, in_gymnasium):
             assert_same(info[key], theirs[key], 1e-9)
 
 
+@pytest.mark.parametrize("seeding", [{"seed": 3}, {"env_seed": [9, 8, 7]}])
+def test_procgen_plays_envpools_levels(seeding, require):
+    require("procgen")
+    ours, theirs = both("BigfishEasy-v0", num_envs=3, num_levels=50, **seeding)
+    rng, ends = np.random.default_rng(0), 0
+    for _ in range(300):
+        actions = rng.integers(15, size=3)
+        (obs, *rest, info), (expected, *flags, their_info) = (
+            ours.step(actions),
+            theirs.step(actions),
+        )
+        assert_same([rest, info], [flags, their_info])
+        assert (obs != expected).mean() < 0.01
+        ends += rest[1].sum()
+    assert ends
+
+
 def test_acrobots_state_holds_its_angles():
     reference = gymnasium.make("Acrobot-v1")
     reference.reset(seed=42)

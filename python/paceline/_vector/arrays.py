@@ -158,3 +158,12 @@ def converter_like(tree: Any) -> Converter | None:
     if is_tensor(tree):
         return torch_converter(tree.device)
     return functools.partial(to_jax, tree.device) if _is_jax(tree) else None
+
+
+def pad_to_one_size(frames: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Add black below and to the right, so that the frames of different games can be stacked."""
+    shapes = {getattr(frame, "shape", ()) for frame in frames}
+    if len(shapes) == 1 or any(len(shape) != 3 for shape in shapes):
+        return frames
+    largest = np.max(list(shapes), axis=0)
+    return tuple(np.pad(frame, [(0, gap) for gap in largest - frame.shape]) for frame in frames)

@@ -13,7 +13,7 @@ from gymnasium.utils import seeding
 from gymnasium.vector.async_vector_env import AsyncState
 
 from paceline import _core
-from paceline._vector import arguments, pickling
+from paceline._vector import arguments, arrays, pickling
 from paceline._vector.backend import Backend, Finish, ResetRequest, Step
 from paceline._vector.options import PoolOptions
 
@@ -298,9 +298,11 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         """Draw the envs.
 
         Returns:
-            What each env renders.
+            What each env renders. Native envs' frames are padded with black to one size.
         """
-        return self.call("render")
+        frames = self.call("render")
+        native = self.capabilities.family is not None and self.backend in ("native", "ray")
+        return arrays.pad_to_one_size(frames) if native else frames
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each env, or read an attribute.

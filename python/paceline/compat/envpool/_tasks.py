@@ -122,7 +122,13 @@ class _Procgen(Task):
             **{name: config[name] for name in ("env_name", *procgen_options.FLAGS)},
             **{name: config[name] for name in ("num_levels", "start_level") if config[name] != 0},
             "distribution_mode": _PROCGEN_MODES[mode],
+            "direct_seeds": not config["use_generated_assets"],
         }
+
+    def seeds(self, config: Config) -> list[int]:
+        if config["env_seed"] or config["use_generated_assets"]:
+            return super().seeds(config)
+        return procgen_options.official_seeds(config["seed"], config["num_envs"])
 
     def spaces(self, config: Config, observations: Box, actions: Any) -> tuple[Box, Any]:
         if arguments.flag("channel_first", config["channel_first"]):
@@ -139,7 +145,7 @@ def procgen() -> dict[str, Task]:
 
     def task(game: str, mode: int) -> Task:
         defaults = {
-            "max_episode_steps": procgen_options._TIME_LIMITS.get(game, 1000),
+            "max_episode_steps": procgen_options.TIME_LIMITS.get(game, 1000),
             "env_name": game,
             "channel_first": True,
             "num_levels": 0,

@@ -5,7 +5,7 @@ use paceline_core::Result;
 use paceline_core::snapshot::{Reader, Writer};
 use serde::{Deserialize, Serialize};
 
-use super::scoring::Tally;
+use super::scoring::ScoreState;
 use super::{Game, LoadSettings};
 use crate::mt19937::Mt19937;
 
@@ -65,7 +65,7 @@ impl Game {
         let mut out = Writer::new(&self.state_kind(), 6_000);
         out.put(self.mode).put(self.difficulty);
         out.put(self.frame_number).put(self.episode_frame_number);
-        out.put(self.tracker.tally).put(self.resistance).put(include_generator);
+        out.put(self.tracker.state).put(self.resistance).put(include_generator);
         if include_generator {
             self.generator.save(&mut out);
         }
@@ -79,7 +79,7 @@ impl Game {
         input.expect_kind(&self.state_kind())?;
         let summary = StateSummary::read(input)?;
         self.cartridge.check_variant(self.name, Some(summary.mode), None)?;
-        let (tally, resistance) = (input.get()?, input.get()?);
+        let (score, resistance) = (input.get()?, input.get()?);
         let generator = input.get::<bool>()?.then(|| Mt19937::load(input)).transpose()?;
         self.console.restore_without_frames(input)?;
         if let Some(generator) = generator {
@@ -89,18 +89,20 @@ impl Game {
             (summary.mode, summary.difficulty, resistance);
         self.frame_number = summary.frame_number;
         self.episode_frame_number = summary.episode_frame_number;
-        self.tracker.tally = self.as_ale_restores(tally);
+        self.tracker.state = self.as_ale_restores(score);
         Ok(())
     }
 
-    fn as_ale_restores(&self, saved: Tally) -> Tally {
-        let present = self.tracker.tally;
+    fn as_ale_restores(&self, saved: ScoreState) -> ScoreState {
+        let present = self.tracker.state;
         match self.name {
-            "atlantis2" => Tally { lives: present.lives, ..saved },
-            "chopper_command" => Tally { armed: present.armed, ..saved },
-            "hangman" | "video_cube" => Tally { memory: present.memory, ..saved },
+            "atlantis2" => ScoreState { lives: present.lives, ..saved },
+            "chopper_command" => ScoreState { armed: present.armed, ..saved },
+            "hangman" | "video_cube" => ScoreState { memory: present.memory, ..saved },
             // ALE reads these counts back as flags.
-            "miniature_golf" => Tally { memory: saved.memory.map(|n| (n != 0).into()), ..saved },
+            "miniature_golf" => {
+                ScoreState { memory: saved.memory.map(|n| (n != 0).into()), ..saved }
+            }
             _ => saved,
         }
     }

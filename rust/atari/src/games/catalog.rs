@@ -67,7 +67,7 @@ pub struct Paddles {
 /// Do `first`; press SELECT for `hold` steps at a time, until RAM shows the mode; restart.
 #[derive(Debug, Deserialize)]
 pub struct ModeSelect {
-    pub first: Option<Prelude>,
+    pub first: Option<FirstStep>,
     pub hold: u32,
     /// Addresses, each with the values that it may hold in each of `modes`.
     pub until: Vec<(u16, Vec<Vec<u8>>)>,
@@ -75,7 +75,7 @@ pub struct ModeSelect {
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Prelude {
+pub enum FirstStep {
     Select(u32),
     ResetSwitch(u32),
     ActNoop(u32),

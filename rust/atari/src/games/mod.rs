@@ -13,14 +13,14 @@ use catalog::{CARTRIDGES, Cartridge};
 use controls::{ACTIONS, NOOP};
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{Error, Result};
-use scoring::Tracker;
+use scoring::ScoreTracker;
 use serde::{Deserialize, Serialize};
 
 use crate::console::{Console, Emulation, Frame, Picture, Program};
 use crate::mt19937::Mt19937;
 
 /// Takes the picture of a frame as it is made.
-pub type Watcher<'a> = &'a mut dyn FnMut(&Frame, Picture<'_>);
+pub type FrameCallback<'a> = &'a mut dyn FnMut(&Frame, Picture<'_>);
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Settings {
@@ -56,7 +56,8 @@ pub struct Game {
     pub console: Console,
     pub cartridge: &'static Cartridge,
     name: &'static str,
-    tracker: Tracker,
+    tracker: ScoreTracker,
+    /// Decides which actions stick.
     generator: Mt19937,
     pub settings: LoadSettings,
     /// The settings from the next `reload` on.
@@ -66,7 +67,8 @@ pub struct Game {
     mode_in_play: u32,
     difficulty: u8,
     /// The action and paddle strength that stick.
-    held: (u8, f32),
+    sticky_action: (u8, f32),
+    /// The paddle's position, as its resistance in ohms.
     resistance: i32,
     pub frame_number: u64,
     pub episode_frame_number: u64,
@@ -76,7 +78,7 @@ impl Game {
     /// A game as `loadROM` leaves it before its reset. Clones share the ROM and its translation.
     pub fn new(settings: &Settings) -> Result<Self> {
         let Settings { game, rom, mode, difficulty, .. } = settings;
-        let known = CARTRIDGES.get_key_value(game).zip(Tracker::new(game));
+        let known = CARTRIDGES.get_key_value(game).zip(ScoreTracker::new(game));
         let ((name, cartridge), tracker) =
             known.ok_or_else(|| Error::Invalid(format!("unknown game {game:?}")))?;
         cartridge.check_variant(game, *mode, *difficulty)?;
@@ -101,7 +103,7 @@ impl Game {
             mode: cartridge.modes[0],
             mode_in_play: cartridge.modes[0],
             difficulty: 0,
-            held: (NOOP, 1.0),
+            sticky_action: (NOOP, 1.0),
             resistance: 0,
             frame_number: 0,
             episode_frame_number: 0,
@@ -126,7 +128,7 @@ impl Game {
     }
 
     pub fn is_over(&self) -> bool {
-        self.tracker.tally.over
+        self.tracker.state.over
     }
 
     pub fn is_truncated(&self) -> bool {
@@ -135,38 +137,38 @@ impl Game {
     }
 
     pub fn lives(&self) -> i32 {
-        if self.is_over() && self.name != "adventure" { 0 } else { self.tracker.tally.lives }
+        if self.is_over() && self.name != "adventure" { 0 } else { self.tracker.state.lives }
     }
 
     /// One frame of play, unless the game has ended. Returns the reward.
     #[inline]
-    pub fn act(&mut self, action: u8, strength: f32, watcher: Option<Watcher<'_>>) -> i32 {
+    pub fn act(&mut self, action: u8, strength: f32, on_frame: Option<FrameCallback<'_>>) -> i32 {
         if f64::from(self.generator.next()) / 2f64.powi(32) >= self.settings.sticky {
-            self.held = (action, strength);
+            self.sticky_action = (action, strength);
         }
         // This draw is the second player's.
         self.generator.next();
         if self.is_over() || self.is_truncated() {
             return 0;
         }
-        let (action, strength) = self.held;
+        let (action, strength) = self.sticky_action;
         let legal = !self.cartridge.illegal_actions.contains(&action);
-        self.emulate(if legal { action } else { NOOP }, strength, watcher);
+        self.emulate(if legal { action } else { NOOP }, strength, on_frame);
         self.count_frame();
-        self.tracker.tally.reward
+        self.tracker.state.reward
     }
 
-    /// ALE's `act`, with its `frame_skip`. The watcher sees the last frame.
+    /// ALE's `act`, with its `frame_skip`. `on_frame` gets the last frame.
     pub fn act_repeatedly(
         &mut self,
         action: u8,
         strength: f32,
-        watcher: Option<Watcher<'_>>,
+        on_frame: Option<FrameCallback<'_>>,
     ) -> i32 {
         let LoadSettings { frame_skip, reward_min, reward_max, .. } = self.settings;
         let earlier: i64 =
             (1..frame_skip).map(|_| i64::from(self.act(action, strength, None))).sum();
-        let total = earlier + i64::from(self.act(action, strength, watcher));
+        let total = earlier + i64::from(self.act(action, strength, on_frame));
         total.max(reward_min.into()).min(reward_max.into()) as i32
     }
 
@@ -175,13 +177,13 @@ impl Game {
         self.episode_frame_number += 1;
     }
 
-    fn emulate(&mut self, action: u8, strength: f32, watcher: Option<Watcher<'_>>) {
+    fn emulate(&mut self, action: u8, strength: f32, on_frame: Option<FrameCallback<'_>>) {
         if let Some(paddles) = self.cartridge.paddles {
             self.resistance = paddles.turned(self.resistance, action, strength);
         }
         let inputs = self.cartridge.inputs(action, self.resistance, self.difficulty);
-        match watcher {
-            Some(watcher) => self.console.step_seen(inputs, watcher),
+        match on_frame {
+            Some(on_frame) => self.console.step_seen(inputs, on_frame),
             None => self.console.step(inputs),
         }
         self.tracker.run(&self.console, self.mode_in_play);
@@ -191,7 +193,10 @@ impl Game {
     pub fn save(&self, out: &mut Writer) {
         self.console.save(out);
         self.generator.save(out);
-        out.put(self.tracker.tally).put(self.held.0).put(self.held.1).put(self.resistance);
+        out.put(self.tracker.state)
+            .put(self.sticky_action.0)
+            .put(self.sticky_action.1)
+            .put(self.resistance);
         out.put(self.frame_number).put(self.episode_frame_number);
     }
 
@@ -209,8 +214,8 @@ impl Game {
         if generators == Generators::Restore {
             self.generator = generator;
         }
-        self.tracker.tally = input.get()?;
-        self.held = (input.within("the held action", ..ACTIONS)?, input.get()?);
+        self.tracker.state = input.get()?;
+        self.sticky_action = (input.within("the held action", ..ACTIONS)?, input.get()?);
         self.resistance = input.get()?;
         self.frame_number = input.within("the frame number", ..1 << 62)?;
         self.episode_frame_number = input.within("the frame number", ..1 << 62)?;

@@ -3,7 +3,7 @@
 use paceline_core::{Error, Result};
 
 use super::Game;
-use super::catalog::{ModeSelect, Prelude};
+use super::catalog::{FirstStep, ModeSelect};
 use super::controls::{DOWN, LEFT, NOOP, RESET, RIGHT, SELECT, UP_FIRE};
 use crate::console::from_bcd;
 
@@ -37,11 +37,13 @@ impl Game {
         (0..steps).for_each(|_| self.emulate(action, 1.0, None));
     }
 
+    /// Presses the console's RESET switch.
     fn restart(&mut self, steps: u32) {
         self.hold(RESET, steps);
-        self.held.0 = NOOP;
+        self.sticky_action.0 = NOOP;
     }
 
+    /// Presses the console's SELECT switch, and lets go.
     fn select(&mut self, steps: u32) {
         for _ in 0..steps {
             self.console.step(self.cartridge.inputs(SELECT, self.resistance, self.difficulty));
@@ -54,6 +56,7 @@ impl Game {
         self.act_repeatedly(action, 1.0, None);
     }
 
+    /// Repeats `press` until `done`.
     fn until(
         &mut self,
         done: impl Fn(&Self) -> bool,
@@ -79,9 +82,9 @@ impl Game {
 
     fn select_by_rule(&mut self, rule: &ModeSelect) -> Result<()> {
         match rule.first {
-            Some(Prelude::Select(steps)) => self.select(steps),
-            Some(Prelude::ResetSwitch(steps)) => self.restart(steps),
-            Some(Prelude::ActNoop(acts)) => (0..acts).for_each(|_| self.play(NOOP)),
+            Some(FirstStep::Select(steps)) => self.select(steps),
+            Some(FirstStep::ResetSwitch(steps)) => self.restart(steps),
+            Some(FirstStep::ActNoop(acts)) => (0..acts).for_each(|_| self.play(NOOP)),
             None => {}
         }
         let index = self.cartridge.modes.iter().position(|&mode| mode == self.mode).unwrap_or(0);

@@ -8,7 +8,7 @@ use paceline_core::Result;
 use paceline_core::snapshot::{Field, Reader, Writer};
 use serde::Deserialize;
 
-use super::special::{self, Special};
+use super::special::{self, SpecialRule};
 use crate::console::{Console, from_bcd};
 
 pub static RULES: LazyLock<HashMap<String, Rules>> = LazyLock::new(|| {
@@ -18,7 +18,7 @@ pub static RULES: LazyLock<HashMap<String, Rules>> = LazyLock::new(|| {
 /// How a byte is read as a number.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum View {
+enum Encoding {
     Bcd,
     /// A blank digit, 10, counts as 0.
     LowDigit,
@@ -28,7 +28,7 @@ enum View {
     Mask(u8),
 }
 
-impl View {
+impl Encoding {
     #[inline]
     fn of(self, byte: u8) -> i32 {
         let digit = |nibble: u8| if nibble == 10 { 0 } else { nibble.into() };
@@ -62,55 +62,63 @@ impl Comparison {
 }
 
 /// Addresses with weights, summed.
-type Terms = Vec<(u16, View, i32)>;
+type WeightedSum = Vec<(u16, Encoding, i32)>;
 /// Conditions that must all hold.
-type Tests = Vec<(u16, View, Comparison, i32)>;
+type Conditions = Vec<(u16, Encoding, Comparison, i32)>;
 
-fn sum(terms: &Terms, console: &Console) -> i32 {
-    terms.iter().map(|&(address, view, weight)| view.of(console.peek(address)) * weight).sum()
+fn sum(terms: &WeightedSum, console: &Console) -> i32 {
+    terms
+        .iter()
+        .map(|&(address, encoding, weight)| encoding.of(console.peek(address)) * weight)
+        .sum()
 }
 
-fn hold(tests: &Tests, console: &Console) -> bool {
-    tests.iter().all(|&(address, view, is, other)| is.holds(view.of(console.peek(address)), other))
+fn all_hold(conditions: &Conditions, console: &Console) -> bool {
+    conditions
+        .iter()
+        .all(|&(address, encoding, is, other)| is.holds(encoding.of(console.peek(address)), other))
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
-    score: Terms,
-    zero_if: Option<Tests>,
+    score: WeightedSum,
+    /// The score counts as 0 while these hold.
+    zero_if: Option<Conditions>,
     /// Added once to a negative reward.
     wrap: i32,
+    /// The limits of a reward.
     floor: Option<i32>,
     ceiling: Option<i32>,
     /// The reward is 0 whenever the game is over.
     silent_end: bool,
-    lives: Option<Terms>,
+    lives: Option<WeightedSum>,
     lives_add: i32,
     /// Unless these hold, the life count stays.
-    lives_if: Tests,
+    lives_if: Conditions,
     start_lives: i32,
     /// Any one of these ends the game.
-    end: Vec<Tests>,
+    end: Vec<Conditions>,
     end_score: Option<(Comparison, i32)>,
     /// No end counts until these have held.
-    armed_by: Tests,
+    armed_by: Conditions,
 }
 
 /// What the tracker remembers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tally {
+pub struct ScoreState {
     pub score: i32,
     pub reward: i32,
     pub lives: i32,
     /// Decided afresh on each frame, unless a special rule says otherwise.
     pub over: bool,
+    /// The conditions of `armed_by` have held, so the game can end.
     pub armed: bool,
     /// The variables of a special rule, all 0 at first.
     pub memory: [i32; 5],
 }
 
-impl Field for Tally {
+impl Field for ScoreState {
     fn write(self, out: &mut Writer) {
         out.put([self.score, self.reward, self.lives])
             .put(self.memory)
@@ -128,18 +136,18 @@ impl Field for Tally {
 }
 
 #[derive(Clone, Copy)]
-pub struct Tracker {
+pub struct ScoreTracker {
     rules: &'static Rules,
-    special: Option<Special>,
-    pub tally: Tally,
+    special: Option<SpecialRule>,
+    pub state: ScoreState,
 }
 
-impl Tracker {
+impl ScoreTracker {
     pub fn new(game: &str) -> Option<Self> {
         Some(Self {
             rules: RULES.get(game)?,
             special: special::find(game),
-            tally: Tally::default(),
+            state: ScoreState::default(),
         })
     }
 
@@ -148,30 +156,32 @@ impl Tracker {
     }
 
     pub fn clear(&mut self) {
-        self.tally = Tally { lives: self.rules.start_lives, ..Tally::default() };
+        self.state = ScoreState { lives: self.rules.start_lives, ..ScoreState::default() };
     }
 
-    /// Looks at the memory after a step.
+    /// Updates the score, the lives and game-over from the memory after a frame.
     pub fn run(&mut self, console: &Console, mode: u32) {
-        let (rules, before) = (self.rules, self.tally);
-        let zeroed = rules.zero_if.as_ref().is_some_and(|tests| hold(tests, console));
+        let (rules, before) = (self.rules, self.state);
+        let zeroed = rules.zero_if.as_ref().is_some_and(|conditions| all_hold(conditions, console));
         let score = if zeroed { 0 } else { sum(&rules.score, console) };
-        let armed = before.armed || hold(&rules.armed_by, console);
-        let ended = rules.end.iter().any(|tests| hold(tests, console))
+        let armed = before.armed || all_hold(&rules.armed_by, console);
+        let ended = rules.end.iter().any(|conditions| all_hold(conditions, console))
             || rules.end_score.is_some_and(|(is, other)| is.holds(score, other));
         let lives = match &rules.lives {
-            Some(terms) if hold(&rules.lives_if, console) => sum(terms, console) + rules.lives_add,
+            Some(terms) if all_hold(&rules.lives_if, console) => {
+                sum(terms, console) + rules.lives_add
+            }
             _ => before.lives,
         };
         let change = score - before.score;
         let reward = (change + rules.wrap * i32::from(change < 0))
             .clamp(rules.floor.unwrap_or(i32::MIN), rules.ceiling.unwrap_or(i32::MAX));
-        self.tally = Tally { score, reward, lives, over: armed && ended, armed, ..before };
+        self.state = ScoreState { score, reward, lives, over: armed && ended, armed, ..before };
         if let Some(special) = self.special {
-            special(&mut special::Run { now: &mut self.tally, before, console, mode });
+            special(&mut special::RuleContext { now: &mut self.state, before, console, mode });
         }
-        if rules.silent_end && self.tally.over {
-            self.tally.reward = 0;
+        if rules.silent_end && self.state.over {
+            self.state.reward = 0;
         }
     }
 }

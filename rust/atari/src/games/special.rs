@@ -1,20 +1,22 @@
-//! The scoring that does not fit the table. Each rule runs after the table's, and amends its tally.
+//! The scoring that does not fit the table. Each rule runs after the table's, and amends the
+//! result.
 
 use std::ops::RangeInclusive;
 
-use super::scoring::Tally;
+use super::scoring::ScoreState;
 use crate::console::{Console, from_bcd};
 
-pub type Special = fn(&mut Run<'_>);
+pub type SpecialRule = fn(&mut RuleContext<'_>);
 
-pub struct Run<'a> {
-    pub now: &'a mut Tally,
-    pub before: Tally,
+/// What a rule sees: the score after the table's rules and one frame earlier, and the console.
+pub struct RuleContext<'a> {
+    pub now: &'a mut ScoreState,
+    pub before: ScoreState,
     pub console: &'a Console,
     pub mode: u32,
 }
 
-impl Run<'_> {
+impl RuleContext<'_> {
     fn byte(&self, address: u16) -> i32 {
         self.console.peek(address).into()
     }
@@ -41,7 +43,7 @@ impl Run<'_> {
     }
 
     /// A verdict is a reward that ends the game for good. Without one, the reward is `otherwise`.
-    fn judge(&mut self, verdict: Option<i32>, otherwise: i32) {
+    fn set_verdict(&mut self, verdict: Option<i32>, otherwise: i32) {
         self.now.reward = verdict.unwrap_or(otherwise);
         self.now.over = self.before.over || verdict.is_some();
     }
@@ -57,7 +59,7 @@ fn signed(value: i32) -> i32 {
     (value as i8).into()
 }
 
-pub fn find(game: &str) -> Option<Special> {
+pub fn find(game: &str) -> Option<SpecialRule> {
     Some(match game {
         "adventure" => |r| r.now.reward = if r.byte(0xb9) == 0x12 { 1 } else { r.before.reward },
         "alien" => |r| {
@@ -79,7 +81,10 @@ pub fn find(game: &str) -> Option<Special> {
         "darkchambers" => |r| {
             let (level, highest) = (r.byte(0xd5), r.before.memory[0]);
             r.remember(0, level.max(highest));
-            r.judge((level < highest || r.now.score < r.before.score).then_some(0), r.now.reward);
+            r.set_verdict(
+                (level < highest || r.now.score < r.before.score).then_some(0),
+                r.now.reward,
+            );
             r.now.over |= r.byte(0xca) % 32 == 0;
         },
         "enduro" => |r| {
@@ -138,14 +143,14 @@ pub fn find(game: &str) -> Option<Special> {
         },
         "tic_tac_toe_3d" => |r| {
             let won = r.byte(0xfe) == 0x10 && r.byte(0xff) == 0xf3;
-            r.judge(won.then(|| if r.byte(0xe1) == 8 { 1 } else { -1 }), 0);
+            r.set_verdict(won.then(|| if r.byte(0xe1) == 8 { 1 } else { -1 }), 0);
             let full = r.bytes(0x9a..=0xd9).all(|square| square != 0);
             r.now.over |= full;
         },
         "video_checkers" => video_checkers,
         "video_chess" => |r| {
             let mated = r.byte(0xe1) == 0x82 && r.byte(0xee) <= 1;
-            r.judge(mated.then(|| 1 - 2 * r.byte(0xee)), 0);
+            r.set_verdict(mated.then(|| 1 - 2 * r.byte(0xee)), 0);
         },
         "video_cube" => |r| {
             let solved = |&face: &u16| r.bytes(face..=face + 8).all(|tile| tile == r.byte(face));
@@ -171,17 +176,17 @@ pub fn find(game: &str) -> Option<Special> {
     })
 }
 
-fn backgammon(r: &mut Run<'_>) {
+fn backgammon(r: &mut RuleContext<'_>) {
     let board = r.bytes(0x81..=0x8d).chain(r.bytes(0x8f..=0x9b)).map(signed);
     let theirs = signed(board.clone().filter(|&count| count > 0).sum());
     let mine = signed(-board.filter(|&count| count < 0).sum::<i32>());
     let (mine_off, theirs_off) = (signed(-r.signed(0x80)), r.signed(0x8e));
     let complete = mine + mine_off == 15 && theirs + theirs_off == 15;
     let verdict = (mine_off == 15).then_some(1).or((theirs_off == 15).then_some(-1));
-    r.judge(verdict.filter(|_| complete), r.before.reward);
+    r.set_verdict(verdict.filter(|_| complete), r.before.reward);
 }
 
-fn casino(r: &mut Run<'_>) {
+fn casino(r: &mut RuleContext<'_>) {
     const POKER_SOLITAIRE: i32 = 3;
     if r.byte(0xd4) == POKER_SOLITAIRE {
         r.now.over = r.now.score > 0 && r.byte(0x9e) == 0xaa;
@@ -194,9 +199,9 @@ fn casino(r: &mut Run<'_>) {
     r.now.over = r.now.score == 0 || (locked && r.byte(0x9e) != 0);
 }
 
-fn miniature_golf(r: &mut Run<'_>) {
+fn miniature_golf(r: &mut RuleContext<'_>) {
     let [mut hole, mut par, mut shown, mut carry, mut base] = r.before.memory;
-    r.judge(None, 0);
+    r.set_verdict(None, 0);
     if r.bcd(0xaf) != hole {
         let strokes = shown + carry - base;
         r.now.reward = if strokes > 0 { par - strokes } else { 0 };
@@ -212,7 +217,7 @@ fn miniature_golf(r: &mut Run<'_>) {
     r.now.memory = [hole, par, shown, carry, base];
 }
 
-fn riverraid(r: &mut Run<'_>) {
+fn riverraid(r: &mut RuleContext<'_>) {
     let digit = |byte: i32| if byte % 8 == 0 && byte <= 72 { byte / 8 } else { 0 };
     r.set_score((0xcd..=0xd7).step_by(2).fold(0, |sum, at| 10 * sum + digit(r.byte(at))));
     let byte = r.byte(0xc0);
@@ -224,11 +229,11 @@ fn riverraid(r: &mut Run<'_>) {
     };
 }
 
-fn video_checkers(r: &mut Run<'_>) {
+fn video_checkers(r: &mut RuleContext<'_>) {
     // Every ninth byte is not a square.
     let squares = (0x80..=0xa2).filter(|at| (at - 0x80) % 9 != 8).map(|at| r.byte(at));
     let lacks = |pieces: [i32; 2]| !squares.clone().any(|square| pieces.contains(&square));
     let verdict = lacks([0x10, 0x20]).then_some(-1).or(lacks([0x90, 0xa0]).then_some(1));
     let sign = if (11..=19).contains(&r.mode) { -1 } else { 1 };
-    r.judge(verdict.map(|reward| sign * reward), r.before.reward);
+    r.set_verdict(verdict.map(|reward| sign * reward), r.before.reward);
 }

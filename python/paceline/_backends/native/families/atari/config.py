@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from paceline._backends.native.families.atari.games import ACTION_MEANINGS
 from paceline._backends.native.families.base import NativeEnvConfig
-from paceline._core import NativePool
 from paceline._vector import arguments
 
 #: ALE's action for each horizontal direction, vertical direction and state of the button.
@@ -65,16 +64,6 @@ class AtariConfig(NativeEnvConfig):
         # In EnvPool a reset that is asked for starts a new game, even after a lost life. A reset
         # with any options does that.
         return [*super().reset_options(options), *([1.0] if self.engine_config["envpool"] else [])]
-
-    def render(
-        self, pool: NativePool, configs: Sequence[NativeEnvConfig]
-    ) -> Sequence[NDArray[Any]]:
-        """Shorter screens get black rows below, so that the frames of mixed games stack."""
-        frames = super().render(pool, configs)
-        height = max(len(frame) for frame in frames)
-        if all(len(frame) == height for frame in frames):
-            return frames
-        return [np.pad(frame, [(0, height - len(frame)), (0, 0), (0, 0)]) for frame in frames]
 
     def add_reset_info(self, info: dict[str, Any], seeds: Sequence[int | None]) -> None:
         seeded = np.array([seed is not None for seed in seeds])

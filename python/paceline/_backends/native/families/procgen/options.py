@@ -46,7 +46,7 @@ FLAGS = {
     "use_sequential_levels": False,
 }
 
-_TIME_LIMITS = {"bigfish": 6000, "bossfight": 4000, "plunder": 4000, "leaper": 500, "maze": 500}
+TIME_LIMITS = {"bigfish": 6000, "bossfight": 4000, "plunder": 4000, "leaper": 500, "maze": 500}
 _INT32_MAX = 2**31 - 1
 
 
@@ -70,7 +70,7 @@ class Options:
     def time_limit(self) -> int:
         if (self.game, self.mode) == ("jumper", "memory"):
             return 2000
-        return _TIME_LIMITS.get(self.game, 1000)
+        return TIME_LIMITS.get(self.game, 1000)
 
     @property
     def kind(self) -> str:
