@@ -65,7 +65,7 @@ impl Board {
     pub fn new(machine: Machine, program: Arc<Program>) -> Self {
         Self {
             machine,
-            canvas: Canvas::default(),
+            canvas: Canvas::new(),
             program,
             lazy_until: 0,
             #[cfg(target_arch = "x86_64")]
@@ -86,10 +86,15 @@ impl Board {
         self.canvas.begin(&self.machine.tia);
         self.lazy_until =
             if self.canvas.drawing == Drawing::Exact { 0 } else { self.overrun_cycle() };
-        let ahead = matches!(self.program.runner, Runner::Ahead(_));
         let mut budget = STEP_INSTRUCTIONS;
         loop {
-            if ahead {
+            let reads_ahead = match self.program.runner {
+                Runner::Bus => false,
+                Runner::Ahead(_) => true,
+                #[cfg(target_arch = "x86_64")]
+                Runner::Translated(_) => self.machine.cpu.pc & SELECT == 0,
+            };
+            if reads_ahead {
                 budget = self.run_ahead(budget);
             }
             if !self.is_running(budget) {
@@ -131,8 +136,11 @@ impl Board {
         match Device::at(address) {
             Device::Ram => machine.ram[usize::from(address & 0x7f)] = value,
             Device::Tia => {
-                // Shortcuts rely on the next TIA access coming at least an instruction later.
-                let lazy = store == Store::Only && machine.cpu.pc & SELECT != 0;
+                // Lazy writes rely on the next TIA access coming at least three cycles later, which
+                // it may not if the next instruction is fetched from the TIA.
+                let fetches_tia =
+                    |byte| Device::at(machine.cpu.pc.wrapping_add(byte)) == Device::Tia;
+                let lazy = store == Store::Only && !fetches_tia(0) && !fetches_tia(2);
                 let (register, cycle) = (address as u8 & 0x3f, machine.cycle);
                 if lazy && register > WSYNC && cycle < self.lazy_until {
                     PICTURE_WRITERS[usize::from(register)](self, value, cycle as u32);

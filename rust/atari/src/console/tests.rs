@@ -27,7 +27,7 @@ fn kilobyte(random: &mut Mt19937, wild: u32) -> Vec<u8> {
     while code.len() < 0x140 + below(0x260) as usize {
         let (byte, timer) = (below(256) as u8, 0x84 + below(2) as u8);
         let [next, next_page] = (0xfc00 + code.len() as u16 + 3).to_le_bytes();
-        match below(24) {
+        match below(29) {
             0..8 => code.extend([0x84 + below(3) as u8, 1 + below(0x2c) as u8]),
             8 => code.extend([0x85, 0x02]),
             9 => code.extend([0xa5, below(16) as u8, 0x45, 0x80 | byte, 0x85, 0x80 | byte]),
@@ -43,6 +43,23 @@ fn kilobyte(random: &mut Mt19937, wild: u32) -> Vec<u8> {
             12 if below(4) == 0 => {
                 code.extend([0x20, next + 3 * u8::from(next < 250), next_page, 0x18, 0x90, 1, 0x60])
             }
+            // An HMOVE at the start of a line.
+            13 => code.extend([0x85, 0x02, 0x85, 0x2a]),
+            // A push and a pull with the stack on the missiles' and the ball's enable registers.
+            14 => {
+                code.extend([0xa2, 0x1c + byte % 4, 0x9a, 0x25, 0x80, 0x08, 0x68, 0xa2, 0xff, 0x9a])
+            }
+            // A read through a pointer to ROM, which may cross a page or reach a hotspot.
+            15 => code.extend([0x85, 0xe0, 0xa9, 0xf0 | byte, 0x85, 0xe1, 0xb1, 0xe0]),
+            // A subroutine in RAM that writes to the TIA.
+            16 if below(4) == 0 => {
+                for (value, address) in [0x86, 1 + byte % 0x2c, 0x60].into_iter().zip(0xe4..) {
+                    code.extend([0xa9, value, 0x85, address]);
+                }
+                code.extend([0x20, 0xe4, 0x00]);
+            }
+            // An indexed write, as to either player's register.
+            17 => code.extend([0xa2, below(3) as u8, 0x95, 1 + byte % 0x2c]),
             _ => {
                 let instruction = decode(byte);
                 let jumps = [Op::Bra, Op::Brk, Op::Jmp, Op::Jsr, Op::Rti, Op::Rts];

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use crate::console::{
     HBLANK, LINE_CLOCKS, Line, Picture, Recording, Rows, TiaDrawState, WIDTH, paint,
 };
-use crate::simd::Bytes;
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{Avx2, HasAvx2};
+use crate::simd::{Baseline, Bytes};
 
 #[derive(Default)]
 pub struct Layer {
@@ -54,30 +56,49 @@ impl Layer {
 
     /// Marks the rows that a new recording paints differently, and says whether there are any.
     fn mark_changes(&self, new: Recording<'_>, dirty: &mut Rows) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(proof) = HasAvx2::detect() {
+            return Avx2::compiled(
+                proof,
+                #[inline(always)]
+                || self.compare::<Avx2>(proof, new, dirty),
+            );
+        }
+        self.compare::<Baseline>((), new, dirty)
+    }
+
+    #[inline(always)]
+    fn compare<V: Bytes>(&self, proof: V::Proof, new: Recording<'_>, dirty: &mut Rows) -> bool {
+        let all: TiaDrawState = bytemuck::cast([0xff_u8; 32]);
+        let mut except_end = all;
+        except_end.end = 0;
         let mut changed = Rows(std::array::from_fn(|i| self.blanked.0[i] ^ new.blanked.0[i]));
         let mut mark = |clocks: &Range<u32>| {
             // Clocks in a row's horizontal blank do not count for that row.
             let end = (clocks.end - new.top + WIDTH as u32 - 1) / LINE_CLOCKS;
             ((clocks.start - new.top) / LINE_CLOCKS..end).for_each(|r| changed.insert(r as usize));
         };
-        let (mut i, mut j, mut from) = (0, 0, new.top);
+        let (mut olds, mut news, mut from) = (&self.spans[..], new.spans, new.top);
         // The latest run of clocks in which the two differ.
         let mut run = from..from;
-        while let (Some(a), Some(b)) = (self.spans.get(i), new.spans.get(j)) {
-            let (alike, identical) = a.compare(b);
-            if identical {
-                (i, j, from) = (i + 1, j + 1, a.end);
-                continue;
-            }
+        while let ([a, ..], [b, ..]) = (olds, news) {
             let to = a.end.min(b.end);
-            if !alike {
+            if !a.agrees::<V>(proof, b, &except_end) {
                 if from != run.end {
                     mark(&run);
                     run.start = from;
                 }
                 run.end = to;
+            } else if a.end == b.end {
+                let (mut same, limit) = (1, olds.len().min(news.len()));
+                while same < limit && olds[same].agrees::<V>(proof, &news[same], &all) {
+                    same += 1;
+                }
+                (from, olds, news) = (olds[same - 1].end, &olds[same..], &news[same..]);
+                continue;
             }
-            (i, j, from) = (i + usize::from(a.end <= b.end), j + usize::from(b.end <= a.end), to);
+            (from, olds, news) =
+                (to, &olds[usize::from(a.end == to)..], &news[usize::from(b.end == to)..]);
         }
         mark(&run);
         dirty.0.iter_mut().zip(changed.0).for_each(|(dirty, changed)| *dirty |= changed);
@@ -126,11 +147,10 @@ impl<'a, const PLANES: usize> Painter<'a, PLANES> {
             (&self.layer.spans, self.layer.top + row as u32 * LINE_CLOCKS + HBLANK);
         let (mut index, mut held_from) = (self.span, self.held_from);
         if spans[index].end <= start {
-            while spans.get(index + 8).is_some_and(|span| span.end <= start) {
-                index += 8;
-            }
+            index += 1;
             while spans[index].end <= start {
-                index += 1;
+                index +=
+                    if spans.get(index + 8).is_some_and(|span| span.end <= start) { 9 } else { 1 };
             }
             held_from = WIDTH;
         }

@@ -169,7 +169,8 @@ impl View {
         let (groups, bottom) = (resize.groups(), self.source_height - 1);
         let grayed = PLANES == 3 && colour.is_gray_before_resize();
         let used = groups * if grayed { 1 } else { PLANES };
-        let mut gray: Line = [0; _];
+        let (sums, totals, bytes) = (&mut sums[..used], &mut totals[..used], &mut bytes[..]);
+        let (resize, dirty, mut gray): (&Resize, Rows, Line) = (resize, *dirty, [0; _]);
         let outputs = image.chunks_exact_mut(resize.width * colour.channels());
         for ((taps, sources), out) in resize.rows.iter().zip(&resize.sources).zip(outputs) {
             if !dirty.meets(sources) {
@@ -191,9 +192,9 @@ impl View {
                         }
                     }
                 }
-                resize.down(&sums[..used], weight, tap == 0, totals);
+                resize.down(sums, weight, tap == 0, totals);
             }
-            resize.finish(&totals[..used], bytes);
+            resize.finish(totals, bytes);
             let plane = |plane: usize| bytes[plane * groups..].as_flattened();
             if grayed {
                 out.copy_from_slice(&plane(0)[..out.len()]);

@@ -182,24 +182,25 @@ impl Resize {
     /// Adds a shrunk source row to the totals of an output row, or starts them with it.
     #[inline(always)]
     pub fn down(&self, sums: &[Lanes], weight: f32, first: bool, totals: &mut [Lanes]) {
+        if self.finish == Finish::FixedPoint {
+            return Self::down_in_fixed_point(sums, weight as i32, first, totals);
+        }
         for (totals, sums) in totals.as_chunks_mut().0.iter_mut().zip(sums.as_chunks().0) {
-            let (sums, old): (Block, Block) = (cast::<[Lanes; BLOCK], _>(*sums), cast(*totals));
-            let mut new = [0.0; MAX_LANES];
-            if self.finish == Finish::FixedPoint {
-                for x in 0..MAX_LANES {
-                    let term = ((weight as i32 * (sums[x] as i32 >> 4)) >> 16) as f32;
-                    new[x] = term + if first { 0.0 } else { old[x] };
-                }
-            } else if first {
-                for x in 0..MAX_LANES {
-                    new[x] = sums[x] * weight;
-                }
-            } else {
-                for x in 0..MAX_LANES {
-                    new[x] = old[x] + sums[x] * weight;
-                }
+            let mut terms: Block = cast::<[Lanes; BLOCK], _>(*sums);
+            terms.iter_mut().for_each(|term| *term *= weight);
+            if !first {
+                let old: Block = cast(*totals);
+                (0..MAX_LANES).for_each(|x| terms[x] += old[x]);
             }
-            *totals = cast::<_, [Lanes; BLOCK]>(new);
+            *totals = cast::<_, [Lanes; BLOCK]>(terms);
+        }
+    }
+
+    #[inline(never)]
+    fn down_in_fixed_point(sums: &[Lanes], weight: i32, first: bool, totals: &mut [Lanes]) {
+        for (total, &sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+            let term = ((weight * (sum as i32 >> 4)) >> 16) as f32;
+            *total = term + if first { 0.0 } else { *total };
         }
     }
 

@@ -14,7 +14,7 @@ fn spans(states: &[[u8; 32]], lengths: &[u32], height: u8) -> Vec<TiaDrawState> 
         // Half of the objects are absent, and few spans are blanked.
         state.graphics = state.graphics.map(|byte| byte * (byte & 1));
         (state.score, state.priority) = (state.score & 1, state.priority & 1);
-        state.blanking = u8::from(state.blanking < 32);
+        (state.blanking, state.parts) = (u8::from(state.blanking < 32), 0xff);
         end = (end + length).min(u32::from(height) * LINE_CLOCKS);
         spans.push(state.recorded_until(end));
         if end == u32::from(height) * LINE_CLOCKS {

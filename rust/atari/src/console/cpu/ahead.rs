@@ -1,10 +1,10 @@
-//! The quick way to interpret, where there is no translated code: an instruction in plain ROM is
-//! read in one load, and not a byte at a time over the bus.
+//! The quick way to interpret, where there is no translated code: an instruction in plain ROM or
+//! in RAM is read in one load, and not a byte at a time over the bus.
 
 use super::Code;
 use crate::console::Runner;
-use crate::console::board::Board;
-use crate::console::cartridge::{BANK, Rom, SELECT};
+use crate::console::board::{Board, Device};
+use crate::console::cartridge::{BANK, Rom};
 
 /// No banking scheme maps less than this at once.
 const PAGE: usize = BANK / 4;
@@ -42,14 +42,29 @@ impl Board {
     /// what is left of the budget.
     #[inline(never)]
     pub fn run_ahead(&mut self, mut budget: u32) -> u32 {
-        while self.is_running(budget) && self.machine.cpu.pc & SELECT != 0 {
-            let Runner::Ahead(lookahead) = &self.program.runner else { break };
-            match lookahead.0.get(self.machine.cartridge.locate(self.machine.cpu.pc)) {
-                Some(&bytes @ PRESENT..) => self.dispatch(Fetched(bytes)),
-                _ => break,
-            }
+        while self.is_running(budget) {
+            let Some(bytes) = self.look_ahead() else { break };
+            self.dispatch(Fetched(bytes));
             budget -= 1;
         }
         budget
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self) -> Option<u32> {
+        /// JSR pushes before it fetches its last byte, which the push may change.
+        const JSR: u8 = 0x20;
+        let pc = self.machine.cpu.pc;
+        match (Device::at(pc), &self.program.runner) {
+            (Device::Cartridge, Runner::Ahead(lookahead)) => {
+                let bytes = lookahead.0.get(self.machine.cartridge.locate(pc));
+                bytes.copied().filter(|&bytes| bytes >= PRESENT)
+            }
+            (Device::Ram, _) => match self.machine.ram[usize::from(pc & 0x7f)..] {
+                [a, b, c, ..] if a != JSR => Some(u32::from_le_bytes([a, b, c, 0])),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 }

@@ -14,6 +14,7 @@
 use std::mem::offset_of;
 
 use crate::console::board::Board;
+use crate::console::tia::LINE_CYCLES;
 
 // Register numbers.
 pub const RAX: u8 = 0;
@@ -25,6 +26,9 @@ pub const Y: u8 = 14;
 
 /// One cycle on the counter.
 pub const CYCLE: i32 = 1 << 16;
+
+/// Multiplying a cycle of a frame by this, and shifting right by 22, gives its line.
+pub const PER_LINE: i32 = (1 << 22) / LINE_CYCLES as i32 + 1;
 
 /// The offset from `rbx` of the board itself.
 pub const BOARD: i32 = -(offset_of!(Board, machine.ram) as i32);
@@ -66,6 +70,13 @@ pub const ONE_SPAN_UNTIL: i8 = near!(machine.tia.one_span_until);
 pub const LATCHED: i8 = near!(machine.tia.collisions.latched);
 pub const UNDECIDED: i8 = near!(machine.tia.collisions.undecided);
 pub const TURNOVER: i32 = far!(machine.tia.turnover);
+pub const POSITIONS: i32 = far!(machine.tia.positions);
+pub const WINDOW_END: i32 = far!(machine.tia.window_end);
+pub const YSTART: i32 = far!(machine.tia.format.ystart);
+pub const HMOVE_BLANK: i32 = far!(machine.tia.format.hmove_blank);
+pub const BLANK_UNTIL: i32 = far!(machine.tia.blank_until);
+pub const LAST_HMOVE: i32 = far!(machine.tia.last_hmove);
+pub const BLANKED: i32 = far!(canvas.blanked);
 pub const SPANS: i32 = far!(canvas.spans);
 pub const SPAN_COUNT: i32 = far!(canvas.span_count);
 

@@ -8,7 +8,7 @@ use super::{Site, Translator, runtime};
 use crate::console::board::Device;
 use crate::console::cartridge::{BANK, Banking, SELECT};
 use crate::console::cpu::opcodes::Mode;
-use crate::console::tia::registers::{VBLANK, VSYNC, WSYNC};
+use crate::console::tia::registers::{NUSIZ0, RESMP0, VBLANK, VSYNC, WSYNC};
 
 fn index(mode: Mode) -> u8 {
     if matches!(mode, Mode::Zpx | Mode::Abx | Mode::Izx) { X } else { Y }
@@ -16,6 +16,10 @@ fn index(mode: Mode) -> u8 {
 
 fn is_indexed(mode: Mode) -> bool {
     matches!(mode, Mode::Zpx | Mode::Zpy | Mode::Abx | Mode::Aby)
+}
+
+fn indexes_objects(site: Site) -> bool {
+    is_indexed(site.instruction.mode) && (NUSIZ0.into()..=RESMP0.into()).contains(&site.operand)
 }
 
 /// The lowest index that takes an operand into the next page.
@@ -240,11 +244,24 @@ impl Translator<'_> {
             translator.address(site);
             translator.write_slowly(source);
         };
+        let anywhere = move |translator: &mut Self| {
+            let byte = translator.expect_ram(site, |translator| translator.detour(done, slowly));
+            translator.store(byte, source);
+        };
         match site.is_direct().then(|| Device::at(site.operand)) {
-            None | Some(Device::Ram) => {
-                let byte = self.expect_ram(site, |translator| translator.detour(done, slowly));
-                self.store(byte, source);
+            // An index of 0 or 1 picks one of the two players or missiles.
+            None if indexes_objects(site) => {
+                let index = index(site.instruction.mode);
+                let general = self.detour(done, anywhere);
+                let second = self.detour(done, move |translator| {
+                    asm!(translator; cmp Rb(index), 1; jne =>general);
+                    translator.write_tia(register + 1, source);
+                });
+                self.expect_lazy(general);
+                asm!(self; test Rd(index), Rd(index); jnz =>second);
+                self.write_tia(register, source);
             }
+            None | Some(Device::Ram) => anywhere(self),
             Some(Device::Tia) if register != VSYNC && register != VBLANK => {
                 let slowly = self.detour(done, move |translator| {
                     slowly(translator);
@@ -254,7 +271,7 @@ impl Translator<'_> {
                     }
                 });
                 self.expect_lazy(slowly);
-                self.write_tia(register, source, done);
+                self.write_tia(register, source);
             }
             Some(_) => slowly(self),
         }

@@ -24,6 +24,7 @@ mod layout;
 mod memory;
 mod operations;
 mod runtime;
+mod subroutines;
 mod tia;
 mod translator;
 mod waits;

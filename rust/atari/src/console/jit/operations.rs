@@ -6,6 +6,7 @@ use super::layout::{A, DECIMAL, INTERRUPT, OVERFLOW, RAX, RBP, S, X, Y};
 use super::{Site, Translator, memory};
 use crate::console::board::Device;
 use crate::console::cpu::opcodes::{Access, Mode, Op};
+use crate::console::tia::registers::VBLANK;
 
 /// The register that an instruction loads, compares, stores or counts.
 fn register(op: Op) -> u8 {
@@ -118,11 +119,27 @@ impl Translator<'_> {
     }
 
     fn modify(&mut self, site: Site) {
-        let op = site.instruction.op;
-        let byte = (site.instruction.mode != Mode::Imp).then(|| self.expect_ram(site, Self::bail));
-        // A byte of RAM is changed in the register that holds N and Z.
-        let value = if byte.is_some() { RBP } else { A };
-        byte.inspect(|&byte| self.load(value, byte));
+        let (op, register) = (site.instruction.op, site.operand as u8 & 0x3f);
+        // A byte of memory is changed in the register that holds N and Z.
+        if site.instruction.mode == Mode::Imp {
+            self.change(op, A);
+            self.note_result(site, A);
+        } else if site.is_direct() && Device::at(site.operand) == Device::Tia && register > VBLANK {
+            // Games do this to spend five cycles, or to strobe a register that much later.
+            let bail = self.bail();
+            self.expect_lazy(bail);
+            self.read(site, RBP);
+            self.change(op, RBP);
+            self.write_tia(register, RBP);
+        } else {
+            let byte = self.expect_ram(site, Self::bail);
+            self.load(RBP, byte);
+            self.change(op, RBP);
+            self.store(byte, RBP);
+        }
+    }
+
+    fn change(&mut self, op: Op, value: u8) {
         match op {
             Op::Asl => asm!(self; add Rb(value), Rb(value); setc r10b),
             Op::Lsr => asm!(self; shr Rb(value), 1; setc r10b),
@@ -132,10 +149,6 @@ impl Translator<'_> {
             }
             Op::Inc => asm!(self; add Rb(value), 1),
             _ => asm!(self; sub Rb(value), 1),
-        }
-        match byte {
-            Some(byte) => self.store(byte, value),
-            None => self.note_result(site, A),
         }
     }
 

@@ -82,6 +82,10 @@ pub extern "sysv64" fn draw_to(board: &mut Board, clock: u32) {
     guarded(board, (), |board| board.machine.tia.draw_to(clock, &mut board.canvas));
 }
 
+pub extern "sysv64" fn latch_collisions(board: &mut Board, open: u32, from: u32, to: u32) {
+    guarded(board, (), |board| board.machine.tia.latch_collisions(open as u16, from, to));
+}
+
 extern "sysv64" fn write_picture<const REGISTER: u8>(board: &mut Board, value: u32, cycle: u32) {
     guarded(board, (), |board| board.write_picture::<REGISTER>(value as u8, cycle as u16 as u32));
 }

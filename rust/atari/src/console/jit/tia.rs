@@ -3,101 +3,41 @@
 //! A game writes to the TIA about a thousand times a frame. Most writes change nothing, and most
 //! others only end a span. Whatever is left calls the same Rust code as the interpreter does.
 
-use std::mem::offset_of;
-
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi};
 
 use super::layout::*;
 use super::{Translator, runtime};
-use crate::console::tia::collisions::{BOTH_LIVE, INVOLVING};
-use crate::console::tia::draw_state::{PF, TiaDrawState, VISIBLE_BYTES};
+use crate::console::tia::LINE_CYCLES;
+use crate::console::tia::collisions::INVOLVING;
+use crate::console::tia::draw_state::{M0, PF};
 use crate::console::tia::registers::{
-    COLUBK, COLUP0, CTRLPF, ENABL, ENAM0, GRP0, GRP1, HMBL, HMCLR, HMM0, HMP0, NUSIZ0, NUSIZ1, PF0,
-    PF2, WSYNC, held_bits, is_inert,
+    COLUBK, COLUP0, CTRLPF, ENABL, ENAM0, GRP0, GRP1, HMBL, HMCLR, HMM0, HMOVE, HMP0, NUSIZ0,
+    NUSIZ1, PF0, PF2, RESMP0, VDELBL, WSYNC, held_bits, is_inert,
 };
-use crate::console::tia::{LINE_CYCLES, MAX_SPANS};
 
-// `emit_draw` copies a state in these four parts.
-const _: () = assert!(
-    offset_of!(TiaDrawState, graphics) == 0
-        && offset_of!(TiaDrawState, colours) == 8
-        && offset_of!(TiaDrawState, end) == 12
-        && size_of::<TiaDrawState>() == 32
-);
-
-fn field(register: u8) -> i8 {
+/// The offset from `rbx` of a TIA register.
+pub fn field(register: u8) -> i8 {
     TIA_REGISTERS + register as i8
 }
 
 impl Translator<'_> {
-    /// Emits the subroutine that does `Tia::draw_to` for the clock in `ecx`. It keeps `rax`.
-    pub(super) fn emit_draw(&mut self) {
-        asm!(self
-            ; .align 32
-            ; =>self.draw
-            ; cmp ecx, [BYTE rbx + CURSOR]
-            ; jbe BYTE >done
-            ; cmp ecx, [BYTE rbx + ONE_SPAN_UNTIL]
-            ; ja >general
-            // `Collisions::open`, with `TiaDrawState::empty_graphics` in `edx`.
-            ; movq xmm0, QWORD [BYTE rbx + GRAPHICS]
-            ; pxor xmm1, xmm1
-            ; pcmpeqb xmm1, xmm0
-            ; pmovmskb esi, xmm1
-            ; movzx edx, sil
-            ; mov rsi, QWORD BOTH_LIVE.as_ptr() as i64
-            ; movzx esi, WORD [rsi + rdx * 2]
-            ; test [BYTE rbx + UNDECIDED], si
-            ; jnz BYTE >general
-            ; mov [BYTE rbx + CURSOR], ecx
-            ; mov rdi, [rbx + SPANS]
-            ; test rdi, rdi
-            ; jnz BYTE >record
-            ; done:
-            ; ret
-            // `Canvas::record`, with the new span in `rdi` and its mask in `rdx`.
-            ; record:
-            ; mov esi, [rbx + SPAN_COUNT]
-            ; lea r8d, [rsi + 1]
-            ; mov [rbx + SPAN_COUNT], r8d
-            ; and esi, MAX_SPANS as i32 - 1
-            ; shl esi, 5
-            ; add rdi, rsi
-            ; movzx esi, BYTE [BYTE rbx + SCORE]
-            ; lea edx, [rsi + rdx * 2]
-            ; shl edx, 5
-            ; mov rsi, QWORD VISIBLE_BYTES.as_ptr() as i64
-            ; mov r8d, [BYTE rbx + COLOURS]
-            ; and r8d, [rsi + rdx + 8]
-            ; movups xmm1, [BYTE rbx + (DRAW_STATE + 16)]
-            ; andps xmm1, [rsi + rdx + 16]
-            ; movq QWORD [rdi], xmm0
-            ; mov [rdi + 8], r8d
-            ; mov [rdi + 12], ecx
-            ; movups [rdi + 16], xmm1
-            ; ret
-            ; general:
-            ; push rax
-            ; mov esi, ecx
-        );
-        self.call(runtime::draw_to as _);
-        asm!(self; pop rax; ret);
-    }
-
     /// Jumps unless a TIA access may be lazy now.
     pub(super) fn expect_lazy(&mut self, otherwise: DynamicLabel) {
         asm!(self; cmp r15, r9; jge =>otherwise);
     }
 
-    /// Writes the CPU register `source` to any TIA register above VBLANK. `done` follows this code.
-    pub(super) fn write_tia(&mut self, register: u8, source: u8, done: DynamicLabel) {
+    /// Writes the CPU register `source` to any TIA register above VBLANK. Writes must be lazy.
+    pub(super) fn write_tia(&mut self, register: u8, source: u8) {
+        let done = self.code.new_dynamic_label();
         let call = move |translator: &mut Self| translator.call_writer(register, source);
         match register {
             _ if is_inert(register) => {}
             WSYNC => self.wait_for_line(),
             GRP0 | GRP1 => self.write_graphics(register, source, done),
+            ENAM0..=ENABL => self.write_enable(register, source, done),
             PF0..=PF2 => self.write_playfield(register, source, done),
             COLUP0..=COLUBK => self.write_colour(register, source, done),
+            HMOVE => asm!(self; lea edx, [r15 + self.owed]; shr edx, 16; call =>self.hmove),
             HMM0 => {
                 // The starfield can start only if the high nibble was 7.
                 let call = self.detour(done, call);
@@ -126,6 +66,7 @@ impl Translator<'_> {
                 None => call(self),
             },
         }
+        asm!(self; =>done);
     }
 
     /// Jumps unless the register already holds these bits of `source`.
@@ -167,12 +108,10 @@ impl Translator<'_> {
     /// Rounds the counter up to a whole line. After that only instructions are owed to it.
     fn wait_for_line(&mut self) {
         const LINE: i32 = LINE_CYCLES as i32;
-        /// Dividing by 76 is multiplying by this and shifting, for any cycle of a frame.
-        const RECIPROCAL: i32 = (1 << 22) / LINE + 1;
         asm!(self
             ; lea eax, [r15 + (self.owed + (LINE - 1) * CYCLE)]
             ; shr eax, 16
-            ; imul eax, eax, RECIPROCAL
+            ; imul eax, eax, PER_LINE
             ; shr eax, 22
             ; imul eax, eax, LINE * CYCLE
             ; movzx r15d, r15w
@@ -181,7 +120,7 @@ impl Translator<'_> {
         self.owed &= CYCLE - 1;
     }
 
-    /// Each of the next three finds in `rax` the bits of the draw state that the write flips.
+    /// This and the next three find in `rax` the bits of the draw state that the write flips.
     fn write_graphics(&mut self, register: u8, source: u8, done: DynamicLabel) {
         let (player, other) = ((register - GRP0) as i8, (GRP1 - register) as i8);
         if register == GRP1 {
@@ -209,18 +148,26 @@ impl Translator<'_> {
             ; jz BYTE =>done
         );
         self.clock(1);
-        asm!(self; call =>self.draw; xor [BYTE rbx + GRAPHICS], rax);
+        self.draw_and_flip(0);
+    }
+
+    fn write_enable(&mut self, register: u8, source: u8, done: DynamicLabel) {
+        // A locked missile stays hidden, and a delayed ball shows its old value.
+        let (guard, bit) =
+            if register == ENABL { (VDELBL, 1) } else { (register - ENAM0 + RESMP0, 2) };
+        self.change_held(register, source, done);
+        asm!(self; test BYTE [BYTE rbx + field(guard)], bit; jnz BYTE =>done);
+        self.clock(0);
+        self.draw_and_flip(M0 + usize::from(register - ENAM0));
     }
 
     fn write_playfield(&mut self, register: u8, source: u8, done: DynamicLabel) {
         self.change_held(register, source, done);
         // The write shows at the first multiple of 4 that is at least two clocks away.
         self.clock(5);
+        asm!(self; and ecx, -4);
+        self.draw_and_flip(PF + usize::from(register - PF0));
         asm!(self
-            ; and ecx, -4
-            ; call =>self.draw
-            ; shl rax, 8 * (PF as u8 + register - PF0) as i8
-            ; xor [BYTE rbx + GRAPHICS], rax
             // `Collisions::forget`.
             ; movzx eax, WORD [BYTE rbx + LATCHED]
             ; not eax
@@ -237,8 +184,19 @@ impl Translator<'_> {
         asm!(self
             ; call =>self.draw
             ; unseen:
-            ; xor [BYTE rbx + (COLOURS + (register - COLUP0) as i8)], al
+            ; shl eax, 8 * (register - COLUP0) as i8
+            ; xor [BYTE rbx + COLOURS], eax
         );
+    }
+
+    /// Draws to the clock in `ecx`, and then flips the bits in `rax` of the graphics from `first`.
+    /// All eight bytes are stored at once, so that loading them does not have to wait.
+    fn draw_and_flip(&mut self, first: usize) {
+        asm!(self; call =>self.draw);
+        if first > 0 {
+            asm!(self; shl rax, 8 * first as i8);
+        }
+        asm!(self; xor [BYTE rbx + GRAPHICS], rax);
     }
 
     /// Sets a register and leaves the bits that changed in `rax`, or jumps if there are none.

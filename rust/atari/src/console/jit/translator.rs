@@ -43,8 +43,9 @@ pub struct Translator<'a> {
     pub start: DynamicLabel,
     /// Leaves the code, with PC's low 12 bits in `eax`.
     exit: DynamicLabel,
-    /// The subroutine that [`Self::emit_draw`] writes.
+    /// The subroutines that [`Self::emit_draw`] and [`Self::emit_hmove`] write.
     pub draw: DynamicLabel,
+    pub hmove: DynamicLabel,
     /// The place in the image of the instruction being translated, and its way out.
     pub at: usize,
     bail: Option<DynamicLabel>,
@@ -61,7 +62,7 @@ impl Translation {
     /// `None` if the system gives no executable memory.
     pub fn new(rom: &Rom) -> Option<Self> {
         let mut code = dynasmrt::Assembler::new().ok()?;
-        let [start, exit, draw] = [(); 3].map(|()| code.new_dynamic_label());
+        let [start, exit, draw, hmove] = [(); 4].map(|()| code.new_dynamic_label());
         let mut translator = Translator {
             labels: rom.image.iter().map(|_| code.new_dynamic_label()).collect(),
             entries: vec![Entry::default(); rom.image.len()].into(),
@@ -70,6 +71,7 @@ impl Translation {
             start,
             exit,
             draw,
+            hmove,
             at: 0,
             bail: None,
             owed_before: 0,
@@ -79,6 +81,7 @@ impl Translation {
         };
         translator.entrance_and_exit();
         translator.emit_draw();
+        translator.emit_hmove();
         translator.translate_all();
         let Translator { code, entries, waits, .. } = translator;
         Some(Self { code: code.finalize().ok()?, entries, _waits: waits })

@@ -5,11 +5,10 @@ use super::paint::{BLANK_WIDTH, Line, paint};
 use super::{HBLANK, LINE_CLOCKS, Tia};
 use crate::simd::Baseline;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Drawing {
     /// Collisions, and a [`Recording`] if the canvas has room for spans. It is right only for a
     /// frame that covers the whole window.
-    #[default]
     Lazy,
     /// Pixels, at once and piece by piece as ALE draws them. It shows in a frame that does not
     /// reach the end of the window: the old picture stays below, with a few stray pixels between.
@@ -55,23 +54,26 @@ pub struct Recording<'a> {
 pub const MAX_SPANS: usize = 1 << 14;
 pub type SpanBuffer = Box<[TiaDrawState; MAX_SPANS]>;
 
-#[derive(Default)]
 pub struct Canvas {
     pub drawing: Drawing,
     /// Present while a frame is recorded. The first `span_count` are in use.
     pub spans: Option<SpanBuffer>,
     pub span_count: u32,
-    pub blanked: Rows,
+    /// For each row, `0xff` if an HMOVE has blanked its first pixels.
+    pub blanked: [u8; 256],
     /// The screen, while drawing is exact.
     pub pixels: Vec<u8>,
 }
 
 impl Canvas {
+    pub fn new() -> Self {
+        let drawing = Drawing::Lazy;
+        Self { drawing, spans: None, span_count: 0, blanked: [0; 256], pixels: Vec::new() }
+    }
+
     pub fn begin(&mut self, tia: &Tia) {
-        (self.span_count, self.blanked) = (0, Rows::default());
-        if tia.blank_is_pending() {
-            self.blanked.insert(0);
-        }
+        (self.span_count, self.blanked) = (0, [0; 256]);
+        self.blanked[0] = 0xff * u8::from(tia.blank_is_pending());
     }
 
     #[inline(always)]
@@ -84,7 +86,11 @@ impl Canvas {
 
     pub fn recording(&self, top: u32) -> Recording<'_> {
         let spans = self.spans.as_ref().map_or(&[][..], |all| &all[..self.span_count as usize]);
-        Recording { spans, top, blanked: self.blanked }
+        let vectors: [[Baseline; 4]; 4] = bytemuck::cast(self.blanked);
+        let word = |vectors: [Baseline; 4]| {
+            vectors.iter().rev().fold(0, |word, rows| word << 16 | u64::from(rows.to_bitmask()))
+        };
+        Recording { spans, top, blanked: Rows(vectors.map(word)) }
     }
 
     /// Draws clocks `from..to`, a line at a time.
@@ -112,7 +118,7 @@ fn draw_piece(state: &TiaDrawState, row: &mut [u8], from: usize, to: usize) {
         return;
     }
     let mut line: [Line; 1] = [[0; _]];
-    paint::<Baseline, 1>((), state, from, to, |value| [value], &mut line);
+    paint::<Baseline, 1>((), &state.recorded_until(0), from, to, |value| [value], &mut line);
     row[from..to].copy_from_slice(&line[0][from..to]);
     let group = to - to % 4;
     if (from..to).contains(&group) && fills_whole_group(state, group) {

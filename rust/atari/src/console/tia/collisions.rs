@@ -7,7 +7,7 @@
 use std::sync::LazyLock;
 
 use super::draw_state::{
-    BL, M0, M1, P0, P1, PF, Shape, TiaDrawState, WIDTH, field_bit, live_objects,
+    BL, M0, M1, P0, P1, PF, SHAPE_BYTES, Shape, TiaDrawState, WIDTH, field_bit, live_objects,
 };
 use super::{Canvas, Drawing, HBLANK, LINE_CLOCKS, Tia};
 use crate::simd::{Baseline, Bytes};
@@ -33,7 +33,7 @@ pub static BOTH_LIVE: [u16; 256] = {
 };
 
 /// For each set of objects, the latches that involve any of them.
-pub const INVOLVING: [u16; 64] = {
+pub static INVOLVING: [u16; 64] = {
     let mut table = [0; 64];
     let mut index = 0;
     while index < 16 * 64 {
@@ -45,14 +45,13 @@ pub const INVOLVING: [u16; 64] = {
 };
 
 const GROUPS: usize = WIDTH / 4;
-const ALL_GROUPS: u64 = (1 << GROUPS) - 1;
 
 /// Where things lie, whatever their graphics. A group is the four pixels of a playfield bit.
 struct Extents {
     /// For two shapes, a bit for each distance from the first to the second at which they meet.
     meeting: Box<[[[u32; WIDTH / 32]; Shape::COUNT]; Shape::COUNT]>,
-    /// The groups that a shape touches at positions 0 to 3.
-    groups: [[u64; 4]; Shape::COUNT],
+    /// The groups that a movable object touches, by its offset in the draw state.
+    groups: Box<[u64; SHAPE_BYTES]>,
     /// The groups that a value of PF0, PF1 or PF2 lights, without and with the mirror.
     field: [[[u64; 256]; 3]; 2],
 }
@@ -63,12 +62,15 @@ static EXTENTS: LazyLock<Extents> = LazyLock::new(|| {
     });
     let mut extents = Extents {
         meeting: bytemuck::zeroed_box(),
-        groups: [[0; 4]; Shape::COUNT],
+        groups: bytemuck::zeroed_box(),
         field: [[[0; 256]; 3]; 2],
     };
     for (shape, own) in pixels.iter().enumerate() {
         for &x in own {
-            (0..4).for_each(|shift| extents.groups[shape][shift] |= 1 << ((x + shift) / 4));
+            for position in 0..WIDTH {
+                let offset = Shape(shape as u8).at(position as i16);
+                extents.groups[usize::from(offset)] |= 1 << ((x + position) % WIDTH / 4);
+            }
             for (other, theirs) in pixels.iter().enumerate() {
                 for distance in theirs.iter().map(|y| (x + WIDTH - y) % WIDTH) {
                     extents.meeting[shape][other][distance / 32] |= 1 << (distance % 32);
@@ -115,10 +117,14 @@ impl Collisions {
     }
 }
 
-/// The pixels before `clock`, counted from the line that starts at clock 0.
+/// The first pixel that clocks `from..to` draw, and how many they draw up to a line's worth.
 #[inline(always)]
-fn pixels_before(clock: u32) -> u32 {
-    clock / LINE_CLOCKS * WIDTH as u32 + (clock % LINE_CLOCKS).saturating_sub(HBLANK)
+fn pixels(from: u32, to: u32) -> (usize, usize) {
+    let first = from % LINE_CLOCKS;
+    let end = first + (to - from).min(LINE_CLOCKS);
+    let start = first.saturating_sub(HBLANK);
+    let in_this_line = end.min(LINE_CLOCKS).saturating_sub(HBLANK) - start;
+    (start as usize, (in_this_line + end.saturating_sub(LINE_CLOCKS + HBLANK)) as usize)
 }
 
 impl Tia {
@@ -148,18 +154,17 @@ impl Tia {
         self.collisions.undecided |= std::mem::take(&mut self.collisions.latched);
     }
 
-    /// The groups that an object could light.
+    /// The groups that both objects of a pair could light.
     #[inline(always)]
-    fn groups(&self, extents: &Extents, object: usize) -> u64 {
-        if object == PF {
-            let [a, b, c] = &extents.field[usize::from(self.state.mirror & 1)];
-            let [.., pf0, pf1, pf2] = self.state.graphics;
-            return a[usize::from(pf0)] | b[usize::from(pf1)] | c[usize::from(pf2)];
+    fn shared_groups(&self, extents: &Extents, (a, b): (usize, usize)) -> u64 {
+        let movable =
+            |object: usize| extents.groups[usize::from(self.state.offsets[object]) % SHAPE_BYTES];
+        if b != PF {
+            return movable(a) & movable(b);
         }
-        let position = self.positions[object] as usize;
-        let groups =
-            extents.groups[usize::from(self.shapes[object].0)][position % 4] << (position / 4);
-        groups & ALL_GROUPS | groups >> GROUPS
+        let [x, y, z] = &extents.field[usize::from(self.state.mirror & 1)];
+        let [.., pf0, pf1, pf2] = self.state.graphics;
+        movable(a) & (x[usize::from(pf0)] | y[usize::from(pf1)] | z[usize::from(pf2)])
     }
 
     /// Whether the outlines of two movable objects share a pixel.
@@ -172,56 +177,62 @@ impl Tia {
         meeting[distance / 32] >> (distance % 32) & 1 != 0
     }
 
-    /// Whether two objects light the same pixel in `from..to`. Only `groups` can hold one.
+    /// Whether two objects light the same pixel among the `count` from `start`, which may go on in
+    /// the next line. Only `groups` can hold one.
     #[inline(always)]
-    fn overlap(&self, (a, b): (usize, usize), groups: u64, mut from: usize, to: usize) -> bool {
+    fn overlap(&self, pair: (usize, usize), groups: u64, start: usize, count: usize) -> bool {
+        let (mut from, mut to) = (start, start + count);
         loop {
             let skipped = (groups >> (from / 4)).trailing_zeros() as usize;
             from = from.max((from / 4 + skipped) * 4);
-            if from >= to.min(WIDTH) {
+            if from < to.min(WIDTH) {
+                let shared = self.first_shared(pair, from as u8);
+                if shared < <Baseline as Bytes>::LANES && from + shared < to.min(WIDTH) {
+                    return true;
+                }
+                from += <Baseline as Bytes>::LANES;
+            } else if to > WIDTH {
+                (from, to) = (0, to - WIDTH);
+            } else {
                 return false;
             }
-            let first: Baseline = self.state.object((), a, from as u8);
-            let second: Baseline = if b == PF {
-                self.state.field((), from as u8)
-            } else {
-                self.state.object((), b, from as u8)
-            };
-            let first_shared =
-                (first.is_zero() | second.is_zero()).to_bitmask().trailing_ones() as usize;
-            if first_shared < <Baseline as Bytes>::LANES {
-                return from + first_shared < to.min(WIDTH);
-            }
-            from += <Baseline as Bytes>::LANES;
         }
+    }
+
+    /// How far from pixel `x` two objects first light the same pixel. It looks one vector ahead.
+    #[inline(never)]
+    fn first_shared(&self, (a, b): (usize, usize), x: u8) -> usize {
+        let first: Baseline = self.state.object((), a, x);
+        let second: Baseline =
+            if b == PF { self.state.field((), x) } else { self.state.object((), b, x) };
+        (first.is_zero() | second.is_zero()).to_bitmask().trailing_ones() as usize
     }
 
     /// Latches the `open` pairs that meet in clocks `from..to`.
     #[inline(never)]
-    pub(super) fn latch_collisions(&mut self, mut open: u16, from: u32, to: u32) {
-        let pixels = (pixels_before(to) - pixels_before(from)) as usize;
-        if pixels == 0 || self.state.blanking != 0 {
+    pub fn latch_collisions(&mut self, mut open: u16, from: u32, to: u32) {
+        let extents = &*EXTENTS;
+        while open != 0 {
+            let latch = open.trailing_zeros() as usize;
+            open &= open - 1;
+            match self.shared_groups(extents, PAIRS[latch]) {
+                0 => self.collisions.undecided &= !(1 << latch),
+                groups => self.compare_pixels(latch, groups, from, to),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn compare_pixels(&mut self, latch: usize, groups: u64, from: u32, to: u32) {
+        let ((a, b), (start, count)) = (PAIRS[latch % 16], pixels(from, to));
+        if count == 0 || self.state.blanking != 0 {
             return;
         }
-        let extents = &*EXTENTS;
-        let start = (from % LINE_CLOCKS).saturating_sub(HBLANK) as usize;
-        let end = start + pixels.min(WIDTH);
-        while open != 0 {
-            let latch = open & open.wrapping_neg();
-            let (a, b) = PAIRS[open.trailing_zeros() as usize % 16];
-            open ^= latch;
-            let groups = match b == PF || self.outlines_meet(extents, a, b) {
-                true => self.groups(extents, a) & self.groups(extents, b),
-                false => 0,
-            };
-            if groups == 0 {
-                self.collisions.undecided &= !latch;
-            } else if self.overlap((a, b), groups, start, end)
-                || (end > WIDTH && self.overlap((a, b), groups, 0, end - WIDTH))
-            {
-                self.collisions.undecided &= !latch;
-                self.collisions.latched |= latch;
-            }
+        if b != PF && !self.outlines_meet(&EXTENTS, a, b) {
+            self.collisions.undecided &= !(1 << latch);
+        } else if self.overlap((a, b), groups, start, count) {
+            self.collisions.undecided &= !(1 << latch);
+            self.collisions.latched |= 1 << latch;
         }
     }
 }

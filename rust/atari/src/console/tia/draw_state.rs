@@ -37,7 +37,20 @@ pub struct TiaDrawState {
     pub score: u8,
     pub priority: u8,
     pub blanking: u8,
-    padding: [u8; 2],
+    /// In a recording, the [`parts`] that painting needs, `priority` aside. The TIA's own state has
+    /// all bits set here, so that the mask which trims it also fills this in.
+    pub parts: u8,
+    padding: u8,
+}
+
+/// The parts of painting that a span may need. Most spans need only one or two.
+pub mod parts {
+    /// Player 0, player 1 and the playfield, each with whatever else takes its colour.
+    pub const ZERO: u8 = 1;
+    pub const ONE: u8 = 2;
+    pub const FIELD: u8 = 4;
+    /// Missiles, the ball, and the playfield's score and priority modes.
+    pub const EXTRAS: u8 = 8;
 }
 
 /// The set of live objects, a bit each, for a value of [`TiaDrawState::empty_graphics`].
@@ -71,7 +84,11 @@ pub static VISIBLE_BYTES: [[TiaDrawState; 2]; 256] = {
             score: field,
             priority: field_or_ball,
             blanking: 0,
-            padding: [0; 2],
+            parts: (players[0] | scoring) & parts::ZERO
+                | (players[1] | scoring) & parts::ONE
+                | field_or_ball & parts::FIELD
+                | (any(live, 1 << M0 | 1 << M1 | 1 << BL) | scoring) & parts::EXTRAS,
+            padding: 0,
         }
     }
     let mut table = [[mask(0, false); 2]; 256];
@@ -85,6 +102,10 @@ pub static VISIBLE_BYTES: [[TiaDrawState; 2]; 256] = {
 };
 
 impl TiaDrawState {
+    pub fn new() -> Self {
+        Self { parts: 0xff, ..Self::zeroed() }
+    }
+
     pub fn black_until(end: u32) -> Self {
         Self { end, blanking: 1, ..Self::zeroed() }
     }
@@ -111,16 +132,20 @@ impl TiaDrawState {
         }
         let mask = VISIBLE_BYTES[usize::from(self.empty_graphics())][usize::from(self.score & 1)];
         let [own, mask]: [[Baseline; 2]; 2] = bytemuck::cast([*self, mask]);
-        Self { end, ..bytemuck::cast([own[0] & mask[0], own[1] & mask[1]]) }
+        let end: Baseline = bytemuck::cast([0, 0, 0, end]);
+        bytemuck::cast([own[0] & mask[0] | end, own[1] & mask[1]])
     }
 
-    /// Whether two states paint alike, and whether they also end together.
+    /// Whether two states are the same in every byte that `mask` has set.
     #[inline(always)]
-    pub fn compare(&self, other: &Self) -> (bool, bool) {
-        let [a, b]: [[Baseline; 2]; 2] = bytemuck::cast([*self, *other]);
-        let except_end: Baseline = bytemuck::cast([u32::MAX, u32::MAX, u32::MAX, 0]);
-        let alike = !((a[0] ^ b[0]) & except_end | a[1] ^ b[1]).is_nonzero();
-        (alike, alike & (self.end == other.end))
+    pub fn agrees<V: Bytes>(&self, proof: V::Proof, other: &Self, mask: &Self) -> bool {
+        let mut difference = V::splat(proof, 0);
+        for at in 0..size_of::<Self>() / V::LANES {
+            let [a, b, mask] = [self, other, mask].map(bytemuck::bytes_of);
+            let (a, b) = (V::load(proof, &a[at * V::LANES..]), V::load(proof, &b[at * V::LANES..]));
+            difference = difference.or(a.xor(b).and(V::load(proof, &mask[at * V::LANES..])));
+        }
+        !difference.is_nonzero()
     }
 
     /// The shape of a movable object from pixel `x` on, whatever its graphics.
@@ -197,7 +222,7 @@ impl Shape {
 }
 
 /// A power of two, so that masking an offset proves it in range.
-const SHAPE_BYTES: usize = 1 << 15;
+pub const SHAPE_BYTES: usize = 1 << 15;
 
 /// Each shape twice over, so that any position reads a whole line without wrapping.
 static SHAPES: [u8; SHAPE_BYTES + PADDED] = {

@@ -22,7 +22,7 @@ pub const LINE_CLOCKS: u32 = 228;
 /// The clocks of a line before its pixel 0.
 pub const HBLANK: u32 = 68;
 /// The clock of a line at which an HMOVE's blank ends.
-const BLANK_END: u32 = HBLANK + paint::BLANK_WIDTH as u32;
+pub const BLANK_END: u32 = HBLANK + paint::BLANK_WIDTH as u32;
 
 /// How ALE sets up the picture for a cartridge.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -95,7 +95,7 @@ impl Tia {
             skip_first: [false; 2],
             starfield: Starfield::default(),
             format,
-            state: bytemuck::Zeroable::zeroed(),
+            state: TiaDrawState::new(),
             registers: [0; 48],
             cursor: 0,
             one_span_until: 0,
@@ -219,6 +219,6 @@ impl Tia {
         let reached = if clock < self.window_start() { 0 } else { clock.min(self.window_end) };
         let row = (self.cursor.max(reached) - self.top + LINE_CLOCKS - BLANK_END) / LINE_CLOCKS;
         self.blank_until = self.top + row * LINE_CLOCKS + BLANK_END;
-        canvas.blanked.insert(row as usize);
+        canvas.blanked[row as usize % 256] = 0xff;
     }
 }

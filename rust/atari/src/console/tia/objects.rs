@@ -66,7 +66,7 @@ impl Tia {
 
     /// Rebuilds everything that is derived from the stored fields.
     pub fn refresh(&mut self) {
-        self.collisions.undecided = 0;
+        self.collisions.undecided = !self.collisions.latched;
         for object in 0..PF {
             self.place(object);
             self.update_graphics(object);
@@ -152,8 +152,10 @@ impl Tia {
             (M0 | M1, ..) => Shape::bar(nusiz, nusiz >> 4),
             _ => Shape::bar(0, self.register(CTRLPF, 0) >> 4),
         };
-        self.state.offsets[object] = self.shapes[object].at(self.positions[object]);
-        self.collisions.forget(1 << object);
+        let offset = self.shapes[object].at(self.positions[object]);
+        if std::mem::replace(&mut self.state.offsets[object], offset) != offset {
+            self.collisions.forget(1 << object);
+        }
     }
 
     pub(super) fn advance_starfield(&mut self) {
@@ -163,10 +165,15 @@ impl Tia {
         self.place(M0);
     }
 
+    /// Many games strobe an object at the same place on every line, which changes nothing.
     #[inline(always)]
     pub(super) fn strobe_player(&mut self, player: usize, clock: u32, canvas: &mut Canvas) {
-        let h = clock % LINE_CLOCKS;
-        let position = if h < HBLANK { 3 } else { ((h - 63) % 160) as i16 };
+        let h = (clock % LINE_CLOCKS) as i16;
+        let position = if h < HBLANK as i16 { 3 } else { moved(h, -63) };
+        if position == self.positions[player] && !self.skip_first[player] {
+            return;
+        }
+        self.draw_to(clock, canvas);
         let distance = moved(position, -self.positions[player]) as usize;
         let nusiz = usize::from(self.register(NUSIZ0, player) & 7);
         // Copies begin at multiples of 16, and the only ones wider than 12 have no neighbours.
@@ -183,18 +190,30 @@ impl Tia {
     }
 
     #[inline(always)]
-    pub(super) fn strobe_bar(&mut self, object: usize, cycle: u32, clock: u32) {
+    pub(super) fn strobe_bar(
+        &mut self,
+        object: usize,
+        cycle: u32,
+        clock: u32,
+        due: u32,
+        canvas: &mut Canvas,
+    ) {
         // ALE's corrections for particular games, which it applies to all.
-        self.positions[object] =
-            match (object, cycle.wrapping_sub(self.last_hmove), clock % LINE_CLOCKS) {
-                (M0, 20, 69) => 8,
-                (M1 | BL, 3, 18) => 3,
-                (BL, 18, 60 | 69) => 10,
-                (BL, 6, 27) => 5,
-                (BL, 7, 30) => 6,
-                (_, _, h) if h < HBLANK => 2,
-                (_, _, h) => ((h - 64) % 160) as i16,
-            };
+        let position = match (object, cycle.wrapping_sub(self.last_hmove), clock % LINE_CLOCKS) {
+            (M0, 20, 69) => 8,
+            (M1 | BL, 3, 18) => 3,
+            (BL, 18, 60 | 69) => 10,
+            (BL, 6, 27) => 5,
+            (BL, 7, 30) => 6,
+            (_, _, h) if h < HBLANK => 2,
+            (_, _, h) => ((h - 64) % 160) as i16,
+        };
+        if position == self.positions[object] && !self.starfield.running && !self.starfield.altered
+        {
+            return;
+        }
+        self.draw_to(due, canvas);
+        self.positions[object] = position;
         self.starfield.altered &= object != M0;
         self.place(object);
     }

@@ -1,5 +1,6 @@
 //! From a draw state to pixels, a vector at a time.
 
+use super::draw_state::parts::{EXTRAS, FIELD, ONE, ZERO};
 use super::draw_state::{BL, M0, M1, P0, P1, PADDED, PF, TiaDrawState, WIDTH};
 use crate::simd::Bytes;
 
@@ -19,31 +20,9 @@ static LEFT_HALF: Line = {
     table
 };
 
-// The parts of painting that a span may need. Each combination has its own loop, because most
-// spans need only one or two.
-/// Player 0, player 1 and the playfield, each with whatever else takes its colour.
-const ZERO: u8 = 1;
-const ONE: u8 = 2;
-const FIELD: u8 = 4;
-/// Missiles, the ball, and the playfield's score and priority modes.
-const EXTRAS: u8 = 8;
-
-/// The parts that each value of [`TiaDrawState::empty_graphics`] needs, without the modes.
-static PARTS: [u8; 256] = {
-    let of_object = [ZERO, ONE, ZERO | EXTRAS, ONE | EXTRAS, FIELD | EXTRAS, FIELD, FIELD, FIELD];
-    let mut table = [0; 256];
-    let mut index = 0;
-    while index < 8 * 256 {
-        if (index / 8) >> (index % 8) & 1 == 0 {
-            table[index / 8] |= of_object[index % 8];
-        }
-        index += 1;
-    }
-    table
-};
-
-/// Paints pixels `from..to` of each plane, and up to a vector beyond. `shade` gives a pixel value's
-/// byte in each plane, so the palette costs four look-ups a span rather than one a pixel.
+/// Paints pixels `from..to` of each plane from a recorded state, and up to a vector beyond. `shade`
+/// gives a pixel value's byte in each plane, so the palette costs four look-ups a span rather than
+/// one a pixel.
 #[inline(always)]
 pub fn paint<V: Bytes, const PLANES: usize>(
     proof: V::Proof,
@@ -53,15 +32,9 @@ pub fn paint<V: Bytes, const PLANES: usize>(
     shade: impl Fn(u8) -> [u8; PLANES],
     planes: &mut [Line; PLANES],
 ) {
-    let mut parts = PARTS[usize::from(state.empty_graphics())];
-    let mut background = state.colours[3];
-    if state.score | state.priority | state.blanking != 0 {
-        parts |= if state.score != 0 { ZERO | ONE | EXTRAS } else { EXTRAS };
-        if state.blanking != 0 {
-            (parts, background) = (0, 0);
-        }
-    }
-    let background = shade(background);
+    let parts = state.parts | state.priority * EXTRAS;
+    let background = shade(state.colours[3]);
+    // Each combination of parts has its own loop.
     seq_macro::seq!(N in 0..16 {
         match parts % 16 {
             #(N => paint_parts::<V, PLANES, N>(proof, state, from, to, background, shade, planes),)*
@@ -80,12 +53,13 @@ fn paint_parts<V: Bytes, const PLANES: usize, const NEEDED: u8>(
     shade: impl Fn(u8) -> [u8; PLANES],
     planes: &mut [Line; PLANES],
 ) {
-    // A copy is known not to change as pixels are stored, so its fields are loaded only once.
-    let (state, extras) = (*state, NEEDED & EXTRAS != 0);
+    let extras = NEEDED & EXTRAS != 0;
     let [first, second, third, _] = state.colours;
     let (first, second, third) = (shade(first), shade(second), shade(third));
     // With both modes set, priority wins unless the playfield is the only live object.
-    let score = extras && state.score != 0 && (state.priority == 0 || state.live() == 1 << PF);
+    let score = NEEDED == ZERO | ONE | FIELD | EXTRAS
+        && state.score != 0
+        && (state.priority == 0 || state.live() == 1 << PF);
     let priority = extras && state.priority != 0 && !score;
     let (mut x, to) = (from, to.min(WIDTH));
     loop {

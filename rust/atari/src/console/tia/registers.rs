@@ -138,14 +138,8 @@ impl Tia {
                 self.place(BL);
                 self.plan_turnover();
             }
-            RESP0 | RESP1 => {
-                self.draw_to(due, canvas);
-                self.strobe_player(index(RESP0), clock, canvas);
-            }
-            RESM0..=RESBL => {
-                self.draw_to(due, canvas);
-                self.strobe_bar(M0 + index(RESM0), cycle, clock);
-            }
+            RESP0 | RESP1 => self.strobe_player(index(RESP0), clock, canvas),
+            RESM0..=RESBL => self.strobe_bar(M0 + index(RESM0), cycle, clock, due, canvas),
             HMP0..=HMBL => {
                 let motions = (old >> 4, value >> 4, cycle.wrapping_sub(self.last_hmove));
                 if register == HMM0 && motions == (7, 6, 21) {
