@@ -5,7 +5,7 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 BIN := $(VIRTUAL_ENV)/bin
 
-.PHONY: test build lint sweep soak bench wheel packages
+.PHONY: test build lint sweep soak start-methods bench wheel packages
 
 test: build
 	cargo test --workspace --exclude paceline-bindings
@@ -29,6 +29,17 @@ sweep: build
 
 soak: build
 	$(BIN)/pytest -m soak --timeout 0
+
+# The tests of Python envs under forkserver, and scripts under spawn, on the oldest and the newest
+# Python. It needs micromamba. One abi3 module serves every version.
+start-methods: build
+	set -e; for version in 3.10 3.14; do \
+		prefix=target/python-$$version; \
+		test -d $$prefix || micromamba create -qy -p ./$$prefix -c conda-forge python=$$version pip; \
+		$$prefix/bin/python -m pip install --quiet cloudpickle "gymnasium[mujoco]" hypothesis \
+			psutil pytest pytest-timeout pytest-xdist threadpoolctl tqdm; \
+		START_METHOD=forkserver PYTHONPATH=$(CURDIR)/python $$prefix/bin/python -m pytest tests/python_envs; \
+	done
 
 # Run nothing else meanwhile. EnvPool's Procgen also needs Qt 5 (Debian's libqt5gui5).
 # PufferLib pins a torch that it does not need here. A peer that cannot be had is reported missing.

@@ -7,9 +7,10 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import wrappers
 
 import paceline
-from benches.part import Part, markdown, rates, ratio
+from benches.part import Part, markdown, race_table, rates, ratio
 from paceline._tools.bench import contest
 from paceline._tools.bench.contenders import Contender, Factory, python_contenders
 from paceline._tools.bench.contest import Field, Report, Settings
@@ -41,6 +42,14 @@ class Images(gymnasium.Env[Any, Any]):
         return picture, {"steps": self.steps, "fuel": 1 - self.steps / 500, "at": self.places[0]}
 
 
+def wrapped_cheetah() -> gymnasium.Env[Any, Any]:
+    """HalfCheetah under the wrappers of CleanRL's continuous PPO."""
+    env = wrappers.FlattenObservation(gymnasium.make("HalfCheetah-v5"))
+    env = wrappers.NormalizeObservation(wrappers.ClipAction(wrappers.RecordEpisodeStatistics(env)))
+    env = wrappers.TransformObservation(env, lambda o: np.clip(o, -10, 10), env.observation_space)
+    return wrappers.TransformReward(wrappers.NormalizeReward(env), lambda r: np.clip(r, -10, 10))
+
+
 ENVS: dict[str, Factory] = {
     "Acrobot": lambda: gymnasium.make("Acrobot-v1"),
     "HalfCheetah": lambda: gymnasium.make("HalfCheetah-v5"),
@@ -63,7 +72,7 @@ def contenders(factory: Factory, times: int) -> list[Contender]:
         "paceline sync": lambda count, cores: paceline.SyncVectorEnv([factory] * count),
         "one bare loop": loop,
     }
-    suffix = f", {times}x envs" * (times > 1)
+    suffix = f", {times}x envs" if times > 1 else ""
     return [Contender(name + suffix, make, envs_factor=times) for name, make in makers.items()]
 
 
@@ -109,4 +118,21 @@ def measure(settings: Settings) -> dict[str, Report]:
     return {name: measure_env(name, settings) for name in ENVS}
 
 
-PARTS = {"python_envs": Part(measure, table, num_envs=32, rounds=21, seconds=0.1)}
+def measure_cleanrl(settings: Settings) -> Report:
+    """A small pool, in which the fixed cost of a step shows."""
+    peers = [peer for peer in python_contenders(wrapped_cheetah) if "gymnasium" in peer.name]
+    limits: dict[str, Any] = {"bare loops": functools.partial(bare_loop, wrapped_cheetah)}
+    space, ours = wrapped_cheetah().action_space, contenders(wrapped_cheetah, 1)
+    return contest.run(Field("CleanRL's HalfCheetah", space, ours, peers, limits), settings)
+
+
+def cleanrl_table(report: Report) -> str:
+    speedup = ratio(report, "paceline async", ["gymnasium sync", "gymnasium async"])
+    row = ["paceline async to the faster gymnasium", speedup]
+    return f"{race_table(report)}\n\n{markdown(['Ratio', report['id']], [row])}"
+
+
+PARTS = {
+    "python_envs": Part(measure, table, num_envs=32, rounds=21, seconds=0.1),
+    "python_envs_cleanrl": Part(measure_cleanrl, cleanrl_table, num_envs=8, rounds=21, seconds=0.2),
+}

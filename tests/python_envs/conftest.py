@@ -1,5 +1,19 @@
+import multiprocessing
+import os
+
 import pytest
 from python_envs import samples
+
+
+@pytest.fixture(autouse=True)
+def start_method():
+    """`START_METHOD=forkserver pytest tests/python_envs` starts the workers that way."""
+    usual = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method(os.environ.get("START_METHOD", usual), force=True)
+    # Each worker would otherwise spend a second on these imports.
+    multiprocessing.set_forkserver_preload(["hypothesis", "paceline", "pytest"])
+    yield
+    multiprocessing.set_start_method(usual, force=True)
 
 
 @pytest.fixture(params=samples.BACKENDS)

@@ -50,7 +50,8 @@ def play(envs, steps, seed=0):
     results = []
     for _ in range(steps):
         results.append(envs.step(space.sample()))
-        results[-1][4].get("episode", {}).pop("t", None)
+        for info in (results[-1][4], results[-1][4].get("final_info", {})):
+            info.get("episode", {}).pop("t", None)
         ended = results[-1][2] | results[-1][3]
         if envs.metadata["autoreset_mode"].value == "Disabled" and ended.any():
             results.append(envs.reset(options={"reset_mask": ended}))

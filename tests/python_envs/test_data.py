@@ -1,6 +1,7 @@
 """Cases in which a vector env could silently return the wrong data."""
 
 import collections
+import functools
 import os
 
 import gymnasium
@@ -51,21 +52,47 @@ def test_kept_observations_stay_valid_and_writable_even_after_close(build, backe
         observation["a"][:] = -1
 
 
-def test_an_observation_that_a_forked_child_keeps_is_unchanged(build, backend):
-    envs = build(backend, [lambda: Counter(99)] * 2)
+def test_an_observation_that_a_forked_child_keeps_is_its_own(build, backend):
+    envs = build(backend, [lambda: Counter(99, shape=(3000,))] * 2)
     envs.reset()
-    observations = envs.step([0, 0])[0]
+    kept, scribbled = envs.step([0, 0])[0], envs.step([0, 0])[0]
     readable, writable = os.pipe()
     child = os.fork()
     if child == 0:
+        scribbled[:] = -1
         os.read(readable, 1)
-        os._exit(int(observations.max()))
-    del observations
-    for _ in range(5):
-        envs.step([0, 0])
+        os._exit(int(kept.max()))
+    del kept
+    for count in range(3, 8):
+        assert (envs.step([0, 0])[0] == count).all()
     os.write(writable, b".")
     os.close(readable), os.close(writable)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
+    assert (scribbled == 2).all()
+
+
+def test_an_observation_that_a_forked_worker_inherited_is_unchanged(build):
+    first = build("processes", [lambda: Counter(99)])
+    first.reset()
+    held = [first.step([0])[0]]
+    second = build("processes", [lambda: Counter(length=held[0])], context="fork")
+    held.clear()
+    play(first, 5)
+    assert second.get_attr("length")[0].tolist() == [[1, 1]]
+
+
+def test_observations_are_still_lent_after_many_forks(build):
+    envs = build("processes", [lambda: Counter(99)] * 2)
+    envs.reset()
+    addresses = set()
+    for count in range(1, 41):
+        observations = envs.step([0, 0])[0]
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        os.waitpid(child, 0)
+        assert (observations == count).all()
+        addresses.add(observations.ctypes.data)
+    assert len(addresses) == 2
 
 
 def test_a_steady_loop_reuses_its_observation_memory(build, backend):
@@ -124,6 +151,62 @@ def test_no_mix_of_numbers_is_cast_with_loss(values):
         return [item.item() if isinstance(item, np.generic) else item for item in items]
 
     assert exact(info_column(samples.build, "sync", values)) == exact(values)
+
+
+def test_info_keys_are_told_apart_as_a_dict_does(build, backend):
+    infos = [{"a": 1, 1: 2, "b": 3}, {"b": 4, True: 5, np.str_("a"): 6, (1, 2): 7}]
+    factories = [returning(info=info) for info in infos]
+    ours, theirs = build(backend, factories), gymnasium.vector.SyncVectorEnv(factories)
+    ours.reset(), theirs.reset()
+    got, expected = ours.step([0, 0])[4], theirs.step([0, 0])[4]
+    for key in ("a", "b", 1, (1, 2), "_a", "_b", "_(1, 2)"):
+        assert_same(got[key], expected[key])
+
+
+def test_an_error_in_comparing_info_keys_is_raised(build):
+    class Touchy:
+        def __hash__(self):
+            return 0
+
+        def __eq__(self, other):
+            raise ArithmeticError("not comparable")
+
+    envs = build("sync", [returning(info={Touchy(): 1}) for _ in range(2)])
+    envs.reset()
+    with pytest.raises(ArithmeticError, match="not comparable"):
+        envs.step([0, 0])
+
+
+def test_statistics_are_in_the_final_info_too(build, backend):
+    options = {"autoreset_mode": "SameStep", "record_episode_statistics": True}
+    envs = build(backend, [lambda: Counter(1), Counter], **options)
+    envs.reset()
+    info = envs.step([0, 0])[4]
+    assert info["final_info"]["_episode"].tolist() == [True, False]
+    assert_same(info["final_info"]["episode"], info["episode"])
+
+
+@pytest.mark.parametrize("name", ["level", "novel", "np_random"])
+def test_a_refused_set_attr_changes_no_env(build, backend, name):
+    class Picky(gymnasium.Wrapper):
+        def __init__(self, refuses):
+            super().__init__(Counter())
+            self.refuses, self.env.level = refuses, 1
+
+        def set_wrapper_attr(self, name, value, **keywords):
+            if self.refuses:
+                raise ValueError("refused")
+            return super().set_wrapper_attr(name, value, **keywords)
+
+    def look(env):
+        return env.unwrapped.level, env.has_wrapper_attr("novel"), env.np_random_seed
+
+    envs = build(backend, [functools.partial(Picky, env == 3) for env in range(4)])
+    envs.reset(seed=0)
+    with pytest.raises(ValueError, match="env 3: refused") as caught:
+        envs.set_attr(name, np.random.default_rng(0))
+    assert (caught.value.env_index, caught.value.env_message) == (3, ": refused")
+    assert envs.apply(look) == [(1, False, seed) for seed in range(4)]
 
 
 def test_odd_infos_arrive(build, backend):
@@ -201,11 +284,6 @@ def test_unseeded_envs_differ_and_a_seed_repeats(build, backend):
     assert len(np.unique(envs.reset()[0], axis=0)) == 4
     first = [envs.reset(seed=5), *play(envs, 30)]
     assert_same([envs.reset(seed=5), *play(envs, 30)], first)
-
-
-def test_forked_workers_do_not_share_numpys_global_stream(build):
-    envs = build("processes", [lambda: Counter(length=np.random.random())] * 2)
-    assert len(set(envs.get_attr("length"))) == 2
 
 
 def observing(space, observation):

@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -189,6 +190,23 @@ def test_a_restarted_workers_envs_are_reported_as_truncated(build, mode):
     assert envs.get_attr("length") == (50, 51, 52, 53)
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("undelivered", [False, True])
+def test_a_checkpoint_after_a_death_reports_the_restart_too(build, mode, undelivered):
+    envs = build("processes", [sleeper] * 4, restart_workers=True, autoreset_mode=mode)
+    envs.reset()
+    if undelivered:
+        envs.send([0] * 4)
+        envs.snapshot([])
+    os.kill(envs.processes[0].pid, signal.SIGKILL)
+    with pickle.loads(pickle.dumps(envs)) as twin:
+        if undelivered:
+            assert envs.recv()[1].tolist() == [1] * 4
+        for result in (twin.recv() if undelivered else twin.step([0] * 4), envs.step([0] * 4)):
+            truncated, info = result[3:]
+            assert truncated.tolist() == info["restarted"].tolist() == [True, True, False, False]
+
+
 def test_a_reset_or_call_is_repeated_by_a_workers_successor(build):
     envs = build("processes", [Counter] * 2, restart_workers=True)
     os.kill(envs.processes[0].pid, signal.SIGKILL)
@@ -249,6 +267,25 @@ def test_step_timeout_applies_to_each_env_and_not_to_building(build):
     envs = build("processes", [slow] * 8, num_workers=1, step_timeout=0.5)
     envs.reset()
     assert envs.step([0] * 8)[0].all()
+
+
+def test_time_spent_suspended_does_not_count_against_step_timeout():
+    code = """
+def nap(env, action):
+    for tick in range(30):
+        if tick == 10:
+            print("asleep", flush=True)
+        time.sleep(0.01)
+envs = build("processes", [lambda: Counter(on_step=nap)], step_timeout=1.5)
+envs.reset()
+envs.step([0])
+"""
+    with run_script(code, start_new_session=True) as script:
+        assert script.stdout.readline() == "asleep\n"
+        os.killpg(script.pid, signal.SIGSTOP)
+        time.sleep(1.6)
+        os.killpg(script.pid, signal.SIGCONT)
+    assert script.returncode == 0
 
 
 def test_a_reset_rebuilds_a_worker_that_still_hangs(build):
@@ -339,6 +376,36 @@ owner.envs.reset()
     assert script.communicate(timeout=60)[0].split() == ["closed"] and script.returncode == 0
 
 
+def test_a_script_exits_quietly_while_daemon_threads_step():
+    code = """
+def act(envs):
+    envs.reset()
+    while True:
+        envs.step([0] * 4)
+factories = [lambda: Counter(on_step=lambda env, action: time.sleep(1e-4))] * 4
+for envs in [build(backend, factories) for backend in BACKENDS[::-1]]:
+    threading.Thread(target=act, args=(envs,), daemon=True).start()
+time.sleep(0.3)
+"""
+    script = run_script(code, stderr=subprocess.STDOUT)
+    assert (script.communicate(timeout=60)[0], script.returncode) == ("", 0)
+
+
+def test_a_forked_child_that_exits_leaves_the_workers_alone():
+    code = """
+envs = build("processes", [Counter] * 2)
+envs.reset()
+if (child := os.fork()) == 0:
+    raise SystemExit
+os.waitpid(child, 0)
+print(envs.step([0, 0])[1])
+"""
+    script = run_script(
+        "import warnings; warnings.simplefilter('ignore')" + code, stderr=subprocess.STDOUT
+    )
+    assert script.communicate(timeout=60)[0] == "[1. 1.]\n"
+
+
 def test_a_dropped_env_ends_its_workers():
     envs = paceline.AsyncVectorEnv([Counter] * 2)
     pids = envs.call("pid")
@@ -357,7 +424,10 @@ def test_workers_outlive_the_thread_that_started_them(build):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_observations_are_lent_from_shared_memory_outside_dev_shm(build):
+def test_observations_are_lent_from_shared_memory_outside_dev_shm(build, monkeypatch):
+    # Some builds of Python, such as conda-forge's, lack this function.
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+
     def mapping(array):
         for line in Path("/proc/self/maps").read_text().splitlines():
             start, end = (int(address, 16) for address in line.split()[0].split("-"))

@@ -78,3 +78,22 @@ def test_the_replies_to_an_interrupted_call_reach_no_later_call(build, backend, 
         # This asks one worker, where the interrupted call asked all.
         assert [type(snapshot) for snapshot in envs.snapshot([3])] == [bytes]
     assert point > 10
+
+
+def test_an_interrupted_recv_loses_nothing(build, backend, batch_size):
+    def chatty():
+        return Counter(on_step=lambda env, a: (env.buffer, a, False, False, {"x": Fraction(1, 3)}))
+
+    envs = build(backend, [chatty] * 4, batch_size=batch_size)
+    envs.async_reset()
+    for _ in range(4 // batch_size):
+        envs.recv()
+    for point in itertools.count():
+        envs.send([point] * batch_size, range(batch_size))
+        received = []
+        interrupted = interrupt_at(point, lambda: received.append(envs.recv()))  # noqa: B023
+        result = received[0] if received else envs.recv()
+        assert result[1].tolist() == [point] * batch_size
+        if not interrupted:
+            break
+    assert point > 5

@@ -192,27 +192,93 @@ def test_an_env_that_cannot_be_saved_is_refused_by_name(build, backend):
                 save()
 
 
-def test_a_wrapper_can_speak_for_a_mujoco_env_and_the_time_limit_resumes(build):
-    mujoco = pytest.importorskip("mujoco")
-    parts = mujoco.mjtState.mjSTATE_INTEGRATION
+@pytest.mark.parametrize("name", ["Ant-v5", "Humanoid-v5", "Pusher-v5", "Reacher-v4"])
+@pytest.mark.filterwarnings("ignore:.*out of date")
+def test_a_mujoco_env_resumes_exactly_with_no_wrapper(build, name):
+    pytest.importorskip("mujoco")
+    factories = [lambda: gymnasium.make(name, max_episode_steps=25)] * 2
+    source, target = build("processes", factories), build("sync", factories)
+    source.reset(seed=0)
+    for seed in range(2):
+        play(source, 18, seed)
+        target.restore(source.snapshot())
+        assert_same(play(target, 12), play(source, 12))
 
-    class Physics(gymnasium.Wrapper):
-        def get_state(self):
-            model, data = self.unwrapped.model, self.unwrapped.data
-            state = np.empty(mujoco.mj_stateSize(model, parts))
-            mujoco.mj_getState(model, data, state, parts)
-            return state
 
-        def set_state(self, state):
-            mujoco.mj_setState(self.unwrapped.model, self.unwrapped.data, state, parts)
+class Randomised(gymnasium.Wrapper):
+    """Changes the model on each reset, and holds parts of the simulation."""
 
-    envs = build(
-        "processes", [lambda: Physics(gymnasium.make("HalfCheetah-v5", max_episode_steps=9))] * 2
-    )
+    def __init__(self):
+        super().__init__(gymnasium.make("Ant-v5"))
+        self.parts = [self.unwrapped.model, self.unwrapped.data]
+        self.torso = self.unwrapped.data.body("torso").xpos
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.parts[0].body_mass[1] = self.np_random.uniform(0.2, 0.5)
+        self.parts[0].opt.gravity[2] = self.np_random.uniform(-12, -8)
+        return result
+
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"torso": self.torso.copy(), "time": self.parts[1].time}
+
+
+class WithOwnState(Randomised):
+    def get_state(self):
+        return self.unwrapped.state_vector()
+
+    def set_state(self, state):
+        self.unwrapped.set_state(*np.split(state, [self.unwrapped.model.nq]))
+
+
+@pytest.mark.parametrize("factory", [Randomised, WithOwnState])
+def test_a_mujoco_envs_model_is_restored_and_views_into_it_stay_live(build, factory):
+    pytest.importorskip("mujoco")
+    envs = build("sync", [factory])
     envs.reset(seed=0)
     play(envs, 5)
     with copy.deepcopy(envs) as twin:
-        assert_same(play(twin, 20), play(envs, 20))
+        assert_same(play(twin, 10), play(envs, 10))
+
+
+def test_a_snapshot_names_nothing_of_paceline(build):
+    envs = build("sync", [lambda: Counter(length=3)])
+    envs.set_attr("itself", envs.envs)
+    envs.reset()
+    (snapshot,) = envs.snapshot()
+    assert b"paceline." not in snapshot
+    envs.restore(snapshot)
+    assert envs.envs[0].itself is envs.envs[0]
+
+
+@pytest.mark.parametrize("source", ["reset_pool", "fresh", "after an autoreset"])
+def test_final_obs_under_start_states_is_that_of_the_episode_that_ended(build, backend, source):
+    def make():
+        return Counter(2, on_step=lambda env, action: env.buffer.fill(10 * env.count + action))
+
+    options = {"autoreset_mode": "SameStep", "reset_pool": int(source == "reset_pool")}
+    envs = build(backend, [make], **options)
+    envs.reset()
+    if source == "after an autoreset":
+        envs.step([0]), envs.step([0])
+    if source != "reset_pool":
+        envs.set_reset_states(envs.snapshot())
+    for action in (1, 2):
+        envs.step([0])
+        assert envs.step([action])[4]["final_obs"][0].tolist() == [20 + action] * 2
+
+
+def test_a_restore_under_another_autoreset_mode_gives_that_modes_steps_or_is_refused(build):
+    next_step, same_step = (
+        build("sync", [lambda: Counter(1)], autoreset_mode=mode) for mode in MODES[:2]
+    )
+    next_step.reset(), next_step.step([0])
+    assert not same_step.restore(next_step.snapshot())[0].any()
+    assert same_step.step([0])[1].tolist() == [1]
+    same_step.send([0])
+    with pytest.raises(ValueError, match=r"env 0: .*SameStep"):
+        next_step.restore(same_step.snapshot())
 
 
 def test_a_damaged_or_foreign_snapshot_moves_no_env(build, backend):

@@ -1,21 +1,22 @@
 //! Python envs behind the core's autoreset state machine, for `paceline._backends.python` to drive.
 //!
-//! ```text
-//! actions -> PythonEnvPool -> job -> Shard -> Slot -> env -> row of a sheet, and a record -> PythonEnvPool
-//! ```
+//! A [`shard::Shard`] is one worker's run of envs. It is the same code in a process, on a thread or
+//! in the caller's own thread. One step takes this path:
 //!
-//! A shard is a worker's run of envs. It is the same code in a process, on a thread or inline.
+//! 1. `PythonEnvPool` sends each shard a job: a message with a command and an action for each env.
+//! 2. The shard runs each command on that env's `Slot`. The observation goes straight into the
+//!    env's row of an `OutputPool`, and the reward, flags and info go back in a message.
+//! 3. The pool returns the rows as arrays, and merges the infos.
 
-mod infos;
-mod ledger;
-mod messages;
+mod exit;
+mod global_random;
+mod message;
 mod numbers;
+mod outputs;
 mod pool;
-mod results;
+mod protocol;
 mod shard;
-mod sheets;
 mod slot;
-mod values;
 
 use std::fs::File;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
@@ -24,43 +25,69 @@ use paceline_python::errors::in_use;
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Board>()?;
+    module.add_class::<ControlBlock>()?;
+    module.add_class::<global_random::GlobalGenerators>()?;
+    module.add_class::<outputs::OutputPool>()?;
     module.add_class::<pool::PythonEnvPool>()?;
-    module.add_class::<pool::Goal>()?;
+    module.add_class::<pool::WaitFor>()?;
     module.add_class::<shard::Shard>()?;
-    module.add_class::<sheets::Sheets>()?;
-    module.add_function(wrap_pyfunction!(results::retire_lent_sheets, module)?)?;
+    module.add_function(wrap_pyfunction!(memory_file, module)?)?;
+    module.add_function(wrap_pyfunction!(pool::unshare_lent_batches, module)?)?;
     module.add_function(wrap_pyfunction!(slot::open_snapshot, module)?)
+}
+
+/// The Python functions that handle unusual values and the envs' saved state. They are the
+/// attributes of an object that the caller hands in.
+#[derive(FromPyObject)]
+pub struct Helpers {
+    detached: Py<PyAny>,
+    detached_view: Py<PyAny>,
+    info_column: Py<PyAny>,
+    info_dict: Py<PyAny>,
+    load_state: Py<PyAny>,
+    observation_bytes: Py<PyAny>,
+    reward: Py<PyAny>,
+    save_state: Py<PyAny>,
 }
 
 /// The shared memory that carries a pool's messages.
 #[pyclass(frozen, module = "paceline._core")]
-struct Board(Arc<paceline_workers::Board>);
+struct ControlBlock(Arc<paceline_workers::ControlBlock>);
 
 #[pymethods]
-impl Board {
+impl ControlBlock {
     #[new]
     fn new(workers: usize, fd: Option<i32>) -> PyResult<Self> {
         let file = fd.map(duplicate).transpose()?;
-        Ok(Self(Arc::new(paceline_workers::Board::new(workers, file.as_ref())?)))
+        Ok(Self(Arc::new(paceline_workers::ControlBlock::new(workers, file)?)))
     }
 
-    fn mark(&self, worker: usize, env: Option<usize>) {
-        self.0.desk(worker).mark(env);
+    fn set_running(&self, worker: usize, env: Option<usize>) {
+        self.0.worker(worker).set_running(env);
     }
 
     fn progress(&self, worker: usize) -> (u32, Option<usize>) {
-        self.0.desk(worker).progress()
+        self.0.worker(worker).progress()
     }
 
-    fn dismiss(&self, worker: usize) {
-        self.0.desk(worker).dismiss();
+    fn request_stop(&self, worker: usize) {
+        self.0.worker(worker).request_stop();
     }
 
     #[cfg(unix)]
-    fn follow(&self, worker: usize, parent: u32) -> PyResult<()> {
-        Ok(self.0.clone().follow(worker, parent)?)
+    fn exit_with_parent(&self, worker: usize, parent: u32) -> PyResult<()> {
+        Ok(self.0.clone().exit_with_parent(worker, parent)?)
     }
+}
+
+/// The descriptor of a new file in memory, if the system has such files. Some builds of Python
+/// lack `os.memfd_create` on systems that have it.
+#[pyfunction]
+fn memory_file() -> Option<i32> {
+    #[cfg(unix)]
+    return paceline_workers::memory_file().map(std::os::fd::IntoRawFd::into_raw_fd);
+    #[cfg(not(unix))]
+    None
 }
 
 #[cfg(unix)]
@@ -77,18 +104,10 @@ fn duplicate(_fd: i32) -> std::io::Result<File> {
 
 /// Never blocks: the holder may be running Python code, and need the GIL to finish.
 fn lock<T>(mutex: &Mutex<T>) -> PyResult<MutexGuard<'_, T>> {
+    exit::park_at_interpreter_exit();
     match mutex.try_lock() {
         Ok(guard) => Ok(guard),
         Err(TryLockError::Poisoned(poisoned)) => Ok(poisoned.into_inner()),
         Err(TryLockError::WouldBlock) => Err(in_use()),
     }
 }
-
-/// A function of a module of `paceline._backends.python`, imported once.
-macro_rules! helper {
-    ($py:expr, $module:literal, $name:literal) => {{
-        static FUNCTION: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
-        FUNCTION.import($py, concat!("paceline._backends.python.", $module), $name)?
-    }};
-}
-use helper;

@@ -3,61 +3,63 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use paceline_workers::{Port, URGENT};
+use paceline_python::errors::to_python;
+use paceline_workers::{Channel, IdleWait, URGENT};
 use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
-use super::messages::{Answer, NO_ENV, Order, Task, answer};
-use super::sheets::Sheets;
-use super::slot::{Place, Slot};
-use super::values::{Cursor, Parcel};
-use super::{Board, lock};
-use paceline_python::errors::to_python;
+use crate::global_random::GlobalGenerators;
+use crate::message::{Cursor, Message};
+use crate::outputs::{OutputPool, SCRATCH};
+use crate::protocol::{Command, JobKind, NO_ENV, ReplyKind, begin_reply};
+use crate::slot::{EnvContext, Slot};
+use crate::{ControlBlock, Helpers, exit, lock};
 
-/// Where a shard's answers go.
-pub enum Outlet {
+/// Where a shard's replies go.
+pub enum ReplySink {
     /// To the parent, on whose thread the shard runs.
     Inline(Vec<Vec<u8>>),
-    Port {
-        port: Port,
-        rings: u32,
+    Channel {
+        channel: Channel,
+        /// The events that the queued replies amount to.
+        events: u32,
     },
 }
 
-impl Outlet {
-    /// `rings` is how many of the answers that the parent waits for this one makes up.
-    fn add(&mut self, message: Vec<u8>, rings: u32) {
+impl ReplySink {
+    /// `events` is how many of the replies that the parent waits for this one makes up.
+    fn add(&mut self, message: Vec<u8>, events: u32) {
         match self {
             Self::Inline(messages) => messages.push(message),
-            Self::Port { port, rings: total } => {
-                port.queue(&message);
-                *total = total.saturating_add(rings).min(URGENT);
+            Self::Channel { channel, events: total } => {
+                channel.queue(&message);
+                *total = total.saturating_add(events).min(URGENT);
             }
         }
     }
 
     fn flush(&mut self, py: Python<'_>) {
-        let Self::Port { port, rings } = self else { return };
-        let rings = std::mem::take(rings);
+        let Self::Channel { channel, events } = self else { return };
+        let events = std::mem::take(events);
         loop {
-            let since = port.desk().bell.count();
-            if port.flush(rings) || port.desk().is_dismissed() {
+            let since = channel.control().events.count();
+            if channel.flush(events) || channel.control().should_stop() {
                 return;
             }
-            py.detach(|| port.desk().bell.wait(since, 1, Duration::ZERO, None));
+            py.detach(|| channel.control().events.wait(since, 1, None));
         }
     }
 
-    fn mark(&self, env: Option<usize>) {
-        if let Self::Port { port, .. } = self {
-            port.desk().mark(env);
+    fn set_running(&self, env: Option<usize>) {
+        if let Self::Channel { channel, .. } = self {
+            channel.control().set_running(env);
         }
     }
 
     fn is_cancelled(&self, job: usize) -> bool {
-        matches!(self, Self::Port { port, .. } if port.desk().is_cancelled(job as u64))
+        matches!(self, Self::Channel { channel, .. } if channel.control().is_cancelled(job as u64))
     }
 }
 
@@ -67,37 +69,47 @@ pub struct Shard {
     /// The index of the first env in the whole pool.
     first: usize,
     codec: Py<PyAny>,
+    helpers: Helpers,
     /// A semaphore that limits how many envs of the pool run at once.
     permits: Option<Py<PyAny>>,
+    /// Present in a worker process.
+    generators: Option<Py<GlobalGenerators>>,
     /// `None` until the envs are built and their spaces agreed.
-    state: Mutex<Option<(Vec<Slot>, Py<Sheets>)>>,
+    state: Mutex<Option<(Vec<Slot>, Py<OutputPool>)>>,
 }
 
 #[pymethods]
 impl Shard {
     #[new]
-    fn new(envs: Py<PyList>, first: usize, codec: Py<PyAny>, permits: Option<Py<PyAny>>) -> Self {
-        Self { envs, first, codec, permits, state: Mutex::new(None) }
+    fn new(
+        envs: Py<PyList>,
+        first: usize,
+        codec: Py<PyAny>,
+        helpers: Helpers,
+        permits: Option<Py<PyAny>>,
+        generators: Option<Py<GlobalGenerators>>,
+    ) -> Self {
+        Self { envs, first, codec, helpers, permits, generators, state: Mutex::new(None) }
     }
 
-    /// `replaced` says that these envs stand in for ones that died mid-episode.
+    /// `restarted` says that these envs replace ones that died with their worker.
     fn attach(
         &self,
-        sheets: Py<Sheets>,
+        outputs: Py<OutputPool>,
         kinds: Vec<String>,
         autoreset: &str,
         statistics: bool,
-        replaced: bool,
+        restarted: bool,
     ) -> PyResult<()> {
         let mode = autoreset.parse().map_err(to_python)?;
-        let slots = kinds.into_iter().map(|kind| Slot::new(kind, mode, statistics, replaced));
-        *lock(&self.state)? = Some((slots.collect::<PyResult<_>>()?, sheets));
+        let slots = kinds.into_iter().map(|kind| Slot::new(kind, mode, statistics, restarted));
+        *lock(&self.state)? = Some((slots.collect::<PyResult<_>>()?, outputs));
         Ok(())
     }
 
-    fn set_starts(&self, env: usize, payloads: Option<Py<PyList>>) -> PyResult<()> {
+    fn set_start_states(&self, env: usize, payloads: Option<Py<PyList>>) -> PyResult<()> {
         self.with(|slots, _| {
-            slots[env - self.first].set_starts(payloads);
+            slots[env - self.first].set_start_states(payloads);
             Ok(())
         })
     }
@@ -108,31 +120,36 @@ impl Shard {
         env: usize,
         undelivered: bool,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let object = self.envs.bind(py).get_item(env - self.first)?;
-        let snapshot =
-            self.with(|slots, _| slots[env - self.first].snapshot(&object, env, undelivered));
+        let snapshot = self.with(|slots, outputs| {
+            slots[env - self.first].snapshot(self.context(py, env, outputs, SCRATCH), undelivered)
+        });
         Ok(PyBytes::new(py, &snapshot?))
     }
 
-    /// Serves jobs until dismissed, staying awake for `spin` seconds after each. `host` is called
-    /// with each request.
+    /// Serves jobs until told to stop. `worker` is called with each request. [`IdleWait`] explains
+    /// `spin`, which is in seconds, and `home_core`.
     fn serve(
         &self,
-        board: &Board,
-        worker: usize,
-        host: &Bound<'_, PyAny>,
+        control: &ControlBlock,
+        index: usize,
+        worker: &Bound<'_, PyAny>,
         spin: f64,
+        home_core: Option<usize>,
     ) -> PyResult<()> {
-        let (py, desk, spin) = (host.py(), board.0.desk(worker), Duration::from_secs_f64(spin));
-        let mut outlet = Outlet::Port { port: Port::of_worker(board.0.clone(), worker), rings: 0 };
-        while let Outlet::Port { port, .. } = &mut outlet {
-            let since = desk.bell.count();
-            if desk.is_dismissed() {
+        exit::park_at_interpreter_exit();
+        let (py, own) = (worker.py(), control.0.worker(index));
+        let mut idle = IdleWait::new(Duration::from_secs_f64(spin), home_core);
+        own.set_home_core(home_core);
+        let channel = Channel::of_worker(control.0.clone(), index);
+        let mut sink = ReplySink::Channel { channel, events: 0 };
+        while let ReplySink::Channel { channel, .. } = &mut sink {
+            let since = own.events.count();
+            if own.should_stop() {
                 break;
             }
-            match port.receive() {
-                Some(job) => self.work(job, host, &mut outlet)?,
-                None if py.detach(|| desk.bell.wait(since, 1, spin, None)) => {}
+            match channel.receive() {
+                Some(job) => self.run_job(job, worker, &mut sink)?,
+                None if py.detach(|| idle.wait(&own.events, since)) => {}
                 None => py.check_signals()?,
             }
         }
@@ -141,119 +158,138 @@ impl Shard {
 }
 
 impl Shard {
-    fn with<T>(&self, work: impl FnOnce(&mut [Slot], &Sheets) -> PyResult<T>) -> PyResult<T> {
+    fn with<T>(&self, work: impl FnOnce(&mut [Slot], &OutputPool) -> PyResult<T>) -> PyResult<T> {
         let mut state = lock(&self.state)?;
         let missing = || PyRuntimeError::new_err("the envs of this worker could not be built");
-        let (slots, sheets) = state.as_mut().ok_or_else(missing)?;
-        work(slots, sheets.get())
+        let (slots, outputs) = state.as_mut().ok_or_else(missing)?;
+        work(slots, outputs.get())
     }
 
-    /// Does a job. What its envs raise is among the answers.
-    pub fn work(&self, job: Vec<u8>, host: &Bound<'_, PyAny>, outlet: &mut Outlet) -> PyResult<()> {
-        let py = host.py();
-        let codec = self.codec.bind(py);
-        let (parcel, loaded) = Parcel::open(job, codec);
-        let mut input = parcel.cursor();
-        let (task, job) = (Task::read(&mut input), input.word());
+    fn context<'a, 'py>(
+        &'a self,
+        py: Python<'py>,
+        env: usize,
+        outputs: &'a OutputPool,
+        batch: usize,
+    ) -> EnvContext<'a, 'py> {
+        let (envs, helpers) = (self.envs.bind(py), &self.helpers);
+        EnvContext { envs, local: env - self.first, env, outputs, batch, helpers }
+    }
+
+    /// What the job's envs raise is sent to the parent.
+    pub fn run_job(
+        &self,
+        job: Vec<u8>,
+        worker: &Bound<'_, PyAny>,
+        sink: &mut ReplySink,
+    ) -> PyResult<()> {
+        let py = worker.py();
+        let (codec, mut message) = (self.codec.bind(py), Message::from_bytes(job));
+        let loaded = message.load_objects(codec);
+        let mut input = message.cursor();
+        let (kind, job) = (JobKind::read(&mut input), input.word());
         let outcome = loaded.and_then(|()| {
-            if task != Task::Request {
-                return self.run(py, task, job, input, outlet);
+            if kind != JobKind::Call {
+                return self.run_commands(py, kind, job, input, sink);
             }
-            let mut reply = answer(Answer::Reply, job, NO_ENV, 0);
-            reply.object(&host.call1((input.value().to_python(py)?,))?);
-            outlet.add(reply.seal(codec)?, 1);
+            let mut reply = begin_reply(ReplyKind::Value, job, NO_ENV, 0);
+            reply.object(&worker.call1((input.value().to_python(py)?,))?);
+            sink.add(reply.encode(codec)?, 1);
             Ok(())
         });
         if let Err(error) = outcome {
-            self.report(py, error, job, NO_ENV, outlet)?;
+            self.send_failure(py, error, job, NO_ENV, sink)?;
         }
-        outlet.add(answer(Answer::Done, job, NO_ENV, 0).seal(codec)?, 0);
-        outlet.flush(py);
+        sink.add(begin_reply(ReplyKind::Done, job, NO_ENV, 0).encode(codec)?, 0);
+        sink.flush(py);
         Ok(())
     }
 
-    fn run(
+    fn run_commands(
         &self,
         py: Python<'_>,
-        task: Task,
+        kind: JobKind,
         job: usize,
         mut input: Cursor<'_>,
-        outlet: &mut Outlet,
+        sink: &mut ReplySink,
     ) -> PyResult<()> {
-        let (sheet, envs) = (input.word(), self.envs.bind(py));
+        let batch = input.word();
         // An env's step pushes this code out of the caches, so little is done between two steps.
-        let mut orders = Vec::new();
+        let mut commands = Vec::new();
         while !input.is_empty() {
-            orders.push((input.word(), Order::read(&mut input), input.value().to_python(py)?));
+            commands.push((input.word(), Command::read(&mut input), input.value().to_python(py)?));
         }
-        let mut record_bytes = 0;
-        self.with(|slots, sheets| {
-            for (done, &(env, order, ref argument)) in orders.iter().enumerate() {
-                if outlet.is_cancelled(job) {
+        let mut reply_bytes = 0;
+        self.with(|slots, outputs| {
+            for (done, &(env, command, ref argument)) in commands.iter().enumerate() {
+                if sink.is_cancelled(job) {
                     break;
                 }
-                let local = env - self.first;
-                let (slot, place) = (&mut slots[local], Place { envs, local, env, sheets, sheet });
-                let mut record = answer(Answer::Record, job, env, record_bytes);
-                let obeyed = self
-                    .permitted(py, env, outlet, || slot.obey(place, order, argument, &mut record));
-                match obeyed.and_then(|()| record.seal(self.codec.bind(py))) {
+                let context = self.context(py, env, outputs, batch);
+                let slot = &mut slots[context.local];
+                let mut reply = begin_reply(ReplyKind::EnvResult, job, env, reply_bytes);
+                let execute = || slot.execute(context, command, argument, &mut reply);
+                let executed = self.as_running(py, env, sink, execute);
+                match executed.and_then(|()| reply.encode(self.codec.bind(py))) {
                     Ok(message) => {
-                        record_bytes = message.len();
-                        outlet.add(message, 1);
+                        reply_bytes = message.len();
+                        sink.add(message, 1);
                     }
                     Err(error) => {
                         slot.invalidate();
-                        if task == Task::Stream && !error.is_instance_of::<PyException>(py) {
+                        if kind == JobKind::Stream && !error.is_instance_of::<PyException>(py) {
                             return Err(error);
                         }
-                        self.report(py, error, job, env, outlet)?;
-                        if task == Task::Batch {
+                        self.send_failure(py, error, job, env, sink)?;
+                        if kind == JobKind::Batch {
                             break;
                         }
                     }
                 }
-                if task == Task::Stream && done + 1 < orders.len() {
-                    outlet.flush(py);
+                if kind == JobKind::Stream && done + 1 < commands.len() {
+                    sink.flush(py);
                 }
             }
             Ok(())
         })
     }
 
-    /// Runs `work` on an env, with the env marked as running and a permit held.
-    fn permitted(
+    /// Runs `work` with the env's own global generators, a permit, and the env shown as running.
+    fn as_running(
         &self,
         py: Python<'_>,
         env: usize,
-        outlet: &Outlet,
+        sink: &ReplySink,
         work: impl FnOnce() -> PyResult<()>,
     ) -> PyResult<()> {
+        if let Some(generators) = &self.generators {
+            generators.get().switch_to(py, env - self.first)?;
+        }
         if let Some(permits) = &self.permits {
             permits.call_method0(py, intern!(py, "acquire"))?;
         }
-        outlet.mark(Some(env));
+        sink.set_running(Some(env));
         let outcome = work();
-        outlet.mark(None);
+        sink.set_running(None);
         if let Some(permits) = &self.permits {
             permits.call_method0(py, intern!(py, "release"))?;
         }
         outcome
     }
 
-    fn report(
+    fn send_failure(
         &self,
         py: Python<'_>,
         error: PyErr,
         job: usize,
         env: usize,
-        outlet: &mut Outlet,
+        sink: &mut ReplySink,
     ) -> PyResult<()> {
         let codec = self.codec.bind(py);
         let arguments = (error.into_value(py), (env != NO_ENV).then_some(env));
-        let mut failure = answer(Answer::Failure, job, env, 0);
+        let mut failure = begin_reply(ReplyKind::Failure, job, env, 0);
         failure.object(&codec.call_method1("failure", arguments)?);
-        outlet.add(failure.seal(codec)?, URGENT);
+        sink.add(failure.encode(codec)?, URGENT);
         Ok(())
     }
 }

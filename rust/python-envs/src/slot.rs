@@ -1,30 +1,31 @@
 //! One Python env under the core's lifecycle.
 
-use paceline_core::lifecycle::{Driver, Lifecycle, Phase, Start};
+use paceline_core::lifecycle::{Driver, Lifecycle, Start, Statistics};
 use paceline_core::random::Pcg64;
-use paceline_core::snapshot::{Reader, Writer};
+use paceline_core::snapshot::{Header, Reader, Writer};
 use paceline_core::{Autoreset, Error, Seed, Transition};
+use paceline_python::errors::to_python;
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyList, PyTuple};
 
-use super::helper;
-use super::messages::{Order, Outcome, Standing};
-use super::numbers::Kind;
-use super::sheets::Sheets;
-use super::values::{Parcel, as_i64};
-use paceline_python::errors::to_python;
+use crate::Helpers;
+use crate::message::{Message, as_i64};
+use crate::numbers::Kind;
+use crate::outputs::OutputPool;
+use crate::protocol::{Command, Outcome};
 
 /// An observation and its info.
 type View = (Py<PyAny>, Py<PyDict>);
 
 pub struct Slot {
     lifecycle: Lifecycle,
-    body: Body,
+    state: EnvState,
 }
 
-struct Body {
+/// What is kept about an env besides its lifecycle.
+struct EnvState {
     /// The kind of env, which a snapshot must match.
     kind: String,
     /// What the env returned last. `None` until it has been reset or restored.
@@ -32,223 +33,254 @@ struct Body {
     /// A copy of what the latest same-step autoreset replaced.
     ending: Option<View>,
     /// The payloads that resets start from.
-    starts: Option<Py<PyList>>,
+    start_states: Option<Py<PyList>>,
+    /// The generator that picks start states.
     draws: Pcg64,
     /// The env replaces one that died with its worker, and the caller has not been told.
-    replaced: bool,
+    restarted: bool,
 }
 
 /// Where an env lives, and where its observation goes.
 #[derive(Clone, Copy)]
-pub struct Place<'a, 'py> {
+pub struct EnvContext<'a, 'py> {
     /// The worker's envs. Users may replace one, so it is looked up on each use.
     pub envs: &'a Bound<'py, PyList>,
+    /// The env's index in `envs`, and in the whole pool.
     pub local: usize,
     pub env: usize,
-    pub sheets: &'a Sheets,
-    pub sheet: usize,
+    pub outputs: &'a OutputPool,
+    pub batch: usize,
+    pub helpers: &'a Helpers,
 }
 
 impl Slot {
-    pub fn new(kind: String, mode: Autoreset, statistics: bool, replaced: bool) -> PyResult<Self> {
+    pub fn new(kind: String, mode: Autoreset, statistics: bool, restarted: bool) -> PyResult<Self> {
         let draws = Pcg64::beside(&Seed::from_entropy().map_err(to_python)?);
-        let body = Body { kind, present: None, ending: None, starts: None, draws, replaced };
+        let state =
+            EnvState { kind, present: None, ending: None, start_states: None, draws, restarted };
         // Time limits are the business of the env's own wrapper.
-        Ok(Self { lifecycle: Lifecycle::new(mode, None, statistics), body })
+        Ok(Self { lifecycle: Lifecycle::new(mode, None, statistics), state })
     }
 
-    pub fn set_starts(&mut self, starts: Option<Py<PyList>>) {
-        self.body.starts = starts;
+    pub fn set_start_states(&mut self, payloads: Option<Py<PyList>>) {
+        self.state.start_states = payloads;
     }
 
     pub fn invalidate(&mut self) {
         self.lifecycle.invalidate();
     }
 
-    /// Carries out an order, writes the observation's row, and adds the record to `out`.
-    pub fn obey<'py>(
+    /// Carries out a command, writes the observation's row, and adds an `EnvResult` to `out`.
+    pub fn execute<'py>(
         &mut self,
-        place: Place<'_, 'py>,
-        order: Order,
+        context: EnvContext<'_, 'py>,
+        mut command: Command,
         argument: &Bound<'py, PyAny>,
-        out: &mut Parcel,
+        out: &mut Message,
     ) -> PyResult<()> {
-        let (mut undelivered, replaced) = (false, self.body.replaced);
-        let mut call = Call { body: &mut self.body, place, action: argument, start: None };
-        if matches!(order, Order::Step | Order::Show) && replaced && call.body.present.is_none() {
-            self.lifecycle.reset(&mut call)?;
+        let undelivered = command == Command::Restore && self.restore(context, argument.cast()?)?;
+        if undelivered && self.state.restarted {
+            // The result that the snapshot owes died with a worker, so the restart takes its place.
+            command = Command::Step;
         }
-        match order {
-            Order::Step => self.lifecycle.step(&mut call)?,
-            Order::Reset => {
+        if matches!(command, Command::Step | Command::Observe) {
+            self.reset_if_restarted(context)?;
+        }
+        let mut call = Call { state: &mut self.state, context, action: argument, start: None };
+        match command {
+            Command::Step => self.lifecycle.step(&mut call)?,
+            Command::Reset => {
                 call.start = Some(argument.extract()?);
                 self.lifecycle.reset(&mut call)?;
             }
-            Order::Restore => undelivered = self.restore(place, argument.cast()?)?,
-            Order::Show => {}
+            Command::Restore => self.lifecycle.finish_restore(&mut call)?,
+            Command::Observe => {}
         }
-        self.body.replaced &= order == Order::Show;
+        let moved = matches!(command, Command::Step | Command::Reset);
+        let restarted = moved && std::mem::take(&mut self.state.restarted);
         let report = self.lifecycle.report();
         Outcome {
-            standing: Standing::of(self.lifecycle.check_step(place.env)),
+            status: self.lifecycle.status(),
             reward: report.reward,
             terminated: report.terminated,
             truncated: report.truncated,
             undelivered,
         }
         .write(out);
-        self.write_views(place, order != Order::Show, replaced && order != Order::Restore, out)
+        self.write_views(context, command != Command::Observe, restarted, out)
+    }
+
+    /// To the caller, a replacement env is in the middle of an episode, so it needs an observation.
+    fn reset_if_restarted(&mut self, context: EnvContext<'_, '_>) -> PyResult<()> {
+        if !self.state.restarted || self.state.present.is_some() {
+            return Ok(());
+        }
+        let action = &context.envs.py().None().into_bound(context.envs.py());
+        self.lifecycle.reset(&mut Call { state: &mut self.state, context, action, start: None })
     }
 
     fn write_views(
         &self,
-        place: Place<'_, '_>,
+        context: EnvContext<'_, '_>,
         with_info: bool,
-        replaced: bool,
-        out: &mut Parcel,
+        restarted: bool,
+        out: &mut Message,
     ) -> PyResult<()> {
-        let py = place.envs.py();
-        let (observation, info) = self.body.present(place.env)?;
-        out.section(|out| place.write(observation.bind(py), out))?;
-        let has_final = with_info && self.lifecycle.report().has_final;
+        let py = context.envs.py();
+        let (observation, info) = self.state.present(context.env)?;
+        out.section(|out| context.write(observation.bind(py), out))?;
+        // The totals of an episode that a worker's death cut short died with the worker.
+        let game = self.lifecycle.last_game().filter(|_| with_info && !restarted);
+        let ending = self.ending().filter(|_| with_info);
         out.section(|out| {
-            let Some((observation, info)) = self.body.ending.as_ref().filter(|_| has_final) else {
-                return Ok(());
-            };
+            let Some((observation, info)) = ending else { return Ok(()) };
             out.text("final_obs").value(observation.bind(py))?;
-            out.text("final_info").dict(|out| out.entries(info.bind(py), 1))
+            out.text("final_info").dict(|out| {
+                out.entries(info.bind(py), 1)?;
+                write_statistics(game, out)
+            })
         })?;
         out.section(|out| {
             if with_info {
                 out.entries(info.bind(py), 0)?;
-                if replaced {
-                    out.text("restarted").builtin(Kind::BOOL, &[1]);
-                }
+            }
+            if restarted {
+                out.text("restarted").builtin(Kind::BOOL, &[1]);
             }
             Ok(())
         })?;
-        // The totals of an episode that a worker's death cut short died with the worker.
-        let game = self.lifecycle.last_game().filter(|_| with_info && !replaced);
-        out.section(|out| {
-            let Some(game) = game else { return Ok(()) };
-            out.text("episode").dict(|out| {
-                out.text("r").builtin(Kind::F64, &game.score.to_ne_bytes());
-                out.text("l").builtin(Kind::I64, &game.length.to_ne_bytes());
-                let seconds = (game.seconds * 1e6).round() / 1e6;
-                out.text("t").builtin(Kind::F64, &seconds.to_ne_bytes());
-                Ok(())
-            })
-        })
+        out.section(|out| write_statistics(game, out))
     }
 
-    /// `undelivered` says that the latest outcome still awaits a `recv`.
+    /// The final observation and info, if the latest step ended in a same-step autoreset.
+    fn ending(&self) -> Option<&View> {
+        self.state.ending.as_ref().filter(|_| self.lifecycle.report().has_final)
+    }
+
+    /// `undelivered` says that the latest result still awaits a `recv`.
     pub fn snapshot(
-        &self,
-        env: &Bound<'_, PyAny>,
-        index: usize,
+        &mut self,
+        context: EnvContext<'_, '_>,
         undelivered: bool,
     ) -> PyResult<Vec<u8>> {
-        let py = env.py();
-        let bound = |(observation, info): &View| (observation.clone_ref(py), info.clone_ref(py));
-        let ending = self.body.ending.as_ref().filter(|_| self.lifecycle.report().has_final);
-        let views = (bound(self.body.present(index)?), ending.map(bound));
-        let payload = helper!(py, "state", "save").call1((env, views))?;
+        self.reset_if_restarted(context)?;
+        let (py, state) = (context.envs.py(), &self.state);
+        let copy = |(observation, info): &View| (observation.clone_ref(py), info.clone_ref(py));
+        let views = (copy(state.present(context.env)?), self.ending().map(copy));
+        let save = context.helpers.save_state.bind(py);
+        let payload = save.call1((context.env()?, views, state.restarted))?;
         let payload = payload.cast::<PyBytes>()?.as_bytes();
-        let mut out = Writer::new(&self.body.kind, payload.len() + 512);
-        self.lifecycle.save(&mut out);
-        out.put(undelivered).put(self.body.draws).blob(payload);
+        let mut out = Writer::new(&state.kind, payload.len() + 512);
+        Header::write(&mut out, &self.lifecycle, undelivered, state.draws);
+        out.blob(payload);
         Ok(out.finish())
     }
 
-    fn restore(&mut self, place: Place<'_, '_>, snapshot: &Bound<'_, PyBytes>) -> PyResult<bool> {
-        let mut lifecycle = self.lifecycle.clone();
+    /// Returns whether the snapshot's latest result still awaits a `recv`.
+    fn restore(
+        &mut self,
+        context: EnvContext<'_, '_>,
+        snapshot: &Bound<'_, PyBytes>,
+    ) -> PyResult<bool> {
         // The parent has checked the checksum and the kind.
-        let input = Reader::reopen(snapshot.as_bytes()).map_err(to_python)?;
-        let (undelivered, draws, payload) = read_body(input, &mut lifecycle).map_err(to_python)?;
-        self.body.load(place, &PyBytes::new(snapshot.py(), payload), false)?;
-        (self.lifecycle, self.body.draws) = (lifecycle, draws);
-        Ok(undelivered)
+        let mut input = Reader::reopen(snapshot.as_bytes()).map_err(to_python)?;
+        let header = Header::read(&mut input, &self.lifecycle).map_err(to_python)?;
+        let payload = PyBytes::new(snapshot.py(), input.blob().map_err(to_python)?);
+        (self.state.ending, self.state.restarted) = self.state.load(context, &payload, false)?;
+        (self.lifecycle, self.state.draws) = (header.lifecycle, header.draws);
+        Ok(header.undelivered)
     }
 }
 
-fn read_body<'a>(
-    mut input: Reader<'a>,
-    lifecycle: &mut Lifecycle,
-) -> paceline_core::Result<(bool, Pcg64, &'a [u8])> {
-    lifecycle.load(&mut input)?;
-    let body = (input.get()?, input.get()?, input.blob()?);
-    input.finish().map(|()| body)
+/// Adds the info entry `episode`, if a game has ended.
+fn write_statistics(game: Option<Statistics>, out: &mut Message) -> PyResult<()> {
+    let Some(game) = game else { return Ok(()) };
+    out.text("episode").dict(|out| {
+        out.text("r").builtin(Kind::F64, &game.score.to_ne_bytes());
+        out.text("l").builtin(Kind::I64, &game.length.to_ne_bytes());
+        out.text("t").builtin(Kind::F64, &game.rounded_seconds().to_ne_bytes());
+        Ok(())
+    })
 }
 
-/// Checks a snapshot without unpickling it. Returns which of `kinds` it is, and its payload.
+/// Checks a snapshot without unpickling it, and returns its payload. `autoreset` is the mode of the
+/// pool that is to restore it, or `None` for a start state.
 #[pyfunction]
 pub fn open_snapshot<'py>(
     py: Python<'py>,
     snapshot: &[u8],
-    kinds: Vec<String>,
-    as_start: bool,
-) -> PyResult<(String, Bound<'py, PyBytes>)> {
+    kind: &str,
+    autoreset: Option<&str>,
+) -> PyResult<Bound<'py, PyBytes>> {
     let open = || {
-        let input = Reader::open(snapshot)?;
-        let kind = kinds.iter().find(|kind| input.expect_kind(kind).is_ok()).unwrap_or(&kinds[0]);
+        let mut input = Reader::open(snapshot)?;
         input.expect_kind(kind)?;
-        let mut lifecycle = Lifecycle::new(Autoreset::Disabled, None, false);
-        let (.., payload) = read_body(input, &mut lifecycle)?;
-        if as_start && lifecycle.phase() == Phase::Ended {
-            let text = "its episode had ended, so nothing can start from it";
-            return Err(Error::Invalid(text.into()));
+        match autoreset {
+            Some(mode) => {
+                _ = Header::read(&mut input, &Lifecycle::new(mode.parse()?, None, false))?
+            }
+            None => Header::read_start(&mut input)?,
         }
-        Ok((kind.clone(), PyBytes::new(py, payload)))
+        let payload = input.blob()?;
+        input.finish().map(|()| PyBytes::new(py, payload))
     };
     open().map_err(to_python)
 }
 
-impl<'py> Place<'_, 'py> {
+impl<'py> EnvContext<'_, 'py> {
     fn env(self) -> PyResult<Bound<'py, PyAny>> {
         self.envs.get_item(self.local)
     }
 
-    fn write(self, observation: &Bound<'_, PyAny>, opaque: &mut Parcel) -> PyResult<()> {
-        // SAFETY: only an env's own shard writes its rows. The parent names a sheet in a job only
-        // while it has not lent that sheet out, and reads a row only after its record has come.
-        unsafe { self.sheets.write((self.sheet, self.env), observation, opaque) }
+    fn write(self, observation: &Bound<'_, PyAny>, opaque: &mut Message) -> PyResult<()> {
+        // SAFETY: only an env's own shard writes its rows. The parent names a batch in a job only
+        // while it has not lent that batch out, and reads a row only after the env's reply.
+        unsafe { self.outputs.write((self.batch, self.env), observation, opaque, self.helpers) }
     }
 }
 
-impl Body {
+impl EnvState {
     fn present(&self, env: usize) -> PyResult<&View> {
         self.present.as_ref().ok_or_else(|| to_python(Error::ResetNeeded(env)))
     }
 
-    fn see(&mut self, observation: Bound<'_, PyAny>, info: Bound<'_, PyAny>) -> PyResult<()> {
+    fn set_present(
+        &mut self,
+        observation: Bound<'_, PyAny>,
+        info: Bound<'_, PyAny>,
+        helpers: &Helpers,
+    ) -> PyResult<()> {
         let info = match info.cast_into::<PyDict>() {
             Ok(dict) => dict,
             Err(other) => {
                 let other = other.into_inner();
-                helper!(other.py(), "values", "info_dict").call1((other,))?.cast_into()?
+                helpers.info_dict.bind(other.py()).call1((other,))?.cast_into()?
             }
         };
         self.present = Some((observation.unbind(), info.unbind()));
         Ok(())
     }
 
+    /// Puts the env into a saved state. Returns the saved `ending` and `restarted`, which a start
+    /// state must not take over: they belong to the episode before it.
     fn load(
         &mut self,
-        place: Place<'_, '_>,
+        context: EnvContext<'_, '_>,
         payload: &Bound<'_, PyAny>,
         as_start: bool,
-    ) -> PyResult<()> {
-        let arguments = (place.envs, place.local, payload, as_start, self.present.is_none());
-        let views = helper!(payload.py(), "state", "load").call1(arguments)?;
-        (self.present, self.ending) = views.extract()?;
-        Ok(())
+    ) -> PyResult<(Option<View>, bool)> {
+        let arguments = (context.envs, context.local, payload, as_start, self.present.is_none());
+        let loaded = context.helpers.load_state.bind(payload.py()).call1(arguments)?;
+        let ((present, ending), restarted) = loaded.extract()?;
+        self.present = present;
+        Ok((ending, restarted))
     }
 }
 
 /// The arguments of one step or reset, with the env that they are for.
 struct Call<'a, 'py> {
-    body: &'a mut Body,
-    place: Place<'a, 'py>,
+    state: &'a mut EnvState,
+    context: EnvContext<'a, 'py>,
     action: &'a Bound<'py, PyAny>,
     /// The seed and options of a reset that the caller asked for.
     start: Option<(Bound<'py, PyAny>, Bound<'py, PyAny>)>,
@@ -278,14 +310,14 @@ fn unpack<'py, const N: usize>(
     Err(PyTypeError::new_err(format!("{method}() must return ({form}), got a {got}")))
 }
 
-fn reward(value: &Bound<'_, PyAny>) -> PyResult<f64> {
+fn reward(value: &Bound<'_, PyAny>, helpers: &Helpers) -> PyResult<f64> {
     if let Ok(number) = value.cast::<PyFloat>() {
         return Ok(number.value());
     }
     match (as_i64(value), Kind::of_scalar(value)) {
         (Some(number), _) => Ok(number as f64),
         (_, Some(Kind::F32 | Kind::I64)) => value.extract(),
-        _ => helper!(value.py(), "values", "reward").call1((value,))?.extract(),
+        _ => helpers.reward.bind(value.py()).call1((value,))?.extract(),
     }
 }
 
@@ -293,24 +325,25 @@ impl Driver for Call<'_, '_> {
     type Error = PyErr;
 
     fn step(&mut self) -> PyResult<Transition> {
-        if self.body.replaced {
+        if self.state.restarted {
             return Ok(Transition::new(0.0, false, true));
         }
         let py = self.action.py();
-        let returned = self.place.env()?.call_method1(intern!(py, "step"), (self.action,))?;
+        let returned = self.context.env()?.call_method1(intern!(py, "step"), (self.action,))?;
         let [observation, earned, terminated, truncated, info] =
             unpack(returned, "step", "observation, reward, terminated, truncated, info")?;
-        self.body.see(observation, info)?;
-        Ok(Transition::new(reward(&earned)?, terminated.is_truthy()?, truncated.is_truthy()?))
+        self.state.set_present(observation, info, self.context.helpers)?;
+        let earned = reward(&earned, self.context.helpers)?;
+        Ok(Transition::new(earned, terminated.is_truthy()?, truncated.is_truthy()?))
     }
 
     fn keep_final(&mut self) -> PyResult<()> {
         let py = self.action.py();
-        let (observation, info) = self.body.present(self.place.env)?;
-        // This holds a final observation to its space like any other.
-        self.place.write(observation.bind(py), &mut Parcel::default())?;
-        let copies = helper!(py, "values", "detached_view").call1((observation, info))?;
-        self.body.ending = Some(copies.extract()?);
+        let (observation, info) = self.state.present(self.context.env)?;
+        // Writing it checks a final observation against its space, like any other.
+        self.context.write(observation.bind(py), &mut Message::default())?;
+        let copies = self.context.helpers.detached_view.bind(py).call1((observation, info))?;
+        self.state.ending = Some(copies.extract()?);
         Ok(())
     }
 
@@ -320,23 +353,24 @@ impl Driver for Call<'_, '_> {
         if let Some(seed) = seed {
             let length = seed.call_method0("bit_length")?.extract::<usize>()? / 8 + 1;
             let bytes = seed.call_method1("to_bytes", (length, "little"))?;
-            self.body.draws = Pcg64::beside(&Seed::from_le_bytes(bytes.extract()?));
+            self.state.draws = Pcg64::beside(&Seed::from_le_bytes(bytes.extract()?));
         }
         // With start states, the env's own reset is needed only to seed its generators.
-        if seed.is_some() || self.body.starts.is_none() || self.body.present.is_none() {
+        if seed.is_some() || self.state.start_states.is_none() || self.state.present.is_none() {
             let keywords = PyDict::new(py);
             if let Some((seed, options)) = &self.start {
                 keywords.set_item(intern!(py, "seed"), seed)?;
                 keywords.set_item(intern!(py, "options"), options)?;
             }
-            let env = self.place.env()?;
+            let env = self.context.env()?;
             let returned = env.call_method(intern!(py, "reset"), (), Some(&keywords))?;
             let [observation, info] = unpack(returned, "reset", "observation, info")?;
-            self.body.see(observation, info)?;
+            self.state.set_present(observation, info, self.context.helpers)?;
         }
-        if let Some(starts) = self.body.starts.as_ref().map(|starts| starts.bind(py).clone()) {
-            let choice = self.body.draws.integers(0, starts.len() as u32);
-            self.body.load(self.place, &starts.get_item(choice as usize)?, true)?;
+        if let Some(starts) = self.state.start_states.as_ref().map(|starts| starts.bind(py).clone())
+        {
+            let choice = self.state.draws.integers(0, starts.len() as u32);
+            self.state.load(self.context, &starts.get_item(choice as usize)?, true)?;
         }
         Ok(Start::NewGame)
     }

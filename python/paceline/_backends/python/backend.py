@@ -4,6 +4,7 @@ import contextlib
 import functools
 import multiprocessing.util
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,9 +13,10 @@ from paceline._backends.python import spaces
 from paceline._backends.python.executor import POLL, Executor, InlineExecutor
 from paceline._backends.python.factories import Env, Factory, MixedFactories, check_factories
 from paceline._backends.python.options import WorkerOptions
-from paceline._backends.python.parallel import GRACE, ThreadExecutor
+from paceline._backends.python.parallel import ThreadExecutor
 from paceline._backends.python.processes import ProcessExecutor
-from paceline._core import Goal
+from paceline._backends.python.worker import Built
+from paceline._core import WaitFor
 from paceline._vector.actions import split_actions
 from paceline._vector.backend import Backend, Capabilities, Finish, ResetRequest, Step
 from paceline._vector.errors import about_env
@@ -35,25 +37,44 @@ class PythonBackend(Backend):
     ):
         check_factories(factories, options)
         self.name, self.options = "sync" if workers is None else "async", options
-        self.workers = None if workers is None else WorkerOptions.parse(workers, options)
-        self.executor = executor = _executor(factories, options, self.workers)
-        self._pool = executor.pool
-        self._next_watch = 0.0
+        self._next_check = 0.0
         #: The observations that were returned last, if the envs run in workers.
         self.observations: Any = None
+        self._create_executor(factories, workers)
         try:
-            self._build(mixed=isinstance(factories, MixedFactories))
+            built = self.executor.build()
+            if shared := next(filter(None, (part.shared for part in built)), None):
+                warnings.warn(
+                    f"{shared}, so each env gets a process of its own, as in gymnasium. For "
+                    "speed, let each function make new objects; or pass num_workers=len(env_fns).",
+                    stacklevel=5,
+                )
+                self.executor.abort()
+                one_each = {**(workers or {}), "num_workers": options.num_envs}
+                self._create_executor(factories, one_each)
+                built = self.executor.build()
+            self._attach(built, mixed=isinstance(factories, MixedFactories))
         except BaseException as error:
             with contextlib.suppress(Exception):
-                executor.close(terminate=not isinstance(error, Exception))
+                self.executor.close(terminate=not isinstance(error, Exception))
             raise
         # This also runs at exit, before multiprocessing waits for its children.
         self._finalizer = self.workers and multiprocessing.util.Finalize(
-            self, executor.close, (GRACE,), exitpriority=10
+            self, self.executor.close_forgotten, exitpriority=10
         )
 
-    def _build(self, mixed: bool) -> None:
-        built = self.executor.build()
+    def _create_executor(self, factories: Sequence[Factory], given: dict[str, Any] | None) -> None:
+        self.workers = None if given is None else WorkerOptions.parse(given, self.options)
+        self.executor: Executor
+        if self.workers is None:
+            self.executor = InlineExecutor(factories, self.options)
+        elif self.workers.threads:
+            self.executor = ThreadExecutor(factories, self.options, self.workers)
+        else:
+            self.executor = ProcessExecutor(factories, self.options, self.workers)
+        self._pool = self.executor.pool
+
+    def _attach(self, built: list[Built], mixed: bool) -> None:
         self.spaces = PoolSpaces(
             [space for part in built for space in part.observation_spaces],
             [space for part in built for space in part.action_spaces],
@@ -76,7 +97,7 @@ class PythonBackend(Backend):
 
     def start_reset(self, request: ResetRequest) -> Finish[Step]:
         try:
-            self._post_reset(request, stream=False)
+            self._submit_reset(request, stream=False)
         except BaseException:
             self._pool.abandon()
             raise
@@ -84,53 +105,60 @@ class PythonBackend(Backend):
 
     def step(self, actions: Any) -> Step:
         try:
-            self._post_step(actions, None)
+            self._submit_step(actions, None)
             return self._collect("step_wait", None)
         except BaseException:
             self._pool.abandon()
             raise
 
     def start_step(self, actions: Any) -> Finish[Step]:
-        self._post_step(actions, None)
+        self._submit_step(actions, None)
         return functools.partial(self._collect, "step_wait")
 
     def send_reset(self, request: ResetRequest) -> None:
-        self._post_reset(request, stream=True)
+        self._submit_reset(request, stream=True)
 
     def send(self, actions: Any, env_ids: list[int]) -> None:
-        self._post_step(actions, env_ids)
+        self._submit_step(actions, env_ids)
 
     def recv(self, timeout: float | None = None) -> Step:
-        self._check_usable()
+        self.executor.check_usable()
         # While the other workers fill every batch, no wait lasts long enough to notice a loss.
-        if (now := time.monotonic()) > self._next_watch:
-            self._next_watch = now + POLL
-            self.executor.check()
-        self.executor.wait(Goal.Ready, timeout, "step_wait")
+        if (now := time.monotonic()) > self._next_check:
+            self._next_check = now + POLL
+            self.executor.check_between_waits()
+        self.executor.wait(WaitFor.Ready, timeout, "step_wait")
         return self._keep(self._pool.take_ready())
 
+    def deliveries(self) -> int:
+        return self._pool.deliveries()
+
+    def redeliver(self, mark: int) -> None:
+        self._pool.redeliver(mark)
+
     def started(self) -> list[int]:
-        self._check_usable()
-        self.executor.wait(Goal.Landed)
+        self.executor.check_usable()
+        self.executor.wait(WaitFor.AllSent)
         return self._pool.started()
 
     def kinds(self) -> list[str]:
         return self._kinds
 
     def snapshot(self, env_ids: list[int]) -> list[bytes]:
-        self._check_usable()
-        self.executor.wait(Goal.Landed)
-        return self.executor.ask_envs("snapshot", env_ids, self._pool.undelivered(env_ids))
+        self.executor.check_usable()
+        self.executor.wait(WaitFor.AllSent)
+        undelivered = self._pool.undelivered(env_ids)
+        return self.executor.start_env_calls("snapshot", env_ids, undelivered)(None)
 
     def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
         for env, snapshot in zip(env_ids, snapshots, strict=True):
             try:
-                _core.open_snapshot(snapshot, [self._kinds[env]], False)
+                _core.open_snapshot(snapshot, self._kinds[env], self.options.autoreset_mode.value)
             except ValueError as error:
                 raise about_env(ValueError, env, f": {error}") from None
 
     def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
-        self._check_usable()
+        self.executor.check_usable()
         self.check_snapshots(snapshots, env_ids)
         self.executor.recover()
         try:
@@ -142,16 +170,19 @@ class PythonBackend(Backend):
             raise
 
     def set_start_states(self, snapshots: list[bytes]) -> None:
-        self._check_usable()
+        self.executor.check_usable()
         payloads: dict[str, list[bytes]] = {}
-        kinds = list(dict.fromkeys(self._kinds))
+        kinds = set(self._kinds)
         for index, state in enumerate(snapshots):
             try:
-                kind, payload = _core.open_snapshot(state, kinds, True)
+                kind = _core.snapshot_kind(state)
+                payload = _core.open_snapshot(
+                    state, kind if kind in kinds else self._kinds[0], None
+                )
             except ValueError as error:
                 raise ValueError(f"state {index}: {error}") from None
             payloads.setdefault(kind, []).append(payload)
-        self.executor.set_starts(payloads)
+        self.executor.set_start_states(payloads)
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         return self.start_call(name, args, kwargs)(None)
@@ -159,18 +190,17 @@ class PythonBackend(Backend):
     def start_call(
         self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Finish[Sequence[Any]]:
-        self._check_usable()
-        executor = self.executor
-        executor.post_all("call", name, args, kwargs)
-        return lambda timeout: [v for part in executor.replies(timeout, "call_wait") for v in part]
+        self.executor.check_usable()
+        envs = range(self.options.num_envs)
+        return self.executor.start_env_calls("call", envs, [(name, args, kwargs)] * len(envs))
 
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
-        self._check_usable()
+        self.executor.check_usable()
         self.executor.set_attr(name, values)
 
     def apply(self, function: Callable[[Env], Any], env_ids: list[int]) -> list[Any]:
-        self._check_usable()
-        return self.executor.ask_envs("apply", env_ids, [function] * len(env_ids))
+        self.executor.check_usable()
+        return self.executor.start_env_calls("apply", env_ids, [function] * len(env_ids))(None)
 
     def close(self, timeout: float | None, terminate: bool) -> None:
         if self._finalizer:
@@ -178,12 +208,8 @@ class PythonBackend(Backend):
         self.observations = None
         self.executor.close(timeout, terminate)
 
-    def _check_usable(self) -> None:
-        if self.executor.broken:
-            raise RuntimeError(self.executor.broken)
-
-    def _post_reset(self, request: ResetRequest, *, stream: bool) -> None:
-        self._check_usable()
+    def _submit_reset(self, request: ResetRequest, *, stream: bool) -> None:
+        self.executor.check_usable()
         seeds, mask, options = request
         starts = [(s, options) if mask is None or mask[e] else None for e, s in enumerate(seeds)]
         if mask is None:
@@ -191,17 +217,17 @@ class PythonBackend(Backend):
         self._pool.reset(starts, mask is not None, stream)
         self.executor.run_pending()
 
-    def _post_step(self, actions: Any, env_ids: list[int] | None) -> None:
-        self._check_usable()
+    def _submit_step(self, actions: Any, env_ids: list[int] | None) -> None:
+        self.executor.check_usable()
         if not self._pool.step(actions, env_ids, False):
             count = self.options.num_envs if env_ids is None else len(env_ids)
             self._pool.step(split_actions(self.spaces.single_action, actions, count), env_ids, True)
         self.executor.run_pending()
 
     def _collect(self, method: str, timeout: float | None) -> Step:
-        """Wait for the batch that has been posted. If that fails, its envs need a reset."""
+        """Wait for the batch that has been submitted. If that fails, its envs need a reset."""
         try:
-            self.executor.wait(Goal.Batch, timeout, method)
+            self.executor.wait(WaitFor.Batch, timeout, method)
             return self._keep(self._pool.take_batch())
         except BaseException:
             self._pool.abandon()
@@ -211,11 +237,3 @@ class PythonBackend(Backend):
         if self.workers:
             self.observations = result[0]
         return result
-
-
-def _executor(
-    factories: Sequence[Factory], options: PoolOptions, workers: WorkerOptions | None
-) -> Executor:
-    if workers is None:
-        return InlineExecutor(factories, options)
-    return (ThreadExecutor if workers.threads else ProcessExecutor)(factories, options, workers)

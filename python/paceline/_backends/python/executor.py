@@ -1,21 +1,21 @@
-"""The workers of a pool, as the parent sees them: setting them up, asking them, and waiting."""
+"""The workers of a pool, as the parent sees them: setting them up, calling them, and waiting."""
 
 import bisect
 import dataclasses
 import itertools
 import multiprocessing
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from paceline import _core
 from paceline._backends.python.codecs import InProcessCodec
-from paceline._backends.python.factories import Factory
-from paceline._backends.python.worker import Built, Request, Worker
-from paceline._core import Goal
+from paceline._backends.python.factories import Env, Factory
+from paceline._backends.python.worker import HELPERS, Built, Request, Worker
+from paceline._core import WaitFor
 from paceline._vector.options import PoolOptions
 
-#: Seconds between looks at the workers during a wait.
+#: Seconds between checks on the workers during a wait.
 POLL = 0.02
 
 
@@ -25,43 +25,59 @@ class Timeout(multiprocessing.TimeoutError, TimeoutError):
 
 @dataclasses.dataclass
 class Settings:
-    """What has been done to the envs since they were built, for their successors."""
+    """What has been done to the envs since they were built, for envs that replace them."""
 
     attributes: dict[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
     #: The payloads of start states by kind of env, or `None` while the reset pool is in use.
-    starts: dict[str, list[bytes]] | None = None
+    start_states: dict[str, list[bytes]] | None = None
 
 
 class Executor:
-    """What all backends share. Worker `w` has the envs in `shares[w]`."""
+    """Decides where the envs run. Worker `w` has the envs in `shares[w]`."""
 
     #: Why no call can succeed any more.
     broken: str | None = None
 
-    def __init__(self, options: PoolOptions, workers: int):
-        self.options, self.settings = options, Settings()
+    def __init__(
+        self,
+        options: PoolOptions,
+        workers: int,
+        codec: Any,
+        control: _core.ControlBlock | None = None,
+        spin: float = 0.0,
+    ):
+        self.options, self.settings, self.codec = options, Settings(), codec
         self.bounds = [options.num_envs * worker // workers for worker in range(workers + 1)]
         self.shares = [range(*ends) for ends in itertools.pairwise(self.bounds)]
-        self.pool: _core.PythonEnvPool
+        self.pool = _core.PythonEnvPool(self.bounds, options.batch_size, control, codec, spin)
+        #: The requests whose results are awaited.
         self._requests: Mapping[int, Request] = {}
         #: A wait was cut short, so an env may be hanging.
-        self._disturbed = False
+        self._wait_failed = False
+        self._set_attr_numbers = itertools.count(1)
 
     def start(self) -> None:
         """Start the workers."""
 
-    def run_pending(self) -> None:
-        """See that the jobs which have been posted get done."""
+    def local_envs(self) -> list[Env] | None:
+        """The envs, if they are objects of this process."""
+        return None
 
-    def watch(self) -> None:
+    def run_pending(self) -> None:
+        """See that the jobs which have been submitted get done."""
+
+    def check_usable(self) -> None:
+        if self.broken:
+            raise RuntimeError(self.broken)
+
+    def check_workers(self) -> None:
         """Raise, or put right, whatever would make a wait endless."""
 
-    def check(self) -> None:
-        """As `watch`, outside a wait."""
+    def check_between_waits(self) -> None:
         try:
-            self.watch()
+            self.check_workers()
         except BaseException:
-            self._disturbed = True
+            self._wait_failed = True
             raise
 
     def recover(self) -> None:
@@ -70,29 +86,35 @@ class Executor:
     def close(self, timeout: float | None = None, terminate: bool = False) -> None:
         raise NotImplementedError
 
-    def make_sheets(self, layout: Any) -> tuple[_core.Sheets, Any]:
+    def close_forgotten(self) -> None:
+        """Close a pool that has been garbage collected, or is still open at exit."""
+
+    def abort(self) -> None:
+        """End the workers without closing their envs, whose resources the next workers need."""
+
+    def make_outputs(self, layout: Any) -> tuple[_core.OutputPool, Any]:
         """The memory for observations, and what `Worker.attach` needs to find it."""
-        sheets = _core.Sheets(layout, self.options.num_envs, None)
-        return sheets, sheets
+        outputs = _core.OutputPool(layout, self.options.num_envs, None)
+        return outputs, outputs
 
     def build(self) -> list[Built]:
         self.start()
-        return self.ask_all("build", self.options)
+        return self.call_all("build", self.options)
 
     def attach(self, layout: Any, action_shape: tuple[int, ...] | None, lend: bool) -> None:
-        sheets, handle = self.make_sheets(layout)
-        self.pool.attach(sheets, action_shape, self.options.batch_size, lend)
-        self.ask_all("attach", handle, self.options, False)
+        outputs, handle = self.make_outputs(layout)
+        self.pool.attach(outputs, HELPERS, action_shape, lend)
+        self.call_all("attach", handle, self.options, False)
         if self.options.reset_pool:
-            self.ask_all("fill_reset_pool", self.options.reset_pool)
+            self.call_all("fill_reset_pool", self.options.reset_pool)
 
-    def wait(self, goal: Goal, timeout: float | None = None, name: str = "") -> None:
-        """Wait for `goal`. `name` is the public method that gave the `timeout`."""
+    def wait(self, target: WaitFor, timeout: float | None = None, name: str = "") -> None:
+        """`name` is the public method that gave the `timeout`."""
         deadline = None if timeout is None else time.monotonic() + timeout
         seconds = POLL if timeout is None else min(max(timeout, 0.0), POLL)
         try:
-            while not self.pool.wait(goal, seconds):
-                self.watch()
+            while not self.pool.wait(target, seconds):
+                self.check_workers()
                 if deadline is not None:
                     seconds = min(deadline - time.monotonic(), POLL)
                     if seconds <= 0:
@@ -100,77 +122,100 @@ class Executor:
                             f"The call to `{name}` has timed out after {timeout} second(s)."
                         )
         except BaseException:
-            self._disturbed = True
+            self._wait_failed = True
             raise
 
-    def post(self, requests: Mapping[int, Request]) -> None:
-        # An interrupt may have left the replies to an earlier request uncollected.
+    def start_calls(self, requests: Mapping[int, Request]) -> None:
+        # An interrupt may have left the results of an earlier request uncollected.
         self.pool.abandon()
         self._requests = requests
-        self.pool.request(sorted(requests.items()), True)
+        self.pool.call(sorted(requests.items()), True)
         self.run_pending()
 
-    def post_all(self, *request: Any) -> None:
-        self.post(dict.fromkeys(range(len(self.shares)), request))
-
-    def replies(self, timeout: float | None = None, name: str = "") -> list[Any]:
+    def finish_calls(self, timeout: float | None = None) -> list[Any]:
         try:
-            self.wait(Goal.Replies, timeout, name)
-            return self.pool.take_replies()
+            self.wait(WaitFor.Calls, timeout, "call_wait")
+            return self.pool.take_call_results()
         finally:
             self._requests = {}
             self.pool.abandon()
 
-    def ask(self, requests: Mapping[int, Request]) -> list[Any]:
-        self.post(requests)
-        return self.replies()
+    def call_all(self, *request: Any) -> list[Any]:
+        """Call a method of every `Worker`."""
+        self.start_calls(dict.fromkeys(range(len(self.shares)), request))
+        return self.finish_calls()
 
-    def ask_all(self, *request: Any) -> list[Any]:
-        self.post_all(*request)
-        return self.replies()
+    def start_env_calls(
+        self, method: str, envs: Sequence[int], arguments: Sequence[Any]
+    ) -> Callable[[float | None], list[Any]]:
+        """Call a method of the workers once for each of `envs`, with that env's argument.
 
-    def ask_envs(self, method: str, envs: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
-        """Call a method of the hosts once for each of `envs`, with that env's argument."""
+        The function that this returns waits for the results, and takes a timeout.
+        """
         owners = [bisect.bisect_right(self.bounds, env) - 1 for env in envs]
         requests: dict[int, Request] = {worker: ("each", method, []) for worker in owners}
-        for worker, env, argument in zip(owners, envs, arguments, strict=True):
-            requests[worker][2].append((env, argument))
-        replies = dict(zip(sorted(requests), map(iter, self.ask(requests)), strict=True))
-        return [next(replies[worker]) for worker in owners]
+        for worker, *call in zip(owners, envs, self.codec.for_each_env(arguments), strict=True):
+            requests[worker][2].append(call)
+        self.start_calls(requests)
+
+        def finish(timeout: float | None) -> list[Any]:
+            parts = map(iter, self.finish_calls(timeout))
+            results = dict(zip(sorted(requests), parts, strict=True))
+            return [next(results[worker]) for worker in owners]
+
+        return finish
 
     def has_start_states(self) -> bool:
-        starts = self.settings.starts
-        return bool(self.options.reset_pool if starts is None else starts)
+        states = self.settings.start_states
+        return bool(self.options.reset_pool if states is None else states)
+
+    def set_start_states(self, payloads: dict[str, list[bytes]]) -> None:
+        # A state that cannot be unpickled is refused now, and not by some later autoreset.
+        self.call_all("check_start_states", payloads)
+        self.call_all("set_start_states", payloads)
+        self.settings.start_states = payloads
 
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
-        self.ask({w: self.attr_request(w, name, values) for w in range(len(self.shares))})
+        """Set the attribute in every env, or, if one refuses its value, in none."""
+        workers, number = range(len(self.shares)), next(self._set_attr_numbers)
+        requests = {w: self.set_attr_request(w, name, values, number) for w in workers}
+        try:
+            self.start_calls(requests)
+            self.finish_calls()
+        except BaseException as error:
+            if isinstance(error, Exception) and not (self.broken or isinstance(error, Timeout)):
+                self.call_all("undo_set_attr", number)
+            else:  # Waiting might not end.
+                self.pool.call([(worker, ("undo_set_attr", number)) for worker in workers], False)
+                self.run_pending()
+            raise
         self.settings.attributes.pop(name, None)
         self.settings.attributes[name] = list(values)
 
-    def attr_request(self, worker: int, name: str, values: Sequence[Any]) -> Request:
-        return "set_attr", name, values[self.bounds[worker] : self.bounds[worker + 1]]
-
-    def set_starts(self, payloads: dict[str, list[bytes]]) -> None:
-        self.ask_all("set_starts", payloads)
-        self.settings.starts = payloads
+    def set_attr_request(
+        self, worker: int, name: str, values: Sequence[Any], number: int = 0
+    ) -> Request:
+        own = values[self.bounds[worker] : self.bounds[worker + 1]]
+        return "set_attr", name, self.codec.for_each_env(own), number
 
 
 class InlineExecutor(Executor):
-    """One worker, which is the caller."""
+    """One worker, which runs in the caller's thread."""
 
     def __init__(self, factories: Sequence[Factory], options: PoolOptions):
-        super().__init__(options, 1)
-        codec = InProcessCodec()
-        self.pool = _core.PythonEnvPool(self.bounds, None, codec, 0.0)
-        self.host = Worker(factories, 0, codec)
+        super().__init__(options, 1, InProcessCodec())
+        self._worker = Worker(factories, self.shares[0], self.codec)
+
+    def local_envs(self) -> list[Env]:
+        return self._worker.envs
 
     def run_pending(self) -> None:
-        self.pool.run(self.host.shard, self.host)
+        self.pool.run_inline(self._worker.shard, self._worker)
 
-    def watch(self) -> None:
-        # An interrupt may have come between posting a job and running it.
+    def check_workers(self) -> None:
+        # An interrupt may have come between submitting a job and running it.
         self.run_pending()
 
     def close(self, timeout: float | None = None, terminate: bool = False) -> None:
         self.pool.close()
-        self.host.close()
+        self._worker.close()

@@ -1,61 +1,56 @@
-"""Worker processes: starting them, noticing their death, and replacing them."""
+"""Worker processes: what they run, noticing their death, and replacing them."""
 
 import contextlib
 import dataclasses
 import functools
-import multiprocessing
+import gc
 import os
 import pickle
 import signal
 import tempfile
-import threading
 import time
 import warnings
+import weakref
 from collections.abc import Sequence
 from multiprocessing import reduction
 from typing import Any
 
 import cloudpickle
-import numpy as np
-from gymnasium.vector.utils import clear_mpi_env_vars
 
 from paceline import _core
 from paceline._backends.python import math_threads
+from paceline._backends.python.codecs import ToProcessCodec
 from paceline._backends.python.factories import Factory
+from paceline._backends.python.launch import Launcher
 from paceline._backends.python.options import WorkerOptions
-from paceline._backends.python.parallel import GRACE, ParallelExecutor, serve
+from paceline._backends.python.parallel import GRACE, ParallelExecutor, Placement, serve
 from paceline._backends.python.worker import Request, Worker
 from paceline._vector.codec import PickleCodec
 from paceline._vector.options import PoolOptions
 
 #: A worker that dies this many times running, without one result, is not started again.
-MAX_FRUITLESS_STARTS = 3
+MAX_STARTS_WITHOUT_RESULT = 3
 
 
 class SharedFile:
-    """Memory that has no name, so nothing is left of it once the last process lets go.
-
-    On Linux it does not count against the size of /dev/shm.
-    """
+    """Memory that has no name, so nothing is left of it once the last process lets go."""
 
     def __init__(self) -> None:
-        if hasattr(os, "memfd_create"):
-            self._file: Any = open(os.memfd_create("paceline"), "r+b", buffering=0)  # noqa: SIM115
-        else:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        fd = _core.memory_file()
+        if fd is None:
+            with tempfile.TemporaryFile() as file:
+                fd = os.dup(file.fileno())
+        self._own(fd)
 
-    def fileno(self) -> int:
-        return self._file.fileno()
-
-    def close(self) -> None:
-        self._file.close()
+    def _own(self, fd: int) -> None:
+        self.fd, self.close = fd, weakref.finalize(self, os.close, fd)
 
     def __getstate__(self) -> Any:
-        return reduction.DupFd(self.fileno())
+        return reduction.DupFd(self.fd)
 
     def __setstate__(self, duplicate: Any) -> None:
-        os.set_inheritable(fd := duplicate.detach(), False)
-        self._file = open(fd, "r+b", buffering=0)  # noqa: SIM115
+        self._own(duplicate.detach())
+        os.set_inheritable(self.fd, False)
 
 
 class Factories(Sequence[Factory]):
@@ -83,45 +78,46 @@ class Factories(Sequence[Factory]):
 
 
 @dataclasses.dataclass
-class Assignment:
+class WorkerConfig:
     """All that a worker process is started with."""
 
     factories: Factories
-    first: int
-    worker: int
+    share: range
+    index: int
     workers: int
     parent: int
-    board: SharedFile
-    sheets: SharedFile
+    control_file: SharedFile
+    outputs_file: SharedFile
     permits: Any
-    spin: float
+    placement: Placement
     math_threads: int
 
 
-def work(task: Assignment) -> None:
+def run_worker(config: WorkerConfig) -> None:
     """The main function of a worker process."""
     # A terminal sends Ctrl-C to the whole process group, and it is the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.set_wakeup_fd(-1)
-    board = _core.Board(task.workers, task.board.fileno())
-    board.follow(task.worker, task.parent)
-    math_threads.limit(task.math_threads)
-    # Forked workers would otherwise all draw the same numbers from numpy's global generator.
-    np.random.seed([*np.random.randint(2**31, size=4), task.worker])
-    host = Worker(
-        task.factories,
-        task.first,
+    # A full collection would visit every object of the parent, and hold up the whole pool's step.
+    gc.freeze()
+    config.placement.apply()
+    control = _core.ControlBlock(config.workers, config.control_file.fd)
+    control.exit_with_parent(config.index, config.parent)
+    math_threads.limit(config.math_threads)
+    worker = Worker(
+        config.factories,
+        config.share,
         PickleCodec(knows_main=True),
-        mark=functools.partial(board.mark, task.worker),
-        permits=task.permits,
-        sheets_fd=task.sheets.fileno(),
+        set_running=functools.partial(control.set_running, config.index),
+        permits=config.permits,
+        outputs_fd=config.outputs_file.fd,
     )
-    serve(host, board, task.worker, task.spin)
+    serve(worker, control, config.index, config.placement)
 
 
-def _fate(process: Any) -> str | None:
-    """How a process ended, if it has."""
+def _how_it_ended(process: Any) -> str | None:
+    """`None` while the process is running."""
     code = process.exitcode
     if code is None:
         try:
@@ -140,29 +136,19 @@ def _fate(process: Any) -> str | None:
     return f"was killed by {names.get(-code, 'a signal')} (signal {-code})"
 
 
-#: Its `worker` is true while this thread forks a worker, which reads none of the caller's arrays.
-_forking = threading.local()
-
-
-def _before_fork() -> None:
-    if not getattr(_forking, "worker", False):
-        _core.retire_lent_sheets()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork)
-
-
 class ProcessExecutor(ParallelExecutor):
-    def __init__(self, factories: Sequence[Factory], options: PoolOptions, team: WorkerOptions):
-        self._context: Any = multiprocessing.get_context(team.context)
-        self._method = self._context.get_start_method()
-        self._board_file, self._sheets_file = SharedFile(), SharedFile()
-        board = _core.Board(team.workers, self._board_file.fileno())
-        super().__init__(factories, options, team, board, PickleCodec(self._method == "fork"))
-        self._permits = team.permits and self._context.BoundedSemaphore(team.permits)
+    def __init__(
+        self, factories: Sequence[Factory], options: PoolOptions, worker_options: WorkerOptions
+    ):
+        self._launcher = Launcher(worker_options.context, worker_options.daemon)
+        self._control_file, self._outputs_file = SharedFile(), SharedFile()
+        control = _core.ControlBlock(worker_options.workers, self._control_file.fd)
+        codec = ToProcessCodec(knows_main=self._launcher.method == "fork")
+        super().__init__(factories, options, worker_options, control, codec)
+        permits = worker_options.permits
+        self._permits = permits and self._launcher.context.BoundedSemaphore(permits)
         self.processes: list[Any] = []
-        self._fruitless = [0] * team.workers
+        self._starts_without_result = [0] * worker_options.workers
         #: The layout of observations, once the pool has been set up.
         self._layout: Any = None
 
@@ -172,45 +158,35 @@ class ProcessExecutor(ParallelExecutor):
 
     def _launch(self, worker: int) -> Any:
         threads = math_threads.allowance(_core.available_cores() // len(self.shares))
-        task = Assignment(
+        config = WorkerConfig(
             factories=Factories(self.factories[worker]),
-            first=self.bounds[worker],
-            worker=worker,
+            share=self.shares[worker],
+            index=worker,
             workers=len(self.shares),
             parent=os.getpid(),
-            board=self._board_file,
-            sheets=self._sheets_file,
+            control_file=self._control_file,
+            outputs_file=self._outputs_file,
             permits=self._permits,
-            spin=self.spin,
+            placement=self.placements[worker],
             math_threads=threads,
         )
-        process = self._context.Process(
-            target=work, args=(task,), name=f"paceline-worker-{worker}", daemon=self.team.daemon
-        )
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(clear_mpi_env_vars())
-            # A fork server would keep these variables for the caller's other children.
-            if self._method == "spawn":
-                stack.enter_context(math_threads.for_new_processes(threads))
-            stack.callback(setattr, _forking, "worker", False)
-            _forking.worker = True
-            process.start()
-        return process
+        name = f"paceline-worker-{worker}"
+        return self._launcher.start(run_worker, config, name, math_threads.variables(threads))
 
-    def make_sheets(self, layout: Any) -> tuple[_core.Sheets, Any]:
-        return _core.Sheets(layout, self.options.num_envs, self._sheets_file.fileno()), layout
+    def make_outputs(self, layout: Any) -> tuple[_core.OutputPool, Any]:
+        return _core.OutputPool(layout, self.options.num_envs, self._outputs_file.fd), layout
 
     def attach(self, layout: Any, action_shape: tuple[int, ...] | None, lend: bool) -> None:
         super().attach(layout, action_shape, lend)
         self._layout = layout
 
     def running(self) -> list[int]:
-        return [worker for worker, process in enumerate(self.processes) if not _fate(process)]
+        return [w for w, process in enumerate(self.processes) if not _how_it_ended(process)]
 
     def join(self, worker: int, seconds: float) -> None:
         self.processes[worker].join(seconds)
 
-    def stop(self, workers: Sequence[int]) -> None:
+    def kill(self, workers: Sequence[int]) -> None:
         processes = [self.processes[worker] for worker in workers]
         for process in processes:
             process.terminate()
@@ -225,71 +201,72 @@ class ProcessExecutor(ParallelExecutor):
         for process in self.processes:
             # `Process.close` would also make `is_alive` and `exitcode` raise.
             process._popen.close()
-        self._board_file.close()
-        self._sheets_file.close()
-        del self.board, self._permits
+        self._control_file.close()
+        self._outputs_file.close()
+        del self.control, self._permits
 
-    def watch(self) -> None:
+    def check_workers(self) -> None:
         for worker, process in enumerate(self.processes):
-            if fate := _fate(process):
-                self._mourn(worker, fate)
-        super().watch()
+            if (ending := _how_it_ended(process)) and not self.broken:
+                self._handle_death(worker, ending)
+        super().check_workers()
 
-    def _mourn(self, worker: int, fate: str) -> None:
-        news = f"the worker process of {self.describe(worker)} {fate}"
+    def _handle_death(self, worker: int, ending: str) -> None:
+        """Replace the worker, or else mark the pool as broken."""
+        text = f"the worker process of {self.describe(worker)} {ending}"
         if self._layout is None:
-            self.broken = f"{news} while it was starting"
-        elif not self.team.restart:
-            self.broken = f"{news}. With restart_workers=True it would have been replaced."
+            self.broken = f"{text} while it was starting"
+        elif not self.worker_options.restart:
+            self.broken = f"{text}. With restart_workers=True it would have been replaced."
         elif not self._replace(worker):
-            self.broken = f"{news}, {MAX_FRUITLESS_STARTS} times running without a result"
-        if self.broken:
-            raise RuntimeError(self.broken)
+            self.broken = f"{text}, {MAX_STARTS_WITHOUT_RESULT} times running without a result"
 
     def _replace(self, worker: int) -> bool:
-        """Start the successor of a worker that has ended. It catches up in the background."""
-        if self._permits and self.board.progress(worker)[1] is not None:
+        """Start a worker in place of one that has ended. It catches up in the background."""
+        if self._permits and self.control.progress(worker)[1] is not None:
             with contextlib.suppress(ValueError):
                 self._permits.release()
-        productive, owes_reply = self.pool.reap(worker)
-        self._fruitless[worker] = 0 if productive else self._fruitless[worker] + 1
-        if self._fruitless[worker] >= MAX_FRUITLESS_STARTS:
+        gave_result, owes_call = self.pool.reap(worker)
+        starts = 0 if gave_result else self._starts_without_result[worker] + 1
+        self._starts_without_result[worker] = starts
+        if starts >= MAX_STARTS_WITHOUT_RESULT:
             return False
         self.processes[worker] = self._launch(worker)
-        self._seen.pop(worker, None)
-        for request in self._setup(worker):
-            self.pool.request([(worker, request)], False)
+        self._stalls.pop(worker, None)
+        for request in self._setup_requests(worker):
+            self.pool.call([(worker, request)], False)
         self.pool.resend(worker)
-        if owes_reply:
-            self.pool.request([(worker, self._requests[worker])], True)
+        if owes_call:
+            self.pool.call([(worker, self._requests[worker])], True)
         return True
 
-    def _setup(self, worker: int) -> list[Request]:
+    def _setup_requests(self, worker: int) -> list[Request]:
         requests: list[Request] = [
             ("build", self.options),
             ("attach", self._layout, self.options, True),
         ]
-        if self.settings.starts is not None:
-            requests.append(("set_starts", self.settings.starts))
+        if self.settings.start_states is not None:
+            requests.append(("set_start_states", self.settings.start_states))
         elif self.options.reset_pool:
             requests.append(("fill_reset_pool", self.options.reset_pool))
         attributes = self.settings.attributes.items()
-        return requests + [self.attr_request(worker, name, values) for name, values in attributes]
+        return requests + [self.set_attr_request(worker, *attribute) for attribute in attributes]
 
     def recover(self) -> None:
-        grace = min(GRACE, self.team.step_timeout or GRACE)
-        while self._disturbed:
-            alive = self.running()
-            # A worker that has made no mark is still building its envs.
-            busy = [w for w in self.pool.busy() if w in alive and self.board.progress(w)[0]]
-            for worker, seconds in self.seconds_stalled(busy).items():
+        grace = min(GRACE, self.worker_options.step_timeout or GRACE)
+        while self._wait_failed:
+            alive = set(self.running())
+            # A worker that has shown no progress at all is still building its envs.
+            busy = [w for w in self.pool.busy() if w in alive and self.control.progress(w)[0]]
+            for worker, seconds in self.seconds_stalled(busy, grace).items():
                 if seconds > grace:
                     warnings.warn(
                         f"rebuilding {self.describe(worker)}, whose worker still hangs",
                         stacklevel=1,
                     )
-                    self.stop([worker])
-                    self._fruitless[worker] = 0
+                    self.kill([worker])
+                    self._starts_without_result[worker] = 0
                     self._replace(worker)
-            self._disturbed = bool(busy)
-            time.sleep(0.001 * bool(busy))
+            self._wait_failed = bool(busy)
+            if busy:
+                time.sleep(0.001)

@@ -13,7 +13,7 @@ from paceline.spaces._tree import leaves
 
 
 def layout(space: Space, name: str = "the observation") -> tuple[str, Any]:
-    """Describes a space to `_core.Sheets`."""
+    """Describes a space to `_core.OutputPool`."""
     if array_shape(space) is not None:
         return "array", (np.dtype(space.dtype), space.shape, name)
     if isinstance(space, Dict) and batches_like(space, Dict):

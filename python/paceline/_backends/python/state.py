@@ -1,7 +1,12 @@
 """Saving and loading the state of one Python env, layer by layer and in place.
 
-A layer with `get_state` and `set_state` speaks for itself and for the base env under it. Any other
-is pickled. Wrappers are saved either way, so that time limits and frame stacks resume too.
+A layer is the base env or one of its wrappers. One that has `get_state` and `set_state` saves
+itself, and the base env under it. Any other is pickled. Wrappers are saved either way, so that time
+limits and frame stacks resume too.
+
+A payload is the pickle of a tuple. In version 1 it holds each layer's form and state, and then the
+views: the env's latest observation and info, and the final ones of a same-step autoreset. Version 2
+adds a dict, with the key "version" and any of "physics", "global_random" and "restarted".
 """
 
 import copyreg
@@ -20,13 +25,29 @@ import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics, TimeLimit
 
+from paceline._backends.python import physics
 from paceline._backends.python.factories import Env
 from paceline._vector import pickling
+
+PAYLOAD_VERSION = 2
 
 #: Fields that say how a layer was set up, and not where it is.
 _SETTINGS = frozenset(
     ["spec", "render_mode", "_cached_spec", "_saved_kwargs", "_max_episode_steps"]
 )
+#: The same for a MuJoCo env. Its simulation is saved apart from its fields.
+_MUJOCO_SETTINGS = frozenset(
+    [
+        "camera_id",
+        "camera_name",
+        "fullpath",
+        "height",
+        "width",
+        "_ezpickle_args",
+        "_ezpickle_kwargs",
+    ]
+)
+_MUJOCO_OBJECTS = ("model", "data", "mujoco_renderer")
 #: What gymnasium's wrappers, and SB3's `Monitor`, gather over many episodes.
 _LASTING = {
     "NormalizeObservation": {"obs_rms", "_update_running_mean"},
@@ -88,12 +109,24 @@ def warn_of_stale_starts(env: Env) -> None:
         )
 
 
-def save(env: Env, views: Any) -> bytes:
-    """The payload of a snapshot: each layer's state, and the `views` that `load` returns."""
+def save(env: Env, views: Any, restarted: bool = False, global_random: Any = None) -> bytes:
+    """The payload of a snapshot.
+
+    Args:
+        views: What `load` is to return, with `restarted`.
+        global_random: The `GlobalRandom` of a worker process.
+    """
     chain = layers(env)
+    extras = {
+        "version": PAYLOAD_VERSION,
+        "physics": physics.is_mujoco(chain[-1]) and physics.save(chain[-1]),
+        "global_random": global_random and global_random.get_state(),
+        "restarted": restarted,
+    }
     file = io.BytesIO()
     try:
-        _Saver(file, chain).dump(([_state(layer, chain) for layer in chain], views))
+        states = [_state(layer, chain) for layer in chain]
+        _Saver(file, chain).dump((states, views, {k: v for k, v in extras.items() if v}))
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(
             f"cannot take a snapshot of {type(chain[-1]).__name__}: {error}. Give the env, or a "
@@ -102,17 +135,23 @@ def save(env: Env, views: Any) -> bytes:
     return file.getvalue()
 
 
-def _speaks(layer: Any) -> bool:
-    return hasattr(type(layer), "get_state") and hasattr(type(layer), "set_state")
+def _saves_itself(layer: Any) -> bool:
+    set_state = getattr(type(layer), "set_state", None)
+    # MujocoEnv has a method of that name, which takes positions and velocities.
+    if set_state is None or set_state is getattr(physics.env_class(), "set_state", None):
+        return False
+    return hasattr(type(layer), "get_state")
 
 
 def _state(layer: Any, chain: list[Any]) -> tuple[str, Any]:
-    if _speaks(layer):
+    if _saves_itself(layer):
         return "own", (layer.get_state(), _generators(layer))
     if layer is not chain[-1]:
         return "fields", _fields(layer, vars(layer))
-    if any(map(_speaks, chain)):
+    if any(map(_saves_itself, chain)):
         return "generators", _generators(layer)
+    if physics.is_mujoco(layer):
+        return "fields", _fields(layer, vars(layer))
     _refuse_rebuilder(layer)
     make, arguments, *rest = layer.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
     state, items = rest[0] if rest else None, rest[1:]
@@ -125,9 +164,16 @@ def _state(layer: Any, chain: list[Any]) -> tuple[str, Any]:
 
 
 def _is_setting(layer: Any, name: str) -> bool:
+    """Whether a field is left out of a snapshot, and keeps its value through a restore."""
+    value = vars(layer).get(name)
+    base = getattr(layer, "unwrapped", layer)
+    if physics.is_mujoco(base) and physics.is_live(value, base):
+        return True
     if isinstance(layer, gymnasium.Wrapper):
         return name == "env" or name in _SETTINGS
-    return name in ("spec", "render_mode") or _is_drawing_aid(layer, vars(layer).get(name))
+    if name in _MUJOCO_SETTINGS and physics.is_mujoco(layer):
+        return True
+    return name in ("spec", "render_mode") or _is_drawing_aid(layer, value)
 
 
 def _is_drawing_aid(layer: Any, value: Any) -> bool:
@@ -147,19 +193,24 @@ def _refuse_rebuilder(value: Any) -> None:
         raise TypeError(f"{type(value).__name__} is an EzPickle, whose pickle only rebuilds it")
 
 
-def live_layer(depth: int) -> Any:
-    """Stands, in a payload, for a layer of the env that the payload is loaded into."""
-    raise pickle.UnpicklingError("only restore() can load the payload of a snapshot")
+def _live_objects(chain: list[Any]) -> dict[int | str, Any]:
+    """The objects that a payload refers to, and does not hold: those of the env that loads it."""
+    objects: dict[int | str, Any] = dict(enumerate(chain))
+    if physics.is_mujoco(chain[-1]):
+        objects |= {name: getattr(chain[-1], name, None) for name in _MUJOCO_OBJECTS}
+    return objects
 
 
 class _Saver(pickling.Pickler):
     def __init__(self, file: io.BytesIO, chain: list[Any]):
         super().__init__(file)
-        self._depths = {id(layer): depth for depth, layer in enumerate(chain)}
+        live = _live_objects(chain).items()
+        self._keys = {id(value): key for key, value in live if value is not None}
+
+    def persistent_id(self, value: Any) -> int | str | None:
+        return self._keys.get(id(value))
 
     def reducer_override(self, value: Any) -> Any:
-        if id(value) in self._depths:
-            return live_layer, (self._depths[id(value)],)
         _refuse_rebuilder(value)
         return super().reducer_override(value)
 
@@ -167,28 +218,43 @@ class _Saver(pickling.Pickler):
 class _Loader(pickle.Unpickler):
     def __init__(self, payload: bytes, chain: list[Any]):
         super().__init__(io.BytesIO(payload))
-        self._chain = chain
+        self._live = _live_objects(chain)
+
+    def persistent_load(self, key: int | str) -> Any:
+        return self._live[key]
 
     def find_class(self, module: str, name: str) -> Any:
-        if name == live_layer.__name__ and module in (__name__, "paceline._python_envs.state"):
-            return self._chain.__getitem__
+        # Version 1 referred to a layer by calling this with its depth.
+        if (module, name) == ("paceline._python_envs.state", "live_layer"):
+            return self._live.__getitem__
         return super().find_class(module, name)
 
 
-def unpickle(env: Env, payload: bytes) -> tuple[list[tuple[str, Any]], Any]:
-    return _Loader(payload, layers(env)).load()
+def unpickle(env: Env, payload: bytes) -> tuple[list[tuple[str, Any]], Any, dict[str, Any]]:
+    states, views, *rest = _Loader(payload, layers(env)).load()
+    extras = rest[0] if rest else {"version": 1}
+    pickling.check_version("snapshot", extras["version"], PAYLOAD_VERSION)
+    return states, views, extras
 
 
-def load(envs: list[Env], index: int, payload: bytes, as_start: bool, fresh: bool) -> Any:
-    """Put `envs[index]` into a saved state, and return the views that were saved with it.
+def load(
+    envs: list[Env],
+    index: int,
+    payload: bytes,
+    as_start: bool,
+    fresh: bool,
+    global_random: Any = None,
+) -> tuple[Any, bool]:
+    """Put `envs[index]` into a saved state, and return the `views` and `restarted` of `save`.
 
     Args:
         as_start: The state begins a new episode, and the env keeps its own generators.
-        fresh: The env has never been reset, which its `set_state` may not be ready for.
+        fresh: The env has never been reset, which its `set_state` may not be ready for. A MuJoCo
+            env may make views into its simulation there, and those are not saved.
     """
     chain = layers(envs[index])
-    states, views = unpickle(envs[index], payload)
-    if fresh and any(map(_speaks, chain)):
+    states, views, extras = unpickle(envs[index], payload)
+    if fresh and ("physics" in extras or any(map(_saves_itself, chain))):
         envs[index].reset()
     kept = [_generators(layer) for layer in chain] if as_start else [{} for _ in chain]
     for depth in reversed(range(len(chain))):
@@ -210,11 +276,15 @@ def load(envs: list[Env], index: int, payload: bytes, as_start: bool, fresh: boo
             layer.close()
         if not as_start and form in ("own", "generators"):
             kept[depth] = state[1] if form == "own" else state
+    if "physics" in extras:
+        physics.load(chain[-1], extras["physics"])
+    if global_random and "global_random" in extras and not as_start:
+        global_random.set_state(extras["global_random"])
     for layer, generators in zip(chain, kept, strict=True):
         _set_generators(layer, generators)
         if as_start:
             _begin_episode(layer)
-    return views
+    return views, "restarted" in extras
 
 
 def _set_fields(layer: Any, fields: dict[str, Any], as_start: bool) -> None:

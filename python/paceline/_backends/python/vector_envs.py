@@ -10,10 +10,8 @@ from gymnasium.vector import AutoresetMode
 
 from paceline._backends.python import factories
 from paceline._backends.python.backend import PythonBackend
-from paceline._backends.python.executor import InlineExecutor
 from paceline._backends.python.factories import Env, Factory
 from paceline._backends.python.options import WHERE_POSSIBLE, WORKER_KEYWORDS
-from paceline._backends.python.parallel import ThreadExecutor
 from paceline._vector import arguments
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
@@ -52,7 +50,7 @@ class _PythonVectorEnv(VectorEnv):
         stored, own, old_starts = envs
         self._open(factories.from_stored(*stored), options, own)
         if old_starts is not None:
-            self._backend.executor.set_starts(old_starts)
+            self._backend.executor.set_start_states(old_starts)
             self._old_starts = old_starts
 
     def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
@@ -112,9 +110,7 @@ class SyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsTyp
     @property
     def envs(self) -> list[Env]:
         """The envs themselves."""
-        executor = self._backend.executor
-        assert isinstance(executor, InlineExecutor)
-        return executor.host.envs
+        return self._backend.executor.local_envs() or []
 
     @envs.setter
     def envs(self, envs: Sequence[Env]) -> None:
@@ -201,10 +197,7 @@ class AsyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsTy
     @property
     def envs(self) -> list[Env]:  # type: ignore[override]
         """The envs themselves, if they run on threads."""
-        executor = self._backend.executor
-        if not isinstance(executor, ThreadExecutor):
-            return super().envs
-        return [env for host in executor.hosts for env in host.envs]
+        return self._backend.executor.local_envs() or super().envs
 
     @property
     def observations(self) -> Any:

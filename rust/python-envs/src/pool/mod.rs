@@ -1,24 +1,29 @@
-//! `PythonEnvPool`: the parent's side of a pool of Python envs. Its waits are short, and Python watches
-//! the workers between them.
+//! `PythonEnvPool`: the parent's side of a pool of Python envs. Its waits are short, and Python
+//! checks on the workers between them.
 
-mod traffic;
+mod dispatcher;
+mod infos;
+mod requests;
+mod results;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use paceline_workers::Port;
+use paceline_core::pending::PendingTracker;
+use paceline_python::errors::{closed, to_python};
+use paceline_workers::Channel;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
-use self::traffic::{Batch, Item, Link, Traffic};
-use super::messages::{Order, Record, Standing, Task};
-use super::numbers::{Kind, as_array, with_bytes};
-use super::results::{Extras, Packer, Step};
-use super::shard::{Outlet, Shard};
-use super::sheets::{HOME, Sheets};
-use super::values::Parcel;
-use super::{Board, lock};
-use paceline_python::errors::{closed, to_python};
+use self::dispatcher::{Batch, Connection, Dispatcher, EnvCommand};
+pub use self::results::unshare_lent_batches;
+use self::results::{Extras, Step, StepBuilder};
+use crate::message::Message;
+use crate::numbers::{Kind, as_array, with_bytes};
+use crate::outputs::{OutputPool, SCRATCH};
+use crate::protocol::{Command, EnvResult, JobKind};
+use crate::shard::{ReplySink, Shard};
+use crate::{ControlBlock, Helpers, lock};
 
 #[pyclass(frozen, module = "paceline._core")]
 pub struct PythonEnvPool {
@@ -27,82 +32,88 @@ pub struct PythonEnvPool {
 }
 
 struct State {
-    traffic: Traffic,
-    board: Option<Arc<paceline_workers::Board>>,
-    /// How long to stay awake in a wait.
+    dispatcher: Dispatcher,
+    control: Option<Arc<paceline_workers::ControlBlock>>,
+    /// How long a wait polls before it sleeps.
     spin: Duration,
     /// `None` until the spaces are known.
-    packer: Option<Packer>,
+    builder: Option<StepBuilder>,
     /// The shape of one action, if actions are arrays.
     action_shape: Option<Vec<usize>>,
 }
 
-/// What a wait is for.
 #[pyclass(frozen, eq, from_py_object, module = "paceline._core")]
 #[derive(Clone, Copy, PartialEq)]
-pub enum Goal {
+pub enum WaitFor {
     /// The results that `take_batch` returns.
     Batch,
     /// The results that `take_ready` returns.
     Ready,
-    /// The replies that `take_replies` returns.
-    Replies,
-    /// The answer of every env that was sent an order.
-    Landed,
+    /// The values that `take_call_results` returns.
+    Calls,
+    /// The reply of every env that was sent a command.
+    AllSent,
 }
 
 impl State {
-    fn packer(&mut self) -> &mut Packer {
-        self.packer.as_mut().expect("the pool is attached")
+    fn tracker(&mut self) -> &mut PendingTracker {
+        &mut self.dispatcher.requests.tracker
     }
 
-    fn all(&self) -> std::ops::Range<usize> {
-        0..self.traffic.ledger.entries.len()
-    }
-
-    /// Sends orders. Those of a batch are returned by `take_batch`, the others by `take_ready`.
-    fn post(
+    /// Sends commands. The results of a batch go to `take_batch`, the others to `take_ready`.
+    fn submit(
         &mut self,
         py: Python<'_>,
-        task: Task,
-        items: Vec<Item>,
-        action: impl FnMut(usize, &mut Parcel) -> PyResult<()>,
+        kind: JobKind,
+        commands: Vec<EnvCommand>,
+        write_action: impl FnMut(usize, &mut Message) -> PyResult<()>,
     ) -> PyResult<()> {
-        if task == Task::Stream {
-            let draft = self.traffic.draft(py, (task, HOME), items, action)?;
-            self.traffic.send(draft);
+        if kind == JobKind::Stream {
+            let job = self.dispatcher.encode(py, (kind, SCRATCH), commands, write_action)?;
+            self.dispatcher.send(job);
             return Ok(());
         }
-        let is_restore = items.first().is_none_or(|item| item.order == Order::Restore);
-        let sheet = if is_restore { None } else { self.packer().lend() };
-        let envs = items.iter().map(|item| item.env).collect();
-        let moved = items.iter().filter(|item| item.order != Order::Show).map(|i| i.env).collect();
-        let number = sheet.as_deref().copied().unwrap_or(HOME);
-        let draft = self.traffic.draft(py, (task, number), items, action)?;
-        self.traffic.batch = Some(Batch { job: draft.job, envs, sheet, moved, is_restore });
-        self.traffic.send(draft);
+        let is_restore = commands.first().is_none_or(|first| first.command == Command::Restore);
+        let output = self.builder.as_mut().filter(|_| !is_restore).and_then(StepBuilder::lease);
+        let envs = commands.iter().map(|c| c.env).collect();
+        let moved = commands.iter().filter(|c| c.command != Command::Observe).map(|c| c.env);
+        let (moved, number) = (moved.collect(), output.as_deref().copied().unwrap_or(SCRATCH));
+        let job = self.dispatcher.encode(py, (kind, number), commands, write_action)?;
+        self.dispatcher.batch = Some(Batch { job: job.job, envs, output, moved, is_restore });
+        self.dispatcher.send(job);
         Ok(())
     }
 
-    /// How many answers `goal` still needs. A failure that it depends on is raised, once.
-    fn missing(&mut self, goal: Goal) -> PyResult<usize> {
-        let batch_size = self.packer.as_ref().map_or(0, |packer| packer.batch_size);
-        let Traffic { ledger, links, setup_failure, .. } = &mut self.traffic;
-        let failure = setup_failure.take().or_else(|| match goal {
-            Goal::Batch => ledger.batch_failure.take(),
-            Goal::Ready => ledger.stream_failure.take(),
-            Goal::Replies => links.iter_mut().find_map(|l| l.reply.take_if(|r| r.is_err())?.err()),
-            Goal::Landed => None,
+    /// How many replies are still needed. A failure among them is raised, once.
+    fn missing(&mut self, target: WaitFor) -> PyResult<usize> {
+        let Dispatcher { requests, connections, background_failure, .. } = &mut self.dispatcher;
+        let failed_call = |c: &mut Connection| c.call_result.take_if(|r| r.is_err())?.err();
+        let failure = background_failure.take().or_else(|| match target {
+            WaitFor::Batch => requests.batch_failure.take(),
+            WaitFor::Ready => requests.stream_failure.take(),
+            WaitFor::Calls => connections.iter_mut().find_map(failed_call),
+            WaitFor::AllSent => None,
         });
         failure.map_or(Ok(()), Err)?;
-        Ok(match goal {
-            Goal::Batch => ledger.batch_missing,
-            Goal::Ready => {
-                ledger.wanted(batch_size).map_err(to_python)?.saturating_sub(ledger.ready.len())
-            }
-            Goal::Replies => links.iter().filter(|link| link.asked.is_some()).count(),
-            Goal::Landed => ledger.streaming,
+        Ok(match target {
+            WaitFor::Batch => requests.batch_missing,
+            WaitFor::Ready => requests.tracker.missing().map_err(to_python)?,
+            WaitFor::Calls => connections.iter().filter(|c| c.awaited_call.is_some()).count(),
+            WaitFor::AllSent => requests.tracker.in_flight(),
         })
+    }
+
+    fn build_step<'py>(
+        &self,
+        py: Python<'py>,
+        envs: &[usize],
+        output: Option<results::BatchLease>,
+        extras: Extras,
+    ) -> PyResult<Step<'py>> {
+        let read = |&env: &usize| EnvResult::read(self.dispatcher.requests.result(env));
+        let results: Vec<_> = envs.iter().map(read).collect();
+        let builder = self.builder.as_ref().expect("the pool is attached");
+        builder.build(py, envs, &results, output, extras)
     }
 }
 
@@ -110,33 +121,53 @@ impl PythonEnvPool {
     fn with<T>(&self, work: impl FnOnce(&mut State) -> PyResult<T>) -> PyResult<T> {
         work(lock(&self.state)?.as_mut().ok_or_else(closed)?)
     }
+
+    /// As `with`, for a new call. An interrupt may have left the batch of an earlier one behind.
+    fn afresh<T>(&self, work: impl FnOnce(&mut State) -> PyResult<T>) -> PyResult<T> {
+        self.with(|state| {
+            state.dispatcher.abandon_batch();
+            work(state)
+        })
+    }
 }
 
 #[pymethods]
 impl PythonEnvPool {
-    /// Worker `w` has the envs from `bounds[w]` up to `bounds[w + 1]`. Without a board there is
-    /// one shard, which `run` runs.
+    /// Worker `w` has the envs from `bounds[w]` up to `bounds[w + 1]`. Without `control` there is
+    /// one shard, whose jobs `run_inline` does.
     #[new]
-    fn new(bounds: Vec<usize>, board: Option<&Board>, codec: Py<PyAny>, spin: f64) -> Self {
-        let board = board.map(|board| board.0.clone());
-        let links = bounds.windows(2).enumerate().map(|(worker, ends)| {
-            Link::new(ends[0]..ends[1], board.clone().map(|board| Port::of_parent(board, worker)))
+    fn new(
+        bounds: Vec<usize>,
+        batch_size: usize,
+        control: Option<&ControlBlock>,
+        codec: Py<PyAny>,
+        spin: f64,
+    ) -> PyResult<Self> {
+        let control = control.map(|control| control.0.clone());
+        let connections = bounds.windows(2).enumerate().map(|(worker, ends)| Connection {
+            envs: ends[0]..ends[1],
+            channel: control.clone().map(|control| Channel::of_parent(control, worker)),
+            ..Connection::default()
         });
-        let (traffic, spin) = (Traffic::new(links.collect(), codec), Duration::from_secs_f64(spin));
-        let state = State { traffic, board, spin, packer: None, action_shape: None };
-        Self { state: Mutex::new(Some(state)) }
+        let num_envs = bounds.last().copied().unwrap_or(0);
+        let tracker = PendingTracker::new(num_envs, batch_size).map_err(to_python)?;
+        let dispatcher = Dispatcher::new(connections.collect(), tracker, codec);
+        let spin = Duration::from_secs_f64(spin);
+        let state = State { dispatcher, control, spin, builder: None, action_shape: None };
+        Ok(Self { state: Mutex::new(Some(state)) })
     }
 
-    /// With `lend`, a batch of all envs is returned in the very sheet that they wrote.
+    /// With `lend`, a batch of all envs is returned in the very memory that they wrote.
     fn attach(
         &self,
-        sheets: Py<Sheets>,
+        outputs: Py<OutputPool>,
+        helpers: Helpers,
         action_shape: Option<Vec<usize>>,
-        batch_size: usize,
         lend: bool,
     ) -> PyResult<()> {
         self.with(|state| {
-            state.packer = Some(Packer::new(sheets, batch_size, lend));
+            let batch_size = state.tracker().batch_size();
+            state.builder = Some(StepBuilder::new(outputs, helpers, batch_size, lend));
             state.action_shape = action_shape;
             Ok(())
         })
@@ -151,25 +182,26 @@ impl PythonEnvPool {
         split: bool,
     ) -> PyResult<bool> {
         let py = actions.py();
-        self.with(|state| {
-            let task = if env_ids.is_some() { Task::Stream } else { Task::Batch };
-            let envs = env_ids.unwrap_or_else(|| state.all().collect());
-            let ledger = &state.traffic.ledger;
-            envs.iter().try_for_each(|&env| ledger.check_steppable(env)).map_err(to_python)?;
-            let items = envs.iter().map(|&env| Item { env, order: Order::Step, argument: None });
+        self.afresh(|state| {
+            let kind = if env_ids.is_some() { JobKind::Stream } else { JobKind::Batch };
+            let tracker = state.tracker();
+            let envs = env_ids.unwrap_or_else(|| (0..tracker.num_envs()).collect());
+            envs.iter().try_for_each(|&env| tracker.check_steppable(env)).map_err(to_python)?;
+            let step = |&env| EnvCommand { env, command: Command::Step, argument: None };
+            let commands = envs.iter().map(step).collect();
             if split {
                 let list = actions.cast::<PyList>()?;
-                state
-                    .post(py, task, items.collect(), |row, out| out.value(&list.get_item(row)?))?;
+                state.submit(py, kind, commands, |row, out| out.value(&list.get_item(row)?))?;
                 return Ok(true);
             }
-            let Some((kind, shape, bytes)) = rows(actions, envs.len(), &state.action_shape)? else {
+            let Some((dtype, shape, bytes)) = rows(actions, envs.len(), &state.action_shape)?
+            else {
                 return Ok(false);
             };
             let width = bytes.len() / envs.len().max(1);
-            state.post(py, task, items.collect(), |row, out| {
+            state.submit(py, kind, commands, |row, out| {
                 let shape = (!shape.is_empty()).then_some(&shape[..]);
-                out.numbers(kind, shape, &bytes[row * width..][..width]);
+                out.numbers(dtype, shape, &bytes[row * width..][..width]);
                 Ok(())
             })?;
             Ok(true)
@@ -185,84 +217,86 @@ impl PythonEnvPool {
         masked: bool,
         stream: bool,
     ) -> PyResult<()> {
-        self.with(|state| {
-            let (ledger, mut items) = (&mut state.traffic.ledger, Vec::new());
+        self.afresh(|state| {
+            let (tracker, mut commands) = (state.tracker(), Vec::new());
             for (env, argument) in starts.into_iter().enumerate() {
-                let order = if argument.is_some() { Order::Reset } else { Order::Show };
-                if order == Order::Show && stream {
+                let command = if argument.is_some() { Command::Reset } else { Command::Observe };
+                if command == Command::Observe && stream {
                     continue;
                 }
                 if masked {
-                    ledger.check_idle(env).map_err(to_python)?;
+                    tracker.check_idle(env).map_err(to_python)?;
                 }
-                if order == Order::Show {
-                    ledger.check_started(env).map_err(to_python)?;
+                if command == Command::Observe {
+                    tracker.check_started(env).map_err(to_python)?;
                 }
-                items.push(Item { env, order, argument: argument.or_else(|| Some(py.None())) });
+                let argument = argument.or_else(|| Some(py.None()));
+                commands.push(EnvCommand { env, command, argument });
             }
-            state.post(
-                py,
-                if stream { Task::Stream } else { Task::Batch },
-                items,
-                |_, _| Ok(()),
-            )?;
-            state.traffic.ledger.stream_failure.take_if(|_| !masked);
+            let kind = if stream { JobKind::Stream } else { JobKind::Batch };
+            state.submit(py, kind, commands, |_, _| Ok(()))?;
+            state.dispatcher.requests.stream_failure.take_if(|_| !masked);
             Ok(())
         })
     }
 
     /// The snapshots have been checked by `open_snapshot`.
     fn restore(&self, py: Python<'_>, snapshots: Vec<(usize, Py<PyAny>)>) -> PyResult<()> {
-        let item = |(env, snapshot)| Item { env, order: Order::Restore, argument: Some(snapshot) };
-        let items = snapshots.into_iter().map(item).collect();
-        self.with(|state| state.post(py, Task::Batch, items, |_, _| Ok(())))
+        let restore =
+            |(env, bytes)| EnvCommand { env, command: Command::Restore, argument: Some(bytes) };
+        let commands = snapshots.into_iter().map(restore).collect();
+        self.afresh(|state| state.submit(py, JobKind::Batch, commands, |_, _| Ok(())))
     }
 
-    /// Sends requests to the workers' hosts. Replies that are not `wanted` are dropped.
-    fn request(&self, requests: Vec<(usize, Bound<'_, PyAny>)>, wanted: bool) -> PyResult<()> {
-        self.with(|state| state.traffic.request(&requests, wanted))
+    /// Sends each of these workers a request for its Python object. Unless they are `awaited`,
+    /// the values are dropped, and a failure is raised by whichever wait comes next.
+    fn call(&self, requests: Vec<(usize, Bound<'_, PyAny>)>, awaited: bool) -> PyResult<()> {
+        self.with(|state| state.dispatcher.call(&requests, awaited))
     }
 
-    /// Does the jobs of the inline shard.
-    fn run(&self, shard: &Shard, host: &Bound<'_, PyAny>) -> PyResult<()> {
-        let py = host.py();
-        let jobs = self.with(|state| Ok(std::mem::take(&mut state.traffic.links[0].inline)))?;
-        let mut outlet = Outlet::Inline(Vec::new());
-        let worked = jobs.into_iter().try_for_each(|job| shard.work(job, host, &mut outlet));
-        self.with(|State { traffic, .. }| {
-            if let Outlet::Inline(answers) = outlet {
-                answers.into_iter().for_each(|answer| traffic.receive(py, 0, answer));
+    /// Does the jobs of the shard that runs in the caller's own thread.
+    fn run_inline(&self, shard: &Shard, worker: &Bound<'_, PyAny>) -> PyResult<()> {
+        let py = worker.py();
+        let jobs =
+            self.with(|s| Ok(std::mem::take(&mut s.dispatcher.connections[0].inline_jobs)))?;
+        let mut sink = ReplySink::Inline(Vec::new());
+        let ran = jobs.into_iter().try_for_each(|job| shard.run_job(job, worker, &mut sink));
+        self.with(|State { dispatcher, .. }| {
+            if let ReplySink::Inline(replies) = sink {
+                replies.into_iter().for_each(|reply| dispatcher.receive(py, 0, reply));
             }
-            if let Err(error) = &worked {
-                traffic.keep_interrupt(py, error);
-                // Nothing else will answer the orders that are left.
-                for env in 0..traffic.ledger.entries.len() {
-                    if let Some(job) = traffic.ledger.entries[env].flight.as_ref().map(|f| f.job) {
-                        traffic.ledger.land(env, job, Err(error.clone_ref(py)));
+            if let Err(error) = &ran {
+                dispatcher.keep_interrupt(py, error);
+                // Nothing else will reply to the commands that are left.
+                let requests = &mut dispatcher.requests;
+                for env in 0..requests.tracker.num_envs() {
+                    if let Some(job) = requests.in_flight(env).map(|request| request.job) {
+                        requests.complete(env, job, Err(error.clone_ref(py)));
                     }
                 }
             }
-            traffic.raise_interrupt(py).and(worked)
+            dispatcher.raise_interrupt(py).and(ran)
         })
     }
 
-    /// Returns `True` once `goal` is reached, or `False` after `seconds` or a signal.
-    fn wait(&self, py: Python<'_>, goal: Goal, seconds: f64) -> PyResult<bool> {
+    /// Returns `True` once `target` is there, or `False` after `seconds` or a signal.
+    fn wait(&self, py: Python<'_>, target: WaitFor, seconds: f64) -> PyResult<bool> {
         let deadline = Instant::now() + Duration::from_secs_f64(seconds);
         self.with(|state| {
             loop {
-                let since = state.board.as_ref().map(|board| board.bell().count());
-                state.traffic.pump(py);
-                state.traffic.raise_interrupt(py)?;
-                let missing = state.missing(goal)?;
-                let (Some(board), Some(since), 1..) = (&state.board, since, missing) else {
+                let since = state.control.as_ref().map(|control| control.parent_events().count());
+                state.dispatcher.poll(py);
+                state.dispatcher.raise_interrupt(py)?;
+                let missing = state.missing(target)?;
+                let (Some(control), Some(since), 1..) = (&state.control, since, missing) else {
                     return Ok(missing == 0);
                 };
                 let (left, spin) = (deadline.saturating_duration_since(Instant::now()), state.spin);
                 let wanted = u32::try_from(missing).unwrap_or(u32::MAX);
-                if left.is_zero()
-                    || !py.detach(|| board.bell().wait(since, wanted, spin, Some(left)))
-                {
+                let events = control.parent_events();
+                let wait =
+                    || events.spin(since, wanted, spin) || events.wait(since, wanted, Some(left));
+                if left.is_zero() || !py.detach(wait) {
                     return Ok(false);
                 }
             }
@@ -271,17 +305,19 @@ impl PythonEnvPool {
 
     fn take_batch<'py>(&self, py: Python<'py>) -> PyResult<Step<'py>> {
         self.with(|state| {
-            let batch = state.traffic.batch.take().expect("a batch has been sent");
-            let records = state.traffic.ledger.take_records(&batch.envs);
-            let extras = Extras { env_id: batch.is_restore, endings: !batch.is_restore };
-            let step = state.packer().pack(py, &batch.envs, &records, batch.sheet, extras);
-            let ledger = &mut state.traffic.ledger;
-            for (&env, record) in batch.envs.iter().zip(records) {
-                if step.is_err() {
-                    ledger.entries[env].standing = Standing::Unstarted;
-                } else if batch.is_restore && Record::read(&record).outcome.undelivered {
-                    ledger.entries[env].record = Some(record);
-                    ledger.ready.push_back(env);
+            let Batch { envs, output, is_restore, .. } =
+                state.dispatcher.batch.take().expect("a batch has been sent");
+            let extras = Extras { env_id: is_restore, endings: !is_restore };
+            let step = state.build_step(py, &envs, output, extras);
+            let requests = &mut state.dispatcher.requests;
+            if step.is_err() {
+                envs.iter().for_each(|&env| requests.tracker.fail(env));
+            } else if is_restore {
+                for env in envs {
+                    let outcome = EnvResult::read(requests.result(env)).outcome;
+                    if outcome.undelivered {
+                        requests.tracker.complete(env, outcome.status);
+                    }
                 }
             }
             step
@@ -290,65 +326,84 @@ impl PythonEnvPool {
 
     fn take_ready<'py>(&self, py: Python<'py>) -> PyResult<Step<'py>> {
         self.with(|state| {
-            let batch_size = state.packer().batch_size;
-            let ledger = &mut state.traffic.ledger;
-            let envs = ledger.deliver(batch_size).map_err(to_python)?;
-            let records = ledger.take_records(&envs);
-            state.packer().pack(py, &envs, &records, None, Extras { env_id: true, endings: true })
+            let envs = state.tracker().deliver().map_err(to_python)?;
+            state.build_step(py, &envs, None, Extras { env_id: true, endings: true })
         })
     }
 
-    /// The replies of the workers that were asked, in the workers' order.
-    fn take_replies(&self) -> PyResult<Vec<Py<PyAny>>> {
-        self.with(|state| state.traffic.links.iter_mut().filter_map(|l| l.reply.take()).collect())
+    /// A mark for `redeliver`.
+    fn deliveries(&self) -> PyResult<u64> {
+        self.with(|state| Ok(state.tracker().deliveries()))
     }
 
+    /// Undoes the last `take_ready`, if it came after `mark`.
+    fn redeliver(&self, mark: u64) -> PyResult<()> {
+        lock(&self.state)?.iter_mut().for_each(|state| state.tracker().redeliver(mark));
+        Ok(())
+    }
+
+    /// The values of the workers that were called, in the workers' order.
+    fn take_call_results(&self) -> PyResult<Vec<Py<PyAny>>> {
+        self.with(|state| {
+            state.dispatcher.connections.iter_mut().filter_map(|c| c.call_result.take()).collect()
+        })
+    }
+
+    /// Gives up the batch, whose envs then need a reset, and stops awaiting calls.
     fn abandon(&self) -> PyResult<()> {
-        lock(&self.state)?.iter_mut().for_each(|state| state.traffic.abandon());
+        if let Some(State { dispatcher, .. }) = &mut *lock(&self.state)? {
+            dispatcher.abandon_batch();
+            for connection in &mut dispatcher.connections {
+                (connection.awaited_call, connection.call_result) = (None, None);
+            }
+        }
         Ok(())
     }
 
     /// The envs that have been reset.
     fn started(&self) -> PyResult<Vec<usize>> {
-        self.with(|s| {
-            Ok(s.all().filter(|&env| s.traffic.ledger.check_started(env).is_ok()).collect())
+        self.afresh(|state| {
+            let tracker = state.tracker();
+            Ok((0..tracker.num_envs()).filter(|&env| tracker.check_started(env).is_ok()).collect())
         })
     }
 
     /// Whether each of these envs, which must have been reset, has a result to deliver.
     fn undelivered(&self, env_ids: Vec<usize>) -> PyResult<Vec<bool>> {
-        self.with(|State { traffic: Traffic { ledger, .. }, .. }| {
-            env_ids.iter().try_for_each(|&env| ledger.check_started(env)).map_err(to_python)?;
-            Ok(env_ids.iter().map(|&env| ledger.check_idle(env).is_err()).collect())
+        self.afresh(|state| {
+            let tracker = state.tracker();
+            env_ids.iter().try_for_each(|&env| tracker.check_started(env)).map_err(to_python)?;
+            Ok(env_ids.iter().map(|&env| tracker.is_pending(env)).collect())
         })
     }
 
     /// The workers that have work left, wanted or not.
     fn busy(&self, py: Python<'_>) -> PyResult<Vec<usize>> {
-        self.with(|State { traffic, .. }| {
-            traffic.pump(py);
-            Ok((0..traffic.links.len()).filter(|&w| traffic.links[w].open_jobs > 0).collect())
+        self.with(|State { dispatcher, .. }| {
+            dispatcher.poll(py);
+            let workers = dispatcher.connections.iter().enumerate();
+            Ok(workers.filter(|(_, c)| c.open_jobs > 0).map(|(worker, _)| worker).collect())
         })
     }
 
-    /// Forgets a worker process that has ended. Returns whether any of its envs ever answered, and
-    /// whether it owed a reply.
+    /// Forgets a worker process that has ended. Returns whether any of its envs ever gave a result,
+    /// and whether a call of it was awaited.
     fn reap(&self, py: Python<'_>, worker: usize) -> PyResult<(bool, bool)> {
-        self.with(|State { traffic, .. }| {
-            traffic.pump(py);
-            let link = &mut traffic.links[worker];
-            if let Some(port) = &mut link.port {
-                // SAFETY: this is the parent's port, and the caller has seen the process end.
-                unsafe { port.clear() };
+        self.with(|State { dispatcher, .. }| {
+            dispatcher.poll(py);
+            let connection = &mut dispatcher.connections[worker];
+            if let Some(channel) = &mut connection.channel {
+                // SAFETY: this is the parent's end, and the caller has seen the process end.
+                unsafe { channel.clear() };
             }
-            link.open_jobs = 0;
-            link.notices.clear();
-            Ok((std::mem::take(&mut link.productive), link.asked.is_some()))
+            connection.open_jobs = 0;
+            connection.background_calls.clear();
+            Ok((std::mem::take(&mut connection.gave_result), connection.awaited_call.is_some()))
         })
     }
 
     fn resend(&self, py: Python<'_>, worker: usize) -> PyResult<()> {
-        self.with(|state| state.traffic.resend(py, worker))
+        self.with(|state| state.dispatcher.resend(py, worker))
     }
 
     fn close(&self) -> PyResult<()> {

@@ -1,34 +1,35 @@
-//! Where observations are written: sheets that have, for each array of the space, a row per env.
+//! Where observations are written: batches that have, for each array of the space, a row per env.
 //!
-//! Sheet 0 is the envs' home, from which rows are copied. The others are lent to the caller.
+//! Rows are copied out of the scratch batch. The other batches are lent to the caller whole.
 
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
-use paceline_workers::Region;
+use paceline_python::arrays::Memory;
+use paceline_workers::{PAGE_ALIGNMENT, Region};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::numbers::{Kind, with_bytes};
-use super::values::{Cursor, Parcel, as_i64};
-use super::{duplicate, helper};
-use paceline_python::arrays::Memory;
+use crate::message::{Cursor, Message, as_i64};
+use crate::numbers::{Kind, with_bytes};
+use crate::{Helpers, duplicate};
 
-pub const HOME: usize = 0;
+pub const SCRATCH: usize = 0;
 
 /// Arrays start on a cache line, as JAX needs in order to share them.
 const ALIGNMENT: usize = 64;
 
-/// Sheets to lend may take this much memory, if the caller keeps that many.
+/// Batches to lend may take this much memory, if the caller keeps that many.
 const BUDGET: usize = 128 << 20;
 
+/// One array of the observation space.
 struct Leaf {
     descr: Py<PyArrayDescr>,
     kind: Option<Kind>,
     shape: Vec<usize>,
     row_bytes: usize,
-    /// The bytes of the earlier leaves in a whole sheet.
+    /// The bytes of the earlier leaves in a whole batch.
     offset: usize,
-    /// Says where in the observation this is.
+    /// Its place in the observation, for error messages.
     name: Py<PyAny>,
 }
 
@@ -41,17 +42,20 @@ enum Node {
 }
 
 #[pyclass(frozen, module = "paceline._core")]
-pub struct Sheets {
+pub struct OutputPool {
     root: Node,
     leaves: Vec<Leaf>,
     rows: usize,
-    sheet_bytes: usize,
+    batch_bytes: usize,
+    /// The distance between batches. Each has pages of its own, so that it can be made private.
+    stride: usize,
     pub count: usize,
     /// Whether other processes see the memory.
     pub is_shared: bool,
     region: Region,
 }
 
+/// The bytes that a leaf takes in a batch of `rows` rows.
 fn span(leaf: &Leaf, rows: usize) -> usize {
     (leaf.row_bytes * rows).next_multiple_of(ALIGNMENT)
 }
@@ -83,28 +87,43 @@ fn parse(layout: &Bound<'_, PyAny>, rows: usize, leaves: &mut Vec<Leaf>) -> PyRe
 }
 
 #[pymethods]
-impl Sheets {
+impl OutputPool {
     /// `layout` comes from `paceline._backends.python.spaces.layout`.
     #[new]
     fn new(layout: &Bound<'_, PyAny>, rows: usize, fd: Option<i32>) -> PyResult<Self> {
         let mut leaves = Vec::new();
         let root = parse(layout, rows, &mut leaves)?;
-        let sheet_bytes: usize = leaves.iter().map(|leaf| span(leaf, rows)).sum();
-        let count = 1 + (BUDGET / sheet_bytes.max(1)).clamp(3, 32);
-        let region = Region::new(count * sheet_bytes, fd.map(duplicate).transpose()?.as_ref())?;
-        Ok(Self { root, leaves, rows, sheet_bytes, count, is_shared: fd.is_some(), region })
+        let batch_bytes: usize = leaves.iter().map(|leaf| span(leaf, rows)).sum();
+        let count = 1 + (BUDGET / batch_bytes.max(1)).clamp(3, 32);
+        let stride = batch_bytes.max(1).next_multiple_of(PAGE_ALIGNMENT);
+        let region = Region::new(count * stride, fd.map(duplicate).transpose()?)?;
+        Ok(Self { root, leaves, rows, batch_bytes, stride, count, is_shared: fd.is_some(), region })
     }
 }
 
-impl Sheets {
-    /// The address and size of a whole sheet.
-    pub fn sheet(&self, sheet: usize) -> (*mut u8, usize) {
-        (self.region.at(sheet * self.sheet_bytes, self.sheet_bytes), self.sheet_bytes)
+impl OutputPool {
+    /// The address and size of a whole batch.
+    pub fn batch(&self, batch: usize) -> (*mut u8, usize) {
+        (self.region.at(batch * self.stride, self.batch_bytes), self.batch_bytes)
     }
 
-    fn row(&self, sheet: usize, leaf: &Leaf, env: usize) -> *mut [u8] {
+    /// # Safety
+    /// No worker may be writing the batch.
+    pub unsafe fn make_private(&self, batch: usize) -> std::io::Result<()> {
+        // SAFETY: the caller's promise, and batches start on a page.
+        unsafe { self.region.make_private(batch * self.stride, self.batch_bytes) }
+    }
+
+    /// # Safety
+    /// Nothing in this process may be using the batch.
+    pub unsafe fn make_shared(&self, batch: usize) -> std::io::Result<()> {
+        // SAFETY: the caller's promise, and no other batch has any of its pages.
+        unsafe { self.region.make_shared(batch * self.stride, self.batch_bytes) }
+    }
+
+    fn row(&self, batch: usize, leaf: &Leaf, env: usize) -> *mut [u8] {
         assert!(env < self.rows, "there is no such env");
-        let offset = sheet * self.sheet_bytes + leaf.offset + env * leaf.row_bytes;
+        let offset = batch * self.stride + leaf.offset + env * leaf.row_bytes;
         std::ptr::slice_from_raw_parts_mut(self.region.at(offset, leaf.row_bytes), leaf.row_bytes)
     }
 
@@ -114,18 +133,19 @@ impl Sheets {
     /// Nobody else may be using that row.
     pub unsafe fn write(
         &self,
-        (sheet, env): (usize, usize),
+        (batch, env): (usize, usize),
         observation: &Bound<'_, PyAny>,
-        opaque: &mut Parcel,
+        opaque: &mut Message,
+        helpers: &Helpers,
     ) -> PyResult<()> {
         let py = observation.py();
         visit(&self.root, observation, &mut |node, value| match node {
             Node::Leaf(index) => {
                 let leaf = &self.leaves[*index];
                 // SAFETY: the row lies in the region, and the caller has sole use of it.
-                leaf.write(value, unsafe { &mut *self.row(sheet, leaf, env) })
+                leaf.write(value, unsafe { &mut *self.row(batch, leaf, env) }, helpers)
             }
-            _ => opaque.value(&helper!(py, "values", "detached").call1((value,))?),
+            _ => opaque.value(&helpers.detached.bind(py).call1((value,))?),
         })
     }
 
@@ -133,23 +153,23 @@ impl Sheets {
         self.leaves.iter().map(|leaf| span(leaf, rows)).sum()
     }
 
-    /// Copies the home rows of `envs` into `out`, as a sheet of that many rows.
+    /// Copies the scratch rows of `envs` into `out`, as a batch of that many rows.
     ///
     /// # Safety
     /// Nobody may be writing those rows.
     pub unsafe fn gather(&self, envs: &[usize], mut out: &mut [u8]) {
         for leaf in &self.leaves {
             for (row, &env) in envs.iter().enumerate() {
-                // SAFETY: the row lies in the region, and is at rest.
-                let home = unsafe { &*self.row(HOME, leaf, env) };
-                out[row * home.len()..][..home.len()].copy_from_slice(home);
+                // SAFETY: the row lies in the region, and nobody is writing it.
+                let from = unsafe { &*self.row(SCRATCH, leaf, env) };
+                out[row * from.len()..][..from.len()].copy_from_slice(from);
             }
             out = &mut out[span(leaf, envs.len())..];
         }
     }
 
-    /// The batch of observations in a sheet that has a row for each of `opaque`.
-    pub fn batch<'py>(
+    /// The observations in a batch that has a row for each of `opaque`.
+    pub fn observations<'py>(
         &self,
         py: Python<'py>,
         memory: &Memory<'py>,
@@ -228,13 +248,13 @@ fn visit(
 }
 
 impl Leaf {
-    fn write(&self, value: &Bound<'_, PyAny>, row: &mut [u8]) -> PyResult<()> {
+    fn write(&self, value: &Bound<'_, PyAny>, row: &mut [u8], helpers: &Helpers) -> PyResult<()> {
         if self.write_plain(value, row)? {
             return Ok(());
         }
         let py = value.py();
         let arguments = (value, PyTuple::new(py, &self.shape)?, &self.descr, &self.name);
-        let bytes = helper!(py, "values", "observation_bytes").call1(arguments)?;
+        let bytes = helpers.observation_bytes.bind(py).call1(arguments)?;
         with_bytes(&bytes, |_, _, bytes| row.copy_from_slice(bytes)).map(drop)
     }
 
@@ -269,4 +289,22 @@ fn narrow(doubles: &[u8], singles: &mut [u8]) -> bool {
         *single = (number as f32).to_ne_bytes();
         fits & (number.is_finite() == (number as f32).is_finite())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn narrowed(numbers: &[f64]) -> Option<Vec<f32>> {
+        let mut singles = vec![0.0; numbers.len()];
+        narrow(bytemuck::cast_slice(numbers), bytemuck::cast_slice_mut(&mut singles))
+            .then_some(singles)
+    }
+
+    #[test]
+    fn narrowing_rounds_and_keeps_infinities_but_refuses_an_overflow() {
+        let numbers = [0.1, -1e-60, f64::NEG_INFINITY];
+        assert_eq!(narrowed(&numbers), Some(vec![0.1, -0.0, f32::NEG_INFINITY]));
+        assert_eq!(narrowed(&[1e39, 0.0]), None);
+    }
 }

@@ -6,7 +6,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
-use super::numbers::{Kind, with_bytes};
+use crate::numbers::{Kind, with_bytes};
 
 const NONE: u8 = 0;
 const BUILTIN: u8 = 1;
@@ -23,15 +23,18 @@ const WORD: usize = size_of::<usize>();
 /// Containers nested deeper than this, as one that holds itself is, travel as objects.
 const MAX_DEPTH: usize = 12;
 
+/// Bytes, and the objects that they refer to by index.
 #[derive(Default)]
-pub struct Parcel {
+pub struct Message {
     bytes: Vec<u8>,
+    /// What the codec made of the objects of a received message, until they are loaded.
+    packed: Vec<u8>,
     objects: Vec<Py<PyAny>>,
 }
 
-impl Parcel {
+impl Message {
     pub fn new(capacity: usize) -> Self {
-        Self { bytes: Vec::with_capacity(capacity.max(128)), objects: Vec::new() }
+        Self { bytes: Vec::with_capacity(capacity.max(128)), ..Self::default() }
     }
 
     pub fn byte(&mut self, byte: u8) -> &mut Self {
@@ -143,8 +146,8 @@ impl Parcel {
         Ok(())
     }
 
-    /// The message: these bytes, what `codec.dumps` makes of the objects, and the length of that.
-    pub fn seal(mut self, codec: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
+    /// What is sent: these bytes, what `codec.dumps` makes of the objects, and the length of that.
+    pub fn encode(mut self, codec: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
         let (py, objects) = (codec.py(), std::mem::take(&mut self.objects));
         let start = self.bytes.len();
         if !objects.is_empty() {
@@ -155,19 +158,23 @@ impl Parcel {
         Ok(self.bytes)
     }
 
-    /// The bytes of a message can be read even if the codec fails to load its objects.
-    pub fn open(mut bytes: Vec<u8>, codec: &Bound<'_, PyAny>) -> (Self, PyResult<()>) {
-        let py = codec.py();
+    /// The inverse of [`Self::encode`], apart from the objects.
+    pub fn from_bytes(mut bytes: Vec<u8>) -> Self {
         let (rest, length) = bytes.split_last_chunk::<WORD>().expect("a message has a trailer");
         let (own, packed) = rest.split_at(rest.len() - usize::from_ne_bytes(*length));
-        let mut objects = Vec::new();
-        let mut loaded = Ok(());
-        if !packed.is_empty() {
-            let list = codec.call_method1(intern!(py, "loads"), (PyBytes::new(py, packed),));
-            loaded = list.and_then(|list| list.extract()).map(|list| objects = list);
+        let (length, packed) = (own.len(), packed.to_vec());
+        bytes.truncate(length);
+        Self { bytes, packed, objects: Vec::new() }
+    }
+
+    /// If this fails, it can be tried again, and the message's header can still be read.
+    pub fn load_objects(&mut self, codec: &Bound<'_, PyAny>) -> PyResult<()> {
+        if !self.packed.is_empty() {
+            let (py, packed) = (codec.py(), PyBytes::new(codec.py(), &self.packed));
+            self.objects = codec.call_method1(intern!(py, "loads"), (packed,))?.extract()?;
+            self.packed = Vec::new();
         }
-        bytes.truncate(own.len());
-        (Self { bytes, objects }, loaded)
+        Ok(())
     }
 
     pub fn cursor(&self) -> Cursor<'_> {
@@ -180,7 +187,7 @@ pub fn as_i64(value: &Bound<'_, PyAny>) -> Option<i64> {
     value.cast_exact::<PyInt>().ok()?.extract().ok()
 }
 
-/// A position in a parcel. As an iterator it yields values.
+/// A position in a message. As an iterator it yields values.
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     bytes: &'a [u8],

@@ -1,10 +1,11 @@
-//! Messages of any size over a desk's rings. No call blocks, so two full rings cannot deadlock.
+//! Messages of any size between the parent and one worker. No call blocks, so two full ring
+//! buffers cannot deadlock.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::ring::{CAPACITY, Ring};
-use crate::{Bell, Board, Desk, URGENT};
+use crate::{ControlBlock, EventCount, URGENT, WorkerControl};
 
 const HEADER: usize = size_of::<usize>();
 
@@ -30,9 +31,9 @@ impl Queue {
     }
 }
 
-/// The parent's or the worker's end of a desk.
-pub struct Port {
-    board: Arc<Board>,
+/// The parent's or the worker's end of their connection.
+pub struct Channel {
+    block: Arc<ControlBlock>,
     worker: usize,
     /// 0 for the parent, 1 for the worker.
     side: usize,
@@ -40,39 +41,39 @@ pub struct Port {
     inbox: Queue,
 }
 
-impl Port {
-    pub fn of_parent(board: Arc<Board>, worker: usize) -> Self {
-        Self::open(board, worker, 0)
+impl Channel {
+    pub fn of_parent(block: Arc<ControlBlock>, worker: usize) -> Self {
+        Self::open(block, worker, 0)
     }
 
-    pub fn of_worker(board: Arc<Board>, worker: usize) -> Self {
-        Self::open(board, worker, 1)
+    pub fn of_worker(block: Arc<ControlBlock>, worker: usize) -> Self {
+        Self::open(block, worker, 1)
     }
 
-    fn open(board: Arc<Board>, worker: usize, side: usize) -> Self {
-        assert!(!board.desk(worker).taken[side].swap(true, SeqCst), "an end has one port");
-        Self { board, worker, side, outbox: Queue::default(), inbox: Queue::default() }
+    fn open(block: Arc<ControlBlock>, worker: usize, side: usize) -> Self {
+        assert!(!block.worker(worker).opened[side].swap(true, SeqCst), "an end is opened once");
+        Self { block, worker, side, outbox: Queue::default(), inbox: Queue::default() }
     }
 
-    /// Forgets all traffic, so that a new worker can take the desk.
+    /// Drops all messages, so that a new worker can open the other end.
     ///
     /// # Safety
-    /// This must be the parent's port, and the worker must have ended.
+    /// This must be the parent's end, and the worker must have ended.
     pub unsafe fn clear(&mut self) {
-        self.desk().clear();
+        self.control().clear();
         (self.outbox, self.inbox) = Default::default();
     }
 
-    pub fn desk(&self) -> &Desk {
-        self.board.desk(self.worker)
+    pub fn control(&self) -> &WorkerControl {
+        self.block.worker(self.worker)
     }
 
     fn ring(&self, side: usize) -> &Ring {
-        &self.desk().rings[side]
+        &self.control().rings[side]
     }
 
-    fn peer(&self) -> &Bell {
-        if self.side == 0 { &self.desk().bell } else { self.board.bell() }
+    fn peer(&self) -> &EventCount {
+        if self.side == 0 { &self.control().events } else { self.block.parent_events() }
     }
 
     pub fn queue(&mut self, message: &[u8]) {
@@ -80,9 +81,9 @@ impl Port {
         self.outbox.bytes.extend_from_slice(message);
     }
 
-    /// Sends what is queued and rings the peer `times`. If not all fits it returns `false`, and
-    /// this side's bell rings when it is worth calling again.
-    pub fn flush(&mut self, times: u32) -> bool {
+    /// Sends what is queued, as `events` events for the peer. If not all fits it returns `false`,
+    /// and this side gets an event when it is worth calling again.
+    pub fn flush(&mut self, events: u32) -> bool {
         if self.outbox.rest().is_empty() {
             return true;
         }
@@ -92,12 +93,12 @@ impl Port {
             self.ring(self.side).stalled.store(true, SeqCst);
             done = self.write();
         }
-        self.peer().ring(if done { times } else { URGENT });
+        self.peer().notify(if done { events } else { URGENT });
         done
     }
 
     fn write(&mut self) -> bool {
-        // SAFETY: this is the only port of the end that writes this ring.
+        // SAFETY: only this end writes this ring, and it is opened once.
         let count = unsafe { self.ring(self.side).write(self.outbox.rest()) };
         self.outbox.advance(count);
         self.outbox.rest().is_empty()
@@ -106,11 +107,11 @@ impl Port {
     /// The next message, if all of it has arrived.
     pub fn receive(&mut self) -> Option<Vec<u8>> {
         self.take().or_else(|| {
-            let ring = &self.board.desk(self.worker).rings[1 - self.side];
-            // SAFETY: this is the only port of the end that reads this ring.
+            let ring = &self.block.worker(self.worker).rings[1 - self.side];
+            // SAFETY: only this end reads this ring, and it is opened once.
             let any = unsafe { ring.read(&mut self.inbox.bytes) };
             if any && ring.stalled.swap(false, SeqCst) {
-                self.peer().ring(URGENT);
+                self.peer().notify(URGENT);
             }
             self.take()
         })
@@ -134,17 +135,17 @@ mod tests {
     use super::*;
 
     /// Sends `messages` while receiving as many, and fails rather than miss a wake-up.
-    fn exchange(mut port: Port, bell: &Bell, messages: &[Vec<u8>]) -> Vec<Vec<u8>> {
-        messages.iter().for_each(|message| port.queue(message));
+    fn exchange(mut channel: Channel, events: &EventCount, messages: &[Vec<u8>]) -> Vec<Vec<u8>> {
+        messages.iter().for_each(|message| channel.queue(message));
         let mut received = Vec::new();
         loop {
-            let since = bell.count();
-            let sent = port.flush(1);
-            received.extend(std::iter::from_fn(|| port.receive()));
+            let since = events.count();
+            let sent = channel.flush(1);
+            received.extend(std::iter::from_fn(|| channel.receive()));
             if sent && received.len() == messages.len() {
                 return received;
             }
-            assert!(bell.wait(since, 1, Duration::ZERO, Some(Duration::from_secs(20))));
+            assert!(events.wait(since, 1, Some(Duration::from_secs(20))));
         }
     }
 
@@ -159,12 +160,12 @@ mod tests {
         ) {
             let message = |&size: &usize| (0..size).map(|i| ((i + size) % 251) as u8).collect();
             let messages: Vec<Vec<u8>> = sizes.iter().map(message).collect();
-            let board = Arc::new(Board::new(2, None).unwrap());
-            let parent = Port::of_parent(board.clone(), 1);
-            let worker = Port::of_worker(board.clone(), 1);
+            let block = Arc::new(ControlBlock::new(2, None).unwrap());
+            let parent = Channel::of_parent(block.clone(), 1);
+            let worker = Channel::of_worker(block.clone(), 1);
             std::thread::scope(|scope| {
-                let theirs = scope.spawn(|| exchange(worker, &board.desk(1).bell, &messages));
-                assert!(exchange(parent, board.bell(), &messages) == messages);
+                let theirs = scope.spawn(|| exchange(worker, &block.worker(1).events, &messages));
+                assert!(exchange(parent, block.parent_events(), &messages) == messages);
                 assert!(theirs.join().unwrap() == messages);
             });
         }
