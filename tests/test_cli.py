@@ -8,16 +8,17 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from procgen_engine import procgen_engine  # noqa: F401
+from comparison import assert_same
 
 import paceline
+from paceline._tools import keywords
 from paceline._tools.bench import fields
 from paceline._tools.bench.contest import Settings
 from paceline._tools.cli import main
 from paceline._tools.families import TOOLS
+from paceline._tools.verify import differences
 
 QUICK = ["--num-envs", "4", "--rounds", "2", "--seconds", "0.02"]
-needs_procgen = pytest.mark.usefixtures("procgen_engine")
 
 
 def test_the_module_lists_the_ids():
@@ -32,9 +33,9 @@ def test_list_takes_a_family(capsys, family, count):
     assert len(capsys.readouterr().out.split()) == count
 
 
-@needs_procgen
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "maze"])
-def test_bench_prints_json_and_accounts_for_every_peer(capsys, env_id):
+def test_bench_prints_json_and_accounts_for_every_peer(capsys, env_id, require):
+    require("procgen" if env_id == "maze" else None)
     assert main(["bench", env_id, "--json", *QUICK]) == 0
     report = json.loads(capsys.readouterr().out)
     assert "EnvPool" in report["results"] | report["missing_peers"]
@@ -65,17 +66,104 @@ class Sleeper(gymnasium.Env):
 """
 
 
-@pytest.mark.parametrize("target", ["sleeper:Sleeper", "sleeper.py:Sleeper"])
-def test_bench_takes_a_users_env_and_recommends_code_that_runs(tmp_path, target):
-    (tmp_path / "sleeper.py").write_text(SLEEPER)
-    script = Path(sys.executable).with_name("paceline")
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A home and working folder. What the command imports from it is forgotten afterwards."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield tmp_path
+    sys.modules.pop("sleeper", None)
+
+
+@pytest.mark.parametrize(
+    ("file", "source"),
+    [
+        ("sleeper.py", "sleeper"),
+        ("sleeper.py", "sleeper.py"),
+        ("my envs/sleeper.py", "~/my envs/sleeper.py"),
+        ("envs/random.py", "envs/random.py"),  # The name of another module.
+        ("sleeper-v1.2.py", "./sleeper-v1.2.py"),
+    ],
+)
+def test_bench_takes_a_users_env_and_recommends_code_that_runs(home, capsys, file, source):
+    (home / file).parent.mkdir(exist_ok=True)
+    (home / file).write_text(SLEEPER)
     options = ["--set", "seconds=0.001", "--num-threads", "2", "--no-peers", "--json", *QUICK]
-    report = json.loads(subprocess.check_output([script, "bench", target, *options], cwd=tmp_path))
+    assert main(["bench", f"{source}:Sleeper", *options]) == 0
+    report = json.loads(capsys.readouterr().out)
     advice = report["recommendation"]
     assert len(report["results"]) == 4 and report["limits"]["bare loops"]["steps_per_second"] > 0
     names = {"paceline": paceline, "factory": lambda: gymnasium.make("CartPole-v1")}
     with eval(advice["code"], names) as envs:
         assert (envs.num_envs, envs.batch_size) == (4, advice["batch_size"])
+
+
+@pytest.mark.parametrize(
+    ("text", "default", "expected"),
+    [
+        *((word, True, False) for word in ("false", "False", "FALSE", "no", "Off")),
+        *((word, None, True) for word in ("TRUE", "yes", "on")),
+        *((word, 3, None) for word in ("None", "none", "null")),
+        ("none", "ale", "none"),
+        ("off", "auto", "off"),
+        ("'off'", None, "off"),
+        ("007", 3, 7),
+        ("inf", 1.0, float("inf")),
+        ("4x4", "8x8", "4x4"),
+        ("(1, 7)", 4, (1, 7)),
+    ],
+)
+def test_set_reads_a_value_by_the_type_of_its_default(text, default, expected):
+    assert_same(keywords.read([("key", text)], {"key": default}), {"key": expected})
+
+
+def test_set_leaves_a_path_as_text(home):
+    given = keywords.read([("rom_dir", "2600"), ("xml_file", "~/a.xml")], {})
+    assert given == {"rom_dir": "2600", "xml_file": str(home / "a.xml")}
+
+
+@pytest.mark.parametrize(
+    ("env_id", "key"), [("FrozenLake-v1", "is_slippery"), ("CartPole-v1", "sutton_barto_reward")]
+)
+def test_set_means_the_same_for_python_and_native_envs(capsys, env_id, key):
+    given = ["--set", f"{key.replace('_', '-')} = NO", "--set", "autoreset_mode=SameStep"]
+    assert main(["bench", env_id, *given, "--json", "--no-peers", *QUICK]) == 0
+    assert json.loads(capsys.readouterr().out)["kwargs"] == {
+        key: False,
+        "autoreset_mode": "SameStep",
+    }
+
+
+def test_verify_gives_the_env_and_its_reference_the_same_keywords(capsys):
+    given = ["sutton_barto_reward=OFF", "record_episode_statistics=yes", "num_threads=1"]
+    given += ["vector_kwargs={'autoreset_mode': 'SameStep'}"]
+    assert main(["verify", "CartPole-v1", *(f"--set={each}" for each in given)]) == 0
+
+
+ROWS, BOTH, FIRST = np.arange(4.0).reshape(2, 2), np.array([True, True]), np.array([True, False])
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({}, {"final_obs": ROWS}),
+        ({"final_obs": ROWS, "_final_obs": BOTH}, {}),
+        ({"final_obs": ROWS, "_final_obs": FIRST}, {"final_obs": ROWS}),
+        ({"final_obs": ROWS, "_final_obs": FIRST}, {"final_obs": ROWS, "_final_obs": BOTH}),
+        ({"final_obs": ROWS * [[1], [2]], "_final_obs": BOTH}, {"final_obs": ROWS}),
+        ({"lives": ROWS[0], "_lives": FIRST}, {"lives": ROWS[0], "_lives": BOTH}),
+        ({"lives": ROWS[0], "_lives": FIRST}, {"lives": ROWS[0]}),
+        ({"lives": ROWS[0]}, {"lives": ROWS[0].astype(np.float32)}),
+        ({"lives": ROWS[0] * np.nan}, {"lives": ROWS[0]}),
+        ({"final_info": {}}, {"final_info": {"lives": ROWS[0]}}),
+    ],
+)
+def test_both_comparers_see_each_kind_of_difference(ours, theirs):
+    assert list(differences("info", ours, theirs, 1e-5, ended=BOTH))
+    assert not list(differences("info", theirs, theirs, ended=BOTH))
+    with pytest.raises(AssertionError):
+        assert_same(ours, theirs, 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -94,14 +182,7 @@ def test_the_simplest_backend_that_is_nearly_the_fastest_is_recommended(speeds, 
     assert (advice["backend"], advice["num_workers"], advice["batch_size"]) == expected
 
 
-def test_bench_races_a_python_env_against_the_installed_peers(capsys):
-    assert main(["bench", "FrozenLake-v1", *QUICK]) == 0
-    printed = capsys.readouterr().out
-    assert "\nSB3 SubprocVecEnv   " in printed and "\ngymnasium async   " in printed
-    assert "PufferLib" in printed and "Recommended: " in printed
-
-
-def test_bench_leaves_no_worker_behind_when_a_library_has_taken_sigterm():
+def test_bench_races_the_peers_and_leaves_no_worker_even_if_sigterm_is_taken(capsys):
     earlier = set(multiprocessing.active_children())
     handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
@@ -112,6 +193,9 @@ def test_bench_leaves_no_worker_behind_when_a_library_has_taken_sigterm():
     for process in left:
         process.kill()
     assert not left
+    printed = capsys.readouterr().out
+    assert "\nSB3 SubprocVecEnv   " in printed and "\ngymnasium async   " in printed
+    assert "PufferLib" in printed and "Recommended: " in printed
 
 
 def test_the_suite_writes_json_tables_and_plots(tmp_path):
@@ -130,10 +214,10 @@ def test_bench_says_which_peer_is_missing(capsys, monkeypatch):
     assert "x the fastest peer" in printed and "EnvPool was not timed" in printed
 
 
-@needs_procgen
 @pytest.mark.filterwarnings("ignore:.*out of date")
 @pytest.mark.parametrize(("family", "count"), [("classic_control", 6), ("procgen", 16)])
-def test_verify_covers_a_family(capsys, family, count):
+def test_verify_covers_a_family(capsys, family, count, require):
+    require("procgen" if family == "procgen" else None)
     arguments = [
         "--steps",
         "30",
@@ -162,6 +246,14 @@ def test_verify_fails_and_says_where_if_the_reference_differs(capsys, monkeypatc
         (["verify", "FrozenLake-v1"], "no native env"),
         (["verify", "CartPole-v1", "--seed", "-1"], "negative"),
         (["verify", "ALE/Pong-v5", "--set", "batch_size=1"], "no batch_size"),
+        (["verify", "CartPole-v1", "--set", "seed=3"], "use --seed 3"),
+        (["verify", "CartPole-v1", "--set", "vectorization_mode=sync"], "vectorization_mode"),
+        (["bench", "CartPole-v1", "--set", "num_threads=1"], "use --num-threads 1"),
+        (["bench", "FrozenLake-v1", "--set", "num_envs=3"], "use --num-envs 3"),
+        (["bench", "FrozenLake-v1", "--set", "is_slippery=nope"], "true or false"),
+        (["bench", "CartPole-v1", "--set", "autoreset_mode=Disabled"], "never resets"),
+        (["bench", "no/such/file.py:make"], "file.py does not exist"),
+        (["bench", "my_env.py"], "my_env.py:make_env"),
         (["bench", "Pong-v5"], "'ALE/Pong-v5'"),
         (["bench", "json:nothing"], "has no 'nothing'"),
         (["bench", "builtins:dict"], "must return a gymnasium.Env"),

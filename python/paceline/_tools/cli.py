@@ -1,7 +1,6 @@
 """The `paceline` command."""
 
 import argparse
-import ast
 import json
 import os
 import sys
@@ -15,10 +14,17 @@ from paceline import __version__, _core
 from paceline._backends.native.families import FAMILIES
 from paceline._make import ids as _ids
 from paceline._make.registry import list_envs
+from paceline._tools import keywords
+from paceline._tools.bench import targets
 from paceline._tools.bench.command import compare, describe
 from paceline._tools.bench.contest import Settings
 from paceline._tools.families import TOOLS
 from paceline._tools.verify import verify
+
+#: Names that a command may have as a flag, and that `--set` then points to.
+_FLAGS = ("num_envs", "num_threads", "rounds", "seconds", "seed", "steps")
+#: Native envs check their own keywords. Only this one takes a text that could mean `None`.
+_NATIVE_DEFAULTS: dict[str, Any] = {"preprocessing": ""}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,7 +54,9 @@ def _parser() -> argparse.ArgumentParser:
 
     bench = commands.add_parser("bench", help="time an env beside the installed peers")
     bench.add_argument(
-        "id", help="an env id, or module:factory. For a Python env, a backend is recommended."
+        "id",
+        help="an env id, module:factory or file.py:factory. For a Python env, "
+        "a backend is recommended.",
     )
     _add_env_options(bench, num_envs=64)
     bench.add_argument("--rounds", type=_count, default=5, help="timed rounds (default: 5)")
@@ -79,7 +87,7 @@ def _add_env_options(parser: argparse.ArgumentParser, num_envs: int) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="a keyword for the env, such as preprocessing=sb3; may be repeated",
+        help="a keyword for the env or its pool, such as preprocessing=sb3; may be repeated",
     )
 
 
@@ -95,20 +103,28 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
-def _keyword(text: str) -> tuple[str, Any]:
+def _keyword(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
-    if not equals:
+    key = key.strip().replace("-", "_")
+    if not equals or not key.isidentifier():
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
-    try:
-        return key, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
-    except (SyntaxError, ValueError):
-        return key, value
+    return key, value.strip()
+
+
+def _keywords(arguments: argparse.Namespace, defaults: dict[str, Any]) -> dict[str, Any]:
+    """What `--set` gives an env with these defaults."""
+    for key, text in arguments.set:
+        if key in _FLAGS and key in arguments and not {key, "**"} & defaults.keys():
+            raise ValueError(f"{key} has its own flag: use --{key.replace('_', '-')} {text}")
+    return keywords.read(arguments.set, defaults)
 
 
 def _bench(arguments: argparse.Namespace) -> None:
     cores = arguments.num_threads or _core.available_cores()
     settings = Settings(arguments.num_envs, cores, arguments.rounds, arguments.seconds)
-    report = compare(arguments.id, settings, dict(arguments.set), peers=not arguments.no_peers)
+    is_native = _ids.find_native(arguments.id) is not None
+    kwargs = _keywords(arguments, _NATIVE_DEFAULTS if is_native else targets.find(arguments.id)[1])
+    report = compare(arguments.id, settings, kwargs, peers=not arguments.no_peers)
     print(json.dumps(report, indent=2, default=repr) if arguments.json else describe(report))
 
 
@@ -122,6 +138,8 @@ def _verify(arguments: argparse.Namespace) -> int:
     else:
         family = FAMILIES.get(arguments.id) or _ids.require_native(arguments.id)[0]
         ids = TOOLS[family.name].verified_ids()
+    # Here num_threads may be given in either way.
+    kwargs = _keywords(arguments, {**_NATIVE_DEFAULTS, "num_threads": 0})
     failures = 0
     for env_id in tqdm(ids, unit="env", leave=False, disable=None):
         difference = verify(
@@ -129,7 +147,7 @@ def _verify(arguments: argparse.Namespace) -> int:
             num_envs=arguments.num_envs,
             steps=arguments.steps,
             seed=arguments.seed,
-            **{"num_threads": arguments.num_threads, **dict(arguments.set)},
+            **{"num_threads": arguments.num_threads, **kwargs},
         )
         failures += difference is not None
         agreement = f"agrees with its reference over {arguments.steps} steps"

@@ -5,12 +5,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 
 from paceline._make import ids as _ids
 from paceline._make.registry import make_vec
+from paceline._tools import keywords
 from paceline._tools.families import TOOLS
-from paceline._vector.options import POOL_KEYWORDS
+from paceline._vector.foreign import capabilities_of
+
+_NUMPY_1 = (
+    ". This is numpy 1, which widens float32 scalars, so gymnasium's own envs compute differently "
+    "here. paceline gives the data that they give under numpy 2."
+)
 
 
 def verify(
@@ -18,18 +25,18 @@ def verify(
 ) -> str | None:
     """Describe the first difference from the reference under random play, if there is one."""
     family, spec = _ids.require_native(env_id)
+    kwargs, options = keywords.split(kwargs)
     for name in ("batch_size", "reset_pool"):
-        if name in kwargs:
+        if name in options:
             raise ValueError(f"the reference has no {name}, so there is nothing to compare with")
-    with contextlib.ExitStack() as stack:
-        ours = make_vec(env_id, num_envs, **kwargs)
-        stack.callback(ours.close)
-        for name in POOL_KEYWORDS:
-            kwargs.pop(name, None)
+    tools = TOOLS[family.name]
+    with contextlib.closing(make_vec(env_id, num_envs, "native", options, **kwargs)) as ours:
         mode = ours.metadata["autoreset_mode"]
-        theirs = TOOLS[family.name].reference(spec, num_envs, mode, kwargs)
-        stack.callback(theirs.close)
-        return first_difference(ours, theirs, steps, seed, TOOLS[family.name].tolerance)
+        with contextlib.closing(tools.reference(spec, num_envs, mode, kwargs)) as theirs:
+            difference = first_difference(ours, theirs, steps, seed, tools.tolerance)
+    if difference and np.__version__.startswith("1.") and isinstance(ours.single_action_space, Box):
+        return difference + _NUMPY_1
+    return difference
 
 
 def first_difference(
@@ -39,8 +46,12 @@ def first_difference(
         if getattr(ours, name) != getattr(theirs, name):
             return f"{name} is {getattr(ours, name)}, and the reference's {getattr(theirs, name)}"
     for moment, names, mine, reference in _play(ours, theirs, steps, seed):
+        ended = reference[2] | reference[3] if "terminated" in names else None
+        if ended is not None and capabilities_of(ours).signals_life_loss:
+            # A flag may then stand for a lost life, which has no final observation.
+            ended = ended & mine[4].get("_final_obs", False)
         for name, a, b in zip(names, mine, reference, strict=True):
-            for text in differences(name, a, b, tolerance):
+            for text in differences(name, a, b, tolerance, ended):
                 return f"{moment}: {text}"
     return None
 
@@ -61,26 +72,54 @@ def _play(
             yield f"reset after step {step}", ("observation", "info"), resets[0], resets[1]
 
 
-def differences(name: str, ours: Any, theirs: Any, tolerance: float = 0.0) -> Iterator[str]:
-    """How a batched value differs from the reference's. Our infos may have more keys."""
-    if isinstance(theirs, dict):
-        for key, value in theirs.items():
-            if key == "final_obs":
-                # ALE's vector env leaves arbitrary bytes in the rows of envs that did not end.
-                for env in np.flatnonzero(ours.get("_final_obs", [])):
-                    label = f"{name}['final_obs'] of env {env}"
-                    yield from _array_differences(label, ours[key][env], value[env], tolerance)
-            elif key not in ours:
-                yield f"{name} lacks {key!r}"
-            elif isinstance(value, np.ndarray) and (mask := f"_{key.lstrip('_')}") in theirs:
-                kept = theirs[mask]
-                yield from differences(f"{name}[{key!r}]", ours[key][kept], value[kept], tolerance)
-            else:
-                yield from differences(f"{name}[{key!r}]", ours[key], value, tolerance)
+def differences(
+    name: str, ours: Any, theirs: Any, tolerance: float = 0.0, ended: Any = None
+) -> Iterator[str]:
+    """How a batched value differs from the reference's.
+
+    Our infos may have more entries, such as `lives` after a reset where SB3's wrappers return
+    nothing. A final observation, though, must be there exactly where the reference has one.
+
+    `ended` marks the envs whose episode has just ended, for a reference that does not mark its
+    final observations. Without either mark, ours is taken.
+    """
+    if isinstance(ours, dict) != isinstance(theirs, dict):
+        yield f"{name} is {type(ours).__name__}, and the reference's {type(theirs).__name__}"
+    elif isinstance(theirs, dict):
+        yield from _info_differences(name, ours, theirs, tolerance, ended)
     elif name == "reward":
         yield from _array_differences(name, ours, np.asarray(theirs, np.float64), tolerance)
     else:
         yield from _array_differences(name, ours, theirs, tolerance)
+
+
+def _info_differences(
+    name: str, ours: dict[str, Any], theirs: dict[str, Any], tolerance: float, ended: Any
+) -> Iterator[str]:
+    if "final_obs" in ours and "final_obs" not in theirs:
+        yield f"{name} has 'final_obs', and the reference's has not"
+    for key, value in theirs.items():
+        label, mask = f"{name}[{key!r}]", f"_{key.lstrip('_')}"
+        if key == "final_obs" and ended is not None and not ended.any() and key not in ours:
+            continue
+        if key not in ours:
+            yield f"{name} lacks {key!r}"
+        elif key == "final_obs":
+            # ALE's vector env leaves arbitrary bytes in the rows of envs that did not end.
+            marked = ours.get(mask, np.ones(len(value), bool))
+            expected = theirs.get(mask, marked if ended is None else ended)
+            yield from _array_differences(f"{name}[{mask!r}]", marked, expected, 0)
+            for env in np.flatnonzero(expected):
+                pair = ours[key][env], value[env]
+                yield from differences(f"{label} of env {env}", *pair, tolerance)
+        elif isinstance(value, dict):
+            yield from differences(label, ours[key], value, tolerance)
+        else:
+            # A reference without a mask has the value for every env.
+            kept = theirs.get(mask, slice(None))
+            if not np.all(ours.get(mask, np.ones(len(value), bool))[kept]):
+                yield f"{label} is marked as absent for an env that has it in the reference"
+            yield from differences(label, ours[key][kept], value[kept], tolerance)
 
 
 def _array_differences(name: str, ours: Any, theirs: Any, tolerance: float) -> Iterator[str]:
@@ -88,7 +127,7 @@ def _array_differences(name: str, ours: Any, theirs: Any, tolerance: float) -> I
     if (a.shape, a.dtype) != (b.shape, b.dtype):
         yield f"{name} is {a.dtype}{list(a.shape)}, and the reference's {b.dtype}{list(b.shape)}"
         return
-    wrong = ~(np.abs(a - b) <= tolerance) if a.dtype.kind == "f" else a != b
+    wrong = ~np.isclose(a, b, 0, tolerance, equal_nan=True) if a.dtype.kind == "f" else a != b
     if wrong.any():
         at = tuple(np.argwhere(wrong)[0].tolist())
         yield (

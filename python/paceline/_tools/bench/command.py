@@ -1,19 +1,29 @@
 """`paceline bench`."""
 
+import functools
 from typing import Any
 
 from paceline._make import ids as _ids
-from paceline._tools.bench import contest, fields
+from paceline._tools import keywords
+from paceline._tools.bench import contest, fields, targets
 from paceline._tools.bench.contest import Report, Settings
 
 
 def compare(target: str, settings: Settings, kwargs: dict[str, Any], peers: bool = True) -> Report:
     """Race a native env, or each backend on a Python env, beside the installed peers."""
     native = _ids.find_native(target) is not None
-    if native:
+    function, defaults = (None, {}) if native else targets.find(target)
+    for_env, options = keywords.split(kwargs, own=defaults)
+    if "batch_size" in options:
+        raise ValueError("--set cannot give batch_size: bench chooses how each pool is driven")
+    if options.get("autoreset_mode") == "Disabled":
+        raise ValueError("bench never resets an env, so autoreset_mode cannot be Disabled")
+    if function is None:
         field = fields.native_field(target, kwargs)
     else:
-        field = fields.python_field(target, fields.find_factory(target, kwargs), settings)
+        field = fields.python_field(
+            target, functools.partial(function, **for_env), settings, **options
+        )
     if not peers:
         field.peers = []
     report = {**contest.run(field, settings), "kwargs": kwargs}

@@ -1,11 +1,6 @@
 """Who races whom: for a native env, and for a Python env with a choice of backends."""
 
-import contextlib
 import functools
-import importlib
-import os
-import sys
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -13,6 +8,7 @@ import gymnasium
 from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
 from paceline._make import ids as _ids
 from paceline._make.registry import make_vec
+from paceline._tools import keywords
 from paceline._tools.bench.contenders import Contender, Factory, half, python_contenders
 from paceline._tools.bench.contest import Field, Report, Settings
 from paceline._tools.bench.limit import bare_loop
@@ -24,33 +20,14 @@ WORTHWHILE = 1.1
 
 def native_field(env_id: str, kwargs: dict[str, Any]) -> Field:
     family, spec = _ids.require_native(env_id)
+    kwargs, options = keywords.split(kwargs)
     config = family.config(spec, dict(kwargs))
-    ours = Contender(
-        "paceline", lambda n, cores: make_vec(env_id, n, "native", num_threads=cores, **kwargs)
-    )
-    peers = TOOLS[family.name].peers(spec, kwargs)
-    return Field(env_id, config.action_space, [ours], peers, {}, config.frames_per_step)
 
+    def make(num_envs: int, cores: int) -> Any:
+        return make_vec(env_id, num_envs, "native", {**options, "num_threads": cores}, **kwargs)
 
-def find_factory(target: str, kwargs: dict[str, Any]) -> Factory:
-    """From `module:function`, `file.py:function` or a gymnasium id."""
-    module_name, _, name = target.rpartition(":")
-    if not module_name or not all(part.isidentifier() for part in name.split(".")):
-        sys.path.append(os.getcwd())  # An id may name the module that registers it.
-        return functools.partial(gymnasium.make, _ids.find_registered(target), **kwargs)
-    path = Path(module_name)
-    is_file = path.suffix == ".py"
-    sys.path.insert(0, str(path.parent.resolve()) if is_file else os.getcwd())
-    module = importlib.import_module(path.stem if is_file else module_name)
-    try:
-        function: Any = functools.reduce(getattr, name.split("."), module)
-    except AttributeError:
-        with contextlib.suppress(gymnasium.error.Error):
-            return find_factory(name, kwargs)
-        raise ValueError(f"{module_name} has no {name!r}, and registers no such id") from None
-    if not callable(function):
-        raise TypeError(f"{target} must be a function or class that makes an env, got {function!r}")
-    return functools.partial(function, **kwargs)
+    ours, peers = [Contender("paceline", make)], TOOLS[family.name].peers(spec, kwargs)
+    return Field(env_id, config.action_space, ours, peers, {}, config.frames_per_step)
 
 
 def backends(settings: Settings) -> dict[str, dict[str, Any]]:
@@ -65,14 +42,15 @@ def backends(settings: Settings) -> dict[str, dict[str, Any]]:
     return choices
 
 
-def python_field(label: str, factory: Factory, settings: Settings) -> Field:
+def python_field(label: str, factory: Factory, settings: Settings, **pool_options: Any) -> Field:
     env = factory()
     if not isinstance(env, gymnasium.Env):
         raise TypeError(f"{label} must return a gymnasium.Env, got {env!r}")
     env.close()
 
     def make(options: dict[str, Any], num_envs: int, cores: int) -> Any:
-        return (AsyncVectorEnv if options else SyncVectorEnv)([factory] * num_envs, **options)
+        vector_env = AsyncVectorEnv if options else SyncVectorEnv
+        return vector_env([factory] * num_envs, **options, **pool_options)
 
     ours = [
         Contender(name, functools.partial(make, options), "batch_size" in options, 0.01)
@@ -88,12 +66,12 @@ def recommend(report: Report, settings: Settings) -> Report:
     fastest = max(results[name]["steps_per_second"] for name in choices)
     name = next(n for n in choices if results[n]["steps_per_second"] * WORTHWHILE >= fastest)
     options = choices[name]
-    keywords = "".join(f", {key}={value}" for key, value in options.items())
+    given = "".join(f", {key}={value}" for key, value in options.items())
     constructor = "AsyncVectorEnv" if options else "SyncVectorEnv"
     return {
         "name": name,
         "backend": "threads" if "threads" in options else "async" if options else "sync",
         "num_workers": options.get("num_workers", 1),
         "batch_size": options.get("batch_size", settings.num_envs),
-        "code": f"paceline.{constructor}([factory] * {settings.num_envs}{keywords})",
+        "code": f"paceline.{constructor}([factory] * {settings.num_envs}{given})",
     }
