@@ -5,6 +5,7 @@ import gc
 import itertools
 import signal
 import sys
+import threading
 
 import pytest
 
@@ -63,3 +64,17 @@ def interrupt_at(point, work, under=""):
             sys.setprofile(None)
     assert not fired, f"the interrupt at {fired[0]} was lost"
     return False
+
+
+@contextlib.contextmanager
+def ctrl_c_after(seconds):
+    """Send SIGINT once, and fail unless the block ends with its `KeyboardInterrupt`."""
+    timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with collector_off(), pytest.raises(KeyboardInterrupt):
+            timer.start()
+            yield
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, handler)

@@ -17,6 +17,23 @@ RELEASES = sorted(SAMPLES.glob("*/surface.json"))
 WORKER_ATTRIBUTES = {*WORKER_KEYWORDS, "observations", "processes"}
 
 
+def infos(results):
+    return [result[-1] for result in results if isinstance(result[-1], dict)]
+
+
+def allow_for_corrections(name, ours, expected):
+    """Take out the two results that have been corrected since 0.1.0."""
+    for info, old in zip(infos(ours), infos(expected), strict=True):
+        # A pool's statistics are now in `final_info` too.
+        if "episode" in info.get("final_info", ()) and "episode" not in old["final_info"]:
+            for key in ("episode", "_episode"):
+                assert_same(info["final_info"].pop(key), info[key])
+        # `TimeLimit` added `env_id` to some lockstep steps.
+        if name.startswith("TimeLimit") and "env_id" not in info:
+            old.pop("env_id", None)
+            old.pop("_env_id", None)
+
+
 def parameter(path):
     marks = [pytest.mark.ray] if CASES[path.stem].needs == "ray" else []
     return pytest.param(path, id=f"{path.parent.name}-{path.stem}", marks=marks)
@@ -28,7 +45,10 @@ def test_a_sample_goes_on_as_in_its_release_and_keeps_its_attributes(path, requi
     require(case.needs)
     sample = load_sample(path)
     for form, (stored, expected) in sample["forms"].items():
-        assert_same(resume(case, form, stored, sample), expected, case.tolerance, form)
+        ours = resume(case, form, stored, sample)
+        if path.parent.name == "0.1.0":
+            allow_for_corrections(path.stem, ours, expected)
+        assert_same(ours, expected, case.tolerance, form)
     built = case.build()
     with contextlib.ExitStack() as stack:
         if not isinstance(built, Scenario):

@@ -1,17 +1,18 @@
-"""Save the samples of the paceline that is installed. Run it once for each release.
+"""Save the samples of the paceline that is installed. Run it once for each release, and for the
+cases concerned whenever a stored format gets a new version.
 
-    PYTHONPATH=tests python -m released.write [CASE ...]
+    PYTHONPATH=tests python -m released.write [--folder NAME] [CASE ...]
 
 A sample that exists is never replaced: it stands for data that users hold.
 """
 
+import argparse
 import contextlib
 import functools
 import json
 import lzma
 import pickle
 import runpy
-import sys
 from pathlib import Path
 
 from gymnasium.vector import VectorEnv
@@ -64,10 +65,14 @@ def make_sample(name, case):
     return sample
 
 
-def main(names):
-    folder = SAMPLES / paceline.__version__
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="by default all, and the public names")
+    parser.add_argument("--folder", default=paceline.__version__)
+    given = parser.parse_args()
+    names, folder = given.cases or CASES, SAMPLES / given.folder
     folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / "surface.json").exists():
+    if not given.cases and not (folder / "surface.json").exists():
         flags = {f"$ paceline {command}": surface.flags(command) for command in surface.COMMANDS}
         entries = {**surface.signatures(), **flags}
         lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]
@@ -85,4 +90,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or CASES)
+    main()
