@@ -85,8 +85,9 @@ def test_changes_before_the_first_reset_take_effect():
     play_both(ours, theirs, 10)
 
 
-def test_a_generator_that_the_caller_keeps_is_the_envs_own():
-    ours, theirs = pair("InvertedPendulum-v5", max_episode_steps=3)
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_a_generator_that_the_caller_keeps_is_the_envs_own(mode):
+    ours, theirs = pair("InvertedPendulum-v5", 2, mode, max_episode_steps=3)
     reset_both(ours, theirs, seed=0)
     mine, reference = ours.get_attr("np_random")[0], theirs.get_attr("np_random")[0]
     for _ in range(9):

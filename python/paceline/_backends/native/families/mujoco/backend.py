@@ -7,6 +7,7 @@ from typing import Any, cast
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
 
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest
@@ -18,6 +19,8 @@ from paceline._backends.native.families.mujoco.live_env import LiveEnv, Updates
 from paceline._vector.backend import ResetRequest, Step
 from paceline._vector.errors import about_env, add_env_index
 from paceline._vector.options import PoolOptions
+
+_Test = Callable[[LiveEnv], bool]
 
 _ADVICE = 'vectorization_mode="sync" runs gymnasium\'s own code.'
 #: Attributes that a pickle leaves out, because a new env has its own.
@@ -40,8 +43,9 @@ class MujocoBackend(NativeBackend):
         self._new = set(range(options.num_envs))
         #: Whether the caller may hold memory that the workers step. `send` then waits for them.
         self._lent = False
-        #: Whether the last step ended an episode, so that the next one may reset an env.
-        self._ended = False
+        #: Whether the last step may have ended an episode. It is kept up only once `_lent`.
+        self._ended = True
+        self._same_step = options.autoreset_mode is AutoresetMode.SAME_STEP
 
     def __del__(self) -> None:
         """Stop the workers before the models and data that they step are freed."""
@@ -74,12 +78,13 @@ class MujocoBackend(NativeBackend):
         self._after_moving()
 
     def step(self, actions: Any) -> Step:
-        self._before_moving()
+        # Only a reset draws from a generator, and only one that the caller holds has to keep up.
+        may_draw = self._lent and (self._same_step or self._ended)
+        self._before_moving(LiveEnv.may_have_changed if may_draw else LiveEnv.has_other_values)
         result = self.pool.step(actions) or super().step(actions)
         if self._lent:
-            # Only a reset draws from an env's generator.
-            ended_before, self._ended = self._ended, bool((result[2] | result[3]).any())
-            if ended_before or self._ended:
+            self._ended = 1 in result[2].tobytes() or 1 in result[3].tobytes()
+            if may_draw and (self._ended or not self._same_step):
                 self._take_progress()
         library.report_warnings()
         return result
@@ -182,13 +187,13 @@ class MujocoBackend(NativeBackend):
         self._send_changes()
         self._take_settings(missing)
 
-    def _before_moving(self) -> None:
+    def _before_moving(self, is_changed: _Test = LiveEnv.may_have_changed) -> None:
         if callback := library.installed_callback():
             raise RuntimeError(
                 f"MuJoCo's callback {callback} was set after this pool was made, and cannot run on "
                 f"its threads. No env was moved. Set it before make_vec, or clear it; {_ADVICE}"
             )
-        self._send_changes()
+        self._send_changes(is_changed)
 
     def _before_reset(self, request: ResetRequest) -> ResetRequest:
         """Seed new envs here, so that `np_random_seed` can tell their seeds."""
@@ -216,9 +221,9 @@ class MujocoBackend(NativeBackend):
             self._take_progress()  # It waits for the envs that were sent.
         library.report_warnings()
 
-    def _send_changes(self) -> None:
+    def _send_changes(self, is_changed: _Test = LiveEnv.may_have_changed) -> None:
         """Pass on whatever Python code has done to the envs, or refuse all of it."""
-        changed = {index: live for index, live in self._live.items() if live.may_have_changed()}
+        changed = {index: live for index, live in self._live.items() if is_changed(live)}
         if not changed:
             return
         updates = _checked_updates(changed, self._live.values())

@@ -28,11 +28,10 @@ _HANDLERS = [
     {"log": "_mjPRIVATE_setTlsLogHandler"},
     {"error": "_mjPRIVATE__set_tls_error_fn", "warning": "_mjPRIVATE__set_tls_warning_fn"},
 ]
-#: Warnings are not among these, because they are passed on from the calling thread.
 _CALLBACKS = {
     name.removeprefix("get_"): getter
     for name, getter in vars(mujoco).items()
-    if name.startswith("get_mjcb_") or name in ("get_mju_user_malloc", "get_mju_user_free")
+    if name.startswith("get_mjcb_")
 }
 
 
@@ -83,12 +82,22 @@ def check_trigonometry() -> None:
             raise NotNativeError("this numpy's sin and cos round differently from the system's")
 
 
+@functools.cache
+def _callback_pointers() -> Any:
+    """The stretch of the library's memory that holds its callbacks."""
+    addresses = [_address(_library(), name) for name in _CALLBACKS]
+    size = max(addresses) - min(addresses) + ctypes.sizeof(ctypes.c_void_p)
+    return (ctypes.c_char * size).from_address(min(addresses))
+
+
+@functools.lru_cache(1)
+def _first_callback(pointers: bytes) -> str | None:
+    return next((name for name, getter in _CALLBACKS.items() if getter() is not None), None)
+
+
 def installed_callback() -> str | None:
-    """The name of a MuJoCo callback that has been set from Python."""
-    for name, getter in _CALLBACKS.items():
-        if getter() is not None:
-            return name
-    return None
+    """The name of a MuJoCo callback that has been set from Python. Every step asks."""
+    return _first_callback(_callback_pointers().raw)
 
 
 def report_warnings() -> None:

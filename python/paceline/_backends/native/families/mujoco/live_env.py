@@ -35,8 +35,13 @@ class LiveEnv:
         self.objects: tuple[Any, ...] = ()
         #: What the Rust env was last known to hold.
         self._known: Updates = {**config.settings, "elapsed_steps": [0.0]}
+        self._fields, self._class = [vars(layer) for layer in self.layers], type(self.base)
+        #: The settings that can change in place.
         self._mutable: list[Any] = []
-        self._seen: tuple[list[Any], list[Any]] = [], []
+        # The env as it was when the Rust env last agreed with it.
+        self._seen_fields: list[dict[str, Any]] = []
+        self._seen_contents: list[Any] = []
+        self._seen_generator: Any = None
 
     def updates(self) -> Updates:
         """What Python code has changed. A change that the Rust env cannot follow is refused."""
@@ -44,7 +49,7 @@ class LiveEnv:
         template = config.template.unwrapped
         replaced = self._rule_names & vars(base).keys()
         replaced |= {n for layer in self.layers for n in ("step", "reset") if n in vars(layer)}
-        if replaced or type(base) is not type(template):
+        if replaced or type(base) is not self._class:
             raise NotNativeError(f"it cannot run another {min(replaced, default='class')}")
         if config.task.observed(base) != config.task.observed(template):
             raise NotNativeError("it cannot change the parts of its observation")
@@ -78,22 +83,30 @@ class LiveEnv:
             self.objects, self._blank = (self.base.model, self.base.data), False
         values = (getattr(self.base, name) for name in self.config.setting_attributes.values())
         self._mutable = [value for value in values if isinstance(value, (list, np.ndarray))]
-        self._seen = self._look()
+        self._seen_fields = [dict(fields) for fields in self._fields]
+        self._seen_contents, self._seen_generator = self._contents(), self._generator()
+
+    def has_other_values(self) -> bool:
+        """A test that is quick enough for every step, since code may have kept hold of the env."""
+        try:
+            return self._fields != self._seen_fields or self._contents() != self._seen_contents
+        except Exception:  # An attribute has been replaced by one, like an array, that has no `!=`.
+            return True
 
     def may_have_changed(self) -> bool:
-        """A test that is quick enough for every step, since code may have kept hold of the env."""
-        (values, contents), (old_values, old_contents) = self._look(), self._seen
-        same = len(values) == len(old_values) and all(map(operator.is_, values, old_values))
-        return not (same and contents == old_contents)
+        """Also notices a draw from the generator, and an equal value of another type."""
+        if self.has_other_values() or self._generator() != self._seen_generator:
+            return True
+        pairs = zip(self._fields, self._seen_fields, strict=True)
+        same = all(all(map(operator.is_, now.values(), seen.values())) for now, seen in pairs)
+        return not same or type(self.base) is not self._class
 
-    def _look(self) -> tuple[list[Any], list[Any]]:
-        """Every attribute, and the contents of those that can change in place."""
-        values = [type(self.base)]
-        for layer in self.layers:
-            values += vars(layer).values()
-        contents = [tuple(v) if isinstance(v, list) else v.tobytes() for v in self._mutable]
+    def _contents(self) -> list[Any]:
+        return [v.copy() if isinstance(v, list) else v.tobytes() for v in self._mutable]
+
+    def _generator(self) -> Any:
         bits = getattr(self.base._np_random, "bit_generator", None)
-        return values, [*contents, type(bits) is np.random.PCG64 and bits.state]
+        return type(bits) is np.random.PCG64 and bits.state
 
     def take_progress(self, progress: list[float], seed: int | None) -> None:
         """Copy in the Rust env's "progress". `seed` is the last that the env was reset with."""
