@@ -21,6 +21,7 @@ from vectorize_kit import (
 )
 
 import paceline
+from paceline._tools.verify import verify
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(out of date|precision lowered)")
 
@@ -267,3 +268,9 @@ def test_monitor_files_have_the_games_that_end_inside_a_reset(sb3, tmp_path):
     ]
     assert rows[0] == rows[1]
     assert len(rows[0]) > reported + 1
+
+
+def test_the_cleanrl_pipeline_can_take_the_gray_of_gymnasium_0_29():
+    pytest.importorskip("stable_baselines3")
+    options = {"preprocessing": "cleanrl", "gray_formula": "opencv"}
+    assert verify("QbertNoFrameskip-v4", num_envs=1, steps=20, **options) is None

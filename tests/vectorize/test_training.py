@@ -14,7 +14,7 @@ import paceline
 torch = pytest.importorskip("torch")
 sb3 = pytest.importorskip("stable_baselines3")
 from stable_baselines3.common import atari_wrappers, callbacks, env_util, vec_env  # noqa: E402
-from stable_baselines3.common.monitor import Monitor, load_results  # noqa: E402
+from stable_baselines3.common.monitor import Monitor  # noqa: E402
 
 BOTH = [vec_env.DummyVecEnv, paceline.adapters.SB3VecEnv]
 
@@ -89,7 +89,11 @@ def test_a_cleanrl_style_ppo(factory):
 def outcome(model, folder):
     model.get_env().close()
     episodes = [(episode["r"], episode["l"]) for episode in model.ep_info_buffer]
-    files = sorted(load_results(str(folder))[["r", "l"]].values.tolist())
+    files = [
+        line.rpartition(",")[0]
+        for path in sorted(folder.iterdir())
+        for line in path.read_text().splitlines()[2:]
+    ]
     assert episodes and files
     return list(model.policy.state_dict().values()), episodes, files
 

@@ -5,7 +5,7 @@ import inspect
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -16,14 +16,13 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 
 from paceline import spaces, wrappers
+from paceline._make.vectorize.pool import VectorizedEnv
 from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
 from paceline._vector.foreign import capabilities_of, find_method, layers
 from paceline.adapters import _per_env
-from paceline.adapters._stepper import Stepper
+from paceline.adapters._stepper import Stepper, record_true_scores, records_statistics
 
-_RECORDERS = (wrappers.RecordEpisodeStatistics, gymnasium.wrappers.vector.RecordEpisodeStatistics)
-_SINGLE_RECORDERS = (Monitor, gymnasium.wrappers.RecordEpisodeStatistics)
 #: Keys of the vector env's own, which SB3 has other places for.
 _VECTOR_KEYS = ("final_obs", "final_info", "final_env_ids", "env_id")
 
@@ -35,14 +34,10 @@ class SB3Adapter(VecEnv):
         Stepper(envs, "to_sb3")  # It refuses envs that will not do.
         self.vector_env = envs
         self.num_envs = envs.num_envs
-        limited = any(isinstance(layer, wrappers.TimeLimit) for layer in layers(envs))
-        if self._records_statistics():
-            pass
-        elif self._is_native("atari") and not limited:
-            # Only the pool knows the whole game's unclipped score.
-            cast(Any, envs.unwrapped)._record_statistics()
-        else:
-            envs = wrappers.RecordEpisodeStatistics(envs)
+        inside = _per_env.wrapped_in(Monitor, gymnasium.wrappers.RecordEpisodeStatistics)
+        if not (self._has_python_envs() and any(self._apply(inside, None))):
+            record_true_scores(envs)
+            envs = envs if records_statistics(envs) else wrappers.RecordEpisodeStatistics(envs)
         self._connect(self.vector_env, envs)
 
     def _connect(self, given: VectorEnv, stepped: VectorEnv) -> None:
@@ -180,24 +175,19 @@ class SB3Adapter(VecEnv):
             )
 
     def _has_python_envs(self) -> bool:
-        return capabilities_of(self.vector_env).python_envs or hasattr(
-            self.vector_env.unwrapped, "envs"
-        )
+        """Whether there are objects for `_apply`. `vectorize` has stand-ins for native envs."""
+        base = self.vector_env.unwrapped
+        return _can_apply(base) or hasattr(base, "envs")
 
     def _apply(self, function: Callable[[Any], Any], indices: Any) -> list[Any]:
         base: Any = self.vector_env.unwrapped
-        if capabilities_of(base).python_envs:
+        if _can_apply(base):
             return list(base.apply(function, self._ids(indices)))
         return [function(base.envs[env]) for env in self._ids(indices)]
 
-    def _records_statistics(self) -> bool:
-        base = self.vector_env.unwrapped
-        if any(isinstance(layer, _RECORDERS) for layer in layers(self.vector_env)):
-            return True
-        if getattr(base, "record_episode_statistics", False) is True:
-            return True
-        inside = _per_env.wrapped_in(*_SINGLE_RECORDERS)
-        return self._has_python_envs() and any(self._apply(inside, None))
+
+def _can_apply(envs: Any) -> bool:
+    return capabilities_of(envs).python_envs or isinstance(envs, VectorizedEnv)
 
 
 def info_rows(

@@ -99,12 +99,6 @@ class SB3VecEnv(SB3Adapter):
         is_wrapped = _per_env.wrapped_in(wrapper_class)
         return [is_wrapped(self._pool._built[env]) for env in self._ids(indices)]
 
-    def _has_python_envs(self) -> bool:
-        return True
-
-    def _apply(self, function: Callable[[Any], Any], indices: Any) -> list[Any]:
-        return self._pool.apply(function, self._ids(indices))
-
 
 def _make(factory: Callable[[], Any]) -> Any:
     """SB3 also takes envs of the old `gym`."""

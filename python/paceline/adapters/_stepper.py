@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
+from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._vector.arrays import is_tensor, to_numpy
 from paceline._vector.env import VectorEnv as Pool
 from paceline._vector.foreign import autoreset_mode_of, batch_size_of, check_life_loss, layers
@@ -31,8 +32,8 @@ def record_true_scores(envs: VectorEnv) -> None:
     pool: Any = envs.unwrapped
     # The pool would not see the episodes that a wrapper cuts short.
     limited = any(isinstance(layer, TimeLimit) for layer in layers(envs))
-    atari = isinstance(pool, Pool) and pool.capabilities.family == "atari"
-    if atari and pool.backend == "native" and not (limited or records_statistics(envs)):
+    atari = isinstance(pool, NativeVectorEnv) and pool.capabilities.family == "atari"
+    if atari and not (limited or records_statistics(envs)):
         pool._record_statistics()
 
 

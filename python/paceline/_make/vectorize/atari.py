@@ -54,6 +54,7 @@ _COLOURS = {
     ("Resize",): "rgb",
     ("Gray",): "gray_after_resize",
     ("Resize", "Gray"): "gray_after_resize",
+    ("Gray", "Resize"): "gymnasium_gray_before_resize",
     ("Warp",): "gray_before_resize",
 }
 _MAX_KEYS = 4
@@ -173,6 +174,7 @@ class AtariBase(Base):
             engine_config={"envpool": None, **chain},
             observation_space=space,
             state_bytes=150_000 + 2 * space.low.nbytes,
+            details={},
             reports_seeds=False,  # type: ignore[call-arg]
         )
 

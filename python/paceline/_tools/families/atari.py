@@ -124,11 +124,21 @@ def _sb3_chain(env: gymnasium.Env[Any, Any], given: Keywords) -> gymnasium.Env[A
         (fires, sb3.FireResetEnv),
         (given["clip_reward"], sb3.ClipRewardEnv),
         (True, wrappers.ResizeObservation, given.screen_size()),
-        (True, wrappers.GrayscaleObservation),
+        (
+            True,
+            _opencv_gray if given["gray_formula"] == "opencv" else wrappers.GrayscaleObservation,
+        ),
         (True, wrappers.FrameStackObservation, given["stack_size"]),
     ):
         env = wrapper(env, *keywords) if wanted else env
     return env
+
+
+def _opencv_gray(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
+    """What `GrayScaleObservation` does in gymnasium 0.29."""
+    cv2 = arguments.require("cv2", "This reference", "opencv-python")
+    space = wrappers.GrayscaleObservation(env).observation_space
+    return wrappers.TransformObservation(env, lambda o: cv2.cvtColor(o, cv2.COLOR_RGB2GRAY), space)
 
 
 def peers(given: Keywords) -> list[Contender]:

@@ -79,7 +79,7 @@ OWN: dict[str, dict[str, Any]] = {
         "clip_reward": False,
     },
     "sb3": _SB3,
-    "cleanrl": _SB3,
+    "cleanrl": {**_SB3, "gray_formula": "gymnasium"},
     "envpool": {
         "stack_num": 4,
         "frame_skip": 4,
@@ -221,6 +221,8 @@ def _sb3(given: Keywords, height: int) -> PipelineOptions:
         raise ValueError("continuous=True is not offered with SB3's wrappers, which play indices")
     own = given["preprocessing"] == "sb3"
     colour = "gray_before_resize" if own else "gray_after_resize"
+    if not own and given.choice("gray_formula", ["gymnasium", "opencv"]) == "opencv":
+        colour = "open_cv_gray_after_resize"
     stack = given.count("stack_size", 1, MAX_STACK), own
     return PipelineOptions(
         {"sb3": steps}, colour, size, size, stack, given.flag("clip_reward"), steps["frame_skip"]
