@@ -192,7 +192,7 @@ class ChainBackend(NativeBackend):
     def __init__(self, bases: Sequence[AtariBase], options: PoolOptions):
         super().__init__(*requests_for(FAMILY.name, bases), options)
         self._bases = bases
-        self._pool_step, self.direct_step = self.direct_step, None
+        self.direct_step = self._direct_step
         self._unseeded = dict(enumerate(base.first_seeds for base in bases))
         self._has_monitors = any(kind is Monitor for base in bases for _, kind in base.statistics)
 
@@ -205,8 +205,14 @@ class ChainBackend(NativeBackend):
         super().send_reset(request)
 
     def step(self, actions: Any) -> Step:
-        assert self._pool_step is not None
-        return self._finish(self._pool_step(actions) or super().step(actions))
+        return self._direct_step(actions) or self._finish(super().step(actions))
+
+    def _direct_step(self, actions: Any) -> Step | None:
+        result = self.pool.step(actions)
+        return result and self._finish(result)
+
+    def steps_without_python(self) -> bool:
+        return False
 
     def recv(self, timeout: float | None = None) -> Step:
         return self._finish(super().recv(timeout))

@@ -7,14 +7,17 @@ and a method may have been replaced.
 """
 
 import ast
+import bisect
 import builtins
 import dis
 import functools
 import hashlib
 import importlib.util
 import inspect
+import itertools
 import json
 import linecache
+import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,6 +36,7 @@ _NOT_CODE = frozenset(
 _NOT_BEHAVIOUR = ("annotation", "returns", "type_comment", "type_params", "ctx", "kind")
 #: Instructions that depend only on how the surrounding module is written.
 _FILLERS = ("NOP", "PUSH_NULL", "EXTENDED_ARG", "RESUME", "NOT_TAKEN")
+_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 
 
 class Recogniser:
@@ -101,7 +105,7 @@ def instructions(code: CodeType) -> list[tuple[str, Any]]:
 
     def argument(item: dis.Instruction) -> Any:
         if item.opcode in dis.hasjrel or item.opcode in dis.hasjabs:
-            return sum(offset < item.argval for offset in offsets)
+            return bisect.bisect_left(offsets, item.argval)
         return item.argval
 
     # Whether `a.b()` is compiled as a method call depends on how `a` was imported.
@@ -118,8 +122,17 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 @functools.lru_cache(4096)
 def global_names(code: CodeType) -> list[str]:
-    listed = (item for part in nested(code) for item in dis.get_instructions(part))
-    return sorted({item.argval for item in listed if item.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+    """The globals that a function reads. `dis` would take ten times as long to find them."""
+    names = set()
+    for part in nested(code):
+        operations, prefix = part.co_code, 0
+        for operation, argument in zip(operations[::2], operations[1::2], strict=True):
+            argument |= prefix
+            prefix = argument << 8 if operation == dis.EXTENDED_ARG else 0
+            if operation == _LOAD_GLOBAL:
+                # Since Python 3.11, the lowest bit is a flag.
+                names.add(part.co_names[argument >> (sys.version_info >= (3, 11))])
+    return sorted(names)
 
 
 @functools.cache
@@ -163,27 +176,29 @@ def _describe_function(function: FunctionType, callers: tuple[FunctionType, ...]
     return _source(function.__code__), used, _describe(defaults, callers)
 
 
+@functools.lru_cache(4096)
 def _source(code: CodeType) -> str:
-    """The syntax tree of a function, from its own file or else from a known class's."""
-    for path in _files(code):
-        candidates = _functions("".join(linecache.getlines(path))).get(code.co_name, [])
-        candidates = sorted(candidates, key=lambda pair: pair[0] != code)
-        for compiled, node in candidates:
+    """The syntax tree of a function, from its own file or else from a known class's.
+
+    A copy that was made by `exec`, or typed at a prompt, has no file of its own.
+    """
+    for path in itertools.chain([code.co_filename], _known_files()):
+        found = _functions("".join(linecache.getlines(path))).get(code.co_name, [])
+        alike = [pair for pair in found if pair[0].co_names == code.co_names]
+        for compiled, node in sorted(alike, key=lambda pair: pair[0] != code):
             if compiled == code or _signature(compiled) == _signature(code):
                 return repr(_tree(node))
     return f"unmatched {id(code)}"  # No two such functions may look alike.
 
 
-def _files(code: CodeType) -> Iterator[str]:
-    """A copy that was made by `exec`, or typed at a prompt, has no file of its own."""
-    yield code.co_filename
-    for name, entry in _known().items():
-        if any(code.co_name in members.split() for members in entry["members"]):
-            package, *modules = name.partition(":")[0].split(".")
-            # Finding a submodule would import its package, and with SB3 that means torch.
-            found = importlib.util.find_spec(package)
-            if found is not None and found.origin is not None:
-                yield f"{Path(found.origin).parent.joinpath(*modules)}.py"
+def _known_files() -> Iterator[str]:
+    """SB3's come first, since its wrappers are the ones that get copied."""
+    for module in sorted({name.partition(":")[0] for name in _known()}, reverse=True):
+        package, *inner = module.split(".")
+        # Finding a submodule would import its package, and with SB3 that means torch.
+        found = importlib.util.find_spec(package)
+        if found is not None and found.origin is not None:
+            yield f"{Path(found.origin).parent.joinpath(*inner)}.py"
 
 
 @functools.lru_cache(64)

@@ -204,6 +204,8 @@ def _resize(fields: Fields, chain: Chain) -> None:
     _own_function(fields)
     size = fields.check("shape", _is_size)
     fields.check("cv2_shape", lambda swapped: _is_size(swapped) and swapped == size[::-1])
+    if chain.shape[2:] == (1,) and "reshape" not in fields.layer.func.__code__.co_names:
+        raise NotKnownError("drops the last axis, as it does before gymnasium 1.4")
     chain.shape = (*map(int, size), *chain.shape[2:])
     if not chain.absorb("Resize", fields, "observation", shape=chain.shape):
         chain.add(layers.TransformObservation, fields, None)
