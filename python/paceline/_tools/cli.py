@@ -18,6 +18,7 @@ from paceline._tools import keywords
 from paceline._tools.bench import targets
 from paceline._tools.bench.command import compare, describe
 from paceline._tools.bench.contest import Settings
+from paceline._tools.factories import verify_factory
 from paceline._tools.families import TOOLS
 from paceline._tools.verify import verify
 
@@ -65,8 +66,12 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--json", action="store_true", help="print the results as JSON")
     bench.set_defaults(run=_bench)
 
-    check = commands.add_parser("verify", help="compare a native env with its reference")
-    check.add_argument("id", nargs="?", help="an env id; with --all, also a family's name")
+    check = commands.add_parser(
+        "verify", help="compare a native env or a factory with its reference"
+    )
+    check.add_argument(
+        "id", nargs="?", help="an env id, module:factory or file.py:factory; with --all, a family"
+    )
     check.add_argument("--all", action="store_true", help="cover that whole family, or all")
     _add_env_options(check, num_envs=2)
     check.add_argument("--steps", type=_count, default=500, help="steps to take (default: 500)")
@@ -132,6 +137,9 @@ def _verify(arguments: argparse.Namespace) -> int:
     if not arguments.all:
         if arguments.id is None:
             raise ValueError("name an env id, or pass --all")
+        names_a_file = ":" in arguments.id or arguments.id.lower().endswith(".py")
+        if names_a_file and _ids.find_native(arguments.id) is None:
+            return _verify_factory(arguments)
         ids = [arguments.id]
     elif arguments.id is None:
         ids = [env_id for tools in TOOLS.values() for env_id in tools.verified_ids()]
@@ -150,8 +158,25 @@ def _verify(arguments: argparse.Namespace) -> int:
             **{"num_threads": arguments.num_threads, **kwargs},
         )
         failures += difference is not None
-        agreement = f"agrees with its reference over {arguments.steps} steps"
-        tqdm.write(f"{env_id} {agreement if difference is None else f'DIFFERS at {difference}'}")
+        tqdm.write(_verdict(env_id, arguments.steps, difference))
     if len(ids) > 1:
         print(f"{len(ids) - failures} of {len(ids)} envs agree.")
     return int(failures > 0)
+
+
+def _verify_factory(arguments: argparse.Namespace) -> int:
+    function, defaults = targets.find(arguments.id)
+    flags = {
+        name: getattr(arguments, name) for name in ("num_envs", "num_threads", "steps", "seed")
+    }
+    explanation, difference = verify_factory(
+        arguments.id, function, _keywords(arguments, defaults), **flags
+    )
+    print(explanation, _verdict(arguments.id, arguments.steps, difference), sep="\n")
+    return int(difference is not None)
+
+
+def _verdict(name: str, steps: int, difference: str | None) -> str:
+    if difference is None:
+        return f"{name} agrees with its reference over {steps} steps"
+    return f"{name} DIFFERS at {difference}"

@@ -104,6 +104,8 @@ def _info_differences(
             continue
         if key not in ours:
             yield f"{name} lacks {key!r}"
+        elif key == "t" and {"r", "l"} <= theirs.keys():
+            continue  # An episode's wall time.
         elif key == "final_obs":
             # ALE's vector env leaves arbitrary bytes in the rows of envs that did not end.
             marked = ours.get(mask, np.ones(len(value), bool))

@@ -250,7 +250,7 @@ class MixedBackend(Backend):
         if request.mask is None:
             self._settle_quietly()
         else:
-            self._settle()
+            self._tracker.check_idle(self._all[request.mask])
 
     def _accept(self, ids: Ids, result: Step) -> None:
         observations, reward, terminated, truncated, info = result

@@ -169,6 +169,8 @@ def _describe(value: Any, callers: tuple[FunctionType, ...]) -> Any:
 def _describe_function(function: FunctionType, callers: tuple[FunctionType, ...]) -> Any:
     used = []
     for name in global_names(function.__code__):
+        if name == "__file__":  # It differs between installations.
+            continue
         value = function.__globals__.get(name, getattr(builtins, name, None))
         is_builtin = hasattr(builtins, name) and value is getattr(builtins, name)
         used.append((name, "builtin" if is_builtin else _describe(value, callers)))

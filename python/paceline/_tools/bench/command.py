@@ -1,12 +1,12 @@
 """`paceline bench`."""
 
-import functools
 from typing import Any
 
 from paceline._make import ids as _ids
 from paceline._tools import keywords
 from paceline._tools.bench import contest, fields, targets
 from paceline._tools.bench.contest import Report, Settings
+from paceline._tools.factories import as_factory
 
 
 def compare(target: str, settings: Settings, kwargs: dict[str, Any], peers: bool = True) -> Report:
@@ -21,13 +21,14 @@ def compare(target: str, settings: Settings, kwargs: dict[str, Any], peers: bool
     if function is None:
         field = fields.native_field(target, kwargs)
     else:
-        field = fields.python_field(
-            target, functools.partial(function, **for_env), settings, **options
-        )
+        factory = as_factory(target, function, for_env)
+        field = fields.python_field(target, factory, settings, **options)
+        explanation = fields.add_vectorize(field, factory, options)
     if not peers:
         field.peers = []
     report = {**contest.run(field, settings), "kwargs": kwargs}
     if not native:
+        report["vectorize"] = explanation
         advice = report["recommendation"] = fields.recommend(report, settings)
         report["ratio_to_fastest_peer"] = report["results"][advice["name"]]["ratio_to_fastest_peer"]
     return report
@@ -50,6 +51,8 @@ def describe(report: Report) -> str:
     lines += [f"{name} was not timed: {why}" for name, why in report["missing_peers"].items()]
     if ratio := report["ratio_to_fastest_peer"]:
         lines.append(f"paceline runs at {ratio:.1f}x the fastest peer.")
+    if explanation := report.get("vectorize"):
+        lines.append(f"paceline.vectorize, {explanation}")
     if advice := report.get("recommendation"):
         share = report["results"][advice["name"]]["share_of_limit"]
         lines += [

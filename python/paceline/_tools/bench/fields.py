@@ -3,11 +3,10 @@
 import functools
 from typing import Any
 
-import gymnasium
-
 from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
 from paceline._make import ids as _ids
 from paceline._make.registry import make_vec
+from paceline._make.vectorize.pool import vectorize
 from paceline._tools import keywords
 from paceline._tools.bench.contenders import Contender, Factory, half, python_contenders
 from paceline._tools.bench.contest import Field, Report, Settings
@@ -16,6 +15,7 @@ from paceline._tools.families import TOOLS
 
 #: A less simple backend has to be this much faster to be worth recommending.
 WORTHWHILE = 1.1
+VECTORIZE = "paceline vectorize"
 
 
 def native_field(env_id: str, kwargs: dict[str, Any]) -> Field:
@@ -44,8 +44,6 @@ def backends(settings: Settings) -> dict[str, dict[str, Any]]:
 
 def python_field(label: str, factory: Factory, settings: Settings, **pool_options: Any) -> Field:
     env = factory()
-    if not isinstance(env, gymnasium.Env):
-        raise TypeError(f"{label} must return a gymnasium.Env, got {env!r}")
     env.close()
 
     def make(options: dict[str, Any], num_envs: int, cores: int) -> Any:
@@ -60,10 +58,33 @@ def python_field(label: str, factory: Factory, settings: Settings, **pool_option
     return Field(label, env.action_space, ours, python_contenders(factory), limits)
 
 
+def add_vectorize(field: Field, factory: Factory, pool_options: dict[str, Any]) -> str:
+    """Race `vectorize` too, and return its explanation.
+
+    If it does not know the env, it is one of the backends that are in the race already.
+    """
+
+    def make(num_envs: int, cores: int) -> Any:
+        return vectorize([factory] * num_envs, **{"num_threads": cores, **pool_options})
+
+    with make(1, 1) as envs:
+        if envs.backend == "native":
+            field.ours.append(Contender(VECTORIZE, make))
+        return envs.explain().splitlines()[0]
+
+
 def recommend(report: Report, settings: Settings) -> Report:
     """The simplest backend that no other beats by much."""
     choices, results = backends(settings), report["results"]
     fastest = max(results[name]["steps_per_second"] for name in choices)
+    if VECTORIZE in results and results[VECTORIZE]["steps_per_second"] > fastest * WORTHWHILE:
+        return {
+            "name": VECTORIZE,
+            "backend": "native",
+            "num_workers": 0,
+            "batch_size": settings.num_envs,
+            "code": f"paceline.vectorize([factory] * {settings.num_envs})",
+        }
     name = next(n for n in choices if results[n]["steps_per_second"] * WORTHWHILE >= fastest)
     options = choices[name]
     given = "".join(f", {key}={value}" for key, value in options.items())

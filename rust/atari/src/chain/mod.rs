@@ -66,7 +66,7 @@ impl Env for ChainEnv {
         for key in &self.keys {
             let parts = [("r", Dtype::F64), ("l", Dtype::I64), ("t", Dtype::F64)];
             columns
-                .extend(parts.map(|(part, dtype)| Column::scalar(&format!("{key}/{part}"), dtype)));
+                .extend(parts.map(|(part, dtype)| Column::scalar(format!("{key}/{part}"), dtype)));
         }
         Spec { infos: Layout::new(columns), ..self.base.env.spec() }
     }
