@@ -237,7 +237,8 @@ def test_procgen_plays_envpools_levels(seeding, require):
             theirs.step(actions),
         )
         assert_same([rest, info], [flags, their_info])
-        assert (obs != expected).mean() < 0.01
+        # EnvPool draws the frame of a death, which the official engine never does.
+        assert_same(obs[~rest[1]], expected[~rest[1]])
         ends += rest[1].sum()
     assert ends
 
