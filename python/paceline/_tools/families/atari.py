@@ -81,7 +81,7 @@ def single_env(given: Keywords) -> gymnasium.Env[Any, Any]:
             with tempfile.TemporaryDirectory() as folder, _rom_for_ale_py(given, folder):
                 super().load_game()
 
-    env = AtariEnv(**only("obs_type", *(n for n in COMMON if n not in _NOT_ATARI_ENV)))
+    env: Any = AtariEnv(**only("obs_type", *(n for n in COMMON if n not in _NOT_ATARI_ENV)))
     if given.get("noop_max") and env.get_action_meanings()[0] != "NOOP":
         raise ValueError(
             f"the first action of {given['game']} is not NOOP, so the reference's wrappers refuse "

@@ -214,7 +214,7 @@ class ALEInterface:
     def getScreenRGB(self, buffer: Bytes | None = None) -> Any:
         return self._screen("rgb", (*self.getScreenDims(), 3), buffer)
 
-    def _screen(self, kind: str, shape: tuple[int, ...], buffer: Bytes | None) -> Bytes | None:
+    def _screen(self, kind: str, shape: tuple[int, ...], buffer: Bytes | None) -> Any:
         if buffer is None:
             screen = np.empty(shape, np.uint8)
             self._game.write_screen(kind, screen)
@@ -278,7 +278,7 @@ class ALEInterface:
 
 def _checked_buffer(buffer: Any, shape: tuple[int, ...]) -> Bytes:
     """An array over the caller's memory, which may be a tensor's. The error types are ALE's."""
-    array = np.from_dlpack(buffer) if _is_tensor(buffer) else buffer
+    array: Any = np.from_dlpack(buffer) if _is_tensor(buffer) else buffer
     if not isinstance(array, np.ndarray) or array.dtype != np.uint8 or not array.flags.writeable:
         found = getattr(buffer, "dtype", type(buffer).__name__)
         raise TypeError(f"the buffer must be a writable uint8 array, got {found}")

@@ -293,7 +293,8 @@ def keywords(spec: EnvSpec, kwargs: dict[str, Any]) -> Keywords:
                 f"to preprocessing={others}. {arguments.suggestion(keyword, OWN[name])}"
             )
     # A pipeline's own settings replace those of ale-py's ids, but not what a user registered.
-    replaced: dict[str, Any] = {"ale": {"frameskip": 4}, "envpool": _ENVPOOL_ID}.get(name, {})
+    replacements: dict[str, dict[str, Any]] = {"ale": {"frameskip": 4}, "envpool": _ENVPOOL_ID}
+    replaced = replacements.get(name, {})
     own = {k: v for k, v in replaced.items() if spec.kwargs.get(k) == standard.kwargs.get(k)}
     if name == "gymnasium":
         own["frameskip"] = 1
