@@ -58,7 +58,7 @@ def local_error():
     class Local(Exception):
         pass
 
-    return Local("made in a function")
+    return lambda: Local("made in a function")
 
 
 @pytest.mark.parametrize("place", ["constructor", "reset", "step"])
@@ -70,7 +70,7 @@ def local_error():
         lambda: FileNotFoundError(2, "no such level", "x.map"),
         lambda: TwoArguments(7, "reasons"),
         Unpicklable,
-        local_error,
+        local_error(),
     ],
 )
 def test_an_exception_keeps_its_type_and_gains_env_and_traceback(build, backend, place, make_error):
@@ -78,7 +78,7 @@ def test_an_exception_keeps_its_type_and_gains_env_and_traceback(build, backend,
     text = str(error)
 
     def the_faulty_line(*_):
-        raise error
+        raise make_error()
 
     faulty = (
         the_faulty_line
@@ -286,6 +286,24 @@ envs.step([0])
         time.sleep(1.6)
         os.killpg(script.pid, signal.SIGCONT)
     assert script.returncode == 0
+
+
+def test_workers_survive_a_sigterm_that_their_parent_handles():
+    code = """
+import signal
+envs = build("processes", [Counter] * 2)
+envs.reset()
+signal.signal(signal.SIGTERM, lambda *_: None)
+os.killpg(0, signal.SIGTERM)
+with copy.deepcopy(envs) as twin:
+    print(twin.step([0, 0])[1], envs.step([0, 0])[1])
+envs.processes[0].terminate()
+signal.signal(signal.SIGTERM, signal.SIG_DFL)
+envs.processes[1].terminate()
+print([process.join() or process.exitcode for process in envs.processes])
+"""
+    lines = run_script(code, start_new_session=True).communicate(timeout=60)[0].splitlines()
+    assert lines == ["[1. 1.] [1. 1.]", "[-9, -15]" if sys.platform == "linux" else "[-9, -9]"]
 
 
 def test_a_reset_rebuilds_a_worker_that_still_hangs(build):

@@ -1,11 +1,13 @@
 import copy
 import enum
+import gzip
 import os
 import pickle
 import random
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -240,6 +242,18 @@ def test_a_mujoco_envs_model_is_restored_and_views_into_it_stay_live(build, fact
     play(envs, 5)
     with copy.deepcopy(envs) as twin:
         assert_same(play(twin, 10), play(envs, 10))
+
+
+def test_a_saved_snapshot_of_payload_version_2_opens(build):
+    pytest.importorskip("mujoco")
+    saved = Path(__file__).with_name("saved") / "InvertedPendulum-v5.payload-v2.snapshot.gz"
+    envs = build("processes", [lambda: gymnasium.make("InvertedPendulum-v5")])
+    envs.reset(seed=0)
+    play(envs, 2)
+    expected = play(envs, 3)
+    envs.restore(gzip.decompress(saved.read_bytes()))
+    np.testing.assert_allclose([r[0] for r in play(envs, 3)], [r[0] for r in expected], atol=1e-9)
+    assert envs.apply(lambda env: np.random.random()) == [np.random.RandomState(7).random()]
 
 
 def test_a_snapshot_names_nothing_of_paceline(build):

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 
 from paceline import _core
-from paceline._backends.python import math_threads
+from paceline._backends.python import math_threads, signals
 from paceline._backends.python.codecs import ToProcessCodec
 from paceline._backends.python.factories import Factory
 from paceline._backends.python.launch import Launcher
@@ -95,10 +95,7 @@ class WorkerConfig:
 
 def run_worker(config: WorkerConfig) -> None:
     """The main function of a worker process."""
-    # A terminal sends Ctrl-C to the whole process group, and it is the parent's to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.set_wakeup_fd(-1)
+    signals.leave_to_parent(config.parent)
     # A full collection would visit every object of the parent, and hold up the whole pool's step.
     gc.freeze()
     config.placement.apply()
@@ -171,7 +168,9 @@ class ProcessExecutor(ParallelExecutor):
             math_threads=threads,
         )
         name = f"paceline-worker-{worker}"
-        return self._launcher.start(run_worker, config, name, math_threads.variables(threads))
+        process = self._launcher.start(run_worker, config, name, math_threads.variables(threads))
+        process.terminate = functools.partial(signals.terminate, process)
+        return process
 
     def make_outputs(self, layout: Any) -> tuple[_core.OutputPool, Any]:
         return _core.OutputPool(layout, self.options.num_envs, self._outputs_file.fd), layout
@@ -189,7 +188,7 @@ class ProcessExecutor(ParallelExecutor):
     def kill(self, workers: Sequence[int]) -> None:
         processes = [self.processes[worker] for worker in workers]
         for process in processes:
-            process.terminate()
+            type(process).terminate(process)
         deadline = time.monotonic() + 0.5
         for process in processes:
             process.join(max(0.0, deadline - time.monotonic()))

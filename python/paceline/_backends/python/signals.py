@@ -1,0 +1,44 @@
+"""How a worker process treats the signals that are meant for the whole job."""
+
+import os
+import re
+import signal
+from pathlib import Path
+from typing import Any
+
+
+def leave_to_parent(parent: int) -> None:
+    """Set this worker's handlers.
+
+    A terminal sends Ctrl-C to every process of a job, as Slurm and systemd do SIGTERM. A parent
+    that handles the signal needs its workers in order to save a checkpoint.
+    """
+    # The parent's handler may remove itself before this one has run.
+    worker, handled = os.getpid(), _handles_sigterm(parent)
+
+    def on_sigterm(number: int, frame: object) -> None:
+        # A process that an env forks inherits this handler.
+        if os.getpid() != worker or not (handled or _handles_sigterm(parent)):
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, on_sigterm)
+    signal.set_wakeup_fd(-1)
+
+
+def terminate(process: Any) -> None:
+    """`Process.terminate`, for a worker, which may survive the signal."""
+    type(process).terminate(process)
+    process.join(0.5)
+    process.kill()
+
+
+def _handles_sigterm(pid: int) -> bool:
+    """Only Linux tells. Elsewhere a worker can safely assume so, for it exits with its parent."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text(errors="replace")
+    except OSError:
+        return True
+    masks = re.findall(r"^Sig(?:Cgt|Ign):\s*(\w+)", status, re.MULTILINE)
+    return any(int(mask, 16) >> (signal.SIGTERM - 1) & 1 for mask in masks)
