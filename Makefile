@@ -4,8 +4,10 @@ VENV ?= .venv
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 BIN := $(VIRTUAL_ENV)/bin
+# Without bytecode files, each of the many processes that the tests start compiles its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test build lint sweep soak start-methods bench wheel packages
+.PHONY: test build lint docs minimum sweep soak start-methods bench wheel packages
 
 test: build
 	cargo test --workspace --exclude paceline-bindings
@@ -22,6 +24,10 @@ lint: $(VENV)/.test-ready
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
+
+# The API reference, from the docstrings.
+docs: build
+	$(BIN)/pdoc paceline paceline.compat --docformat google --output-directory docs/api
 
 sweep: build
 	PROPTEST_CASES=3000 cargo test -p paceline-atari
@@ -59,6 +65,21 @@ packages: wheel
 	rm -f dist/*.tar.gz
 	$(BIN)/maturin sdist --out dist
 	$(BIN)/python .ci/check_install.py dist/*.tar.gz "git+file://localhost$(CURDIR)"
+
+# The oldest versions that pyproject.toml allows: first of the dependencies alone, because the
+# extras need a later numpy, and then with the extras. A test skips if its package is absent.
+OLDEST := target/minimum
+INSTALL_OLDEST := $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)
+EXTRAS ?= atari jax mujoco ray sb3 skrl torch torchrl
+minimum: wheel
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(OLDEST)
+	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml
+	$(INSTALL_OLDEST) dist/*.whl hypothesis psutil pytest pytest-timeout
+	CI= $(OLDEST)/bin/pytest tests/contract -k "not procgen and not coinrun"
+	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml $(EXTRAS:%=--extra %)
+	CI= $(OLDEST)/bin/pytest tests/adapters tests/mujoco tests/native_pool tests/ray_pool \
+		tests/wrappers/test_conversion.py
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

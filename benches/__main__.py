@@ -16,12 +16,15 @@ from benches import (
     classic,
     compat,
     footprint,
+    growth,
     mujoco,
+    ported,
     procgen,
     programs,
     python_envs,
     ray_pool,
     send_recv,
+    threads,
     wrappers,
     xla,
 )
@@ -38,6 +41,9 @@ PARTS: dict[str, Part] = {
     **compat.PARTS,
     **programs.PARTS,
     **python_envs.PARTS,
+    **ported.PARTS,
+    **threads.PARTS,
+    **growth.PARTS,
     **send_recv.PARTS,
     **wrappers.PARTS,
     **ray_pool.PARTS,
@@ -99,6 +105,7 @@ def main() -> int:
     given = parser.parse_args()
     for name in set(given.parts) - set(PARTS):
         parser.error(f"there is no part {name!r}; choose from {', '.join(PARTS)}")
+    given.out = given.out.expanduser()
     given.out.mkdir(parents=True, exist_ok=True)
     if given.here:
         measure(given.parts[0], given.cores, given.quick, given.out)
