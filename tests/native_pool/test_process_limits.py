@@ -22,9 +22,9 @@ def run(code, **variables):
 def test_running_out_of_address_space_is_a_memory_error():
     code = """
 import resource, paceline
-from paceline._backends.native import backend
+from paceline._backends.native import envs as estimates
 
-backend.check_memory = lambda *arguments: None  # The estimate may be too low.
+estimates.check_fits = lambda *arguments: None  # The estimate may be too low.
 envs = paceline.make_vec("ALE/Pong-v5", 16)
 envs.reset()
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
