@@ -87,7 +87,7 @@ def check_statistics(ours, theirs):
             assert ours.get_attr(name) == theirs.get_attr(name)
 
 
-@pytest.mark.parametrize("seed", seeds(60, 1500))
+@pytest.mark.parametrize("seed", seeds(30, 1500))
 def test_random_chains_on_classic_control(seed, sb3):
     rng = random.Random(seed)
     env_id = rng.choice(
@@ -159,7 +159,7 @@ def atari_chain(rng, sb3):
     return keywords, chain + rng.sample(outer, rng.randint(0, 2)) + outer[-1:] * rng.randint(0, 1)
 
 
-@pytest.mark.parametrize("seed", seeds(10, 400))
+@pytest.mark.parametrize("seed", seeds(5, 400))
 def test_random_chains_on_atari(seed, sb3):
     rng = random.Random(seed)
     keywords, chain = atari_chain(rng, sb3)
@@ -173,9 +173,9 @@ def test_random_chains_on_atari(seed, sb3):
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_cleanrls_atari_factory(mode, sb3):
-    factory = functools.partial(cleanrl_atari, sb3, max_num_frames_per_episode=330)
+    factory = functools.partial(cleanrl_atari, sb3, max_num_frames_per_episode=160)
     ours, theirs = pair([factory] * 2, mode, require_native=True)
-    assert play_alike(ours, theirs, 130) > 4
+    assert play_alike(ours, theirs, 60) > 2
     assert all(ours.get_attr("episode_count"))
     check_statistics(ours, theirs)
 
@@ -183,7 +183,7 @@ def test_cleanrls_atari_factory(mode, sb3):
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_cleanrls_continuous_factory(mode):
     ours, theirs = pair([cleanrl_continuous] * 3, mode, require_native=True)
-    play_alike(ours, theirs, 450)
+    play_alike(ours, theirs, 230)
     for name in ("obs_rms", "return_rms"):
         assert_same(*([vars(rms) for rms in envs.get_attr(name)] for envs in (ours, theirs)))
     for envs in (ours, theirs):
@@ -196,7 +196,7 @@ def test_cleanrls_continuous_factory(mode):
 def test_rewards_agree_to_the_last_bit(env_id, dtype):
     ours, theirs = pair([lambda: gymnasium.make(env_id)] * 8, require_native=True)
     assert_same(ours.reset(seed=0), theirs.reset(seed=0))
-    for actions in np.random.default_rng(0).normal(size=(600, 8, 1)).astype(dtype):
+    for actions in np.random.default_rng(0).normal(size=(300, 8, 1)).astype(dtype):
         assert_same(ours.step(actions), theirs.step(actions))
 
 

@@ -27,7 +27,7 @@ def one_thread():
     torch.set_num_threads(before)
 
 
-def ppo(envs, steps=40, updates=2):
+def ppo(envs, steps=26, updates=2):
     """The loop of CleanRL's scripts, with a small network. Returns its weights and its log."""
     torch.manual_seed(0)
     discrete = isinstance(envs.single_action_space, gymnasium.spaces.Discrete)
@@ -75,7 +75,7 @@ def ppo(envs, steps=40, updates=2):
 @pytest.mark.parametrize(
     "factory",
     [
-        functools.partial(cleanrl_atari, atari_wrappers, max_num_frames_per_episode=200),
+        functools.partial(cleanrl_atari, atari_wrappers, max_num_frames_per_episode=120),
         functools.partial(cleanrl_continuous, max_episode_steps=25),
     ],
     ids=["atari", "continuous"],

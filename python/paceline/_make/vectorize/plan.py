@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import multiprocessing
 import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -121,7 +120,7 @@ class Plan:
             return f"context={workers['context']!r} would build them again"
         if workers.get("context") or any(workers.get(name) for name in _WANT_WORKERS):
             return None
-        if sys.platform != "linux" or multiprocessing.current_process().daemon:
+        if sys.platform != "linux":
             return "it cannot be forked safely"
         if min(len(self.reasons), self._options.num_threads or _core.available_cores()) < 2:
             return "workers would have nothing to do in parallel"
