@@ -22,8 +22,13 @@ def infos(results):
 
 
 def allow_for_corrections(name, ours, expected):
-    """Take out the two results that have been corrected since 0.1.0."""
+    """Take out the results that have been corrected since 0.1.0."""
     for info, old in zip(infos(ours), infos(expected), strict=True):
+        # Under start states, Python envs lost their final observations or gave stale ones.
+        if name.endswith("sync-start-states"):
+            for key in ("final_obs", "_final_obs", "final_info", "_final_info"):
+                info.pop(key, None)
+                old.pop(key, None)
         # A pool's statistics are now in `final_info` too.
         if "episode" in info.get("final_info", ()) and "episode" not in old["final_info"]:
             for key in ("episode", "_episode"):

@@ -63,3 +63,6 @@ def from_spec(id: str | EnvSpec, **kwargs: Any) -> NativeEnv:
 def from_keywords(reference: EnvSpec, **kwargs: Any) -> NativeEnv:
     """The env that the entry point of `reference` would make from these keywords."""
     return from_spec(dataclasses.replace(reference, kwargs={}), **kwargs)
+
+
+make.__module__ = "paceline"  # A pool's pickle holds its factories, and so this name.

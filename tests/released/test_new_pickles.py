@@ -1,0 +1,39 @@
+"""What is stored today names only what is public, so that private code stays free to move."""
+
+import contextlib
+import pickle
+import re
+
+import pytest
+from released.cases import CASES
+
+from paceline.scenarios import Scenario
+
+SINGLE_WRAPPERS = ("make-OneHotAction", "make-DiscountInfo", "make-ImageObservation")
+#: It also finds names in the pickles that a pickle holds as bytes.
+PRIVATE_MODULE = re.compile(rb"paceline(?:\.[a-z]\w*)*\._[\w.]+")
+#: What is still stored, and so has to stay or be listed in `_legacy.py`: the function that finds a
+#: user's local class again, and the entry points that gymnasium puts in a single wrapper's spec.
+EXCEPTIONS = {
+    **{f"{mode}-callbacks": {b"paceline._vector.pickling"} for mode in ("sync", "async")},
+    **{name: {b"paceline.wrappers._world_model"} for name in SINGLE_WRAPPERS},
+}
+#: One Procgen game stands for all, and one Ray pool for both.
+NAMES = [n for n, case in CASES.items() if case.needs != "procgen" or "maze" in n or "make" in n]
+NAMES.remove("ray-factories")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.ray] * (CASES[n].needs == "ray")) for n in NAMES]
+)
+def test_a_new_pickle_names_no_private_module(name, require):
+    require(CASES[name].needs)
+    built = CASES[name].build()
+    with contextlib.ExitStack() as stack:
+        stored = [built]
+        if not isinstance(built, Scenario):
+            stack.callback(built.close)
+            built.reset(seed=0)
+            built.step(built.action_space.sample())
+            stored.append(built.spec)
+        assert set(PRIVATE_MODULE.findall(pickle.dumps(stored))) <= EXCEPTIONS.get(name, set())
