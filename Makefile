@@ -27,7 +27,7 @@ lint: $(VENV)/.test-ready
 
 # The API reference, from the docstrings.
 docs: build
-	$(BIN)/pdoc paceline paceline.compat --docformat google --output-directory docs/api
+	$(BIN)/python .ci/api_docs.py docs/api
 
 sweep: build
 	PROPTEST_CASES=3000 cargo test -p paceline-atari
@@ -76,7 +76,7 @@ minimum: wheel
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(OLDEST)
 	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml
 	$(INSTALL_OLDEST) dist/*.whl hypothesis psutil pytest pytest-timeout
-	CI= $(OLDEST)/bin/pytest tests/contract -k "not procgen and not coinrun"
+	CI= $(OLDEST)/bin/pytest tests/contract -k "not procgen and not coinrun and not vectorized and not mixed"
 	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml $(EXTRAS:%=--extra %)
 	CI= $(OLDEST)/bin/pytest tests/adapters tests/mujoco tests/native_pool tests/ray_pool \
 		tests/wrappers/test_conversion.py

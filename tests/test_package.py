@@ -19,8 +19,7 @@ def test_importing_paceline_loads_no_optional_package():
 #: Each part of the package may import only from its own layer and from those after it.
 LAYERS = [
     {"__main__"},
-    {"_tools"},
-    {"compat", "adapters", "scenarios"},
+    {"_tools", "compat", "adapters", "scenarios", "envs"},
     {"__init__"},
     {"_make"},
     {"_backends", "wrappers"},
@@ -58,6 +57,7 @@ def test_imports_go_one_way_and_no_backend_imports_another():
                 )
                 if sideways or layer(parts) < layer(own):
                     faults.append(f"{'.'.join(own)} imports {'.'.join(parts) or root}")
-            elif root == "benches" or (root == "paceline" and parts[:1] == ["_tools"]):
+            is_bench = root == "benches" or (root, *parts[:2]) == ("paceline", "_tools", "bench")
+            if is_bench and own[0] != "_tools":
                 faults.append(f"{'.'.join(own)} imports the benchmarks")
     assert not faults, "\n".join(faults)

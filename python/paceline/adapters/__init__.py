@@ -31,8 +31,9 @@ def to_sb3(envs: VectorEnv) -> Any:
     """`envs` as a Stable-Baselines3 `VecEnv`.
 
     Example:
+        >>> from stable_baselines3 import PPO
         >>> envs = paceline.make_vec("CartPole-v1", num_envs=8, autoreset_mode="SameStep")
-        >>> model = stable_baselines3.PPO("MlpPolicy", to_sb3(envs)).learn(10_000)
+        >>> model = PPO("MlpPolicy", paceline.adapters.to_sb3(envs), n_steps=8).learn(64)
     """
     arguments.require("stable_baselines3", "to_sb3", "stable-baselines3")
     from paceline.adapters._sb3 import SB3Adapter
