@@ -6,7 +6,6 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from procgen_engine import procgen_engine  # noqa: F401
 
 import paceline
 

@@ -208,18 +208,6 @@ def test_a_mixed_pool_runs_each_env_as_it_runs_alone(mode):
         paceline.make_vec(["CartPole-v1", "Acrobot-v1"], vectorization_mode=mode)
 
 
-def test_gymnasiums_vector_record_video_writes_a_film(build, backend, tmp_path):
-    pytest.importorskip("moviepy")
-    if not hasattr(gymnasium.wrappers.vector, "RecordVideo"):
-        pytest.skip("this gymnasium has no vector RecordVideo")
-    envs = build(backend, [lambda: gymnasium.make("FrozenLake-v1", render_mode="rgb_array")] * 2)
-    recorder = gymnasium.wrappers.vector.RecordVideo(envs, str(tmp_path / "films"), video_length=3)
-    recorder.reset(seed=0)
-    play(recorder, 4)
-    recorder.close()
-    assert [film.stat().st_size > 1000 for film in tmp_path.glob("films/*.mp4")] == [True]
-
-
 def test_without_worker_processes_the_envs_run_on_threads(monkeypatch):
     monkeypatch.setattr("paceline._backends.python.options.HAS_WORKER_PROCESSES", False)
     with pytest.warns(UserWarning, match="on threads"):

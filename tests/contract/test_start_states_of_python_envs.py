@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from procgen_engine import procgen_engine  # noqa: F401
 
 import paceline
 from paceline._backends.python.state import _text
@@ -35,8 +34,8 @@ def test_keywords_that_are_data_have_distinct_texts():
     ("env_id", "kwargs"),
     [("ALE/Breakout-v5", {"preprocessing": "none"}), ("CartPole-v1", {}), ("coinrun", {})],
 )
-@pytest.mark.usefixtures("procgen_engine")
-def test_a_native_env_starts_alike_in_a_python_pool(env_id, kwargs):
+def test_a_native_env_starts_alike_in_a_python_pool(env_id, kwargs, require):
+    require("procgen" if env_id == "coinrun" else None)
     kwargs = {**kwargs, "max_episode_steps": 25}
     native = paceline.make_vec(env_id, 3, **kwargs)
     python = paceline.SyncVectorEnv([lambda: paceline.make(env_id, **kwargs)] * 3)

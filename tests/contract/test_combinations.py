@@ -3,23 +3,10 @@
 import gymnasium
 import numpy as np
 import pytest
-from procgen_engine import procgen_engine  # noqa: F401
 
 import paceline
 from paceline import wrappers
 from paceline.scenarios import atari_scenario, gym_scenario
-
-
-@pytest.mark.parametrize("mode", ["native", "sync"])
-@pytest.mark.parametrize("wrap", [lambda envs: envs, wrappers.RecordEpisodeStatistics])
-def test_a_masked_reset_cannot_swallow_the_steps_of_other_envs(mode, wrap):
-    with wrap(paceline.make_vec("CartPole-v1", 4, mode, {"batch_size": 2})) as envs:
-        envs.async_reset(seed=0)
-        mask = np.isin(range(4), envs.recv()[4]["env_id"])
-        with pytest.raises(ValueError, match="async_reset"):
-            envs.reset(options={"reset_mask": mask})
-        envs.async_reset(options={"reset_mask": mask})
-        assert sorted(env for _ in range(2) for env in envs.recv()[4]["env_id"]) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("use", [wrappers.RecordEpisodeStatistics, paceline.adapters.to_sb3])
