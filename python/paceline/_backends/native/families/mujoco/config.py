@@ -42,7 +42,9 @@ class MujocoConfig(NativeEnvConfig):
 
     def share_pool(self, kinds: Sequence[Any]) -> None:
         tendons = {kind.blueprint.original.ntendon for kind in kinds}
-        names = list(dict.fromkeys(n for kind in kinds for n in kind.engine_config["infos"]))
+        # A snapshot can hold a final info, so the columns must not depend on the envs' order.
+        each = sorted((kind.engine_config["infos"] for kind in kinds), key=lambda n: (-len(n), n))
+        names = list(dict.fromkeys(name for own in each for name in own))
         if "tendon_length" in names and len(tendons) > 1:
             raise NotNativeError("the models differ in their number of tendons")
         for kind in kinds:
