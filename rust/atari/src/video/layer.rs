@@ -149,8 +149,7 @@ impl<'a, const PLANES: usize> Painter<'a, PLANES> {
         if spans[index].end <= start {
             index += 1;
             while spans[index].end <= start {
-                index +=
-                    if spans.get(index + 8).is_some_and(|span| span.end <= start) { 9 } else { 1 };
+                index += 1;
             }
             held_from = WIDTH;
         }

@@ -9,10 +9,11 @@ use wide::i16x8;
 use super::layout::*;
 use super::tia::field;
 use super::{Translator, runtime};
+use crate::console::tia::canvas::MAX_SPANS;
 use crate::console::tia::collisions::{BOTH_LIVE, INVOLVING};
 use crate::console::tia::draw_state::{TiaDrawState, VISIBLE_BYTES, WIDTH};
 use crate::console::tia::registers::{HMBL, HMOVE, HMP0};
-use crate::console::tia::{BLANK_END, LINE_CLOCKS, LINE_CYCLES, MAX_SPANS};
+use crate::console::tia::{BLANK_END, LINE_CLOCKS, LINE_CYCLES};
 
 // `emit_draw` copies a state in these four parts.
 const _: () = assert!(

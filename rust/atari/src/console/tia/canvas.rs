@@ -93,7 +93,7 @@ impl Canvas {
         Recording { spans, top, blanked: Rows(vectors.map(word)) }
     }
 
-    /// Draws clocks `from..to`, a line at a time.
+    /// Draws clocks `from..to` in pieces, each of which is the part that lies on one line.
     pub(super) fn draw_exactly(&mut self, tia: &Tia, mut from: u32, to: u32) {
         while from < to {
             let line_start = from - from % LINE_CLOCKS;

@@ -4,16 +4,16 @@
 //! to it is drawn with the old values. Drawing happens only inside the window, so collisions latch
 //! only there, and the end of a frame draws nothing. Sound never feeds back, and is left out.
 
-mod canvas;
+pub mod canvas;
 pub mod collisions;
 pub mod draw_state;
 mod objects;
 pub mod paint;
 pub mod registers;
 
-pub use canvas::{Canvas, Drawing, MAX_SPANS, Recording, Rows, SpanBuffer};
+pub use canvas::{Canvas, Drawing, Recording, Rows, SpanBuffer};
 use collisions::Collisions;
-use draw_state::{Shape, TiaDrawState};
+use draw_state::{P0, P1, Shape, TiaDrawState};
 use registers::{CTRLPF, VBLANK};
 use serde::Deserialize;
 
@@ -162,6 +162,9 @@ impl Tia {
         if to <= self.cursor || to < self.window_start() {
             return;
         }
+        if to > self.turnover && canvas.drawing == Drawing::Lazy && !self.turnover_shows() {
+            self.turn_over();
+        }
         loop {
             let end = to.min(self.turnover);
             if canvas.drawing == Drawing::Exact {
@@ -180,7 +183,7 @@ impl Tia {
     /// Notes when drawing will next go strictly past the end of a line, if that matters.
     #[inline(always)]
     fn plan_turnover(&mut self) {
-        let stale_mirror = self.register(CTRLPF, 0) & 1 != self.state.mirror;
+        let stale_mirror = self.mirror_is_stale();
         self.turnover = if stale_mirror || self.skip_first != [false; 2] || self.starfield.running {
             self.cursor.max(self.top + 1).next_multiple_of(LINE_CLOCKS)
         } else {
@@ -193,6 +196,19 @@ impl Tia {
     fn update_span_limit(&mut self) {
         self.one_span_until =
             if self.state.blanking == 0 { self.turnover.min(self.window_end) } else { 0 };
+    }
+
+    /// Whether the next turnover changes any pixel. If not, it need not end a span.
+    #[inline(always)]
+    fn turnover_shows(&self) -> bool {
+        let regains_copy =
+            |player: usize| self.skip_first[player] && self.state.graphics[player] != 0;
+        self.mirror_is_stale() || self.starfield.running || regains_copy(P0) || regains_copy(P1)
+    }
+
+    #[inline(always)]
+    fn mirror_is_stale(&self) -> bool {
+        self.register(CTRLPF, 0) & 1 != self.state.mirror
     }
 
     /// Does what happens between one line of the window and the next.

@@ -133,7 +133,7 @@ impl Tia {
 
     #[inline(always)]
     pub(super) fn latch_mirror(&mut self) {
-        if self.state.mirror != self.register(CTRLPF, 0) & 1 {
+        if self.mirror_is_stale() {
             self.state.mirror ^= 1;
             self.collisions.forget(1 << PF);
         }
