@@ -36,6 +36,7 @@ def test_every_id_takes_the_same_pool_keywords(env_id):
         assert {name: getattr(envs, name) for name in given} == given
         with paceline.make_vec(envs.spec) as again:
             assert (again.batch_size, again.autoreset_mode.value) == (1, "SameStep")
+    paceline.make_vec(env_id, 2, num_workers=1).close()
     with pytest.raises(TypeError, match=r"reset\(seed="):
         paceline.make_vec(env_id, seed=0)
 

@@ -262,13 +262,15 @@ def _make_native(
     known: dict[str, int] = {}
     choices = []
     for env_id, keywords in wanted:
-        _move_options(POOL_KEYWORDS, keywords, options)
+        _move_options((*POOL_KEYWORDS, "num_workers"), keywords, options)
         found = ids.find_native(env_id)
         assert found is not None
         request = EnvRequest(found[0].name, found[1], keywords)
         choices.append(known.setdefault(repr(request), len(requests)))
         if choices[-1] == len(requests):
             requests.append(request)
+    if "num_workers" in options:  # A native pool's workers are its threads.
+        options.setdefault("num_threads", options.pop("num_workers"))
     repeats = num_envs // len(choices)
     # An absurd count has to be refused before anything of that length is built.
     if on_ray:
