@@ -88,6 +88,3 @@ impl Buffer {
         bytemuck::cast_slice_mut(&mut self.0)
     }
 }
-
-/// The former name of [`BufferPool`].
-pub type Lender<T> = BufferPool<T>;
