@@ -156,7 +156,7 @@ class SB3Adapter(VecEnv):
         return capabilities_of(self.vector_env).family == family
 
     def _warn_of_second_stack(self) -> None:
-        shape = self.observation_space.shape or ()
+        shape: tuple[int, ...] = self.observation_space.shape or ()
         stacked = self._is_native("atari") and len(shape) > 2 and 1 < shape[0] < shape[1]
         stacked |= any(
             isinstance(w, wrappers.FrameStackObservation) for w in layers(self.vector_env)

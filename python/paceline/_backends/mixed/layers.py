@@ -209,9 +209,9 @@ class _Normaliser(Layer):
         return mean, np.sqrt(variance + epsilons[pick])
 
     def flush(self) -> None:
-        for wrapper, mean, variance, count, _ in zip(
-            self.wrappers, *self._arrays or [()] * 4, strict=False
-        ):
+        if not self._arrays:
+            return
+        for wrapper, mean, variance, count, _ in zip(self.wrappers, *self._arrays, strict=True):
             vars(getattr(wrapper, self.moments)).update(mean=mean, var=variance, count=count.item())
         self._arrays = []
 

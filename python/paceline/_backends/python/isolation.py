@@ -66,7 +66,8 @@ def _state_spans() -> list[tuple[Any, int, int]]:
     spans = _span_of(words, _PYTHON, before=4)
     state: Any = np.random.get_state(legacy=False)
     if state["bit_generator"] == "MT19937":
-        spans += _span_of(state["state"]["key"].tobytes(), np.random.get_bit_generator(), after=4)
+        generator = np.random.get_bit_generator()  # type: ignore[attr-defined]
+        spans += _span_of(state["state"]["key"].tobytes(), generator, after=4)
         np.random.set_state({**state, "gauss": np.pi})
         spans += _span_of(struct.pack("d", np.pi), _NUMPY, before=struct.calcsize("P"))
         np.random.set_state(state)

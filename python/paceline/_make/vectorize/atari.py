@@ -167,7 +167,7 @@ class AtariBase(Base):
         kind = " in ".join([options["kind"], *names, f"{dtype} {'x'.join(map(str, shape))}"])
         base = {**config.engine_config, "options": {**options, **self._options, "kind": kind}}
         chain = {"base": base, "layers": self._layers[::-1], "keys": self._keys}
-        space = Box(0, 1 if self._options["scale_obs"] else 255, shape, dtype.type)
+        space = Box(0, 1 if self._options["scale_obs"] else 255, shape, dtype.type)  # type: ignore[arg-type]
         return dataclasses.replace(
             config,
             engine="atari_chain",
@@ -257,7 +257,7 @@ class ChainBackend(NativeBackend):
                     last["episode"]["t"][row] = round(wrapper.episode_times[-1], 6)
         if "seeds" in info:
             pairs, info["seeds"] = info["seeds"], np.full(len(info["seeds"]), None)
-            for row in np.flatnonzero(info["_seeds"]):
+            for row in np.flatnonzero(info["_seeds"]).tolist():
                 info["seeds"][row] = tuple(pairs[row])
         return result
 
@@ -345,7 +345,7 @@ def _read_seeds(fields: Fields) -> tuple[int, int]:
     """The seeds of the env's own generator and of ALE's, which the factory may have chosen."""
     generator = fields.take("_np_random")
     if "_np_random_seed" not in vars(fields.layer) and type(generator) is np.random.Generator:
-        seed = getattr(generator.bit_generator._seed_seq, "entropy", None)  # type: ignore[attr-defined]
+        seed: Any = getattr(generator.bit_generator._seed_seq, "entropy", None)  # type: ignore[attr-defined]
         if (
             is_integer(seed, 0, 2**32 - 1)
             and generator.bit_generator.state == np.random.PCG64(seed).state

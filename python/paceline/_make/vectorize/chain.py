@@ -79,7 +79,7 @@ class Fields:
 
 
 def is_integer(value: Any, low: int, high: int) -> bool:
-    return isinstance(value, (int, np.integer)) and low <= value <= high
+    return isinstance(value, (int, np.integer)) and bool(low <= value <= high)
 
 
 class Base(abc.ABC):
@@ -194,7 +194,8 @@ class Chain:
             raise NotKnownError(f"has another action space than its own, {actions}")
 
     def pool_key(self) -> Hashable:
-        return self.base.pool_key(), self.ordered, tuple(layer[:2] for layer in self.layers)
+        layers: tuple[Any, ...] = tuple(layer[:2] for layer in self.layers)
+        return self.base.pool_key(), self.ordered, layers
 
     def adopted(self, env: Any) -> AdoptedEnv:
         return AdoptedEnv(env, self.readable, self.base.reset_options, set())

@@ -214,7 +214,7 @@ def _functions(text: str) -> dict[str, list[tuple[CodeType, ast.FunctionDef]]]:
     except (SyntaxError, ValueError):
         return {}
     nodes = {
-        (node.name, min(part.lineno for part in (node, *node.decorator_list))): node
+        (node.name, min([node.lineno, *(part.lineno for part in node.decorator_list)])): node
         for node in _statements(module)
         if isinstance(node, ast.FunctionDef)
     }

@@ -22,7 +22,7 @@ _configs: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary(
 def name_of(kind: type) -> str | None:
     """The name of a MuJoCo env's class. The family checks its code, so it has no digest here."""
     task = find_task(kind)
-    return task and task.entry_point
+    return task.entry_point if task else None
 
 
 class MujocoBase(Base):
@@ -43,8 +43,9 @@ class MujocoBase(Base):
         self._key = repr((name, keywords))
         try:
             check_runnable(task)
-            self._config: Any = _configs.get(self._key) or FAMILY.config(self.spec, keywords)
-            LiveEnv(env, self._config, blank=False).updates()
+            config: Any = _configs.get(self._key) or FAMILY.config(self.spec, keywords)
+            self._config: Any = config
+            LiveEnv(env, config, blank=False).updates()
         except (OSError, TypeError, ValueError) as error:
             raise NotKnownError(f"cannot run natively: {error}") from None
         _configs[self._key] = self._config

@@ -146,7 +146,7 @@ def why_not_forkable(envs: list[Any], chosen: list[int]) -> str | None:
     They might if they share state with each other or with the rest of the program. Nothing but
     `envs` may refer to them on the caller's side.
     """
-    objects: dict[int, Any] = {id(probe): probe for probe in [[]]}
+    objects: dict[int, Any] = {id(probe): probe for probe in [list[Any]()]}
     references = collections.Counter[int]()
     owners: dict[int, int] = {}
     checked: set[int] = set()
@@ -178,7 +178,7 @@ def _walk(
         if isinstance(value, (type, FunctionType)):
             if reason := _why_code_shares(value, checked):
                 return reason
-            queue += closure(value).values() if kind is FunctionType else ()
+            queue += closure(value).values() if isinstance(value, FunctionType) else ()
             continue
         if kind is tuple:
             queue += value

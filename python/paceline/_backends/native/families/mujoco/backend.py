@@ -201,7 +201,8 @@ class MujocoBackend(NativeBackend):
         if self._new:
             self._new.difference_update(self.started())
         seeds, keep = list(request.seeds), {}
-        for index in range(len(seeds)) if request.mask is None else np.flatnonzero(request.mask):
+        mask = request.mask
+        for index in range(len(seeds)) if mask is None else np.flatnonzero(mask).tolist():
             live = self._live.get(index)
             has_generator = live is not None and live.base._np_random is not None
             if live is not None:

@@ -193,5 +193,5 @@ def _number_field(struct: Any, name: str, end: int) -> Field | None:
             images.append(np.frombuffer(ctypes.string_at(struct._address, end), np.uint8))
     if images:
         setattr(owner, name, before)
-    changed = np.flatnonzero(images[0] != images[1]) if len(images) == 2 else []
+    changed: Any = np.flatnonzero(images[0] != images[1]) if len(images) == 2 else []
     return (True, int(changed[0]), len(changed)) if len(changed) else None

@@ -105,7 +105,7 @@ def report_warnings() -> None:
     for text in _core.take_mujoco_warnings():
         handler = mujoco.get_mju_user_warning()
         # Under ctypes, an exception of a Python handler would end the process.
-        if handler is not None and not isinstance(handler, ctypes._CFuncPtr):
+        if handler is not None and not isinstance(handler, ctypes._CFuncPtr):  # type: ignore[attr-defined]
             handler(text)
         else:
             _library().mju_warning(text.replace("%", "%%").encode())

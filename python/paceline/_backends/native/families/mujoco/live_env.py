@@ -123,7 +123,7 @@ class LiveEnv:
             "uinteger": int(max(spare, 0)),
         }
         if self._limit is not None:
-            self._limit._elapsed_steps = int(steps)
+            vars(self._limit)["_elapsed_steps"] = int(steps)
         for layer in self.layers:
             if isinstance(layer, OrderEnforcing):
                 layer._has_reset = True
