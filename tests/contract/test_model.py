@@ -202,7 +202,7 @@ def test_a_pool_follows_the_model(subject, make, mode, batch_size):
     run(subject, make, mode, batch_size, MODES.index(mode) + 10 * batch_size, calls)
 
 
-@on(RAY)
+@on(RAY, ray_marks=())
 @pytest.mark.parametrize(("mode", "batch_size"), [("SameStep", 2), ("Disabled", NUM_ENVS)])
 def test_a_ray_pool_follows_the_model(subject, make, mode, batch_size):
     run(subject, make, mode, batch_size, seed=0, calls=300, pickles=0)
