@@ -1,11 +1,13 @@
 //! A game's images. Each is decoded when it is first needed, and shared by all envs of the game.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::Cursor;
+use std::fs::File;
+use std::io::BufReader;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
+use paceline_core::memory::check_reserve;
 use paceline_core::{Error, Result};
 use serde::Deserialize;
 
@@ -156,6 +158,7 @@ fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Images are large, so a lack of memory is an error and not the end of the process.
 pub fn with_room<T>(count: usize) -> Result<Vec<T>> {
+    check_reserve()?;
     let mut items = Vec::new();
     items.try_reserve_exact(count).map_err(|_| Error::OutOfMemory(count * size_of::<T>()))?;
     Ok(items)
@@ -166,11 +169,9 @@ fn decode(path: &Path) -> Result<Decoded> {
     let unusable = |fault: &dyn std::fmt::Display| {
         Error::Failed(format!("cannot read the Procgen image {}: {fault}", path.display()))
     };
-    let file = std::fs::read(path).map_err(|fault| match fault.kind() {
-        std::io::ErrorKind::OutOfMemory => Error::OutOfMemory(DECODER_BYTES),
-        _ => unusable(&fault),
-    })?;
-    let mut decoder = png::Decoder::new(Cursor::new(file));
+    let file =
+        BufReader::with_capacity(1 << 16, File::open(path).map_err(|fault| unusable(&fault))?);
+    let mut decoder = png::Decoder::new(file);
     decoder.set_transformations(png::Transformations::normalize_to_color8());
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
@@ -183,7 +184,6 @@ fn decode(path: &Path) -> Result<Decoded> {
     let mut channels = reader.output_color_type().0.samples();
     let mut bytes = with_room(width * height * channels + 1)?;
     bytes.resize(width * height * channels + 1, 0);
-    drop(with_room::<u8>(DECODER_BYTES)?);
     reader.next_frame(&mut bytes).map_err(|fault| unusable(&fault))?;
     if channels < 3 {
         let greys = bytes.chunks_exact(channels).take(width * height);
@@ -193,6 +193,3 @@ fn decode(path: &Path) -> Result<Decoded> {
     }
     Ok(Decoded { width, height, channels, bytes })
 }
-
-/// The decoder aborts if it cannot have its buffers, so this much is tried for first.
-const DECODER_BYTES: usize = 2 << 20;

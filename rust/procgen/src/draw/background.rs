@@ -6,10 +6,13 @@
 //! Wherever the camera is, every pixel of a frame's row is then in one of two planes, at
 //! consecutive positions, and the choice between the two is the same for all rows.
 
+use std::hint::select_unpredictable;
+
 use memmap2::MmapMut;
 use paceline_core::{Error, Result};
 
-use super::fast::{choose, mask_of, spread};
+use super::blend::Blender;
+use super::fast::{mask_of, spread};
 use super::raster::Scale;
 use super::{Frame, ROW_BYTES, Rect, Row, SIDE};
 use crate::images::Decoded;
@@ -30,7 +33,13 @@ impl Sampling {
     /// infinite stands for any.
     pub fn key(self, scrolls_vertically: bool) -> Self {
         let top = if scrolls_vertically { f64::INFINITY } else { self.rect.top };
-        Self { rect: Rect { left: 0.0, top, ..self.rect }, ..self }
+        let left = if self.has_fixed_columns() { self.rect.left } else { 0.0 };
+        Self { rect: Rect { left, top, ..self.rect }, ..self }
+    }
+
+    /// Stacked tiles are as wide as the world and never move sideways, so one plane is enough.
+    fn has_fixed_columns(&self) -> bool {
+        self.tiling < 0.0
     }
 
     /// Unless it is tiled, a background is as tall as the world and keeps its proportions.
@@ -48,6 +57,9 @@ pub struct Background {
     width: usize,
     height: usize,
     step: usize,
+    /// Added to every `j * step`.
+    phase: usize,
+    /// From one plane to the next, or 0 if there is only one.
     plane_bytes: usize,
     /// Where each row's planes begin. Equal rows share theirs, and rows that are never seen have none.
     rows: Vec<usize>,
@@ -60,14 +72,20 @@ impl Background {
         let Decoded { width, height, channels, .. } = *image;
         let rect = sampling.place(width as f32 / height as f32, 0.0);
         let mut is_seen = vec![rect.top.is_infinite(); height];
-        let mut step = 1;
+        let (mut step, mut start) = (1, 0);
         for tile in rect.tiles(sampling.tiling) {
-            step = Scale::new(tile.width, width, true).step.max(1) as usize;
+            let across = Scale::new(tile.width, width, true).run(tile.left, SIDE);
+            (step, start) = (across.step.max(1) as usize, across.start.max(0) as usize);
             let down = Scale::new(tile.height, height, true).run(tile.top, SIDE);
             (0..down.count).for_each(|row| is_seen[down.source(row)] = true);
         }
-        let (planes, length) = ((step - 1 >> 16) + 2, (width << 16).div_ceil(step));
-        let column = |at: usize| ((at % length * step >> 16) + at / length).min(width - 1);
+        let length = (width << 16).div_ceil(step);
+        let (planes, phase, plane_bytes) = if sampling.has_fixed_columns() {
+            (1, start % step, 0)
+        } else {
+            ((step - 1 >> 16) + 2, 0, 3 * length)
+        };
+        let column = |at: usize| ((phase + at % length * step >> 16) + at / length).min(width - 1);
         let offsets: Vec<u32> =
             (0..planes * length).map(|at| (column(at) * channels) as u32).collect();
 
@@ -92,7 +110,7 @@ impl Background {
                     .copy_from_slice(&source[offset as usize..offset as usize + 4]);
             }
         }
-        Ok(Self { width, height, step, plane_bytes: 3 * length, rows, bytes })
+        Ok(Self { width, height, step, phase, plane_bytes, rows, bytes })
     }
 
     pub fn aspect(&self) -> f32 {
@@ -109,6 +127,7 @@ impl Background {
     #[inline(always)]
     pub(super) fn paint(
         &self,
+        blender: impl Blender,
         (rect, tiling): (Rect, f32),
         frame: &mut Frame,
         rows: u64,
@@ -125,7 +144,7 @@ impl Background {
             if across.count == 0 || drawn == 0 {
                 continue;
             }
-            let start = across.start as usize;
+            let start = across.start as usize - self.phase;
             let (position, rest) = (start / self.step, start % self.step);
             let offset =
                 ((rest >> 16) * self.plane_bytes + 3 * position).wrapping_sub(3 * across.first);
@@ -142,16 +161,33 @@ impl Background {
             }
             let inside = (across.count < SIDE)
                 .then(|| spread(mask_of(across.first..across.first + across.count)));
+            // The rows lie far apart, so the processor cannot foresee them.
+            let mut starts = [0; SIDE];
             for y in bits(drawn) {
-                let at = self.rows[down.source(y - down.first)].wrapping_add(offset);
-                let planes = [self.row_at(at), self.row_at(at + self.plane_bytes)];
-                let row = read_row(planes, &carries, hidden[y]);
-                frame[y] = match &inside {
-                    None => row,
-                    Some(inside) => {
-                        choose(inside, &row, if blank >> y & 1 == 1 { &BLACK } else { &frame[y] })
+                starts[y] = self.rows[down.source(y - down.first)].wrapping_add(offset);
+                if hidden[y] != u64::MAX {
+                    let first = 3 * hidden[y].trailing_ones() as usize;
+                    let last = ROW_BYTES - 1 - 3 * hidden[y].leading_ones() as usize;
+                    for byte in [first, (first + 64).min(last), (first + 128).min(last), last] {
+                        let address = self.bytes.as_ptr().wrapping_add(starts[y] + byte);
+                        blender.prefetch(address);
+                        blender.prefetch(address.wrapping_add(self.plane_bytes));
                     }
+                }
+            }
+            for y in bits(drawn) {
+                let at = starts[y];
+                let planes = [self.row_at(at), self.row_at(at + self.plane_bytes)];
+                let Some(inside) = &inside else {
+                    read_row(blender, &mut frame[y], planes, &carries, hidden[y]);
+                    continue;
                 };
+                let mut row = BLACK;
+                read_row(blender, &mut row, planes, &carries, hidden[y]);
+                if blank >> y & 1 == 1 {
+                    frame[y] = BLACK;
+                }
+                blender.merge(&mut frame[y], &row, inside);
             }
             blank &= !drawn;
         }
@@ -172,15 +208,14 @@ static PIXEL_OF_BYTE: [u16; ROW_BYTES] = {
 
 /// Takes each byte from one of two planes. Parts that will be covered are not fetched from memory.
 #[inline(always)]
-fn read_row(planes: [&Row; 2], carries: &Row, hidden: u64) -> Row {
+fn read_row(blender: impl Blender, row: &mut Row, planes: [&Row; 2], carries: &Row, hidden: u64) {
     const PART: usize = 32;
-    let mut row = [0; ROW_BYTES];
     for (part, target) in row.as_chunks_mut::<PART>().0.iter_mut().enumerate() {
         let pixels = mask_of(part * PART / 3..(part * PART + PART).div_ceil(3));
-        let [first, second] =
-            std::hint::select_unpredictable(!hidden & pixels == 0, [&BLACK; 2], planes);
+        let is_hidden = !hidden & pixels == 0;
         let part_of = |row: &Row| row.as_chunks::<PART>().0[part];
-        *target = choose(&part_of(carries), &part_of(second), &part_of(first));
+        let first = part_of(select_unpredictable(is_hidden, &BLACK, planes[0]));
+        let second = part_of(select_unpredictable(is_hidden, &BLACK, planes[1]));
+        *target = blender.choose(part_of(carries), second, first);
     }
-    row
 }

@@ -1,5 +1,6 @@
 //! Putting premultiplied pixels on a frame: one at a time, and four at a time in vector registers.
 
+use super::Row;
 use super::raster::Gradient;
 
 /// `a * b / 255`, with the official engine's rounding.
@@ -20,10 +21,41 @@ pub fn put(target: &mut [u8; 3], source: u32, opacity: Option<u8>) {
     }
 }
 
+/// A part of a row that fits one vector register.
+pub type Part = [u8; 32];
+
 /// The operations that depend on the instruction set. Lane `i` is live if bit `i` of `live` is set.
 pub trait Blender: Copy {
     /// Puts the live ones of four pixels on the twelve bytes of four in a frame.
     fn put_four(self, target: &mut [u8; 12], source: [u32; 4], live: u64, opacity: Option<u8>);
+
+    /// Starts to fetch the cache line at an address, which need not be valid.
+    #[inline(always)]
+    fn prefetch<T>(self, _address: *const T) {}
+
+    /// The bytes of `set` where the mask has 255, and those of `clear` where it has 0.
+    #[inline(always)]
+    fn choose(self, mask: Part, set: Part, clear: Part) -> Part {
+        std::array::from_fn(|i| set[i] & mask[i] | clear[i] & !mask[i])
+    }
+
+    /// Copies the bytes of a row where the mask has 255.
+    #[inline(always)]
+    fn merge(self, target: &mut Row, source: &Row, mask: &Row) {
+        for (part, target) in target.as_chunks_mut().0.iter_mut().enumerate() {
+            *target = self.choose(mask.as_chunks().0[part], source.as_chunks().0[part], *target);
+        }
+    }
+
+    /// The pixels of a sprite's line at eight columns, without alpha. Columns beyond its end give
+    /// any pixel.
+    #[inline(always)]
+    fn sample_eight(self, target: &mut [u8; 24], line: &[u32], columns: &[u16; 8]) {
+        for (target, &column) in target.as_chunks_mut::<3>().0.iter_mut().zip(columns) {
+            let [r, g, b, _] = line.get(usize::from(column)).unwrap_or(&0).to_le_bytes();
+            *target = [r, g, b];
+        }
+    }
 
     /// The positions in a sprite that pixels `x..x + 4` of row `y` take in a turned draw.
     #[inline(always)]
@@ -57,8 +89,9 @@ pub use avx2::Avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::*;
+    use std::mem::transmute;
 
-    use super::{Blender, Gradient};
+    use super::{Blender, Gradient, Part};
 
     /// Proof that this processor has AVX2 and the bit instructions that came with it.
     #[derive(Clone, Copy)]
@@ -106,6 +139,45 @@ mod avx2 {
     }
 
     impl Blender for Avx2 {
+        #[inline(always)]
+        fn prefetch<T>(self, address: *const T) {
+            // SAFETY: a prefetch reads nothing, and never faults.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+        }
+
+        #[inline(always)]
+        fn choose(self, mask: Part, set: Part, clear: Part) -> Part {
+            // SAFETY: `self` proves the instructions, and a vector is any 32 bytes.
+            unsafe {
+                let vector = |part| transmute::<Part, __m256i>(part);
+                transmute::<__m256i, Part>(_mm256_blendv_epi8(
+                    vector(clear),
+                    vector(set),
+                    vector(mask),
+                ))
+            }
+        }
+
+        #[inline(always)]
+        fn sample_eight(self, target: &mut [u8; 24], line: &[u32], columns: &[u16; 8]) {
+            let Some(last) = line.len().checked_sub(1) else { return };
+            // SAFETY: `self` proves the instructions. Each column is limited to the line, and the
+            // target's 24 bytes are written as 16 and 8.
+            unsafe {
+                let at =
+                    |lane: usize| *line.get_unchecked(usize::from(columns[lane]).min(last)) as i32;
+                let pixels =
+                    _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7));
+                let colours = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+                let halves = _mm256_shuffle_epi8(pixels, _mm256_broadcastsi128_si256(colours));
+                let packed =
+                    _mm256_permutevar8x32_epi32(halves, _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 0, 0));
+                let start = target.as_mut_ptr().cast::<__m128i>();
+                _mm_storeu_si128(start, _mm256_castsi256_si128(packed));
+                _mm_storel_epi64(start.add(1), _mm256_extracti128_si256::<1>(packed));
+            }
+        }
+
         #[inline(always)]
         fn put_four(self, target: &mut [u8; 12], source: [u32; 4], live: u64, opacity: Option<u8>) {
             let [colours, alphas] = &SHUFFLES.0[live as usize % 16];
@@ -160,10 +232,7 @@ mod avx2 {
                 let both = _mm_min_epi16(both, _mm_set1_epi32(v.last << 16 | u.last));
                 let (first, direction) = if mirrored { (u.last, 0xFFFF) } else { (0, 1) };
                 let offsets = _mm_madd_epi16(both, _mm_set1_epi32(u.last + 1 << 16 | direction));
-                std::mem::transmute::<__m128i, [u32; 4]>(_mm_add_epi32(
-                    offsets,
-                    _mm_set1_epi32(first),
-                ))
+                transmute::<__m128i, [u32; 4]>(_mm_add_epi32(offsets, _mm_set1_epi32(first)))
             }
         }
     }

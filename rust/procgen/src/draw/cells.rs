@@ -8,7 +8,7 @@
 //! therefore under the right one whatever their rows, and those pixels are drawn in a first pass.
 
 use super::blend::Blender;
-use super::fast::{choose, mask_of, spread};
+use super::fast::{mask_of, spread};
 use super::raster::{Run, Scale, span};
 use super::scene::{Look, PELLET_COLOUR};
 use super::sprites::{Canvas, Samples};
@@ -77,7 +77,7 @@ impl Default for CellScratch {
 impl CellScratch {
     /// Finds what is to be drawn in the `rows` of the frame, and what that hides.
     #[inline(always)]
-    pub fn plan(&mut self, scene: &Scene, rows: u64) {
+    pub fn plan(&mut self, blender: impl Blender, scene: &Scene, rows: u64) {
         let (cells, size) = (&scene.cells, scene.camera.cell_box(0, 0).height);
         self.bands.clear();
         self.hidden = [0; SIDE];
@@ -88,7 +88,7 @@ impl CellScratch {
                 _ => None,
             };
             let scale = Scale::new(size, sprite.map_or(1, |sprite| sprite.height), false);
-            let mut is_measured = false;
+            let (mut is_measured, mut fetched) = (false, 0u64);
             for j in cells.rows.clone() {
                 let present = cells.row(j, slot);
                 if present == 0 {
@@ -122,8 +122,18 @@ impl CellScratch {
                 };
                 let top = top & self.pixels_of(present);
                 let under = if under == 0 { 0 } else { under & self.pixels_of(present << 1) };
-                if sprite.is_some_and(|sprite| sprite.opaque) {
-                    bits(drawn).for_each(|y| self.hidden[y] |= top);
+                if let Some(sprite) = sprite.filter(|sprite| sprite.opaque) {
+                    for y in bits(drawn) {
+                        self.hidden[y] |= top;
+                        // The lines that the strips will need arrive while the background is drawn.
+                        let v = down.source(y - down.first);
+                        if fetched >> (v / 2 % 64) & 1 == 0 {
+                            fetched |= 1 << (v / 2 % 64);
+                            let line = sprite.pixels.as_ptr().wrapping_add(v * sprite.width);
+                            (0..=sprite.width / 16)
+                                .for_each(|part| blender.prefetch(line.wrapping_add(16 * part)));
+                        }
+                    }
                 }
                 self.bands.push(Band { slot, row: j, down, top, under });
             }
@@ -214,12 +224,13 @@ impl CellScratch {
                             let mask = spread(across);
                             for y in bits(rows) {
                                 let strip = self.strip(
+                                    canvas.blender,
                                     (id, sprite),
                                     entry,
                                     down.source(y - down.first),
                                     across,
                                 );
-                                canvas.frame[y] = choose(&mask, strip, &canvas.frame[y]);
+                                canvas.blender.merge(&mut canvas.frame[y], strip, &mask);
                             }
                         } else {
                             let Columns { top, under } = &self.columns[entry];
@@ -244,6 +255,7 @@ impl CellScratch {
     #[inline(always)]
     fn strip(
         &mut self,
+        blender: impl Blender,
         (id, sprite): (SpriteId, &Sprite),
         entry: usize,
         v: usize,
@@ -255,16 +267,13 @@ impl CellScratch {
         *known = key;
         let (strip, samples) = (&mut self.strips[place].0, &self.columns[entry].top);
         let line = &sprite.pixels[v * sprite.width..][..sprite.width];
-        while wanted & !*filled != 0 {
-            let first = (wanted & !*filled).trailing_zeros() as usize / 8 * 8;
-            let target: &mut [u8; 24] = &mut strip.as_chunks_mut().0[first / 8];
-            for (lane, &u) in samples.sources[first..first + 8].iter().enumerate() {
-                let pixel = line.get(usize::from(u)).map_or([0; 4], |pixel| pixel.to_le_bytes());
-                // Four bytes move faster than three, and the next pixel overwrites the last.
-                let length = if lane < 7 { 4 } else { 3 };
-                target[3 * lane..][..length].copy_from_slice(&pixel[..length]);
-            }
-            *filled |= 255 << first;
+        let mut missing = wanted & !*filled;
+        while missing != 0 {
+            let group = missing.trailing_zeros() as usize / 8;
+            let columns = &samples.sources.as_chunks().0[group];
+            blender.sample_eight(&mut strip.as_chunks_mut().0[group], line, columns);
+            *filled |= 255 << (8 * group);
+            missing &= !*filled;
         }
         strip
     }

@@ -43,16 +43,6 @@ pub fn spread(mask: u64) -> Row {
     row
 }
 
-/// The bytes of `set` where the mask has 255, and those of `clear` where it has 0.
-#[inline(always)]
-pub fn choose<const N: usize>(mask: &[u8; N], set: &[u8; N], clear: &[u8; N]) -> [u8; N] {
-    let mut chosen = [0; N];
-    for i in 0..N {
-        chosen[i] = set[i] & mask[i] | clear[i] & !mask[i];
-    }
-    chosen
-}
-
 /// Working memory. It belongs to the thread, so that it stays in the cache from env to env.
 #[derive(Default)]
 struct Scratch {
@@ -128,11 +118,15 @@ impl Painter {
                 None => Canvas { blender, frame: &mut *frame, rows },
             };
             if is_backdrop {
-                scratch.cells.plan(scene, rows);
+                scratch.cells.plan(blender, scene, rows);
                 match &scene.background {
-                    Some((_, image)) => {
-                        image.paint(scene.background_box, canvas.frame, rows, &scratch.cells.hidden)
-                    }
+                    Some((_, image)) => image.paint(
+                        blender,
+                        scene.background_box,
+                        canvas.frame,
+                        rows,
+                        &scratch.cells.hidden,
+                    ),
                     None => bits(rows).for_each(|y| canvas.frame[y] = [0; ROW_BYTES]),
                 }
             }

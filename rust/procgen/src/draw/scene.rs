@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use paceline_core::Result;
 
+use super::fast::mask_of;
 use super::{Background, Camera, Rect, SIDE, Sampling};
 use crate::game::{Game, camera};
 use crate::images::{Images, SpriteId};
@@ -52,7 +53,11 @@ impl Draw {
 #[derive(Default)]
 pub(super) struct Cells {
     pub masks: Vec<RowMasks>,
-    pub width: i32,
+    /// How far to shift a row's mask, left and then right, to begin at the first drawn column.
+    shifts: (u32, u32),
+    /// The drawn columns, and those of them that lie inside the grid.
+    drawn: u64,
+    inside: u64,
     pub looks: [Look; SLOTS],
     pub outside_slot: usize,
     /// The cells that are drawn, some of which may lie beyond the grid.
@@ -64,17 +69,19 @@ impl Cells {
     /// The cells of row `j` that are in `slot`, with the first drawn column in the lowest bit.
     #[inline(always)]
     pub fn row(&self, j: i32, slot: usize) -> u64 {
-        let shift = |mask: u64| match self.columns.start {
-            first @ 0..64 => mask >> first,
-            first @ -63..0 => mask << -first,
-            _ => 0,
-        };
         let (own, inside) = match self.masks.get(j as usize) {
-            Some(masks) => (shift(masks[slot]), shift(u64::MAX >> (64 - self.width))),
+            Some(masks) => (masks[slot] << self.shifts.0 >> self.shifts.1, self.inside),
             None => (0, 0),
         };
-        let outside = if slot == self.outside_slot { !inside } else { 0 };
-        (own | outside) & u64::MAX >> (64 - self.columns.len())
+        own & inside | if slot == self.outside_slot { self.drawn & !inside } else { 0 }
+    }
+
+    fn set_view(&mut self, columns: Range<i32>, rows: Range<i32>, width: i32) {
+        let position = |i: i32| (i - columns.start).clamp(0, columns.len() as i32) as usize;
+        self.shifts = ((-columns.start).clamp(0, 63) as u32, columns.start.clamp(0, 63) as u32);
+        (self.drawn, self.inside) =
+            (mask_of(0..columns.len()), mask_of(position(0)..position(width)));
+        (self.columns, self.rows) = (columns, rows);
     }
 }
 
@@ -164,21 +171,22 @@ impl Scene {
         self.changed |= changed;
         if changed == u64::MAX {
             cells.masks = w.grid.rows().to_vec();
-            (cells.width, cells.outside_slot) = (w.grid.width, w.grid.slot(w.grid.outside));
+            cells.outside_slot = w.grid.slot(w.grid.outside);
             for (slot, &cell) in cells.looks.iter_mut().zip(G::CELLS) {
                 *slot = game.cell_sprite(cell).map_or(Look::Nothing, |(p, t)| look(w, p, t));
             }
         } else {
             bits(changed).for_each(|j| cells.masks[j] = w.grid.rows()[j]);
         }
-        (cells.columns, cells.rows) = (0..w.grid.width, 0..w.grid.height);
         if w.settings.center_agent {
             // A saved state can put the camera anywhere. Far from the grid, all looks the same.
             let reach = w.settings.visibility / 2.0 + 1.0;
             let limit = |edge: f32| (edge as i32).clamp(-1 << 20, 1 << 20);
             let around = |centre: f32| limit(centre - reach)..limit(centre + reach) + 1;
-            (cells.columns, cells.rows) =
-                (around(self.camera.centre.0), around(self.camera.centre.1));
+            let (x, y) = self.camera.centre;
+            cells.set_view(around(x), around(y), w.grid.width);
+        } else {
+            cells.set_view(0..w.grid.width, 0..w.grid.height, w.grid.width);
         }
     }
 

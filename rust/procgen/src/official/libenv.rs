@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{NonNull, null_mut};
 use std::sync::OnceLock;
 
+use paceline_core::memory::check_room;
 use paceline_core::{Error, Result};
 
 use super::{PICTURE_SIDE, huge_pages};
@@ -12,13 +13,9 @@ use crate::draw::FRAME_BYTES;
 use crate::images::with_room;
 
 /// More than the engine takes for its code and all its images, and more than one game takes.
+/// It ends the process when an allocation fails, so the memory is tried for beforehand.
 const LIBRARY_BYTES: usize = 640 << 20;
 const GAME_BYTES: usize = 24 << 20;
-
-/// The engine ends the process when an allocation fails, so its memory is tried for beforehand.
-fn check_room(bytes: usize) -> Result<()> {
-    memmap2::MmapMut::map_anon(bytes).map(drop).map_err(|_| Error::OutOfMemory(bytes))
-}
 
 enum Setting<'a> {
     Flag(bool),
@@ -106,7 +103,13 @@ impl Library {
         let files = config.official.as_ref().ok_or_else(missing)?;
         let mut first = false;
         if LOADED.get().is_none() {
-            check_room(LIBRARY_BYTES)?;
+            #[cfg(target_arch = "x86_64")]
+            if !is_x86_feature_detected!("avx") {
+                return Err(Error::Failed(
+                    "the official Procgen engine needs a CPU with AVX".into(),
+                ));
+            }
+            check_room(1, LIBRARY_BYTES)?;
             let library = Self::open(files).map_err(|error| {
                 Error::Failed(format!(
                     "cannot load the Procgen engine {}: {error}. It needs the system's glib 2 \
@@ -179,7 +182,7 @@ unsafe impl Send for Handle {}
 impl Handle {
     /// Starts the first level. The config must have been checked.
     pub fn new(library: &'static Library, config: &Config, seed: i32) -> Result<Self> {
-        check_room(GAME_BYTES)?;
+        check_room(1, GAME_BYTES)?;
         let settings = settings(config, &library.images, seed);
         let items: Vec<_> =
             settings.iter().map(|(key, value)| RawOption::new(key, value)).collect();
@@ -228,7 +231,7 @@ impl Handle {
 
     /// Draws the large picture, which is empty unless the config asks for one.
     pub fn picture(&mut self) -> Result<Vec<u8>> {
-        check_room(GAME_BYTES)?;
+        check_room(1, GAME_BYTES)?;
         // SAFETY: as in `act`.
         unsafe { (self.library.observe)(self.raw) };
         let mut picture = with_room(self.picture.len())?;
