@@ -15,10 +15,10 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::config::{ACTIONS, Config};
 use crate::draw::{FRAME_BYTES, SIDE, as_frame, plain};
-use crate::games;
+use crate::games::{self, State};
 use crate::images::{Images, with_room};
 use crate::official::{GeneratedGame, LargePictures, PICTURE_SIDE};
-use crate::play::{Ending, Play, State};
+use crate::play::{Ending, Play};
 use crate::state::Form;
 use crate::world::random::Random;
 

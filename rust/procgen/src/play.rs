@@ -7,8 +7,7 @@ use paceline_core::Result;
 
 use crate::config::Options;
 use crate::draw::{Frame, Painter, Scene};
-use crate::game::Rules;
-use crate::games::{self, Maker};
+use crate::games::{self, Maker, State};
 use crate::images::Images;
 use crate::state::{Codec, Form};
 use crate::world::random::Random;
@@ -23,12 +22,6 @@ pub enum Ending {
     Truncated,
 }
 
-/// A game's whole state.
-pub struct State {
-    rules: Box<dyn Rules>,
-    pub world: World,
-}
-
 pub struct Play {
     pub state: State,
     pub scene: Scene,
@@ -40,15 +33,14 @@ impl Play {
     /// A game that has no level until it is seeded or loaded.
     pub fn new(options: &Options, images: Arc<Images>) -> Result<Self> {
         let maker = games::find(&options.game)?;
-        let (rules, world) = (maker.make)(options, images.clone(), Random::new(0));
+        let state = (maker.make)(options, images.clone(), Random::new(0));
         let (scene, painter) = (Scene::new(images), Painter::default());
-        Ok(Self { state: State { rules, world }, scene, painter, maker })
+        Ok(Self { state, scene, painter, maker })
     }
 
     fn blank_state(&self, level_picker: Random) -> State {
         let World { options, images, .. } = &self.state.world;
-        let (rules, world) = (self.maker.make)(options, images.clone(), level_picker);
-        State { rules, world }
+        (self.maker.make)(options, images.clone(), level_picker)
     }
 
     /// Starts afresh, with this seed for the choice of levels.

@@ -29,12 +29,18 @@ use crate::images::Images;
 use crate::world::random::Random;
 use crate::world::{Settings, World};
 
+/// A game's whole state.
+pub struct State {
+    pub rules: Box<dyn Rules>,
+    pub world: World,
+}
+
 /// How a game of one type is made.
 #[derive(Clone, Copy)]
 pub struct Maker {
     pub settings: fn(&Options) -> Settings,
     /// Takes the level picker, and gives a game that still needs its first level.
-    pub make: fn(&Options, Arc<Images>, Random) -> (Box<dyn Rules>, World),
+    pub make: fn(&Options, Arc<Images>, Random) -> State,
 }
 
 const fn maker<G: Game>() -> Maker {
@@ -42,7 +48,7 @@ const fn maker<G: Game>() -> Maker {
         settings: G::settings,
         make: |options, images, picker| {
             let world = World::new(options.clone(), G::settings(options), G::CELLS, images, picker);
-            (Box::<G>::default(), world)
+            State { rules: Box::<G>::default(), world }
         },
     }
 }
