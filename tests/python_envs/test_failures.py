@@ -117,7 +117,7 @@ def test_a_failed_call_leaves_the_episodes_running(build, backend):
 
 
 def test_an_info_that_cannot_be_pickled_names_its_env(build):
-    envs = build("processes", [Counter, returning(info={"lock": threading.Lock()})])
+    envs = build("processes", [Counter, lambda: returning(info={"lock": threading.Lock()})()])
     envs.reset()
     with pytest.raises(TypeError, match=r"env 1.*pickle"):
         envs.step([0, 0])
@@ -288,22 +288,26 @@ envs.step([0])
     assert script.returncode == 0
 
 
-def test_workers_survive_a_sigterm_that_their_parent_handles():
-    code = """
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("context", ["fork", "forkserver"])
+def test_workers_survive_a_sigterm_that_their_parent_handles(context):
+    code = f"""
 import signal
-envs = build("processes", [Counter] * 2)
+def slow():
+    return Counter(on_step=lambda env, action: time.sleep(0.2))
+envs = build("processes", [slow], context={context!r})
 envs.reset()
 signal.signal(signal.SIGTERM, lambda *_: None)
 os.killpg(0, signal.SIGTERM)
-with copy.deepcopy(envs) as twin:
-    print(twin.step([0, 0])[1], envs.step([0, 0])[1])
+print(envs.step([0])[1], len(envs.snapshot()))
 envs.processes[0].terminate()
-signal.signal(signal.SIGTERM, signal.SIG_DFL)
-envs.processes[1].terminate()
-print([process.join() or process.exitcode for process in envs.processes])
+try:
+    envs.step([0])
+except RuntimeError:
+    print("ended")
 """
     lines = run_script(code, start_new_session=True).communicate(timeout=60)[0].splitlines()
-    assert lines == ["[1. 1.] [1. 1.]", "[-9, -15]" if sys.platform == "linux" else "[-9, -9]"]
+    assert lines == ["[1.] 1", "ended"]
 
 
 def test_a_reset_rebuilds_a_worker_that_still_hangs(build):

@@ -127,6 +127,8 @@ def _how_it_ended(process: Any) -> str | None:
                 return "has ended, and other code has collected its exit status"
         else:
             return None
+    if signals.outlives_fork_server(process):
+        return None
     if code >= 0:
         return f"exited with code {code}"
     names = {member.value: member.name for member in signal.Signals}
@@ -192,7 +194,7 @@ class ProcessExecutor(ParallelExecutor):
         deadline = time.monotonic() + 0.5
         for process in processes:
             process.join(max(0.0, deadline - time.monotonic()))
-            process.kill()
+            signals.kill(process)
         for process in processes:
             process.join()
 

@@ -1,5 +1,6 @@
 """How a worker process treats the signals that are meant for the whole job."""
 
+import contextlib
 import os
 import re
 import signal
@@ -31,7 +32,28 @@ def terminate(process: Any) -> None:
     """`Process.terminate`, for a worker, which may survive the signal."""
     type(process).terminate(process)
     process.join(0.5)
+    kill(process)
+
+
+def outlives_fork_server(process: Any) -> bool:
+    """Whether a worker is running though its fork server, which a SIGTERM kills, has ended.
+
+    `multiprocessing` then gives it the exit code 255, and no longer signals it.
+    """
+    if process.exitcode != 255 or process._popen.method != "forkserver":
+        return False
+    try:
+        status = Path(f"/proc/{process.pid}/status").read_text(errors="replace")
+    except OSError:
+        return False
+    return re.search(r"^State:\s*[ZX]", status, re.MULTILINE) is None
+
+
+def kill(process: Any) -> None:
     process.kill()
+    if outlives_fork_server(process):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGKILL)
 
 
 def _handles_sigterm(pid: int) -> bool:
