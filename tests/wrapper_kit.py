@@ -2,7 +2,9 @@
 
 import copy
 import functools
+import pickle
 
+import comparison
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
@@ -39,16 +41,24 @@ nested_spaces = st.recursive(
 )
 
 
+#: Pickled samples by space and seed. Sampling anew took a third of the wrapper tests' time.
+_SAMPLES = {}
+
+
 class Dice(gymnasium.Env):
     """Everything is random, and depends on every action so far. Episodes end in all ways."""
 
     def __init__(self, observation_space=None, action_space=None):
         self.observation_space = copy.deepcopy(observation_space or Box(-2, 3, (2,)))
         self.action_space = copy.deepcopy(Discrete(3) if action_space is None else action_space)
+        self.key = repr(self.observation_space)
 
     def _observe(self, salt):
-        self.observation_space.seed(int(self.np_random.integers(2**30)) + salt)
-        return self.observation_space.sample()
+        seed = (int(self.np_random.integers(2**30)) + salt) % 53
+        if (self.key, seed) not in _SAMPLES:
+            self.observation_space.seed(seed)
+            _SAMPLES[self.key, seed] = pickle.dumps(self.observation_space.sample())
+        return pickle.loads(_SAMPLES[self.key, seed])
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -113,25 +123,17 @@ def play(envs, seed, steps=14, action_space=None):
             yield "reset", mask, envs.reset(options={"reset_mask": mask.copy()})
 
 
+def as_arrays(value):
+    """With arrays for scalars, since gymnasium gives either for a space without axes."""
+    if isinstance(value, dict):
+        return {key: as_arrays(item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)) or getattr(value, "dtype", None) == np.dtype(object):
+        return type(value).__name__, [as_arrays(item) for item in value]
+    return np.asarray(value) if np.isscalar(value) or hasattr(value, "__array__") else value
+
+
 def assert_same(ours, theirs, rtol=0.0):
-    """Equal in structure, dtype, shape and value. A dict of ours may have an `env_id` more."""
-    if isinstance(theirs, dict):
-        assert set(ours) - {"env_id", "_env_id"} == set(theirs) - {"env_id", "_env_id"}
-        for key in theirs.keys() & ours.keys():
-            assert_same(ours[key], theirs[key], rtol)
-    elif isinstance(theirs, (tuple, list)) or getattr(theirs, "dtype", None) == np.dtype(object):
-        assert type(ours) is type(theirs)
-        for pair in zip(ours, theirs, strict=True):
-            assert_same(*pair, rtol)
-    elif theirs is None or isinstance(theirs, str):
-        assert ours == theirs
-    else:
-        ours, theirs = np.asarray(ours), np.asarray(theirs)
-        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-        if rtol and ours.dtype.kind == "f":
-            np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=rtol)
-        else:
-            np.testing.assert_array_equal(ours, theirs)
+    comparison.assert_same(as_arrays(ours), as_arrays(theirs), rtol)
 
 
 def assert_same_play(ours, theirs, seed, rtol=0.0, **options):

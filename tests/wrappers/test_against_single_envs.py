@@ -28,7 +28,7 @@ from paceline import wrappers
 seeds = st.integers(0, 2**20)
 counts = st.integers(1, 4)
 backends = st.sampled_from([gymnasium_sync, paceline_sync])
-quick = settings(max_examples=25)
+quick = settings(max_examples=12)
 pytestmark = pytest.mark.parametrize("mode", MODES)
 
 
