@@ -19,7 +19,8 @@ def test_importing_paceline_loads_no_optional_package():
 #: Each part of the package may import only from its own layer and from those after it.
 LAYERS = [
     {"__main__"},
-    {"_tools", "compat", "adapters", "scenarios", "envs"},
+    {"_tools"},
+    {"compat", "adapters", "scenarios", "envs"},
     {"__init__"},
     {"_make"},
     {"_backends", "wrappers"},

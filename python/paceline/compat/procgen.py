@@ -9,10 +9,9 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline._backends.native.families.procgen import FAMILY, options
+from paceline._backends.native.families.procgen import FAMILY, official, options
 from paceline._core import available_cores
 from paceline._make.registry import make_vec
-from paceline._tools.families import procgen_reference
 from paceline._vector import arguments
 
 __all__ = ["ENV_NAMES", "ProcgenEnv", "ProcgenGym3Env", "ToBaselinesVecEnv"]
@@ -98,7 +97,7 @@ class _GeneratedGames:
         # A pool checks that the engine can be loaded, and that there is memory for it.
         make_vec(f"procgen-{game}-v0", count, **keywords).close()
         given = options.parse(FAMILY.specs()[f"procgen-{game}-v0"], keywords)
-        self._game = procgen_reference.Game(given, seed, count)
+        self._game = official.Game(given, seed, count)
         self._read()
 
     def _read(self) -> None:
