@@ -158,11 +158,11 @@ def test_unknown_keywords_options_and_attributes_are_named(subject, make):
     envs = make(seed=None)
     with pytest.raises(gymnasium.error.ResetNeeded):
         envs.render()
-    if subject is not MUJOCO:  # Gymnasium's tasks take any options.
+    if subject is not MUJOCO:  # Gymnasium's tasks take any options and attributes.
         with pytest.raises((TypeError, ValueError), match="options"):
             envs.reset(options={"reset_msk": None})
-    with pytest.raises(AttributeError, match="nonsense"):
-        envs.set_attr("nonsense", 1)
+        with pytest.raises(AttributeError, match="nonsense"):
+            envs.set_attr("nonsense", 1)
 
 
 @pytest.mark.parametrize("spelling", ["CartPole", "gymnasium:CartPole-v1"])

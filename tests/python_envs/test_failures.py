@@ -364,6 +364,22 @@ envs.close()
     assert script.returncode == 0
 
 
+def test_reset_replaces_a_hanging_worker_after_an_interrupt_before_the_wait(build, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    def nap(env, action):
+        time.sleep(600 * action)
+
+    envs = build("processes", [lambda: Counter(on_step=nap)], step_timeout=0.3)
+    envs.reset()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(envs._backend.executor, "run_pending", lambda: time.sleep(0.2) or interrupt())
+        envs.step([1])
+    with pytest.warns(UserWarning, match="rebuilding env 0"):
+        envs.reset()
+
+
 @pytest.mark.parametrize("context", ["fork", "forkserver", "spawn"])
 def test_a_killed_parent_leaves_no_worker_even_if_an_env_holds_the_gil(context):
     shared_before = set(Path("/dev/shm").glob("*"))

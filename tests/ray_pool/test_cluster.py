@@ -117,7 +117,8 @@ def orders(*numbers):
 def atari(ray):
     """Mixed games. The second shard has no Breakout."""
     options = {"autoreset_mode": "SameStep", "record_episode_statistics": True}
-    restart = {"restart_workers": True}
+    # Spreading is only a wish, but two such actors do not fit on one node.
+    restart = {"restart_workers": True, "actor_options": {"num_cpus": 0.51}}
     with pools(
         GAMES, max_episode_steps=25, render_mode="rgb_array", ray_options=restart, **options
     ) as both:

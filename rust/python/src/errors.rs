@@ -68,7 +68,8 @@ pub fn in_use() -> PyErr {
         return crate::guard::nested_call();
     }
     PyRuntimeError::new_err(
-        "this vector env is in use by another thread; it serves one call at a time",
+        "this vector env is in use by another thread, or by a call that a signal handler has \
+         interrupted; it serves one call at a time",
     )
 }
 

@@ -99,7 +99,7 @@ class PythonBackend(Backend):
         try:
             self._submit_reset(request, stream=False)
         except BaseException:
-            self._pool.abandon()
+            self.executor.abandon_batch()
             raise
         return functools.partial(self._collect, "reset_wait")
 
@@ -108,7 +108,7 @@ class PythonBackend(Backend):
             self._submit_step(actions, None)
             return self._collect("step_wait", None)
         except BaseException:
-            self._pool.abandon()
+            self.executor.abandon_batch()
             raise
 
     def start_step(self, actions: Any) -> Finish[Step]:
@@ -166,7 +166,7 @@ class PythonBackend(Backend):
             self.executor.run_pending()
             return self._collect("restore", None)
         except BaseException:
-            self._pool.abandon()
+            self.executor.abandon_batch()
             raise
 
     def set_start_states(self, snapshots: list[bytes]) -> None:
@@ -230,7 +230,7 @@ class PythonBackend(Backend):
             self.executor.wait(WaitFor.Batch, timeout, method)
             return self._keep(self._pool.take_batch())
         except BaseException:
-            self._pool.abandon()
+            self.executor.abandon_batch()
             raise
 
     def _keep(self, result: Step) -> Step:

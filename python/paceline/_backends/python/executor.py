@@ -125,6 +125,11 @@ class Executor:
             self._wait_failed = True
             raise
 
+    def abandon_batch(self) -> None:
+        """Give up a batch. Its envs may be hanging, even if the wait for them never began."""
+        self._wait_failed = True
+        self.pool.abandon()
+
     def start_calls(self, requests: Mapping[int, Request]) -> None:
         # An interrupt may have left the results of an earlier request uncollected.
         self.pool.abandon()
