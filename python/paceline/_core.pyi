@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 __all__ = [
     "ATARI_CARTRIDGES",
     "PROCGEN_IMAGES",
+    "AleGame",
     "CallGuard",
     "ControlBlock",
     "FrameRings",
