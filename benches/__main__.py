@@ -18,12 +18,14 @@ from benches import (
     footprint,
     growth,
     mujoco,
+    plots,
     ported,
     procgen,
     programs,
     python_envs,
     ray_pool,
     send_recv,
+    summary,
     threads,
     wrappers,
     xla,
@@ -83,14 +85,16 @@ def measure(name: str, cores: int, quick: bool, folder: Path) -> None:
 
 
 def report(folder: Path) -> str:
-    sections = []
+    sections, measured = [], {}
     for name, part in PARTS.items():
         if (path := folder / f"{name}.json").exists():
-            results = json.loads(path.read_text())["results"]
+            results = measured[name] = json.loads(path.read_text())["results"]
             sections += [f"## {name}", part.table(results)]
             sections += [f"Missing: {peer}: {why}" for peer, why in missing_peers(results).items()]
             if part.plot:
                 part.plot(results).savefig(folder / f"{name}.png", dpi=110)
+    if found := summary.speed_ups(measured):
+        plots.speed_ups(found).savefig(folder / "speed-ups.png", dpi=110)
     return "\n\n".join(sections) + "\n"
 
 

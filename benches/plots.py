@@ -1,4 +1,4 @@
-"""The suite's three kinds of chart."""
+"""The suite's charts."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -32,6 +32,18 @@ def bars(report: Report) -> Any:
     axes.xaxis.set_major_formatter("{x:,.0f}")
     title = "{id}, {num_envs} envs, {num_threads} cores: agent steps a second".format(**report)
     axes.set_title(title, fontsize=11)
+    return figure
+
+
+def speed_ups(found: Mapping[str, float]) -> Any:
+    """A bar for each ratio. One below 1 is a race that paceline loses."""
+    figure, (axes,) = _figure(7.5, 0.9 + 0.27 * len(found))
+    for label, ratio in sorted(found.items(), key=lambda item: item[1]):
+        axes.barh(label, ratio, color=OURS if ratio >= 1 else THEIRS)
+        axes.text(max(ratio, 1), label, f"  {ratio:.2g}x", va="center")
+    axes.axvline(1, color="black", linewidth=1)
+    axes.margins(x=0.1)
+    axes.set(xlabel="times as fast")
     return figure
 
 
