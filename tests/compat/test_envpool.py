@@ -20,6 +20,9 @@ OTHER_FAMILIES = ["CartPole-v1", "Acrobot-v1", "Pendulum-v1", "Ant-v5", "HalfChe
 
 
 def both(task, env_type="gymnasium", **keywords):
+    if "Easy" in task:
+        # EnvPool's Procgen loads only where Qt 5 is installed.
+        pytest.importorskip("envpool.procgen.procgen_envpool", exc_type=ImportError)
     return [library.make(task, env_type, **keywords) for library in (envpool, real)]
 
 
