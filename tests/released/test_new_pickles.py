@@ -9,15 +9,11 @@ from released.cases import CASES
 
 from paceline.scenarios import Scenario
 
-SINGLE_WRAPPERS = ("make-OneHotAction", "make-DiscountInfo", "make-ImageObservation")
 #: It also finds names in the pickles that a pickle holds as bytes.
 PRIVATE_MODULE = re.compile(rb"paceline(?:\.[a-z]\w*)*\._[\w.]+")
-#: What is still stored, and so has to stay or be listed in `_legacy.py`: the function that finds a
-#: user's local class again, and the entry points that gymnasium puts in a single wrapper's spec.
-EXCEPTIONS = {
-    **{f"{mode}-callbacks": {b"paceline._vector.pickling"} for mode in ("sync", "async")},
-    **{name: {b"paceline.wrappers._world_model"} for name in SINGLE_WRAPPERS},
-}
+#: The function that finds a user's local class again is stored, so it has to stay where it is or be
+#: listed in `_legacy.py`.
+EXCEPTIONS = {f"{mode}-callbacks": {b"paceline._vector.pickling"} for mode in ("sync", "async")}
 #: One Procgen game stands for all, and one Ray pool for both.
 NAMES = [n for n, case in CASES.items() if case.needs != "procgen" or "maze" in n or "make" in n]
 NAMES.remove("ray-factories")

@@ -32,16 +32,25 @@ class _AlsoSingle:
         return super().__new__(cls)
 
 
-class _PickledByPublicName:
-    """A wrapper of one env, which unpickling makes through the public class."""
+class _PickledByPublicName(gymnasium.Wrapper):
+    """A wrapper of one env, whose pickle and spec name the public class that makes it."""
 
-    env: Any
     _saved_kwargs: dict[str, Any]
 
+    def _public_class(self) -> type:
+        return next(kind for kind in _AlsoSingle.__subclasses__() if kind._single is type(self))
+
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        spec = super().spec
+        if spec is not None:
+            entry_point = f"paceline.wrappers:{self._public_class().__name__}"
+            spec.additional_wrappers[-1].entry_point = entry_point
+        return spec
+
     def __reduce__(self) -> tuple[Any, ...]:
-        public = next(kind for kind in _AlsoSingle.__subclasses__() if kind._single is type(self))
         state = {name: value for name, value in vars(self).items() if name != "_format"}
-        return functools.partial(public, **self._saved_kwargs), (self.env,), state
+        return functools.partial(self._public_class(), **self._saved_kwargs), (self.env,), state
 
 
 def _is_stack(env: Any) -> bool:
@@ -117,7 +126,7 @@ def _one_hot_space(space: Space[Any]) -> Box:
     return Box(-1, 1, (int(space.n),), np.float32)
 
 
-class SingleOneHotAction(_PickledByPublicName, gymnasium.Wrapper, RecordConstructorArgs):
+class SingleOneHotAction(_PickledByPublicName, RecordConstructorArgs):
     def __init__(self, env: gymnasium.Env[Any, Any]):
         RecordConstructorArgs.__init__(self)
         gymnasium.Wrapper.__init__(self, env)
@@ -170,7 +179,7 @@ class OneHotAction(_AlsoSingle, Wrapper):
         self._latest[ids] = state[0]
 
 
-class SingleDiscountInfo(_PickledByPublicName, gymnasium.Wrapper, RecordConstructorArgs):
+class SingleDiscountInfo(_PickledByPublicName, RecordConstructorArgs):
     def __init__(self, env: gymnasium.Env[Any, Any]):
         RecordConstructorArgs.__init__(self)
         gymnasium.Wrapper.__init__(self, env)
