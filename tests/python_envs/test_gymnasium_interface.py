@@ -54,6 +54,22 @@ def test_call_get_attr_set_attr_and_render_reach_each_env(build, backend):
     assert_same(run(build(backend, factories)), run(gymnasium.vector.SyncVectorEnv(factories)))
 
 
+def test_envs_on_threads_render_one_at_a_time():
+    drawing = []
+
+    class Painter(Counter):
+        def render(self):
+            drawing.append(self)
+            time.sleep(0.02)
+            others = len(drawing) - 1
+            drawing.remove(self)
+            return others
+
+    with paceline.AsyncVectorEnv([Painter] * 3, threads=True, num_workers=3) as envs:
+        envs.reset()
+        assert envs.render() == (0, 0, 0)
+
+
 def test_adapters_can_run_a_function_on_chosen_envs(build, backend):
     envs = build(backend, [lambda n=n: Counter(n) for n in range(4)])
     assert envs.apply(lambda env: env.length, [3, 0, 3, 2]) == [3, 0, 3, 2]

@@ -187,6 +187,8 @@ class ThreadExecutor(ParallelExecutor):
         control = _core.ControlBlock(worker_options.workers, None)
         super().__init__(factories, options, worker_options, control, InProcessCodec())
         permits = worker_options.permits and threading.Semaphore(worker_options.permits)
+        # pygame's drawing releases the GIL and uses global buffers, so envs render one at a time.
+        render_lock = threading.Lock()
         self._workers = [
             Worker(
                 self.factories[index],
@@ -194,6 +196,7 @@ class ThreadExecutor(ParallelExecutor):
                 self.codec,
                 set_running=functools.partial(control.set_running, index),
                 permits=permits,
+                render_lock=render_lock,
             )
             for index, share in enumerate(self.shares)
         ]

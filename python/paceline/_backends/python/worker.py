@@ -72,6 +72,7 @@ class Worker:
     Args:
         set_running: Tells the parent which env is running, if any.
         permits: A semaphore that limits how many envs of the pool run at once.
+        render_lock: Held while an env renders, if other workers share this process.
         outputs_fd: The file that observations go to. It is given in a worker process only.
     """
 
@@ -83,11 +84,13 @@ class Worker:
         *,
         set_running: Callable[[int | None], None] = lambda env: None,
         permits: Any = None,
+        render_lock: Any = None,
         outputs_fd: int | None = None,
     ):
         self.envs: list[Env] = []
         self._factories, self._share, self._set_running = factories, share, set_running
         self._outputs_fd = outputs_fd
+        self._render_lock = render_lock or contextlib.nullcontext()
         self._random = None if outputs_fd is None else isolation.GlobalRandom(len(share))
         helpers, generators = HELPERS, None
         if self._random is not None:
@@ -188,7 +191,10 @@ class Worker:
     def call(self, local: int, call: tuple[str, tuple[Any, ...], dict[str, Any]]) -> Any:
         name, args, kwargs = call
         value = self.envs[local].get_wrapper_attr(name)
-        return value(*args, **kwargs) if callable(value) else value
+        if not callable(value):
+            return value
+        with self._render_lock if name == "render" else contextlib.nullcontext():
+            return value(*args, **kwargs)
 
     def set_attr(self, name: str, new_values: Sequence[Any], number: int) -> None:
         self._undo = (number, [])
