@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 test: build
 	cargo test --workspace --exclude paceline-bindings
 	RUSTFLAGS="--cfg loom" cargo test -p paceline-core --release --test loom --target-dir target/loom
-	$(BIN)/python -m mypy.stubtest paceline._core
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml paceline._core
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --no-loadscope-reorder
 
 build: $(VENV)/.test-ready
