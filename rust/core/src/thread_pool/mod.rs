@@ -50,6 +50,9 @@ struct Shared {
     tasks: ArrayQueue<Box<dyn Task>>,
     closing: AtomicBool,
     work_arrived: Signal,
+    /// Wakes the worker that takes the caller's place for tasks. Loops leave it asleep, because the
+    /// caller works on those itself, and one more thread would only compete for a core.
+    task_arrived: Signal,
 }
 
 impl ThreadPool {
@@ -61,6 +64,7 @@ impl ThreadPool {
             tasks: ArrayQueue::new(max_tasks.max(1)),
             closing: AtomicBool::new(false),
             work_arrived: Signal::default(),
+            task_arrived: Signal::default(),
         });
         let threads = threads.max(1);
         if pin_from.is_some() && !cfg!(target_os = "linux") {
@@ -85,12 +89,13 @@ impl ThreadPool {
             let pinned = self.pin_from.and_then(|first| (first + index).checked_rem(allowed.len()));
             let cores = pinned.map_or_else(|| allowed.clone(), |place| vec![allowed[place]]);
             let cores = (cores != inherited).then_some(cores);
+            let joins_loops = index + 1 < self.threads;
             let worker =
                 thread::Builder::new().name(format!("paceline-{index}")).spawn(move || {
                     if let Some(cores) = cores {
                         affinity::confine(&cores);
                     }
-                    shared.serve(index);
+                    shared.serve(index, joins_loops);
                 });
             self.workers.push(worker.map_err(|error| {
                 Error::Failed(format!("cannot start thread {index}: {error}; lower num_threads"))
@@ -204,7 +209,8 @@ impl ThreadPool {
         for task in tasks {
             assert!(self.shared.tasks.push(task).is_ok(), "more tasks than the pool was made for");
         }
-        self.shared.work_arrived.wake(2);
+        self.shared.task_arrived.wake(1);
+        self.shared.work_arrived.wake(1);
     }
 }
 
@@ -212,6 +218,7 @@ impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.shared.closing.store(true, Release);
         self.shared.work_arrived.wake(self.workers.len());
+        self.shared.task_arrived.wake(1);
         for worker in self.workers.drain(..) {
             // A worker's panic has been printed, and there is nobody left to tell.
             let _ = worker.join();
@@ -220,10 +227,11 @@ impl Drop for ThreadPool {
 }
 
 impl Shared {
-    fn serve(&self, index: usize) {
+    fn serve(&self, index: usize, joins_loops: bool) {
+        let signal = if joins_loops { &self.work_arrived } else { &self.task_arrived };
         let mut seen = 0;
         while !self.closing.load(Acquire) {
-            if self.gate.join_round(&mut seen, index) {
+            if joins_loops && self.gate.join_round(&mut seen, index) {
                 continue;
             }
             if let Some(task) = self.tasks.pop() {
@@ -233,8 +241,8 @@ impl Shared {
                 task.run();
                 continue;
             }
-            self.work_arrived.wait(None, || {
-                self.gate.has_new_round(seen)
+            signal.wait(None, || {
+                (joins_loops && self.gate.has_new_round(seen))
                     || !self.tasks.is_empty()
                     || self.closing.load(Relaxed)
             });
@@ -275,5 +283,28 @@ impl Loop<'_> {
                 }
             }
         }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn the_extra_worker_for_tasks_stays_out_of_loops() {
+        let mut pool = ThreadPool::new(2, 1, None).unwrap();
+        pool.prepare_tasks().unwrap();
+        let threads = Mutex::new(HashSet::new());
+        let work = |_| {
+            lock(&threads).insert(std::thread::current().id());
+            std::thread::sleep(Duration::from_micros(200));
+            Ok(())
+        };
+        for _ in 0..100 {
+            pool.run(4, LANE_NANOS, &mut || false, &work).unwrap();
+        }
+        assert_eq!(lock(&threads).len(), 2);
     }
 }
