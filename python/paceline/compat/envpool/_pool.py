@@ -161,28 +161,33 @@ class EnvPool(abc.ABC):
     def _translate(self, xp: Any, result: Step, env_id: Any) -> Any:
         """EnvPool's form of the pool's result. `xp` is numpy or `jax.numpy`."""
         observations, rewards, terminated, truncated, columns = result
-        columns = self._task.columns(xp, observations, columns)
         info = {"env_id": env_id, "players": {"env_id": env_id}}
+        if self._task.follows_envpool:
+            for name in self._task.infos:
+                info[name] = columns[name]
+            info["elapsed_step"] = columns["elapsed_step"]
+        else:
+            columns = self._task.columns(xp, observations, columns)
+            info.update(self._infos(xp, columns, len(env_id)))
+            # An end at the step limit is a truncation, whatever else happened on that step.
+            done = terminated | truncated
+            truncated = done & (info["elapsed_step"] >= self.config["max_episode_steps"])
+            terminated = done ^ truncated
+            observations = self._task.observations(self.config, observations)
+        step = observations, rewards.astype(np.float32), terminated, truncated, info
+        return self._present(xp, step, columns)
+
+    def _infos(self, xp: Any, columns: dict[str, Any], rows: int) -> dict[str, Any]:
+        """The pool's infos under EnvPool's names and in its dtypes. One that is absent is zero."""
+        info = {}
         for name, (dtype, _, aliases) in self._task.infos.items():
             column = columns.get(name)
             if column is None:
                 column = next((columns[alias] for alias in aliases if alias in columns), None)
             # Without 64-bit JAX, `float` stands for float32.
             dtype = float if dtype is np.float64 else dtype
-            info[name] = (
-                xp.zeros(len(env_id), dtype) if column is None else xp.asarray(column, dtype)
-            )
-        if "elapsed_step" in columns:  # Atari's env follows EnvPool's rules by itself.
-            info["elapsed_step"] = columns["elapsed_step"]
-        else:
-            info["elapsed_step"] = columns["episode_step"]
-            # An end at the step limit is a truncation, whatever else happened on that step.
-            done = terminated | truncated
-            truncated = done & (info["elapsed_step"] >= self.config["max_episode_steps"])
-            terminated = done ^ truncated
-        observations = self._task.observations(self.config, observations)
-        step = observations, rewards.astype(np.float32), terminated, truncated, info
-        return self._present(xp, step, columns)
+            info[name] = xp.zeros(rows, dtype) if column is None else xp.asarray(column, dtype)
+        return {**info, "elapsed_step": columns["episode_step"]}
 
     @abc.abstractmethod
     def _present(self, xp: Any, step: Step, columns: dict[str, Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -34,6 +34,8 @@ class Task:
     #: The id's own keywords, `max_episode_steps` first.
     defaults: dict[str, Any]
     infos: dict[str, Info] = dataclasses.field(default_factory=dict)
+    #: Whether the env itself gives EnvPool's observations, flags and infos, with `elapsed_step`.
+    follows_envpool: ClassVar[bool] = False
 
     def keywords(self, config: Config) -> dict[str, Any]:
         """paceline's keywords for the env."""
@@ -71,6 +73,8 @@ class Task:
 
 
 class _Atari(Task):
+    follows_envpool = True
+
     def keywords(self, config: Config) -> dict[str, Any]:
         same = (*pipelines.OWN["envpool"], "full_action_space", "repeat_action_probability")
         return {
