@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import wrappers
 
 import paceline
-from benches.part import Part, markdown, race_table, rates, ratio
+from benches.part import Part, markdown, rates, ratio, speed_table
 from paceline._tools.bench import contest
 from paceline._tools.bench.contenders import Contender, Factory, python_contenders
 from paceline._tools.bench.contest import Field, Report, Settings
@@ -98,7 +98,6 @@ def table(reports: dict[str, Report]) -> str:
     names = dict.fromkeys(name for report in reports.values() for name in rates(report))
     speeds = [[name, *(rates(r).get(name) for r in reports.values())] for name in names]
     pairs = [
-        ("paceline async", "the faster gymnasium", ["gymnasium sync", "gymnasium async"]),
         ("paceline async", "the fastest PufferLib", [n for n in names if n.startswith("Puffer")]),
         ("paceline async", "", ["bare loops"]),
         ("paceline sync", "", ["one bare loop"]),
@@ -118,21 +117,22 @@ def measure(settings: Settings) -> dict[str, Report]:
     return {name: measure_env(name, settings) for name in ENVS}
 
 
-def measure_cleanrl(settings: Settings) -> Report:
-    """A small pool, in which the fixed cost of a step shows."""
-    peers = [peer for peer in python_contenders(wrapped_cheetah) if "gymnasium" in peer.name]
-    limits: dict[str, Any] = {"bare loops": functools.partial(bare_loop, wrapped_cheetah)}
-    space, ours = wrapped_cheetah().action_space, contenders(wrapped_cheetah, 1)
-    return contest.run(Field("CleanRL's HalfCheetah", space, ours, peers, limits), settings)
+def against_gymnasium(settings: Settings) -> dict[str, Report]:
+    """Few contenders and many rounds, because the noise is as large as the gap to the limit."""
+    # In a small pool the fixed cost of a step shows.
+    small = dataclasses.replace(settings, num_envs=max(8, settings.num_threads))
+    races = {name: (factory, settings) for name, factory in ENVS.items()}
+    races[f"CleanRL's HalfCheetah, {small.num_envs} envs"] = wrapped_cheetah, small
+    reports = {}
+    for name, (factory, size) in races.items():
+        peers = [peer for peer in python_contenders(factory) if "gymnasium" in peer.name]
+        field = Field(name, factory().action_space, contenders(factory, 1)[:1], peers)
+        reports[name] = contest.run(field, size)
+    return reports
 
 
-def cleanrl_table(report: Report) -> str:
-    speedup = ratio(report, "paceline async", ["gymnasium sync", "gymnasium async"])
-    row = ["paceline async to the faster gymnasium", speedup]
-    return f"{race_table(report)}\n\n{markdown(['Ratio', report['id']], [row])}"
-
-
+_BY_ENV = functools.partial(speed_table, "Env")
 PARTS = {
+    "async": Part(against_gymnasium, _BY_ENV, num_envs=32, rounds=101, seconds=0.05),
     "python_envs": Part(measure, table, num_envs=32, rounds=21, seconds=0.1),
-    "python_envs_cleanrl": Part(measure_cleanrl, cleanrl_table, num_envs=8, rounds=21, seconds=0.2),
 }

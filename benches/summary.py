@@ -22,7 +22,7 @@ BARS: list[tuple[str, str, Callable[[Any], float | None]]] = [
     ("Atari-57, against ALE or EnvPool", "atari57", _mean),
     ("Procgen, against EnvPool or Procgen", "procgen", _mean),
     ("MuJoCo, against EnvPool", "mujoco", _mean),
-    ("Python envs, against the fastest peer", "python_envs", _mean),
+    ("Python envs in workers, against gymnasium", "async", _mean),
     ("LunarLander, against EnvPool", "ported", _row("LunarLander")),
 ]
 
