@@ -56,6 +56,11 @@ pub trait Env: Send + Sized + 'static {
     /// Writes the present frame: all of `frame`, which is aligned for [`Spec::dtype`].
     fn observe(&mut self, frame: &mut [u8]);
 
+    /// Does the costly part of the next [`Self::observe`] now, which changes no result. After a
+    /// `send`, the pool calls this in the background, so that `recv` has only to copy the frame.
+    #[inline]
+    fn prepare_observation(&mut self) {}
+
     /// Sets those columns of [`Spec::infos`] that the latest step, reset or load reports.
     #[inline]
     fn info(&self, _row: &mut InfoRow<'_>) {}

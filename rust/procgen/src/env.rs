@@ -43,7 +43,7 @@ pub struct Procgen {
     ended: bool,
     /// The next step ignores its action and ends the level, as the official action -1 does.
     abandons_level: bool,
-    /// The last frame of an episode, where it came from a snapshot.
+    /// The present frame, if it was painted ahead, or is an episode's last and came from a snapshot.
     stored_frame: Option<Vec<u8>>,
     config: Box<Config>,
     pictures: LargePictures,
@@ -193,6 +193,17 @@ impl Env for Procgen {
             (_, Some(stored)) => frame.copy_from_slice(stored),
             (Game::Own(play), None) => play.paint(as_frame(frame)),
             (Game::Generated(game), None) => frame.copy_from_slice(game.frame(self.ended)),
+        }
+    }
+
+    fn prepare_observation(&mut self) {
+        // Without the memory for it, `observe` paints the frame itself.
+        if let (Game::Own(play), None) = (&mut self.game, &self.stored_frame)
+            && let Ok(mut frame) = with_room(FRAME_BYTES)
+        {
+            frame.resize(FRAME_BYTES, 0);
+            play.paint(as_frame(&mut frame));
+            self.stored_frame = Some(frame);
         }
     }
 

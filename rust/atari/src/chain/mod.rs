@@ -94,6 +94,10 @@ impl Env for ChainEnv {
         self.base.env.observe(frame);
     }
 
+    fn prepare_observation(&mut self) {
+        self.base.env.prepare_observation();
+    }
+
     fn info(&self, row: &mut InfoRow<'_>) {
         let info = &self.base.info;
         if info.has_counters {

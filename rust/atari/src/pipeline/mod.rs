@@ -131,6 +131,10 @@ impl Env for AtariEnv {
         write_observation(self.inner.image(), scaled, out);
     }
 
+    fn prepare_observation(&mut self) {
+        self.inner.image();
+    }
+
     fn info(&self, row: &mut InfoRow<'_>) {
         let game = &self.inner.game;
         row.set(0, game.lives());

@@ -46,7 +46,9 @@ impl<E: Env> Task for Request<E> {
                 Operation::StepDiscrete(action) => slot.step(Action::Discrete(*action)),
                 Operation::StepF32 => slot.step(Action::F32(&self.singles)),
                 Operation::StepF64 => slot.step(Action::F64(&self.doubles)),
-            })
+            })?;
+            slot.env().prepare_observation();
+            Ok(())
         });
         self.output = Some((slot, result));
         // The queue has room for every env.
