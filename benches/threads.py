@@ -61,4 +61,4 @@ def table(results: dict[str, Any]) -> str:
     return markdown(["Speed-up by threads", *envs], rows)
 
 
-PARTS = {"threads": Part(measure, table, num_envs=32, rounds=9, seconds=0.15)}
+PARTS = {"threads": Part(measure, table, num_envs=32, rounds=61, seconds=0.05)}
