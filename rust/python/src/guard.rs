@@ -59,8 +59,12 @@ impl CallGuard {
         }
     }
 
-    fn __exit__(&self, _kind: Py<PyAny>, _error: Py<PyAny>, _trace: Py<PyAny>) {
-        self.state().holder = None;
+    /// `with` fetches this before it calls `__enter__`.
+    #[getter(__exit__)]
+    fn exit(guard: Py<Self>) -> Exit {
+        let caller = thread::current().id();
+        let is_nested = guard.get().state().holder == Some(caller);
+        Exit { guard, caller: (!is_nested).then_some(caller) }
     }
 
     /// Refuses every later call. Returns whether the caller should now free the envs, which it
@@ -75,5 +79,35 @@ impl CallGuard {
             return Err(in_use());
         }
         Ok(!std::mem::replace(&mut state.closed, true))
+    }
+}
+
+/// The `__exit__` of one `with` block. Python 3.14 may raise a `KeyboardInterrupt` just after
+/// `__enter__`, and then drops this without calling it. So dropping it unlocks the guard too.
+#[pyclass(module = "paceline._core")]
+struct Exit {
+    guard: Py<CallGuard>,
+    /// The thread whose call this ends, until it has. A nested call is refused, and ends nothing.
+    caller: Option<ThreadId>,
+}
+
+impl Exit {
+    fn unlock(&mut self) {
+        if let Some(caller) = self.caller.take() {
+            self.guard.get().state().holder.take_if(|holder| *holder == caller);
+        }
+    }
+}
+
+#[pymethods]
+impl Exit {
+    fn __call__(&mut self, _kind: Py<PyAny>, _error: Py<PyAny>, _trace: Py<PyAny>) {
+        self.unlock();
+    }
+}
+
+impl Drop for Exit {
+    fn drop(&mut self) {
+        self.unlock();
     }
 }
