@@ -66,17 +66,18 @@ packages: wheel
 	$(BIN)/maturin sdist --out dist
 	$(BIN)/python .ci/check_install.py dist/*.tar.gz "git+file://localhost$(CURDIR)"
 
-# The oldest versions that pyproject.toml allows: first of the dependencies alone, because the
-# extras need a later numpy, and then with the extras. A test skips if its package is absent.
+# The oldest versions that pyproject.toml allows: first of the dependencies and the ROMs, because
+# the other extras need a later numpy, and then of those. A test skips if its package is absent.
 OLDEST := target/minimum
 INSTALL_OLDEST := $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)
 EXTRAS ?= atari jax mujoco ray sb3 skrl torch torchrl
 minimum: wheel
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(OLDEST)
-	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml
+	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml --extra atari
 	$(INSTALL_OLDEST) dist/*.whl hypothesis psutil pytest pytest-timeout
-	CI= $(OLDEST)/bin/pytest tests/contract -k "not procgen and not coinrun and not vectorized and not mixed"
+	CI= $(OLDEST)/bin/pytest tests/contract \
+		-k "not (procgen or coinrun or mujoco or Swimmer or to_sb3 or vectorized or mixed)"
 	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml $(EXTRAS:%=--extra %)
 	CI= $(OLDEST)/bin/pytest tests/adapters tests/mujoco tests/native_pool tests/ray_pool \
 		tests/wrappers/test_conversion.py
