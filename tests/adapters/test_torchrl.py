@@ -14,12 +14,15 @@ from paceline.adapters import to_torchrl
 torch = pytest.importorskip("torch")
 pytest.importorskip("torchrl")
 from tensordict.nn import TensorDictModule  # noqa: E402
-from torchrl.collectors import Collector  # noqa: E402
+from torchrl import collectors  # noqa: E402
 from torchrl.envs import StepCounter, TransformedEnv  # noqa: E402
 from torchrl.envs.utils import check_env_specs  # noqa: E402
 from torchrl.modules import ProbabilisticActor, ValueOperator  # noqa: E402
 from torchrl.objectives import ClipPPOLoss  # noqa: E402
 from torchrl.objectives.value import GAE  # noqa: E402
+
+# Older releases of TorchRL have only the second name.
+Collector = getattr(collectors, "Collector", None) or collectors.SyncDataCollector
 
 pytestmark = pytest.mark.usefixtures("one_torch_thread")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
