@@ -71,6 +71,9 @@ packages: wheel
 OLDEST := target/minimum
 INSTALL_OLDEST := $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)
 EXTRAS ?= atari jax mujoco ray sb3 skrl torch torchrl
+# Old JAX keeps every platform's route in a program's text, and numpy 1.25 cannot open a pickle
+# that numpy 2 saved. Under numpy 1, gymnasium gives Reacher-v4 another dtype.
+NEEDS_NEWER := only_its_platforms_route or a_saved_pickle_goes_on or Reacher-v4
 minimum: wheel
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(OLDEST)
@@ -79,8 +82,9 @@ minimum: wheel
 	CI= $(OLDEST)/bin/pytest tests/contract \
 		-k "not (procgen or coinrun or mujoco or Swimmer or to_sb3 or vectorized or mixed)"
 	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml $(EXTRAS:%=--extra %)
+	$(INSTALL_OLDEST) pygame "opencv-python-headless<4.12"
 	CI= $(OLDEST)/bin/pytest tests/adapters tests/mujoco tests/native_pool tests/ray_pool \
-		tests/wrappers/test_conversion.py
+		tests/wrappers/test_conversion.py -k "not ($(NEEDS_NEWER))"
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -74,7 +74,8 @@ def test_a_scan_gives_the_python_loops_data(make, route, env_id, keywords, x64):
     envs, twin = make(env_id, seed=None, **keywords), make(env_id, seed=None, **keywords)
     twin.action_space.seed(0)
     actions = np.stack([twin.action_space.sample() for _ in range(18)])
-    with jax.enable_x64(x64):
+    # Older releases of JAX have this under `experimental`.
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(x64):
         handle, reset, step = envs.xla()
         handle, first = reset(handle, seed=3)
         assert_result(first, twin.reset(seed=3))
