@@ -8,8 +8,8 @@ from unittest import mock
 import paceline
 from benches import plots
 from benches.part import Part, geometric_mean, markdown, race_table, speed_table
-from paceline._backends.native.families.atari import pipelines
-from paceline._backends.native.families.atari.games import ATARI_57, title
+from paceline._families.atari import pipelines
+from paceline._families.atari.games import ATARI_57, title
 from paceline._make import ids as _ids
 from paceline._tools.bench import contest
 from paceline._tools.bench.contest import Field, Report, Settings

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from benches.part import Part, geometric_mean, markdown, ratio, speed_table
-from paceline._backends.native.families.procgen import options
+from paceline._families.procgen import options
 from paceline._tools.bench import contest
 from paceline._tools.bench.contenders import Contender
 from paceline._tools.bench.contest import Report, Settings

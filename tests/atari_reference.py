@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import paceline
-from paceline._backends.native.families.atari import games
+from paceline._families.atari import games
 
 GAMES = list(games.cartridges())
 

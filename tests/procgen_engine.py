@@ -3,7 +3,7 @@
 import pytest
 from gymnasium.error import DependencyNotInstalled
 
-from paceline._backends.native.families.procgen import files, install
+from paceline._families.procgen import files, install
 
 
 @pytest.fixture(scope="session")

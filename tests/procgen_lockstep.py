@@ -5,8 +5,7 @@ import struct
 import numpy as np
 
 import paceline
-from paceline._backends.native.families.procgen import FAMILY, options
-from paceline._tools.families import procgen_reference as reference
+from paceline._families.procgen import FAMILY, options, reference
 
 ENTITY = np.dtype(
     [(name, "<f4") for name in ("x", "y", "vx", "vy", "rx", "ry")]

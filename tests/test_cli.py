@@ -11,11 +11,11 @@ import pytest
 from comparison import assert_same
 
 import paceline
+from paceline._families.tools import TOOLS
 from paceline._tools import keywords
 from paceline._tools.bench import fields
 from paceline._tools.bench.contest import Settings
 from paceline._tools.cli import main
-from paceline._tools.families import TOOLS
 from paceline._tools.verify import differences
 
 QUICK = ["--num-envs", "4", "--rounds", "2", "--seconds", "0.02"]

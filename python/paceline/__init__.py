@@ -3,12 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from paceline import _legacy
+from paceline._accelerate import hint as _hint
 from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
 from paceline._core import __version__
 from paceline._make.registry import list_envs, make_vec
-from paceline._make.vectorize import hint as _hint
+from paceline._stored import old_names as _old_names
 from paceline._vector.env import VectorEnv
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from paceline._backends.simulator.vector_env import SimulatorVectorEnv
     from paceline._make.ray import RayVectorEnv
     from paceline._make.single import make
-    from paceline._make.vectorize.pool import VectorizedEnv, vectorize
+    from paceline._make.vectorize import VectorizedEnv, vectorize
 
 __all__ = [
     "AsyncVectorEnv",
@@ -39,16 +39,16 @@ __all__ = [
     "wrappers",
 ]
 
-_legacy.install()
+_old_names.install()
 _hint.install()
 
 #: Names that are imported on first use, with their modules.
 _LAZY = {
     "RayVectorEnv": "_make.ray",
     "SimulatorVectorEnv": "_backends.simulator.vector_env",
-    "VectorizedEnv": "_make.vectorize.pool",
+    "VectorizedEnv": "_make.vectorize",
     "make": "_make.single",
-    "vectorize": "_make.vectorize.pool",
+    "vectorize": "_make.vectorize",
 }
 
 

@@ -3,8 +3,8 @@
 import functools
 from typing import Any
 
-from paceline._backends.native.families import FAMILIES
-from paceline._make.atari_env import AtariEnv
+from paceline._families import FAMILIES
+from paceline._families.atari.env import AtariEnv
 from paceline._make.native_env import NativeEnv
 from paceline._make.single import from_keywords
 from paceline._make.time_limit import TimeLimit

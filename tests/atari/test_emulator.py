@@ -23,7 +23,7 @@ def test_twenty_thousand_frames_equal_ale(game):
 @pytest.mark.parametrize("emulation", ["interpreted", "plain"])
 @pytest.mark.parametrize("game", ["pong", "qbert", "robotank", "pitfall2", "jamesbond"])
 def test_the_interpreter_that_other_processors_use_equals_ale(game, emulation, monkeypatch):
-    monkeypatch.setattr("paceline._backends.native.families.atari.pipelines.EMULATION", emulation)
+    monkeypatch.setattr("paceline._families.atari.pipelines.EMULATION", emulation)
     twins = Twins(game, frameskip=3)
     twins.reset(seed=1)
     twins.play(100, np.random.default_rng(1))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from atari_reference import GAMES, Twins
 
-from paceline._backends.native.families.atari.games import cartridges
+from paceline._families.atari.games import cartridges
 
 
 def play(game, mode, difficulty):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import paceline
-from paceline._backends.native.families.atari import games
+from paceline._families.atari import games
 
 gymnasium.register_envs(pytest.importorskip("ale_py"))
 

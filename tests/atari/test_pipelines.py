@@ -6,8 +6,8 @@ from atari_reference import GAMES, env_id
 from gymnasium.vector import VectorWrapper
 
 import paceline
+from paceline._families.tools import TOOLS
 from paceline._make import ids as _ids
-from paceline._tools.families import TOOLS
 from paceline._tools.verify import first_difference
 
 pytest.importorskip("ale_py")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import paceline
-from paceline._backends.native.families.atari import roms
+from paceline._families.atari import roms
 from paceline._tools.verify import verify
 
 pytest.importorskip("ale_py")

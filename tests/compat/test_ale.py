@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from atari_reference import GAMES
 
-from paceline._backends.native.families.atari import games
+from paceline._families.atari import games
 from paceline.compat.ale import Action, ALEInterface, ALEState, LoggerMode
 
 ale_py = pytest.importorskip("ale_py")

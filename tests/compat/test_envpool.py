@@ -10,7 +10,7 @@ from atari_reference import GAMES
 from comparison import assert_same
 
 import paceline
-from paceline._backends.native.families.atari import games
+from paceline._families.atari import games
 from paceline._tools.verify import verify
 from paceline.compat import envpool
 

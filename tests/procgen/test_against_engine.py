@@ -9,8 +9,7 @@ from gymnasium.vector import AutoresetMode
 from procgen_lockstep import official
 
 import paceline
-from paceline._backends.native.families.procgen import options
-from paceline._tools.families import procgen_reference as reference
+from paceline._families.procgen import options, reference
 from paceline._tools.verify import verify
 
 # Made with the official package, 0.10.7, on Python 3.10 and Linux x86-64.

@@ -11,7 +11,7 @@ import pytest
 from procgen_lockstep import official
 
 import paceline
-from paceline._backends.native.families.procgen import files
+from paceline._families.procgen import files
 
 
 def link_tree(source, target):

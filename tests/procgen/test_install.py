@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from gymnasium.error import DependencyNotInstalled
 
-from paceline._backends.native.families.procgen import files, install
+from paceline._families.procgen import files, install
 from paceline._tools.cli import main
 
 

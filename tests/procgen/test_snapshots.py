@@ -12,7 +12,7 @@ import pytest
 from gymnasium.error import NoAsyncCallError
 
 import paceline
-from paceline._backends.native.families.procgen import options
+from paceline._families.procgen import options
 
 HERE = Path(__file__).parent
 FORMAT_1 = HERE.parent / "released" / "earlier" / "procgen-bigfish-v0.v1.snapshot.gz"

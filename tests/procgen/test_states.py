@@ -5,7 +5,7 @@ import itertools
 import pytest
 from procgen_lockstep import compare
 
-from paceline._backends.native.families.procgen import options
+from paceline._families.procgen import options
 
 MODES = {
     game: [mode for mode, games in options.MODES.items() if game in games and mode != "exploration"]

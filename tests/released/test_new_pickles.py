@@ -12,7 +12,7 @@ from paceline.scenarios import Scenario
 #: It also finds names in the pickles that a pickle holds as bytes.
 PRIVATE_MODULE = re.compile(rb"paceline(?:\.[a-z]\w*)*\._[\w.]+")
 #: The function that finds a user's local class again is stored, so it has to stay where it is or be
-#: listed in `_legacy.py`.
+#: listed in `_stored/old_names.py`.
 EXCEPTIONS = {f"{mode}-callbacks": {b"paceline._vector.pickling"} for mode in ("sync", "async")}
 #: One Procgen game stands for all, and one Ray pool for both.
 NAMES = [n for n, case in CASES.items() if case.needs != "procgen" or "maze" in n or "make" in n]

@@ -12,8 +12,8 @@ from gymnasium.envs.classic_control import CartPoleEnv, pendulum
 from vectorize_kit import cleanrl_atari, copy_of_sb3, make_atari, pair, play_alike
 
 import paceline
-from paceline._make.vectorize import code, known
-from paceline._make.vectorize.chain import NotKnownError
+from paceline._accelerate import code, known
+from paceline._accelerate.chain import NotKnownError
 
 
 def why_not(env):

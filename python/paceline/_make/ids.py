@@ -8,8 +8,8 @@ import re
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from paceline._backends.native.families import FAMILIES
-from paceline._backends.native.families.base import Family
+from paceline._backends.native.family import Family
+from paceline._families import FAMILIES
 
 
 def find_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec] | None:

@@ -8,7 +8,6 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from paceline._make import ids
@@ -16,6 +15,7 @@ from paceline._make.registry import make_vec
 from paceline._vector import arguments, pickling
 from paceline._vector.arrays import host_array
 from paceline._vector.options import POOL_KEYWORDS
+from paceline._versions import AutoresetMode
 
 #: The first version had no number, and was the object's `__dict__`.
 PICKLE_VERSION = 2
@@ -261,7 +261,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
     def _read_version_1(self, state: dict[str, Any]) -> None:
         envs = state["_envs"]
         if envs.capabilities.family == "atari":
-            from paceline._make.atari_env import AtariEnv
+            from paceline._families.atari.env import AtariEnv
 
             self.__class__ = AtariEnv
         vars(self).update(state, _arguments=state["spec"].kwargs)

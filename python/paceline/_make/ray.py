@@ -8,7 +8,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
-from gymnasium.vector import AutoresetMode
 
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest, NativeEnvs
@@ -26,6 +25,7 @@ from paceline._vector.errors import about_env
 from paceline._vector.infos import Ids
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
 from paceline._vector.spaces import Space, array_shape, batch_values
+from paceline._versions import AutoresetMode
 from paceline.spaces._tree import map_leaves
 
 

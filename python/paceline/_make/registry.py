@@ -7,21 +7,21 @@ from typing import Any, cast
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, VectorizeMode
-from gymnasium.vector import AutoresetMode
 
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest, check_memory
-from paceline._backends.native.families import FAMILIES
-from paceline._backends.native.families.base import NotNativeError
+from paceline._backends.native.family import NotNativeError
 from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._backends.python import factories
 from paceline._backends.python.options import WORKER_KEYWORDS
 from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
+from paceline._families import FAMILIES
 from paceline._make import ids
 from paceline._vector import arguments
 from paceline._vector.env import VectorEnv
 from paceline._vector.memory import check_fits
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions
+from paceline._versions import AutoresetMode
 
 Wrapper = Callable[[gymnasium.Env[Any, Any]], Any]
 #: An id, and the keywords for its env.

@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from paceline._families.atari.env import AtariEnv
 from paceline._make import ids
-from paceline._make.atari_env import AtariEnv
 from paceline._make.native_env import NativeEnv
 from paceline._make.time_limit import TimeLimit
 from paceline._vector import arguments

@@ -11,7 +11,8 @@ import gymnasium
 from tqdm import tqdm
 
 from paceline import __version__, _core
-from paceline._backends.native.families import FAMILIES
+from paceline._families import FAMILIES
+from paceline._families.tools import TOOLS
 from paceline._make import ids as _ids
 from paceline._make.registry import list_envs
 from paceline._tools import keywords
@@ -19,7 +20,6 @@ from paceline._tools.bench import targets
 from paceline._tools.bench.command import compare, describe
 from paceline._tools.bench.contest import Settings
 from paceline._tools.factories import verify_factory
-from paceline._tools.families import TOOLS
 from paceline._tools.verify import verify
 
 #: Names that a command may have as a flag, and that `--set` then points to.

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium
 
-from paceline._make.vectorize.pool import vectorize
+from paceline._make.vectorize import vectorize
 from paceline._tools import keywords
 from paceline._tools.bench.contenders import Factory
 from paceline._tools.verify import first_difference

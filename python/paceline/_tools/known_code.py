@@ -8,7 +8,7 @@ tests/vectorize passes.
 import json
 import pkgutil
 
-from paceline._make.vectorize import code, known
+from paceline._accelerate import code, known
 
 
 def main() -> None:

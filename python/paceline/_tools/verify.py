@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 
+from paceline._families.tools import TOOLS
 from paceline._make import ids as _ids
 from paceline._make.registry import make_vec
 from paceline._tools import keywords
-from paceline._tools.families import TOOLS
 from paceline._vector.foreign import capabilities_of
 
 _NUMPY_1 = (

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium.error import DependencyNotInstalled
-from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from paceline._vector.arrays import host_array
+from paceline._versions import AutoresetMode
 
 T = TypeVar("T")
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv, VectorWrapper
 
 from paceline._vector import arguments
 from paceline._vector.backend import Capabilities
+from paceline._versions import AutoresetMode
 
 
 def layers(env: Any) -> Iterator[Any]:

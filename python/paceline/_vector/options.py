@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import AutoresetMode
 
 from paceline._vector import arguments
+from paceline._versions import AutoresetMode
 
 MAX_THREADS = 4096
 

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from stable_baselines3.common.vec_env.patch_gym import _patch_env
 
-from paceline._make.vectorize.pool import vectorize
+from paceline._make.vectorize import vectorize
 from paceline.adapters import _per_env
 from paceline.adapters._sb3 import SB3Adapter, info_rows
 

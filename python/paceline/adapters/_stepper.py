@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline._backends.native.vector_env import NativeVectorEnv
@@ -14,6 +14,7 @@ from paceline._vector.arrays import is_tensor, to_numpy
 from paceline._vector.env import VectorEnv as Pool
 from paceline._vector.foreign import autoreset_mode_of, batch_size_of, check_life_loss, layers
 from paceline._vector.spaces import Space
+from paceline._versions import AutoresetMode
 from paceline.spaces._tree import leaves, map_leaves, require_arrays
 from paceline.wrappers import RecordEpisodeStatistics, TimeLimit
 from paceline.wrappers._base import below_ours

@@ -1,7 +1,7 @@
 """ale-py's `ALEInterface`, on paceline's emulator."""
 
-from paceline._backends.native.families.atari.ale_interface import ALEInterface
-from paceline._backends.native.families.atari.ale_types import Action, ALEState, LoggerMode
+from paceline._families.atari.ale_interface import ALEInterface
+from paceline._families.atari.ale_types import Action, ALEState, LoggerMode
 
 #: There is no display.
 SDL_SUPPORT = False

@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline._backends.native.families.procgen import FAMILY, official, options
 from paceline._core import available_cores
+from paceline._families.procgen import FAMILY, official, options
 from paceline._make.registry import make_vec
 from paceline._vector import arguments
 

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from paceline._backends.native.families import FAMILIES
+from paceline._families import FAMILIES
 from paceline._make import ids
 from paceline._vector import arguments
 from paceline._vector.options import POOL_KEYWORDS

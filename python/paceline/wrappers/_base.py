@@ -7,13 +7,14 @@ import gymnasium
 import numpy as np
 from gymnasium import Space
 from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
 from paceline import _core, spaces
 from paceline._vector import arguments, foreign, pickling
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
 from paceline._vector.backend import Capabilities, Finish, Step
+from paceline._versions import AutoresetMode
 from paceline.wrappers import _stored
 from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask
 

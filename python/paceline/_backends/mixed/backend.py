@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Discrete
-from gymnasium.vector import AutoresetMode
 
 from paceline import _core
 from paceline._backends.mixed import snapshots
@@ -18,6 +17,7 @@ from paceline._vector.infos import Ids
 from paceline._vector.options import PoolOptions
 from paceline._vector.results import Report, Results
 from paceline._vector.spaces import PoolSpaces
+from paceline._versions import AutoresetMode
 
 
 class Part(NamedTuple):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from paceline._backends.mixed import snapshots
@@ -16,6 +15,7 @@ from paceline._vector.arrays import host_array
 from paceline._vector.backend import Backend, ResetRequest, Step
 from paceline._vector.errors import about_env
 from paceline._vector.options import PoolOptions
+from paceline._versions import AutoresetMode
 
 Mask = NDArray[np.bool_]
 

@@ -10,8 +10,8 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from paceline._backends.native.envs import EnvRequest, NativeEnvs, build_pool, check_memory
-from paceline._backends.native.families import FAMILIES
-from paceline._backends.native.families.base import NativeEnvConfig
+from paceline._backends.native.family import NativeEnvConfig
+from paceline._families import FAMILIES
 from paceline._vector import arguments
 from paceline._vector.backend import Backend, ResetRequest, Step
 from paceline._vector.memory import check_fits

@@ -10,8 +10,8 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from paceline import _core
-from paceline._backends.native.families import FAMILIES
-from paceline._backends.native.families.base import NativeEnvConfig
+from paceline._backends.native.family import NativeEnvConfig
+from paceline._families import FAMILIES
 from paceline._vector import actions, arguments, pickling
 from paceline._vector.backend import Capabilities, ResetRequest
 from paceline._vector.memory import check_fits

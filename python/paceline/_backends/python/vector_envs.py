@@ -6,7 +6,6 @@ from typing import Any, Generic
 
 import gymnasium
 from gymnasium.core import ActType, ObsType
-from gymnasium.vector import AutoresetMode
 
 from paceline._backends.python import factories
 from paceline._backends.python.backend import PythonBackend
@@ -15,6 +14,7 @@ from paceline._backends.python.options import WHERE_POSSIBLE, WORKER_KEYWORDS
 from paceline._vector import arguments
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
+from paceline._versions import AutoresetMode
 
 #: Each is called with a pool that has just been constructed, and with the kinds of its envs.
 OBSERVERS: list[Callable[[VectorEnv, list[str]], None]] = []

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from paceline import _core
@@ -24,6 +23,7 @@ from paceline._vector.infos import Ids
 from paceline._vector.options import PoolOptions
 from paceline._vector.results import Report
 from paceline._vector.spaces import Space
+from paceline._versions import AutoresetMode
 from paceline.spaces._tree import leaves, map_leaves
 
 _NO_ENVS = np.empty(0, np.intp)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode
 
 from paceline._backends.simulator.arrays import NumpyArrays, TorchArrays
 from paceline._backends.simulator.random import EpisodeSeeds, ResetRandom
@@ -17,6 +16,7 @@ from paceline._vector.backend import Backend, Capabilities, Finish, ResetRequest
 from paceline._vector.infos import as_objects
 from paceline._vector.options import PoolOptions
 from paceline._vector.spaces import PoolSpaces
+from paceline._versions import AutoresetMode
 from paceline.spaces._tree import map_leaves, require_arrays
 
 #: The arguments of `SimulatorVectorEnv`, each of which is an attribute of the backend too.

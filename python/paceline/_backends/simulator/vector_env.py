@@ -3,11 +3,11 @@
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import AutoresetMode
 
 from paceline._backends.simulator.backend import SETTINGS, SimulatorBackend
 from paceline._vector import pickling
 from paceline._vector.env import PICKLE_VERSION, Absent, VectorEnv
+from paceline._versions import AutoresetMode
 
 
 def _of_backend(name: str) -> Any:

@@ -4,14 +4,14 @@ import functools
 from typing import Any
 
 from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
+from paceline._families.tools import TOOLS
 from paceline._make import ids as _ids
 from paceline._make.registry import make_vec
-from paceline._make.vectorize.pool import vectorize
+from paceline._make.vectorize import vectorize
 from paceline._tools import keywords
 from paceline._tools.bench.contenders import Contender, Factory, half, python_contenders
 from paceline._tools.bench.contest import Field, Report, Settings
 from paceline._tools.bench.limit import bare_loop
-from paceline._tools.families import TOOLS
 
 #: A less simple backend has to be this much faster to be worth recommending.
 WORTHWHILE = 1.1

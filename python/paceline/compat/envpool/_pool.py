@@ -6,13 +6,13 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._vector import arguments
 from paceline._vector.backend import Step
+from paceline._versions import AutoresetMode
 from paceline.compat.envpool._spec import EnvSpec
 
 

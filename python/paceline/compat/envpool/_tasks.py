@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 import gymnasium
 import numpy as np
 
-from paceline._backends.native.families.atari import games, pipelines
-from paceline._backends.native.families.procgen import options as procgen_options
+from paceline._families.atari import games, pipelines
+from paceline._families.procgen import options as procgen_options
 from paceline._make.registry import list_envs
 from paceline._vector import arguments
 

@@ -1,0 +1,36 @@
+"""Atari 2600 games on paceline's own emulator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from paceline._backends.native.family import Family, NativeEnvConfig
+from paceline._families.atari import games, pipelines, roms
+
+
+class Atari(Family):
+    name = "atari"
+
+    def specs(self) -> Mapping[str, EnvSpec]:
+        return games.specs()
+
+    def resolve(self, env_id: str) -> EnvSpec | None:
+        return self.specs().get(env_id.removeprefix("ale_py:"))
+
+    def relocate(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
+        given = {**spec.kwargs, **kwargs}
+        if not given.get("rom_dir"):
+            return kwargs
+        try:
+            roms.find_rom(given["game"], given["rom_dir"])
+        except (OSError, ValueError):
+            # A ROM is known by its checksum, so one from the default places is the same.
+            return {**kwargs, "rom_dir": None}
+        return kwargs
+
+    def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
+        return pipelines.config(spec, kwargs)
+
+
+FAMILY = Atari()

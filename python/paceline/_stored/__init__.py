@@ -1,0 +1,1 @@
+"""Stored data: its envelopes and versions, and the readers of older formats."""
