@@ -1,12 +1,13 @@
 """`make_vec` and `list_envs`."""
 
 import dataclasses
+import enum
 import multiprocessing
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, cast
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, VectorizeMode
+from gymnasium.envs.registration import EnvSpec
 
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest, check_memory
@@ -68,7 +69,7 @@ def list_envs(family: str | None = None) -> list[str]:
 def make_vec(
     id: str | EnvSpec | Sequence[str | EnvSpec],
     num_envs: int = 1,
-    vectorization_mode: VectorizeMode | str | None = None,
+    vectorization_mode: enum.Enum | str | None = None,
     vector_kwargs: dict[str, Any] | None = None,
     wrappers: Sequence[Wrapper] | None = None,
     *,
@@ -127,7 +128,7 @@ def make_vec(
         moved = ("env_kwargs", "preprocessing", *POOL_KEYWORDS) if ids.find_native(id) else ()
         kwargs = {name: own.pop(name) for name in moved if name in own} | kwargs
         id = dataclasses.replace(id, kwargs=own)
-    if isinstance(vectorization_mode, VectorizeMode):
+    if isinstance(vectorization_mode, enum.Enum):
         vectorization_mode = vectorization_mode.value
     mode = arguments.choice("vectorization_mode", vectorization_mode, _MODES)
     options, wrappers = dict(vector_kwargs or {}), list(wrappers or [])

@@ -9,7 +9,7 @@ from paceline._vector import pickling
 PICKLE_VERSION = 1
 
 
-class TimeLimit(gymnasium.wrappers.TimeLimit[Any, Any]):
+class TimeLimit(gymnasium.wrappers.TimeLimit):
     """Gymnasium's `TimeLimit`, which also follows its env through `restore`.
 
     The env's public attributes and methods, such as `snapshot`, can be used on it directly.

@@ -16,6 +16,7 @@ from paceline import _core
 from paceline._vector import arguments, arrays, pickling
 from paceline._vector.backend import Backend, Finish, ResetRequest, Step
 from paceline._vector.options import PoolOptions
+from paceline._versions import VectorEnvBase
 
 Self = TypeVar("Self", bound="VectorEnv")
 
@@ -34,7 +35,7 @@ class Absent:
         raise AttributeError(self._reason)
 
 
-class VectorEnv(gymnasium.vector.VectorEnv):
+class VectorEnv(VectorEnvBase):
     """The base of every paceline pool. Make one with `make_vec` or `vectorize`.
 
     Returned arrays belong to the caller: no later call changes them. A pool serves one call at a

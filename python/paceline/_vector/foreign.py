@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv
 
 from paceline._vector import arguments
 from paceline._vector.backend import Capabilities
-from paceline._versions import AutoresetMode
+from paceline._versions import VECTOR_WRAPPERS, AutoresetMode
 
 
 def layers(env: Any) -> Iterator[Any]:
     """`env` and what it wraps, outermost first."""
     yield env
-    if isinstance(env, VectorWrapper):
+    if isinstance(env, VECTOR_WRAPPERS):
         yield from layers(env.env)
 
 
@@ -60,6 +60,6 @@ def autoreset_flags(env: Any) -> str | None:
 
 def find_method(env: Any, name: str) -> Any:
     """A method of the outermost layer that has it. Gymnasium's wrappers forward none."""
-    while not hasattr(env, name) and isinstance(env, VectorWrapper):
+    while not hasattr(env, name) and isinstance(env, VECTOR_WRAPPERS):
         env = env.env
     return getattr(env, name)

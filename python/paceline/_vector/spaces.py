@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import gymnasium
 from gymnasium.spaces import Box, Discrete
-from gymnasium.spaces.utils import is_space_dtype_shape_equiv
 from gymnasium.vector import utils
 
 from paceline._vector.options import PoolOptions
+from paceline._versions import batch_differing_spaces, is_space_dtype_shape_equiv
 
 Space: TypeAlias = gymnasium.Space[Any]
 
@@ -33,7 +33,7 @@ class PoolSpaces:
         self._differing = mode == "different" or (mixed and _differ(observations))
         if mode == "different":
             # This comes before our checks, because its exception types are gymnasium's.
-            utils.batch_differing_spaces([space for _, space in _distinct(observations)])
+            batch_differing_spaces([space for _, space in _distinct(observations)])
         _check(observations, actions, self.single_observation, mode == "same", mixed)
         if mixed and mode == "same":
             self.single_observation = _by_size(observations)[1]
@@ -42,7 +42,7 @@ class PoolSpaces:
         # actions that all have.
         common, self.single_action = _by_size(actions)
         if options.lockstep and mixed and _differ(actions):
-            self.action = utils.batch_differing_spaces(list(actions))
+            self.action = batch_differing_spaces(list(actions))
         else:
             self.action = utils.batch_space(common, options.batch_size)
 
@@ -52,7 +52,7 @@ class PoolSpaces:
         if isinstance(self._options.observation_mode, tuple):
             return self._options.observation_mode[0]
         if self._options.lockstep and self._differing:
-            return utils.batch_differing_spaces(list(self._observations))
+            return batch_differing_spaces(list(self._observations))
         return utils.batch_space(self.single_observation, self._options.batch_size)
 
 

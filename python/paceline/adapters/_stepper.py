@@ -14,7 +14,7 @@ from paceline._vector.arrays import is_tensor, to_numpy
 from paceline._vector.env import VectorEnv as Pool
 from paceline._vector.foreign import autoreset_mode_of, batch_size_of, check_life_loss, layers
 from paceline._vector.spaces import Space
-from paceline._versions import AutoresetMode
+from paceline._versions import AutoresetMode, vector_wrappers
 from paceline.spaces._tree import leaves, map_leaves, require_arrays
 from paceline.wrappers import RecordEpisodeStatistics, TimeLimit
 from paceline.wrappers._base import below_ours
@@ -23,7 +23,7 @@ from paceline.wrappers._batch import Ids, Mask, read_finals, take_rows
 
 def records_statistics(envs: VectorEnv) -> bool:
     """Whether the pool, or a vector wrapper around it, reports `info["episode"]`."""
-    recorders = (RecordEpisodeStatistics, gymnasium.wrappers.vector.RecordEpisodeStatistics)
+    recorders = (RecordEpisodeStatistics, vector_wrappers.RecordEpisodeStatistics)
     own = getattr(envs.unwrapped, "record_episode_statistics", False) is True
     return own or any(isinstance(layer, recorders) for layer in layers(envs))
 

@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import gymnasium
 import numpy as np
 from gymnasium import Space
 from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline import _core, spaces
 from paceline._vector import arguments, foreign, pickling
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
 from paceline._vector.backend import Capabilities, Finish, Step
-from paceline._versions import AutoresetMode
+from paceline._versions import AutoresetMode, DictInfoToList, VectorWrapper
 from paceline.wrappers import _stored
 from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask
 
@@ -54,9 +53,9 @@ class Wrapper(VectorWrapper):
             cls.__module__ = "paceline.wrappers"  # So that pickles have the public name.
 
     def __init__(self, env: VectorEnv):
-        if not isinstance(env, VectorEnv):
+        if not isinstance(getattr(env, "unwrapped", env), VectorEnv):
             raise TypeError(f"{type(self).__name__} wraps a gymnasium VectorEnv, got {type(env)}")
-        if isinstance(env, gymnasium.wrappers.vector.DictInfoToList):
+        if isinstance(env, DictInfoToList):
             raise TypeError("these wrappers need info as a dict; put DictInfoToList outermost")
         if self._stateful and foreign.autoreset_mode_of(env) == AutoresetMode.NEXT_STEP:
             foreign.check_life_loss(env, type(self).__name__)

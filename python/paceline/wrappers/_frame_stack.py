@@ -7,13 +7,13 @@ from gymnasium import Space
 from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Dict
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers.utils import create_zero_array
 from numpy.typing import NDArray
 
 from paceline import spaces
 from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
 from paceline._vector.memory import check_fits
+from paceline._versions import create_zero_array
 from paceline.spaces._batching import as_rows
 from paceline.spaces._tree import leaf_paths, leaves, map_leaves, require_arrays
 from paceline.wrappers._base import Wrapper

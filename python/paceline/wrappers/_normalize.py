@@ -12,7 +12,6 @@ from gymnasium import Space
 from gymnasium.error import InvalidBound
 from gymnasium.spaces import Box, Dict, Tuple
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers.utils import RunningMeanStd
 from numpy.typing import NDArray
 
 from paceline import _core
@@ -20,6 +19,7 @@ from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
 from paceline._vector.foreign import layers
 from paceline._vector.outputs import Outputs, kernel_input
+from paceline._versions import RunningMeanStd
 from paceline.spaces._tree import leaf_paths, leaves, map_leaves, map_space, require_arrays
 from paceline.wrappers import _statistics_file
 from paceline.wrappers._base import Wrapper

@@ -17,6 +17,7 @@ from paceline._vector.errors import add_env_index
 from paceline._vector.infos import info_column
 from paceline._vector.memory import check_fits
 from paceline._vector.options import PoolOptions
+from paceline._versions import get_wrapper_attr, has_wrapper_attr, set_wrapper_attr
 
 #: The name of a method of `Worker`, and its arguments.
 Request = tuple[Any, ...]
@@ -190,7 +191,7 @@ class Worker:
 
     def call(self, local: int, call: tuple[str, tuple[Any, ...], dict[str, Any]]) -> Any:
         name, args, kwargs = call
-        value = self.envs[local].get_wrapper_attr(name)
+        value = get_wrapper_attr(self.envs[local], name)
         if not callable(value):
             return value
         with self._render_lock if name == "render" else contextlib.nullcontext():
@@ -202,9 +203,9 @@ class Worker:
             with self._running(local):
                 self._undo[1].append(_undoer(env, name))
                 # Gymnasium puts a new attribute on the outermost wrapper alone.
-                if not env.has_wrapper_attr(name):
+                if not has_wrapper_attr(env, name):
                     self._added_attributes.add((local, name))
-                env.set_wrapper_attr(name, value)
+                set_wrapper_attr(env, name, value)
                 if (local, name) in self._added_attributes:
                     setattr(env.unwrapped, name, value)
 
@@ -232,12 +233,12 @@ def _undoer(env: Env, name: str) -> Callable[[], None]:
     fields = [(vars(layer), dict(vars(layer))) for layer in state.layers(env)]
     old = []
     with contextlib.suppress(Exception):
-        old.append(env.get_wrapper_attr(name))
+        old.append(get_wrapper_attr(env, name))
 
     def undo() -> None:
         # A property may keep its value outside the env, or set other attributes as well.
         with contextlib.suppress(Exception):
-            env.set_wrapper_attr(name, *old)
+            set_wrapper_attr(env, name, *old)
         for present, before in fields:
             present.clear()
             present.update(before)

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
-from gymnasium.envs.mujoco.mujoco_env import expand_model_path
+from gymnasium.envs.mujoco import mujoco_env
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from paceline._backends.native.family import NativeEnvConfig, NotNativeError, with_defaults
@@ -137,7 +137,7 @@ def _model_path(given: Any) -> str:
     """Gymnasium takes only text, and looks for a plain name only among its own models."""
     if isinstance(given, str):
         with contextlib.suppress(OSError):
-            expand_model_path(given)
+            mujoco_env.expand_model_path(given)
             return given
     return os.path.abspath(arguments.path("xml_file", given))
 
