@@ -237,7 +237,8 @@ impl<S: System> Env for Control<S> {
         value.map(Value::Float).ok_or_else(|| self.no_attribute(name))
     }
 
-    fn check_set(&self, name: &str, value: &[f64]) -> Result<()> {
+    fn check_set(&self, name: &str, value: &Value) -> Result<()> {
+        let value = &value.to_floats()[..];
         let count = match position(S::NAMES, name) {
             Some(_) => 1,
             None if name == "state" => Self::STATE_LEN,
@@ -249,7 +250,8 @@ impl<S: System> Env for Control<S> {
         Ok(())
     }
 
-    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
+    fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        let value = &value.to_floats()[..];
         match position(S::NAMES, name) {
             Some(at) => numbers_mut(&mut Arc::make_mut(&mut self.constants).system)[at] = value[0],
             None => numbers_mut(&mut self.state)[..Self::STATE_LEN].copy_from_slice(value),

@@ -83,12 +83,12 @@ pub trait Env: Send + Sized + 'static {
     }
 
     /// Says whether `set` takes this value. The pool asks every env before it sets any.
-    fn check_set(&self, name: &str, _value: &[f64]) -> Result<()> {
+    fn check_set(&self, name: &str, _value: &Value) -> Result<()> {
         Err(Error::NoAttribute(format!("this env has no attribute {name:?} that can be set")))
     }
 
     /// Sets an attribute to a value that has passed [`Self::check_set`].
-    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
+    fn set(&mut self, name: &str, value: &Value) -> Result<()> {
         self.check_set(name, value)
     }
 }
@@ -150,4 +150,29 @@ pub enum Value {
     Float(f64),
     Floats(Vec<f64>),
     Bytes { shape: Vec<usize>, data: Vec<u8> },
+}
+
+impl Value {
+    /// The number or numbers, whichever type they came in.
+    pub fn to_floats(&self) -> Vec<f64> {
+        match self {
+            Self::Int(number) => vec![*number as f64],
+            Self::Float(number) => vec![*number],
+            Self::Floats(numbers) => numbers.clone(),
+            Self::Bytes { data, .. } => data.iter().map(|&byte| byte.into()).collect(),
+        }
+    }
+
+    pub fn bytes(&self) -> Result<&[u8]> {
+        match self {
+            Self::Bytes { data, .. } => Ok(data),
+            _ => Err(Error::Invalid("the value has to be bytes or an array of uint8".into())),
+        }
+    }
+}
+
+impl From<Vec<u8>> for Value {
+    fn from(data: Vec<u8>) -> Self {
+        Self::Bytes { shape: vec![data.len()], data }
+    }
 }

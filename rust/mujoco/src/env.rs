@@ -224,13 +224,13 @@ impl Env for MujocoEnv {
     }
 
     /// Only the family's backend sets anything, and it has checked the values.
-    fn check_set(&self, _name: &str, _value: &[f64]) -> Result<()> {
+    fn check_set(&self, _name: &str, _value: &Value) -> Result<()> {
         Ok(())
     }
 
     /// An empty value leaves the env as it is.
-    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
-        let env = &mut *self.0;
+    fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        let (env, value) = (&mut *self.0, &value.to_floats()[..]);
         match (name, value) {
             (_, []) => {}
             ("objects", &[copy, ref words @ ..]) if words.len() == 8 => {

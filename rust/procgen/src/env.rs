@@ -109,13 +109,6 @@ fn no_states() -> Error {
     Error::Invalid("Procgen cannot save or load a game with use_generated_assets=True".into())
 }
 
-/// `set` takes numbers, so a state comes as one for each byte.
-fn as_bytes(numbers: &[f64]) -> Result<Vec<u8>> {
-    let byte = |&number: &f64| Some(number as u8).filter(|&byte| f64::from(byte) == number);
-    let bytes: Option<_> = numbers.iter().map(byte).collect();
-    bytes.ok_or_else(|| Error::Invalid("a state is an array of bytes".into()))
-}
-
 impl Env for Procgen {
     type Config = Config;
 
@@ -262,20 +255,19 @@ impl Env for Procgen {
         })
     }
 
-    fn check_set(&self, name: &str, value: &[f64]) -> Result<()> {
-        match (name, value) {
-            ("abandon_level", [0.0 | 1.0]) | ("state", []) => Ok(()),
-            ("abandon_level", _) => Err(Error::Invalid("abandon_level is True or False".into())),
-            ("state", _) => self.read_state(&as_bytes(value)?, Form::Official).map(drop),
+    fn check_set(&self, name: &str, value: &Value) -> Result<()> {
+        match name {
+            "abandon_level" if matches!(value.to_floats()[..], [0.0 | 1.0]) => Ok(()),
+            "abandon_level" => Err(Error::Invalid("abandon_level is True or False".into())),
+            "state" => self.read_state(value.bytes()?, Form::Official).map(drop),
             _ => Err(Error::NoAttribute(format!("a Procgen env has no attribute {name:?} to set"))),
         }
     }
 
-    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
-        match (name, value) {
-            ("abandon_level", _) => self.abandons_level = value == [1.0],
-            (_, []) => {}
-            _ => self.enter(self.read_state(&as_bytes(value)?, Form::Official)?, None)?,
+    fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        match name {
+            "abandon_level" => self.abandons_level = value.to_floats() == [1.0],
+            _ => self.enter(self.read_state(value.bytes()?, Form::Official)?, None)?,
         }
         Ok(())
     }

@@ -129,6 +129,8 @@ class NativeBackend(Backend):
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
         if names := self.config.named_values.get(name):
             values = [names.index(arguments.choice(name, value, names)) for value in values]
+        if all(isinstance(v, bytes) or getattr(v, "dtype", None) == np.uint8 for v in values):
+            return self.pool.set(name, [v if isinstance(v, bytes) else np.ravel(v) for v in values])
         try:
             rows = [np.ravel(v).astype(float, casting="same_kind").tolist() for v in values]
         except TypeError:

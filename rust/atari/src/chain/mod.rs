@@ -149,15 +149,15 @@ impl Env for ChainEnv {
         Ok(Value::Floats(numbers))
     }
 
-    fn check_set(&self, name: &str, value: &[f64]) -> Result<()> {
-        match (name, value) {
+    fn check_set(&self, name: &str, value: &Value) -> Result<()> {
+        match (name, &value.to_floats()[..]) {
             ("first_seeds", [_, _] | []) => Ok(()),
             _ => self.base.env.check_set(name, value),
         }
     }
 
-    fn set(&mut self, name: &str, value: &[f64]) -> Result<()> {
-        match (name, value) {
+    fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        match (name, &value.to_floats()[..]) {
             ("first_seeds", &[own, games]) => {
                 self.base.first_seeds = Some([own as u32, games as u32]);
             }

@@ -248,12 +248,12 @@ impl Env for EnvPoolEnv {
         self.inner.attribute(name)
     }
 
-    fn check_set(&self, name: &str, value: &[f64]) -> Result<()> {
-        AleEnv::check_attribute(name, value)
+    fn check_set(&self, name: &str, value: &Value) -> Result<()> {
+        AleEnv::check_attribute(name, &value.to_floats())
     }
 
-    fn set(&mut self, _name: &str, value: &[f64]) -> Result<()> {
-        self.inner.set_ram(value);
+    fn set(&mut self, _name: &str, value: &Value) -> Result<()> {
+        self.inner.set_ram(&value.to_floats());
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ mod xla;
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 
-use numpy::PyArray1;
+use numpy::{PyArray1, PyReadonlyArrayDyn};
 use paceline_core::output::{OutputBatch, OutputPool};
 use paceline_core::pending::EnvStatus;
 use paceline_core::random::Pcg64;
@@ -16,7 +16,7 @@ use paceline_python::arrays::to_bytes;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyFloat, PyInt};
 
 use self::actions::ActionBuffer;
 use self::packer::{Packer, Step};
@@ -64,6 +64,21 @@ type Seeds<'py> = Vec<Option<Bound<'py, PyBytes>>>;
 /// Seeds arrive as little-endian bytes, because they may be of any size.
 fn parse_seeds(seeds: Seeds<'_>) -> Vec<Option<Seed>> {
     seeds.iter().map(|seed| Some(Seed::from_le_bytes(seed.as_ref()?.as_bytes()))).collect()
+}
+
+fn parse_value(value: &Bound<'_, PyAny>) -> PyResult<Value> {
+    Ok(if let Ok(bytes) = value.cast::<PyBytes>() {
+        bytes.as_bytes().to_vec().into()
+    } else if let Ok(array) = value.extract::<PyReadonlyArrayDyn<'_, u8>>() {
+        let array = array.as_array();
+        Value::Bytes { shape: array.shape().to_vec(), data: array.iter().copied().collect() }
+    } else if value.is_instance_of::<PyInt>() {
+        Value::Int(value.extract()?)
+    } else if value.is_instance_of::<PyFloat>() {
+        Value::Float(value.extract()?)
+    } else {
+        Value::Floats(value.extract()?)
+    })
 }
 
 fn slices<'a>(snapshots: &'a [Bound<'_, PyBytes>]) -> Vec<&'a [u8]> {
@@ -381,7 +396,15 @@ impl NativePool {
         values.into_iter().map(convert).collect()
     }
 
-    fn set(&self, py: Python<'_>, name: &str, values: Vec<Vec<f64>>) -> PyResult<()> {
+    /// Takes a value for each env, or `None` to leave the env as it is.
+    fn set(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        values: Vec<Option<Bound<'_, PyAny>>>,
+    ) -> PyResult<()> {
+        let values = values.iter().map(|value| value.as_ref().map(parse_value).transpose());
+        let values = values.collect::<PyResult<Vec<_>>>()?;
         self.with(|State { envs, .. }| detached(py, |interrupt| envs.set(name, &values, interrupt)))
     }
 

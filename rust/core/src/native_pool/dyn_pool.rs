@@ -143,5 +143,7 @@ pub trait DynPool: Send {
     fn get(&mut self, name: &str, interrupt: Interrupt<'_>) -> Result<Vec<Value>>;
 
     /// Sets an attribute in every env, or, if a value is refused, in none.
-    fn set(&mut self, name: &str, values: &[Vec<f64>], interrupt: Interrupt<'_>) -> Result<()>;
+    /// An env whose value is `None` is left as it is.
+    fn set(&mut self, name: &str, values: &[Option<Value>], interrupt: Interrupt<'_>)
+    -> Result<()>;
 }

@@ -383,13 +383,20 @@ impl<E: Env> DynPool for NativePool<E> {
         Ok(jobs.into_iter().filter_map(|(_, value)| value).collect())
     }
 
-    fn set(&mut self, name: &str, values: &[Vec<f64>], interrupt: Interrupt<'_>) -> Result<()> {
+    fn set(
+        &mut self,
+        name: &str,
+        values: &[Option<Value>],
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         self.wait_for_all(interrupt)?;
-        for (env, (slot, value)) in self.slots.iter_mut().zip(values).enumerate() {
-            Error::of_env(env, || idle(slot).env().check_set(name, value))?;
+        let chosen = (0..self.slots.len()).zip(values);
+        let chosen = chosen.filter_map(|(env, value)| Some((env, value.as_ref()?)));
+        for (env, value) in chosen.clone() {
+            Error::of_env(env, || idle(&mut self.slots[env]).env().check_set(name, value))?;
         }
-        for (env, (slot, value)) in self.slots.iter_mut().zip(values).enumerate() {
-            Error::of_env(env, || idle(slot).env().set(name, value))?;
+        for (env, value) in chosen {
+            Error::of_env(env, || idle(&mut self.slots[env]).env().set(name, value))?;
         }
         Ok(())
     }
