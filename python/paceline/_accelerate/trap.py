@@ -1,0 +1,176 @@
+"""Noticing when a program touches an object whose state is in native code.
+
+For that time the object's class is swapped for a subclass. It calls `wake` before a state attribute
+is read, before a watched attribute is written, and before the object is stepped, reset, copied or
+given to `vars`. `wake` brings the state back and calls `disarm`. So an object that nobody touches
+costs nothing, and only `type(obj)` shows the subclass: `obj.__class__` is the original.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, Protocol
+
+Names = frozenset[str]
+
+_set_class = vars(object)["__class__"].__set__
+
+
+class Hook(Protocol):
+    """Takes the `step` and `reset` calls of an object, armed or not."""
+
+    def step(self, layer: Any, *args: Any, **kwargs: Any) -> Any: ...
+
+    def reset(self, layer: Any, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class _Attributes(dict[str, Any]):
+    """An object's `__dict__`. It carries what the subclass needs, so `vars` has no extra key."""
+
+    __slots__ = ("hook", "wake")
+
+    hook: Hook | None
+    wake: Callable[[], None] | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (), None, None, iter(self.items())
+
+
+def arm(obj: Any, wake: Callable[[], None], state: Names, watched: Names) -> None:
+    """Call `wake` before one of `state` is read, or one of `state` and `watched` is written."""
+    _own_attributes(obj).wake = wake
+    _set_class(obj, _armed_class(obj.__class__, state, watched))
+
+
+def disarm(obj: Any) -> None:
+    attributes = _own_attributes(obj)
+    attributes.wake = None
+    _set_class(obj, _hooked_class(obj.__class__) if attributes.hook else obj.__class__)
+
+
+def set_hook(obj: Any, hook: Hook | None) -> None:
+    wake(obj)
+    _own_attributes(obj).hook = hook
+    disarm(obj)
+
+
+def hook_of(obj: Any) -> Any:
+    return getattr(attributes_of(obj), "hook", None) if hasattr(type(obj), "_attributes") else None
+
+
+def wake(obj: Any) -> None:
+    """Bring the object's state back from native code, if it is there."""
+    if hasattr(type(obj), "_attributes") and obj._attributes.wake is not None:
+        obj._attributes.wake()
+
+
+def attributes_of(obj: Any) -> dict[str, Any]:
+    """`vars(obj)`, without waking it."""
+    return obj._attributes if hasattr(type(obj), "_attributes") else vars(obj)
+
+
+def twin(obj: Any) -> Any:
+    """An object of the same class with the very same attributes, which is never armed."""
+    other = object.__new__(obj.__class__)
+    other.__dict__ = _own_attributes(obj)
+    return other
+
+
+def is_held_elsewhere(obj: Any, name: str, known_holders: int = 0) -> bool:
+    """Whether the program refers to an attribute's value, and so could use it unnoticed."""
+    attributes, alone = attributes_of(obj), {name: object()}
+    return sys.getrefcount(attributes[name]) > sys.getrefcount(alone[name]) + known_holders
+
+
+def is_dict_held_elsewhere(obj: Any) -> bool:
+    """Whether the program has kept `vars(obj)`."""
+    return sys.getrefcount(attributes_of(obj)) > sys.getrefcount(attributes_of(_ALONE))
+
+
+class _Plain:
+    pass
+
+
+_ALONE = _Plain()
+
+
+def _own_attributes(obj: Any) -> _Attributes:
+    attributes = attributes_of(obj)
+    if not isinstance(attributes, _Attributes):
+        attributes = obj.__dict__ = _Attributes(attributes)
+        attributes.hook = attributes.wake = None
+    return attributes
+
+
+def disguised_class(original: type, members: dict[str, Any]) -> type:
+    """A subclass with `members` whose instances print, pickle and copy as the original's do."""
+
+    def set_class(self: Any, new: type) -> None:
+        wake(self)
+        _set_class(self, new)
+
+    def reduce(self: Any, protocol: int) -> Any:
+        wake(self)
+        disguise = type(self)
+        _set_class(self, original)
+        try:
+            return self.__reduce_ex__(protocol)
+        finally:
+            _set_class(self, disguise)
+
+    shared = {
+        "__slots__": (),
+        "__module__": original.__module__,
+        # Pickles find a script's class by this name, so it must differ.
+        "__qualname__": f"{original.__qualname__} (accelerated)",
+        "__doc__": original.__doc__,
+        "__class__": property(lambda self: original, set_class),
+        "__reduce_ex__": reduce,
+    }
+    return type(original)(original.__name__, (original,), {**shared, **members})  # type: ignore[misc]
+
+
+def _hooked_members(original: type) -> dict[str, Any]:
+    def passed_to_hook(name: str) -> Any:
+        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+            if (hook := self._attributes.hook) is not None:
+                return getattr(hook, name)(self, *args, **kwargs)
+            wake(self)
+            return getattr(original, name)(self, *args, **kwargs)
+
+        # Programs look at the signature of `reset` to tell the versions of the interface apart.
+        return functools.wraps(getattr(original, name))(method)
+
+    real_dict = next(vars(base) for base in original.__mro__ if "__dict__" in vars(base))
+    methods = {name: passed_to_hook(name) for name in ("step", "reset") if hasattr(original, name)}
+    return {"_attributes": real_dict["__dict__"], **methods}
+
+
+@functools.lru_cache(256)
+def _hooked_class(original: type) -> type:
+    return disguised_class(original, _hooked_members(original))
+
+
+@functools.lru_cache(1024)
+def _armed_class(original: type, state: Names, watched: Names) -> type:
+    watched |= state | {"__dict__"}
+
+    def write(self: Any, name: str, value: Any) -> None:
+        if name in watched:
+            wake(self)
+        original.__setattr__(self, name, value)  # type: ignore[call-arg]
+
+    def delete(self: Any, name: str) -> None:
+        wake(self)
+        delattr(self, name)
+
+    def trapped(name: str) -> property:
+        def read(self: Any) -> Any:
+            wake(self)
+            return getattr(self, name)
+
+        return property(read, lambda self, value: write(self, name, value))
+
+    traps = {name: trapped(name) for name in (*state, "__dict__")}
+    members = {**_hooked_members(original), **traps, "__setattr__": write, "__delattr__": delete}
+    return disguised_class(original, members)
