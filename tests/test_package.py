@@ -35,7 +35,7 @@ LAYERS = [
     },
     {"_vector"},
     {"spaces"},
-    {"_core", "_stored", "_versions"},
+    {"_core", "_imports", "_resize", "_stored", "_versions"},
 ]
 PACKAGE = Path(paceline.__file__).parent
 

@@ -22,11 +22,14 @@ __all__ = [
     "WaitFor",
     "__version__",
     "available_cores",
+    "gymnasium_gray",
     "memory_file",
     "moments",
     "normalize",
     "open_snapshot",
+    "resize_area",
     "resize_images",
+    "resize_linear",
     "snapshot_flags",
     "snapshot_kind",
     "take_mujoco_warnings",
@@ -297,6 +300,9 @@ def normalize(
     scale: NDArray[np.float64],
     out: NDArray[np.float32],
 ) -> None: ...
+def gymnasium_gray(image: NDArray[np.uint8]) -> NDArray[np.uint8]: ...
+def resize_area(image: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8]: ...
+def resize_linear(image: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8]: ...
 def resize_images(
     images: NDArray[Any],
     source: tuple[int, int, int],

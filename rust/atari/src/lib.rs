@@ -18,6 +18,7 @@ use paceline_core::Engine;
 
 pub use games::{CARTRIDGES_JSON, StateSummary};
 pub use pipeline::interface::{Ale, ScreenKind};
+pub use video::image;
 
 pub const ENGINES: &[Engine] = &[
     Engine::of::<pipeline::AtariEnv>("atari"),

@@ -1,6 +1,7 @@
 //! `paceline._core`: conversions between Python's values and those of the other crates.
 
 mod ale;
+mod images;
 mod kernels;
 mod native;
 mod pending;
@@ -48,5 +49,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<ale::AleGame>()?;
     module.add_class::<guard::CallGuard>()?;
     paceline_python_envs::register(module)?;
+    images::register(module)?;
     kernels::register(module)
 }

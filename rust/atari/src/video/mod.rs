@@ -4,6 +4,7 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod colours;
+pub mod image;
 mod layer;
 mod palette;
 mod resize;
@@ -59,7 +60,6 @@ impl Colour {
 pub struct View {
     colour: Colour,
     palette: &'static Palette,
-    source_height: usize,
     resize: Option<Arc<Resize>>,
     layers: [Layer; LAYERS],
     /// The layers that `image` was made from.
@@ -81,7 +81,6 @@ impl View {
         Self {
             colour,
             palette: Palette::of(format.pal),
-            source_height,
             resize,
             layers: Default::default(),
             pooled: [false; LAYERS],
@@ -166,7 +165,7 @@ impl View {
             }
             return;
         };
-        let (groups, bottom) = (resize.groups(), self.source_height - 1);
+        let groups = resize.groups();
         let grayed = PLANES == 3 && colour.is_gray_before_resize();
         let used = groups * if grayed { 1 } else { PLANES };
         let (sums, totals, bytes) = (&mut sums[..used], &mut totals[..used], &mut bytes[..]);
@@ -177,8 +176,7 @@ impl View {
                 continue;
             }
             for (tap, &weight) in taps.weights.iter().enumerate() {
-                let row = (taps.first + tap).saturating_sub(resize.margin).min(bottom);
-                if screen.move_to::<V>(proof, row) {
+                if screen.move_to::<V>(proof, resize.source_row(taps, tap)) {
                     if grayed {
                         let planes = std::array::from_fn(|plane| &screen.planes[plane][..]);
                         merge_planes::<PLANES>(*colour, planes, &mut gray[..WIDTH]);

@@ -6,12 +6,14 @@
 
 use bytemuck::cast;
 
-use crate::console::{Line, Rows, WIDTH};
+use crate::console::{Rows, WIDTH};
 use crate::simd::MAX_LANES;
 
 /// Output pixels made at once.
 pub const LANES: usize = 8;
 pub type Lanes = [f32; LANES];
+/// How many bytes past a row's end may be read, and then not used.
+pub const OVERREAD: usize = 16;
 /// Rows are summed in blocks of this many groups, whose loops the compiler unrolls.
 const BLOCK: usize = MAX_LANES / LANES;
 type Block = [f32; MAX_LANES];
@@ -30,12 +32,22 @@ enum Finish {
     FixedPoint,
 }
 
+/// The shape of an image whose channels are interleaved.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shape {
+    pub height: usize,
+    pub width: usize,
+    pub channels: usize,
+}
+
 pub struct Resize {
+    pub source: Shape,
     pub rows: Vec<Taps>,
     /// `rows` count from this far above the picture, where its top row repeats.
-    pub margin: usize,
-    /// For each output row, the rows of the picture that it is made from.
+    margin: usize,
+    /// For each output row, the rows of the picture that it is made from. Screens only.
     pub sources: Vec<Rows>,
+    /// The bytes in an output row.
     pub width: usize,
     columns: Vec<Taps>,
     finish: Finish,
@@ -72,14 +84,38 @@ fn pair_taps(source: usize, output: usize, index: usize, across: bool) -> Taps {
 }
 
 impl Resize {
+    /// `INTER_AREA` for one plane of a screen.
     pub fn new(source_height: usize, height: usize, width: usize) -> Self {
+        Self::area(Self::screen(source_height), height, width).with_sources()
+    }
+
+    /// `INTER_LINEAR` for one plane of a screen.
+    pub fn bilinear(source_height: usize, height: usize, width: usize) -> Self {
+        Self::linear(Self::screen(source_height), height, width).with_sources()
+    }
+
+    fn screen(height: usize) -> Shape {
+        Shape { height, width: WIDTH, channels: 1 }
+    }
+
+    fn with_sources(self) -> Self {
+        let sources = |taps: &Taps| {
+            let mut sources = Rows::default();
+            (0..taps.weights.len()).for_each(|tap| sources.insert(self.source_row(taps, tap)));
+            sources
+        };
+        Self { sources: self.rows.iter().map(sources).collect(), ..self }
+    }
+
+    /// OpenCV's `INTER_AREA`.
+    pub fn area(source: Shape, height: usize, width: usize) -> Self {
         let whole = |source, output| {
             (scale(source, output) - scale(source, output).round()).abs() < f64::EPSILON
         };
-        let (down, across) = (source_height / height, WIDTH / width);
+        let (down, across) = (source.height / height, source.width / width);
         let finish = match (down, across) {
             (0, _) | (_, 0) => Some(Finish::FixedPoint),
-            _ if !(whole(source_height, height) && whole(WIDTH, width)) => None,
+            _ if !(whole(source.height, height) && whole(source.width, width)) => None,
             // Halving both ways rounds halves up.
             (2, 2) => Some(Finish::Average(0.25, 0.125)),
             _ => Some(Finish::Average(1.0 / (down * across) as f32, 0.0)),
@@ -94,21 +130,15 @@ impl Resize {
             };
             (0..output).map(taps).collect()
         };
-        let (rows, columns) = (axis(source_height, height, false), axis(WIDTH, width, true));
-        Self::from_taps(
-            source_height,
-            rows,
-            0,
-            columns,
-            finish.unwrap_or(Finish::Average(1.0, 0.0)),
-        )
+        let (rows, columns) = (axis(source.height, height, false), axis(source.width, width, true));
+        Self::from_taps(source, rows, 0, columns, finish.unwrap_or(Finish::Average(1.0, 0.0)))
     }
 
     /// OpenCV's `INTER_LINEAR`.
-    pub fn bilinear(source_height: usize, height: usize, width: usize) -> Self {
+    pub fn linear(source: Shape, height: usize, width: usize) -> Self {
         // OpenCV halves a picture by averaging, whatever it is asked for.
-        if (source_height, WIDTH) == (2 * height, 2 * width) {
-            return Self::new(source_height, height, width);
+        if (source.height, source.width) == (2 * height, 2 * width) {
+            return Self::area(source, height, width);
         }
         let centre = |source, output, index: usize| {
             ((index as f64 + 0.5) * scale(source, output) - 0.5) as f32
@@ -118,41 +148,42 @@ impl Resize {
             let weights = [1.0 - blend, blend].map(|weight| (weight * 2048.0).round_ties_even());
             Taps { first: (position.floor() + margin) as usize, weights: weights.into() }
         };
-        let column = |x| taps(centre(WIDTH, width, x).clamp(0.0, (WIDTH - 1) as f32), 0.0);
-        let rows = (0..height).map(|y| taps(centre(source_height, height, y), 1.0)).collect();
-        Self::from_taps(
-            source_height,
-            rows,
-            1,
-            (0..width).map(column).collect(),
-            Finish::FixedPoint,
-        )
+        let last = (source.width - 1) as f32;
+        let columns =
+            (0..width).map(|x| taps(centre(source.width, width, x).clamp(0.0, last), 0.0));
+        let rows = (0..height).map(|y| taps(centre(source.height, height, y), 1.0)).collect();
+        Self::from_taps(source, rows, 1, columns.collect(), Finish::FixedPoint)
     }
 
     fn from_taps(
-        source_height: usize,
+        source: Shape,
         rows: Vec<Taps>,
         margin: usize,
         columns: Vec<Taps>,
         finish: Finish,
     ) -> Self {
-        let sources = |taps: &Taps| {
-            let mut sources = Rows::default();
-            for row in taps.first..taps.first + taps.weights.len() {
-                sources.insert(row.saturating_sub(margin).min(source_height - 1));
-            }
-            sources
+        let each_channel = |taps: Taps| {
+            let first = taps.first * source.channels;
+            (first..first + source.channels).map(move |first| Taps { first, ..taps.clone() })
         };
+        let columns: Vec<_> = columns.into_iter().flat_map(each_channel).collect();
         Self {
-            sources: rows.iter().map(sources).collect(),
+            source,
+            sources: Vec::new(),
             rows,
             margin,
             width: columns.len(),
             #[cfg(target_arch = "x86_64")]
-            shuffles: super::avx2::Shuffles::new(&columns),
+            shuffles: super::avx2::Shuffles::new(&columns, source.channels),
             columns,
             finish,
         }
+    }
+
+    /// The row of the picture that an output row's tap reads.
+    #[inline(always)]
+    pub fn source_row(&self, taps: &Taps, tap: usize) -> usize {
+        (taps.first + tap).saturating_sub(self.margin).min(self.source.height - 1)
     }
 
     /// The length of a row of sums.
@@ -161,9 +192,9 @@ impl Resize {
         self.width.next_multiple_of(MAX_LANES) / LANES
     }
 
-    /// Shrinks one row across.
+    /// Shrinks one row across. `line` goes on for [`OVERREAD`] bytes past the row.
     #[inline(always)]
-    pub fn across(&self, line: &Line, sums: &mut [Lanes]) {
+    pub fn across(&self, line: &[u8], sums: &mut [Lanes]) {
         #[cfg(target_arch = "x86_64")]
         if let Some(shuffles) = &self.shuffles {
             return shuffles.across(line, sums);
@@ -171,10 +202,10 @@ impl Resize {
         self.across_plainly(line, sums);
     }
 
-    pub fn across_plainly(&self, line: &Line, sums: &mut [Lanes]) {
+    pub fn across_plainly(&self, line: &[u8], sums: &mut [Lanes]) {
         for (sum, Taps { first, weights }) in sums.as_flattened_mut().iter_mut().zip(&self.columns)
         {
-            let terms = line[*first..].iter().zip(weights);
+            let terms = line[*first..].iter().step_by(self.source.channels).zip(weights);
             *sum = terms.fold(0.0, |sum, (&pixel, weight)| sum + f32::from(pixel) * weight);
         }
     }
