@@ -38,7 +38,7 @@ tags!(Command {
     Step,
     /// Its argument is the seed and the options.
     Reset,
-    /// Its argument is a snapshot.
+    /// Its argument is a snapshot, or a header and the env's views.
     Restore,
     /// Write the present observation again, for a masked reset that leaves this env alone.
     Observe,

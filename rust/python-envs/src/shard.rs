@@ -126,6 +126,10 @@ impl Shard {
         Ok(PyBytes::new(py, &snapshot?))
     }
 
+    fn header(&self, env: usize, undelivered: bool) -> PyResult<Vec<u8>> {
+        self.with(|slots, _| Ok(slots[env - self.first].header(undelivered)))
+    }
+
     /// Serves jobs until told to stop. `worker` is called with each request. [`IdleWait`] explains
     /// `spin`, which is in seconds, and `home_core`.
     fn serve(

@@ -78,7 +78,7 @@ impl Slot {
         argument: &Bound<'py, PyAny>,
         out: &mut Message,
     ) -> PyResult<()> {
-        let undelivered = command == Command::Restore && self.restore(context, argument.cast()?)?;
+        let undelivered = command == Command::Restore && self.restore(context, argument)?;
         if undelivered && self.state.restarted {
             // The result that the snapshot owes died with a worker, so the restart takes its place.
             command = Command::Step;
@@ -176,17 +176,31 @@ impl Slot {
         Ok(out.finish())
     }
 
-    /// Returns whether the snapshot's latest result still awaits a `recv`.
-    fn restore(
-        &mut self,
-        context: EnvContext<'_, '_>,
-        snapshot: &Bound<'_, PyBytes>,
-    ) -> PyResult<bool> {
-        // The parent has checked the checksum and the kind.
-        let mut input = Reader::reopen(snapshot.as_bytes()).map_err(to_python)?;
+    /// A snapshot's header alone, for a pool that is to go on stepping the env.
+    pub fn header(&self, undelivered: bool) -> Vec<u8> {
+        let mut out = Writer::new("lifecycle", 128);
+        Header::write(&mut out, &self.lifecycle, undelivered, self.state.draws);
+        out.finish()
+    }
+
+    /// `saved` is a snapshot, or else a header and the views of an env that is in that state
+    /// already. Returns whether the latest result still awaits a `recv`.
+    fn restore(&mut self, context: EnvContext<'_, '_>, saved: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let (bytes, views): (Bound<'_, PyBytes>, Option<(View, Option<View>)>) = match saved.cast()
+        {
+            Ok(snapshot) => (snapshot.clone(), None),
+            Err(_) => saved.extract()?,
+        };
+        // The parent has checked a snapshot's checksum and kind.
+        let mut input = Reader::reopen(bytes.as_bytes()).map_err(to_python)?;
         let header = Header::read(&mut input, &self.lifecycle).map_err(to_python)?;
-        let payload = PyBytes::new(snapshot.py(), input.blob().map_err(to_python)?);
-        (self.state.ending, self.state.restarted) = self.state.load(context, &payload, false)?;
+        (self.state.ending, self.state.restarted) = if let Some((present, ending)) = views {
+            self.state.present = Some(present);
+            (ending, false)
+        } else {
+            let payload = PyBytes::new(saved.py(), input.blob().map_err(to_python)?);
+            self.state.load(context, &payload, false)?
+        };
         (self.lifecycle, self.state.draws) = (header.lifecycle, header.draws);
         Ok(header.undelivered)
     }

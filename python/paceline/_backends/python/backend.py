@@ -145,10 +145,17 @@ class PythonBackend(Backend):
         return self._kinds
 
     def snapshot(self, env_ids: list[int]) -> list[bytes]:
+        return self._save("snapshot", env_ids)
+
+    def headers(self, env_ids: list[int]) -> list[bytes]:
+        """The lifecycle of each of these started envs, for a pool that takes them over."""
+        return self._save("header", env_ids)
+
+    def _save(self, method: str, env_ids: list[int]) -> list[bytes]:
         self.executor.check_usable()
         self.executor.wait(WaitFor.AllSent)
         undelivered = self._pool.undelivered(env_ids)
-        return self.executor.start_env_calls("snapshot", env_ids, undelivered)(None)
+        return self.executor.start_env_calls(method, env_ids, undelivered)(None)
 
     def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
         for env, snapshot in zip(env_ids, snapshots, strict=True):
@@ -160,9 +167,21 @@ class PythonBackend(Backend):
     def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
         self.executor.check_usable()
         self.check_snapshots(snapshots, env_ids)
+        return self._load(snapshots, env_ids)
+
+    def take_over(self, env_ids: list[int], headers: list[bytes], views: list[Any]) -> Step:
+        """As `restore`, for env objects that are in the right state already.
+
+        Each view is `((observation, info), ending)`. The ending is the final observation and info
+        of a same-step autoreset, or `None`.
+        """
+        self.executor.check_usable()
+        return self._load(list(zip(headers, views, strict=True)), env_ids)
+
+    def _load(self, saved: Sequence[Any], env_ids: list[int]) -> Step:
         self.executor.recover()
         try:
-            self._pool.restore(list(zip(env_ids, snapshots, strict=True)))
+            self._pool.restore(list(zip(env_ids, saved, strict=True)))
             self.executor.run_pending()
             return self._collect("restore", None)
         except BaseException:

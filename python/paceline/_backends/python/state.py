@@ -9,7 +9,6 @@ views: the env's latest observation and info, and the final ones of a same-step 
 adds a dict, with the key "version" and any of "physics", "global_random" and "restarted".
 """
 
-import copyreg
 import enum
 import hashlib
 import inspect
@@ -22,11 +21,21 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.utils import EzPickle
 from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics, TimeLimit
 
-from paceline._backends.python import physics
+from paceline._backends.python import copying, physics
 from paceline._backends.python.factories import Env
+from paceline._backends.python.layers import (
+    KeepVideos,
+    current_layers,
+    is_atari,
+    is_drawing_aid,
+    is_log,
+    is_mujoco,
+    is_results_writer,
+    saves_itself,
+)
+from paceline._backends.python.layers import layers as layers
 from paceline._vector import pickling
 
 PAYLOAD_VERSION = 2
@@ -56,29 +65,19 @@ _LASTING = {
     "Monitor": {"episode_returns", "episode_lengths", "episode_times", "total_steps", "t_start"},
     "RecordVideo": {"episode_id", "step_id", "recording", "recorded_frames", "_video_name"},
 }
-_NEW_OBJECT = vars(copyreg)["__newobj__"]
-
-
-def layers(env: Env) -> list[Any]:
-    """The env's wrappers from the outside in, and then the base env."""
-    chain: list[Any] = [env]
-    while isinstance(chain[-1], gymnasium.Wrapper):
-        chain.append(chain[-1].env)
-    # The time limit of `paceline.make` keeps its count in its env's snapshot.
-    return [layer for layer in chain if not hasattr(type(layer), "_saved_by_env")]
 
 
 def kind(env: Env) -> str:
     """Names the env, its plain keywords and its wrappers. It is part of the stored format."""
     *wrappers, base = layers(env)
     spec = getattr(base, "spec", None)
-    name = type(base).__name__
+    name = base.__class__.__name__
     if isinstance(spec, gymnasium.envs.registration.EnvSpec):
         given = getattr(base, "_keywords_in_snapshots", None) or spec.kwargs
         texts = {key: _text(value) for key, value in given.items() if key != "render_mode"}
         keywords = [f"{key}={text}" for key, text in sorted(texts.items()) if text is not None]
         name = f"{spec.id}({', '.join(keywords)})"
-    return " in ".join([f"Python {name}", *(type(layer).__name__ for layer in wrappers[::-1])])
+    return " in ".join([f"Python {name}", *(layer.__class__.__name__ for layer in wrappers[::-1])])
 
 
 def _text(value: Any) -> str | None:
@@ -116,10 +115,10 @@ def save(env: Env, views: Any, restarted: bool = False, global_random: Any = Non
         views: What `load` is to return, with `restarted`.
         global_random: The `GlobalRandom` of a worker process.
     """
-    chain = layers(env)
+    chain = current_layers(env)
     extras = {
         "version": PAYLOAD_VERSION,
-        "physics": physics.is_mujoco(chain[-1]) and physics.save(chain[-1]),
+        "physics": is_mujoco(chain[-1]) and physics.save(chain[-1]),
         "global_random": global_random and global_random.get_state(),
         "restarted": restarted,
     }
@@ -135,27 +134,19 @@ def save(env: Env, views: Any, restarted: bool = False, global_random: Any = Non
     return file.getvalue()
 
 
-def _saves_itself(layer: Any) -> bool:
-    set_state = getattr(type(layer), "set_state", None)
-    # MujocoEnv has a method of that name, which takes positions and velocities.
-    if set_state is None or set_state is getattr(physics.env_class(), "set_state", None):
-        return False
-    return hasattr(type(layer), "get_state")
-
-
 def _state(layer: Any, chain: list[Any]) -> tuple[str, Any]:
-    if _saves_itself(layer):
+    if saves_itself(layer):
         return "own", (layer.get_state(), _generators(layer))
     if layer is not chain[-1]:
         return "fields", _fields(layer, vars(layer))
-    if any(map(_saves_itself, chain)):
+    if any(map(saves_itself, chain)):
         return "generators", _generators(layer)
-    if physics.is_mujoco(layer):
+    if is_mujoco(layer) or is_atari(layer):
         return "fields", _fields(layer, vars(layer))
-    _refuse_rebuilder(layer)
+    copying.refuse_rebuilder(layer)
     make, arguments, *rest = layer.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
     state, items = rest[0] if rest else None, rest[1:]
-    if make is not _NEW_OBJECT or len(arguments) > 1 or any(items):
+    if make is not copying.NEW_OBJECT or len(arguments) > 1 or any(items):
         return "whole", pickling.dumps(layer)
     if hasattr(layer, "__setstate__"):
         return "setstate", state
@@ -167,52 +158,37 @@ def _is_setting(layer: Any, name: str) -> bool:
     """Whether a field is left out of a snapshot, and keeps its value through a restore."""
     value = vars(layer).get(name)
     base = getattr(layer, "unwrapped", layer)
-    if physics.is_mujoco(base) and physics.is_live(value, base):
+    if is_mujoco(base) and physics.is_live(value, base):
+        return True
+    if is_log(value) or is_results_writer(value) or isinstance(value, KeepVideos):
         return True
     if isinstance(layer, gymnasium.Wrapper):
         return name == "env" or name in _SETTINGS
-    if name in _MUJOCO_SETTINGS and physics.is_mujoco(layer):
+    if name in _MUJOCO_SETTINGS and is_mujoco(layer):
         return True
-    return name in ("spec", "render_mode") or _is_drawing_aid(layer, value)
-
-
-def _is_drawing_aid(layer: Any, value: Any) -> bool:
-    """Gymnasium's envs make their surfaces and clocks when they first render."""
-    sample = value[0] if type(value) is list and value else value
-    return type(sample).__module__.startswith("pygame") and any(
-        base.__module__.startswith("gymnasium.envs.") for base in type(layer).__mro__
-    )
+    return name in ("spec", "render_mode") or is_drawing_aid(layer, value)
 
 
 def _fields(layer: Any, fields: dict[str, Any]) -> dict[str, Any]:
     return {name: None if _is_setting(layer, name) else value for name, value in fields.items()}
 
 
-def _refuse_rebuilder(value: Any) -> None:
-    if isinstance(value, EzPickle) and type(value).__getstate__ is EzPickle.__getstate__:
-        raise TypeError(f"{type(value).__name__} is an EzPickle, whose pickle only rebuilds it")
-
-
 def _live_objects(chain: list[Any]) -> dict[int | str, Any]:
     """The objects that a payload refers to, and does not hold: those of the env that loads it."""
     objects: dict[int | str, Any] = dict(enumerate(chain))
-    if physics.is_mujoco(chain[-1]):
+    if is_mujoco(chain[-1]):
         objects |= {name: getattr(chain[-1], name, None) for name in _MUJOCO_OBJECTS}
     return objects
 
 
-class _Saver(pickling.Pickler):
+class _Saver(copying.EnvPickler):
     def __init__(self, file: io.BytesIO, chain: list[Any]):
-        super().__init__(file)
+        super().__init__(file, chain[-1:])
         live = _live_objects(chain).items()
         self._keys = {id(value): key for key, value in live if value is not None}
 
     def persistent_id(self, value: Any) -> int | str | None:
         return self._keys.get(id(value))
-
-    def reducer_override(self, value: Any) -> Any:
-        _refuse_rebuilder(value)
-        return super().reducer_override(value)
 
 
 class _Loader(pickle.Unpickler):
@@ -252,9 +228,9 @@ def load(
         fresh: The env has never been reset, which its `set_state` may not be ready for. A MuJoCo
             env may make views into its simulation there, and those are not saved.
     """
-    chain = layers(envs[index])
+    chain = current_layers(envs[index])
     states, views, extras = unpickle(envs[index], payload)
-    if fresh and ("physics" in extras or any(map(_saves_itself, chain))):
+    if fresh and ("physics" in extras or any(map(saves_itself, chain))):
         envs[index].reset()
     kept = [_generators(layer) for layer in chain] if as_start else [{} for _ in chain]
     for depth in reversed(range(len(chain))):

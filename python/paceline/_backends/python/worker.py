@@ -176,7 +176,7 @@ class Worker:
             self.shard.set_start_states(env, payloads.get(kind))
 
     def each(self, method: str, calls: list[tuple[int, Any]]) -> list[Any]:
-        """Call one of the next three methods for each env and argument."""
+        """Call one of the next methods for each env and argument."""
         results = []
         for env, argument in calls:
             with self._running(env - self._share.start):
@@ -185,6 +185,9 @@ class Worker:
 
     def snapshot(self, local: int, undelivered: bool) -> bytes:
         return self.shard.snapshot(self._share[local], undelivered)
+
+    def header(self, local: int, undelivered: bool) -> bytes:
+        return self.shard.header(self._share[local], undelivered)
 
     def apply(self, local: int, function: Callable[[Env], Any]) -> Any:
         return function(self.envs[local])

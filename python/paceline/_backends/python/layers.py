@@ -1,0 +1,103 @@
+"""The layers of a Python env, which are its wrappers and the base env, and what they hold."""
+
+import io
+import os
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from paceline._stored.env_parts import is_instance
+
+
+def layers(env: Any) -> list[Any]:
+    """The env's wrappers from the outside in, and then the base env."""
+    chain: list[Any] = [env]
+    while isinstance(chain[-1], gymnasium.Wrapper):
+        chain.append(chain[-1].env)
+    # The time limit of `paceline.make` keeps its count in its env's snapshot.
+    return [layer for layer in chain if not hasattr(layer.__class__, "_saved_by_env")]
+
+
+def current_layers(env: Any) -> list[Any]:
+    """The layers, with their own classes and with any state that native code held for them."""
+    chain = layers(env)
+    for layer in chain:
+        getattr(layer, "__dict__", None)
+    return chain
+
+
+def is_mujoco(layer: Any) -> bool:
+    return is_instance(layer, "gymnasium.envs.mujoco.mujoco_env", "MujocoEnv")
+
+
+def is_atari(layer: Any) -> bool:
+    return is_instance(layer, "ale_py.env", "AtariEnv")
+
+
+def is_results_writer(value: Any) -> bool:
+    return is_instance(value, "stable_baselines3.common.monitor", "ResultsWriter")
+
+
+def is_log(value: Any) -> bool:
+    """Whether a value is a text file on disk that was opened for writing."""
+    if not isinstance(value, io.TextIOWrapper) or "r" in getattr(value, "mode", "r"):
+        return False
+    return isinstance(value.name, str) and not value.name.startswith("<")
+
+
+def saves_itself(layer: Any) -> bool:
+    set_state = getattr(layer.__class__, "set_state", None)
+    # MujocoEnv has a method of that name, which takes positions and velocities.
+    if set_state is None or getattr(set_state, "__qualname__", "") == "MujocoEnv.set_state":
+        return False
+    return hasattr(layer.__class__, "get_state")
+
+
+def is_view_into(value: Any, struct: Any) -> bool:
+    """Whether a value is an array in the memory of a MuJoCo model or data."""
+    if not isinstance(value, np.ndarray):
+        return False
+    while isinstance(value, np.ndarray):
+        value = value.base
+    positions = struct.qpos0 if hasattr(struct, "qpos0") else struct.qpos
+    return value is not None and value is positions.base
+
+
+def is_drawing_aid(layer: Any, value: Any) -> bool:
+    """Gymnasium's envs make their surfaces and clocks when they first render."""
+    sample = value[0] if type(value) is list and value else value
+    return type(sample).__module__.startswith("pygame") and any(
+        base.__module__.startswith("gymnasium.") and base.__module__ != "gymnasium.core"
+        for base in type(layer).__mro__
+        if "render" in vars(base) or "_render_frame" in vars(base)
+    )
+
+
+def without_drawing_aids(layer: Any, fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields as they were before the layer first rendered: `None`, or not there at all."""
+    aids = {name for name, value in fields.items() if is_drawing_aid(layer, value)}
+    if not aids:
+        return fields
+    constructors = (getattr(base.__init__, "__code__", None) for base in type(layer).__mro__)
+    declared = {name for code in constructors if code for name in code.co_names}
+    return {n: None if n in aids else v for n, v in fields.items() if n not in aids - declared}
+
+
+class KeepVideos:
+    """`RecordVideo.stop_recording`, for a wrapper that may repeat episodes which have a video."""
+
+    def __init__(self, wrapper: Any):
+        self._wrapper = wrapper
+
+    @classmethod
+    def install(cls, layer: Any) -> None:
+        if is_instance(layer, "gymnasium.wrappers.rendering", "RecordVideo"):
+            vars(layer).setdefault("stop_recording", cls(layer))
+
+    def __call__(self) -> None:
+        wrapper, name, number = self._wrapper, self._wrapper._video_name, 1
+        while os.path.exists(os.path.join(wrapper.video_folder, f"{wrapper._video_name}.mp4")):
+            number += 1
+            wrapper._video_name = f"{name}-take-{number}"
+        type(wrapper).stop_recording(wrapper)
