@@ -17,6 +17,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
+from released import chains
 from released import envs as user
 
 import paceline
@@ -42,6 +43,8 @@ class Case:
     attribute: tuple[str, float] | None = None
     #: For floats that depend on the platform's mathematics.
     tolerance: float = 0.0
+    #: Are its snapshots also used as start states?
+    starts: bool = False
 
 
 def pool(*args, **kwargs):
@@ -127,6 +130,54 @@ def _python_cases():
     yield "simulator-torch", Case(simulator("Disabled", "cpu"), "torch")
 
 
+def _vectorize_cases():
+    def case(factories, needs=None, steps=(9, 14), pending=False, attribute=None, **options):
+        build = functools.partial(paceline.vectorize, factories, **options)
+        return Case(build, needs, steps, pending, attribute, 1e-5, starts=not pending)
+
+    sb3, same = "stable_baselines3", {"autoreset_mode": "SameStep"}
+    pendulum = functools.partial(chains.cleanrl_continuous, "Pendulum-v1")
+    hopper = functools.partial(chains.cleanrl_continuous, "Hopper-v5")
+    ant = functools.partial(gymnasium.make, "Ant-v5", max_episode_steps=7)
+    mixed = [chains.unknown_cartpole, chains.counted_cartpole, chains.counted_cartpole]
+    cases = {
+        "cleanrl-atari": case([chains.cleanrl_atari] * 2, sb3, (45, 150)),
+        "sb3-atari": case([chains.sb3_atari] * 2, sb3, (35, 45), **same),
+        "preprocessed-atari": case([chains.preprocessed_atari], "ale_py", (35, 45)),
+        "bare-atari": case([chains.bare_atari], "ale_py", (25, 25), autoreset_mode="Disabled"),
+        "normalized-atari": case([chains.normalized_atari] * 2, "ale_py", (12, 14)),
+        "atari-pending": case([chains.preprocessed_atari], "ale_py", (29, 9), True, **same),
+        "cartpole": case([chains.cartpole] * 2, record_episode_statistics=True),
+        "counted-cartpole": case([chains.counted_cartpole] * 2),
+        "monitored-cartpole": case([chains.monitored_cartpole] * 2, sb3, **same),
+        "stacked-car": case([chains.stacked_car] * 2, autoreset_mode="Disabled"),
+        "pendulum": case([pendulum] * 2),
+        "pending": case([pendulum] * 2, steps=(6, 9), pending=True, **same),
+        "start-states": case([chains.counted_cartpole] * 2, attribute=("gravity", 3.0), **same),
+        "reset-pool": case([chains.counted_cartpole] * 2, reset_pool=3),
+        "hopper": case([hopper] * 2, "mujoco", **same),
+        "ant": case([ant], "mujoco"),
+        "mixed": case(mixed),
+        "mixed-pending": case(mixed, steps=(6, 9), pending=True, **same),
+        "python": case([user.Walk] * 2, num_workers=0),
+        "workers": case([user.Walk] * 2, num_workers=2),
+    }
+    cases["ended"] = dataclasses.replace(case([pendulum] * 2, steps=(7, 14)), starts=False)
+    return [(f"vectorize-{name}", case) for name, case in cases.items()]
+
+
+def _sb3_cases():
+    def case(factory, steps=(9, 14)):
+        return Case(lambda: paceline.adapters.SB3VecEnv([factory] * 2), sb3, steps, tolerance=1e-5)
+
+    sb3, cartpoles = "stable_baselines3", pool("CartPole-v1", 2, autoreset_mode="SameStep")
+    yield "SB3VecEnv-atari", case(chains.sb3_atari, (35, 45))
+    yield "SB3VecEnv-cartpole", case(chains.monitored_cartpole)
+    yield "SB3VecEnv-hopper", case(functools.partial(chains.cleanrl_continuous, "Hopper-v5"))
+    yield "SB3VecEnv-python", case(chains.unknown_cartpole)
+    yield "to_sb3", Case(lambda: paceline.adapters.to_sb3(cartpoles()), sb3, tolerance=1e-6)
+
+
 def _single_cases():
     cartpole = single("CartPole-v1", max_episode_steps=9)
     yield "make-CartPole", Case(cartpole, tolerance=1e-6)
@@ -179,9 +230,28 @@ def _scenario_cases():
     yield "atari-scenario", Case(lambda: scenarios.atari_scenario(games, scale_obs=True), "ale_py")
 
 
-CASES = dict(
-    [*_native_cases(), *_python_cases(), *_single_cases(), *_wrapper_cases(), *_scenario_cases()]
-)
+GROUPS = [
+    _native_cases, _python_cases, _vectorize_cases, _sb3_cases, _single_cases, _wrapper_cases,
+    _scenario_cases,
+]  # fmt: skip
+CASES = {name: case for group in GROUPS for name, case in group()}
+
+
+def is_vec_env(envs):
+    return hasattr(envs, "env_method")
+
+
+def reset(envs, seed):
+    if not is_vec_env(envs):
+        return envs.reset(seed=seed)
+    envs.seed(seed)
+    return envs.reset()
+
+
+def sample_action(envs):
+    if is_vec_env(envs):
+        return np.array([envs.action_space.sample() for _ in range(envs.num_envs)])
+    return envs.action_space.sample()
 
 
 def load_sample(path):
@@ -210,6 +280,8 @@ def play(envs, actions):
     for action in actions:
         result = envs.step(action)
         results.append(condensed(result))
+        if is_vec_env(envs):
+            continue
         ended = np.asarray(result[2] | result[3])
         if not isinstance(envs, VectorEnv):
             if ended:
@@ -239,6 +311,7 @@ def _statistics(envs):
 STORE = {
     "pickle": lambda envs: pickle.dumps(envs, 4),
     "snapshot": lambda envs: envs.snapshot(),
+    "start states": lambda envs: envs.snapshot(),
     "spec": lambda envs: pickle.dumps(envs.spec or _missing("spec"), 4),
     "spec as JSON": lambda envs: envs.spec.to_json(),
     "spec for gymnasium": lambda envs: pickle.dumps(envs.spec or _missing("spec"), 4),
@@ -266,12 +339,14 @@ def resume(case, form, stored, sample):
     with contextlib.closing(envs):
         if form == "snapshot":
             results.append(condensed(envs.restore(stored)))
+        elif form == "start states":
+            envs.set_reset_states(stored)
         elif form == "statistics":
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "statistics.npz").write_bytes(stored)
                 envs.load(Path(folder, "statistics.npz"))
         if form not in ("pickle", "snapshot"):
-            results.append(condensed(envs.reset(seed=1)))
+            results.append(condensed(reset(envs, 1)))
         elif case.pending:
             results.append(condensed(envs.recv()))
         return results + play(envs, sample["actions"])

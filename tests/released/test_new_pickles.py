@@ -5,7 +5,7 @@ import pickle
 import re
 
 import pytest
-from released.cases import CASES
+from released.cases import CASES, reset, sample_action
 
 from paceline.scenarios import Scenario
 
@@ -17,6 +17,8 @@ EXCEPTIONS = {f"{mode}-callbacks": {b"paceline._vector.pickling"} for mode in ("
 #: One Procgen game stands for all, and one Ray pool for both.
 NAMES = [n for n, case in CASES.items() if case.needs != "procgen" or "maze" in n or "make" in n]
 NAMES.remove("ray-factories")
+#: These hold the same classes as cases that are kept.
+NAMES = [n for n in NAMES if not n.startswith(("vectorize-", "SB3")) or "cartpole" in n]
 
 
 @pytest.mark.parametrize(
@@ -29,7 +31,7 @@ def test_a_new_pickle_names_no_private_module(name, require):
         stored = [built]
         if not isinstance(built, Scenario):
             stack.callback(built.close)
-            built.reset(seed=0)
-            built.step(built.action_space.sample())
-            stored.append(built.spec)
+            reset(built, 0)
+            built.step(sample_action(built))
+            stored.append(getattr(built, "spec", None))
         assert set(PRIVATE_MODULE.findall(pickle.dumps(stored))) <= EXCEPTIONS.get(name, set())

@@ -9,15 +9,13 @@ A sample that exists is never replaced: it stands for data that users hold.
 import argparse
 import contextlib
 import functools
-import json
 import lzma
 import pickle
 import runpy
 from pathlib import Path
 
 from gymnasium.vector import VectorEnv
-from released import surface
-from released.cases import CASES, SAMPLES, STORE, play, play_scenario, resume
+from released.cases import CASES, SAMPLES, STORE, play, play_scenario, reset, resume, sample_action
 
 import paceline
 
@@ -26,28 +24,24 @@ def make_sample(name, case):
     """The stored forms of a case, each with what it goes on to produce."""
     envs = case.build()
     if isinstance(envs, paceline.scenarios.Scenario):
-        forms = {"pickle": (STORE["pickle"](envs), play_scenario(envs))}
-        return {"forms": forms, "attributes": surface.public_names(envs)}
+        return {"forms": {"pickle": (STORE["pickle"](envs), play_scenario(envs))}}
     stored = {}
     with contextlib.closing(envs):
         stored["unstarted pickle"] = STORE["pickle"](envs)
-        envs.reset(seed=3)
+        reset(envs, 3)
         envs.action_space.seed(3)
-        before, after = ([envs.action_space.sample() for _ in range(n)] for n in case.steps)
+        before, after = ([sample_action(envs) for _ in range(n)] for n in case.steps)
         if case.attribute:
             envs.set_attr(*case.attribute)
             envs.set_reset_states(envs.snapshot())
         play(envs, before)
-        sample = {
-            "actions": after,
-            "is_vector": isinstance(envs, VectorEnv),
-            "attributes": [a for a in surface.public_names(envs) if hasattr(envs, a)],
-            "forms": {},
-        }
+        sample = {"actions": after, "is_vector": isinstance(envs, VectorEnv), "forms": {}}
         if case.pending:
             envs.send(before[0])
         for form, store in STORE.items():
             if form == "spec for gymnasium" and sample["is_vector"]:
+                continue
+            if form == "start states" and not case.starts:
                 continue
             try:
                 stored[form] = store(envs)
@@ -67,16 +61,11 @@ def make_sample(name, case):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help="by default all, and the public names")
+    parser.add_argument("cases", nargs="*", help="by default all")
     parser.add_argument("--folder", default=paceline.__version__)
     given = parser.parse_args()
     names, folder = given.cases or CASES, SAMPLES / given.folder
     folder.mkdir(parents=True, exist_ok=True)
-    if not given.cases and not (folder / "surface.json").exists():
-        flags = {f"$ paceline {command}": surface.flags(command) for command in surface.COMMANDS}
-        entries = {**surface.signatures(), **flags}
-        lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]
-        (folder / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     missing = [name for name in names if not (folder / f"{name}.xz").exists()]
     missing.sort(key=lambda name: CASES[name].needs == "ray")
     with contextlib.ExitStack() as stack:
