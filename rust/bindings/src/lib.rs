@@ -8,7 +8,7 @@ mod pending;
 mod snapshot;
 
 use paceline_core::memory;
-use paceline_python::{errors, fork, guard};
+use paceline_python::{arrays, errors, fork, guard};
 use pyo3::prelude::*;
 
 #[global_allocator]
@@ -41,7 +41,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(take_mujoco_warnings, module)?)?;
     module.add_function(wrap_pyfunction!(usable_cores, module)?)?;
     memory::check_reserve().map_err(errors::to_python)?;
-    errors::import_types(module.py());
+    errors::import_types(module.py())?;
+    arrays::load_numpy(module.py())?;
     fork::watch(module)?;
     native::register(module)?;
     snapshot::register(module)?;

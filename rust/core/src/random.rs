@@ -1,5 +1,7 @@
 //! numpy's seeding and default generator, so that a seed gives the episode that gymnasium gives.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use crate::snapshot::{Field, Reader, Writer};
 use crate::{Error, Result};
 
@@ -64,6 +66,24 @@ impl Seed {
     }
 }
 
+static FUSED_UNIFORM: AtomicBool = AtomicBool::new(false);
+
+/// Makes [`Pcg64::uniform`] round as the installed numpy does. `draws` are the values of its
+/// `default_rng(0).uniform(low, high)`. Compilers for ARM fuse the multiply and add in that function.
+pub fn follow_uniform(low: f64, high: f64, draws: &[f64]) {
+    FUSED_UNIFORM.store(are_fused(low, high, draws), Ordering::Relaxed);
+}
+
+fn are_fused(low: f64, high: f64, draws: &[f64]) -> bool {
+    let mut generator = Pcg64::new(&0.into());
+    draws.iter().all(|&draw| draw == scale(generator.unit(), low, high, true))
+}
+
+#[inline]
+fn scale(unit: f64, low: f64, high: f64, fused: bool) -> f64 {
+    if fused { (high - low).mul_add(unit, low) } else { low + (high - low) * unit }
+}
+
 /// `numpy.random.Generator(PCG64)`. Its sampling methods and its half-used word decide the data
 /// and belong in snapshots, which is why this is not a general-purpose crate's generator.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -117,10 +137,16 @@ impl Pcg64 {
         })
     }
 
+    /// `Generator.random()`.
+    #[inline]
+    fn unit(&mut self) -> f64 {
+        (self.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
     /// `Generator.uniform(low, high)`.
     #[inline]
     pub fn uniform(&mut self, low: f64, high: f64) -> f64 {
-        low + (high - low) * ((self.next_u64() >> 11) as f64 / (1u64 << 53) as f64)
+        scale(self.unit(), low, high, FUSED_UNIFORM.load(Ordering::Relaxed))
     }
 
     /// `Generator.integers(low, high)`. A range of one value draws nothing.
@@ -150,5 +176,20 @@ impl Field for Pcg64 {
         let (state, increment) = (input.get()?, input.get()?);
         let (has_spare, spare): (bool, u32) = (input.get()?, input.get()?);
         Ok(Self::from_parts(state, increment, has_spare.then_some(spare)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_numpy_that_fuses_is_told_from_one_that_does_not() {
+        let draws = |draw: fn(f64) -> f64| {
+            let mut generator = Pcg64::new(&0.into());
+            [(); 32].map(|()| draw(generator.unit()))
+        };
+        assert!(are_fused(-0.1, 0.1, &draws(|unit| unit.mul_add(0.2, -0.1))));
+        assert!(!are_fused(-0.1, 0.1, &draws(|unit| unit * 0.2 - 0.1)));
     }
 }

@@ -4,9 +4,9 @@ use std::any::Any;
 use std::ptr;
 
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
-use numpy::{PyArrayDescr, PyArrayDescrMethods};
-use paceline_core::Dtype;
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyReadonlyArray1};
 use paceline_core::lease::{Buffer, Lease};
+use paceline_core::{Dtype, random};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -14,6 +14,20 @@ use pyo3::types::PyBytes;
 #[pyclass(frozen, module = "paceline._core", name = "Lease")]
 struct Owner {
     _memory: Box<dyn Any + Send + Sync>,
+}
+
+/// Loads numpy's C API, and learns how this numpy rounds its uniform draws.
+///
+/// The `numpy` crate would load the API on first use. That runs Python code, and panics if a signal
+/// handler raises in it.
+pub fn load_numpy(py: Python<'_>) -> PyResult<()> {
+    numpy::get_array_module(py)?;
+    let (low, high) = (-0.1, 0.1);
+    let generator = py.import("numpy.random")?.call_method1("default_rng", (0,))?;
+    let draws: PyReadonlyArray1<'_, f64> =
+        generator.call_method1("uniform", (low, high, 32))?.extract()?;
+    random::follow_uniform(low, high, draws.as_slice()?);
+    Ok(())
 }
 
 pub fn descr(py: Python<'_>, dtype: Dtype) -> Bound<'_, PyArrayDescr> {

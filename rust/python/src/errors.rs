@@ -16,11 +16,13 @@ pyo3::import_exception!(gymnasium.error, NoAsyncCallError);
 pyo3::import_exception!(gymnasium.error, ResetNeeded);
 
 /// Imports the types now. Their first use could come while Python shuts down, when it cannot import.
-pub fn import_types(py: Python<'_>) {
+pub fn import_types(py: Python<'_>) -> PyResult<()> {
+    py.import("gymnasium.error")?; // `get_type` would panic if Ctrl-C interrupted this.
     py.get_type::<AlreadyPendingCallError>();
     py.get_type::<ClosedEnvironmentError>();
     py.get_type::<NoAsyncCallError>();
     py.get_type::<ResetNeeded>();
+    Ok(())
 }
 
 /// An exception about one env has the attributes `env_index` and `env_message`, which is the text
