@@ -6,7 +6,7 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
-from mujoco_kit import edited_xml, pair, play_both, reset_both
+from mujoco_kit import edited_xml, pair, play_both, reset_both, rollout
 
 import paceline
 
@@ -103,6 +103,16 @@ def test_an_error_of_mujocos_names_the_env(threads):
     option.integrator = integrator
     reset_both(ours, theirs, seed=1)
     play_both(ours, theirs, 3)
+
+
+def test_a_pool_can_be_looked_at_after_an_error_and_then_reset(tmp_path):
+    path = edited_xml(tmp_path, "ant.xml", ("<default>", '<size memory="8K"/><default>'))
+    ours, theirs = pair("Ant-v5", xml_file=path)
+    ours.reset(seed=0)
+    with pytest.raises(RuntimeError, match="stack"):
+        rollout(ours, 1000)
+    assert max(data.time for data in ours.get_attr("data")) > 0
+    reset_both(ours, theirs, seed=1)
 
 
 def test_an_unstable_env_warns_and_restarts_as_in_gymnasium(callbacks, tmp_path):

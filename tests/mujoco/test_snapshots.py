@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from mujoco_kit import edited_xml, pair, play_both, reset_both, rollout
+from mujoco_kit import assert_same, edited_xml, pair, play_both, reset_both, rollout
 
 import paceline
 
@@ -124,6 +124,44 @@ def test_a_snapshot_of_another_model_is_refused(tmp_path):
         with pytest.raises(ValueError, match=r"Hopper-v5 with model \w+.*Hopper-v5 with model \w+"):
             load(snapshot)
     assert other.snapshot() == before
+
+
+def test_a_model_is_known_by_what_it_compiles_to(tmp_path):
+    respelt = [
+        ("<mujoco", "\ufeff<mujoco"),
+        ('gear="200.0"', "gear='2e2'"),
+        ("0.8 0.6 .4", "0 1 0"),
+    ]
+    started(xml_file=edited_xml(tmp_path, "hopper.xml", *respelt)).restore(started().snapshot())
+
+    def with_leg(attributes):
+        leg = f'<body name="leg"><joint/><geom size=".1" pos=".2 0 0" {attributes}/></body>'
+        (tmp_path / "leg.xml").write_text(f"<mujoco><worldbody>{leg}</worldbody></mujoco>")
+        asset = '<asset><model name="m" file="leg.xml"/></asset><worldbody>'
+        attached = '<body><attach model="m" body="leg" prefix="m"/></body></worldbody>'
+        edits = ("<worldbody>", asset), ("</worldbody>", attached)
+        return started(xml_file=edited_xml(tmp_path, "hopper.xml", *edits))
+
+    snapshot = with_leg("").snapshot()
+    with_leg("").restore(snapshot)
+    for attributes in ('density="1001"', 'friction="0.9"', 'condim="6"'):
+        with pytest.raises(ValueError, match="with model"):
+            with_leg(attributes).restore(snapshot)
+
+
+@pytest.mark.parametrize("source", [["Walker2d-v5", "HalfCheetah-v5"], ["HalfCheetah-v5"]])
+@pytest.mark.parametrize("others", [[], ["Walker2d-v5"], ["Walker2d-v4", "HalfCheetah-v4"]])
+def test_a_final_info_loads_whatever_else_is_in_either_pool(source, others):
+    options = {"autoreset_mode": "SameStep", "max_episode_steps": 1}
+    envs, alone = (
+        started(source, **options),
+        started("HalfCheetah-v5", seed=len(source) - 1, **options),
+    )
+    envs.send(np.ones((len(source), 6), np.float32))
+    target = paceline.make_vec(["HalfCheetah-v5", *others], batch_size=1, **options)
+    target.restore(envs.snapshot([len(source) - 1]), [0])
+    alone.send(np.ones((1, 6), np.float32))
+    assert_same(target.recv(), alone.recv())
 
 
 @pytest.mark.parametrize("release", ["3.2.7", "4.2.0"])

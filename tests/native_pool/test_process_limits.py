@@ -24,7 +24,7 @@ def test_running_out_of_address_space_is_a_memory_error():
 import resource, paceline
 from paceline._backends.native import envs as estimates
 
-estimates.check_fits = lambda *arguments: None  # The estimate may be too low.
+estimates.check_fits = lambda *_, **__: None  # The estimate may be too low.
 envs = paceline.make_vec("ALE/Pong-v5", 16)
 envs.reset()
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
@@ -41,6 +41,47 @@ for work in (
 print(len(envs.snapshot()))
 """
     assert run(code) == ["refused"] * 3 + ["16"]
+
+
+def test_the_address_space_that_mujoco_reserves_is_counted(require):
+    require("mujoco")
+    code = """
+import re, resource, paceline
+from paceline._backends.native import envs as estimates
+
+paceline.make_vec("Ant-v5", 1).reset()
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (500 << 20),) * 2)
+try:
+    paceline.make_vec("Ant-v5", 100)
+except ValueError as error:
+    most = int(re.search(r"at most (\\d+)", str(error))[1])
+envs = paceline.make_vec("Ant-v5", most * 3 // 4, num_threads=1)
+envs.reset()
+estimates.check_fits = lambda *_, **__: None
+for work in (lambda: paceline.make_vec("Ant-v5", most), lambda: envs.get_attr("model")):
+    try:
+        work()
+    except MemoryError:
+        print("refused")
+print(envs.step(envs.action_space.sample())[0].ndim)
+"""
+    assert run(code) == ["refused", "refused", "2"]
+
+
+def test_the_first_call_runs_no_code_of_numpys_in_which_a_signal_would_panic():
+    code = """
+import numpy.lib, paceline
+
+def interrupted(*arguments):
+    raise KeyboardInterrupt
+
+numpy.lib.NumpyVersion = interrupted
+envs = paceline.make_vec("CartPole-v1", 2)
+envs.reset()
+print(envs.step([0, 1])[1].sum())
+"""
+    assert run(code) == ["2.0"]
 
 
 @pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="it needs an OpenMP runtime")
@@ -101,3 +142,24 @@ time.sleep(0.3)
 print("ended")
 """
     assert run(code) == ["ended"]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "slow"), [("ALE/Pong-v5", {"frameskip": 1000}), ("Ant-v5", {"frame_skip": 100})]
+)
+def test_a_close_that_is_refused_in_a_signal_handler_leaves_the_pool_open(make, env_id, slow):
+    envs, refusals = make(env_id, 32, num_threads=1, **slow), []
+
+    def handler(*_):
+        with pytest.raises(RuntimeError, match="signal handler") as refusal:
+            envs.close()
+        refusals.append(refusal)
+
+    actions, before = envs.action_space.sample(), signal.signal(signal.SIGPROF, handler)
+    try:
+        signal.setitimer(signal.ITIMER_PROF, 0.01)
+        envs.step(actions)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, before)
+    assert refusals and not envs.closed and len(envs.snapshot()) == 32

@@ -398,8 +398,8 @@ class VectorEnv(VectorEnvBase):
         """
         if "_guard" not in vars(self):  # The constructor failed.
             return
-        if self._backend.direct_step is not None:
-            # Only the backend knows whether a direct step is under way, and then it refuses.
+        if self.backend == "native" or self._backend.direct_step is not None:
+            # Only the backend knows whether a native call is under way, and then it refuses.
             self._backend.close(timeout, terminate)
         if self._guard.close():
             self.closed = True

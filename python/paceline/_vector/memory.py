@@ -17,9 +17,7 @@ def memory_limit() -> int | None:
     for path in _cgroup_limit_files():
         with contextlib.suppress(ValueError, OSError):
             limits.append(int(path.read_text()))
-    with contextlib.suppress(ImportError, OSError):
-        limits += _room_under_ulimits()
-    return min(limits, default=None)
+    return min([*limits, *_room_under_ulimits()], default=None)
 
 
 def _cgroup_limit_files() -> Iterator[Path]:
@@ -37,22 +35,30 @@ def _cgroup_limit_files() -> Iterator[Path]:
 
 def _room_under_ulimits() -> Iterator[int]:
     """What `ulimit -v` and `ulimit -d` leave, beyond what the process has mapped."""
-    import resource
+    with contextlib.suppress(ImportError, OSError):
+        import resource
 
-    # The first and the sixth number of `statm` are the pages that count against each.
-    for kind, field in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
-        limit = resource.getrlimit(kind)[0]
-        if limit != resource.RLIM_INFINITY:
-            pages = int(Path("/proc/self/statm").read_text().split()[field])
-            yield max(0, limit - pages * resource.getpagesize())
+        # The first and the sixth number of `statm` are the pages that count against each.
+        for kind, field in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
+            limit = resource.getrlimit(kind)[0]
+            if limit != resource.RLIM_INFINITY:
+                pages = int(Path("/proc/self/statm").read_text().split()[field])
+                yield max(0, limit - pages * resource.getpagesize())
 
 
-def check_fits(num_envs: int, bytes_per_env: int, name: str = "num_envs") -> None:
+def check_fits(
+    num_envs: int, bytes_per_env: int, name: str = "num_envs", reserved: int = 0
+) -> None:
+    """Each env also maps `reserved` bytes that it leaves untouched, which only `ulimit` counts."""
     # Reading the limits costs more than building something this small.
-    limit = memory_limit() if num_envs * bytes_per_env > 2**20 else None
-    if limit is not None and num_envs * bytes_per_env > limit:
-        raise ValueError(
-            f"{name}={num_envs} needs about {num_envs * bytes_per_env / 2**30:,.2f} GiB of "
-            f"memory, and this machine allows {limit / 2**30:,.2f} GiB: at most "
-            f"{limit // bytes_per_env:,} such envs"
-        )
+    if num_envs * (bytes_per_env + reserved) <= 2**20:
+        return
+    limits = [(room, bytes_per_env + reserved) for room in _room_under_ulimits()]
+    if (memory := memory_limit()) is not None:
+        limits.append((memory, bytes_per_env))
+    for limit, each in sorted(limits, key=lambda pair: pair[0] / max(pair[1], 1)):
+        if num_envs * each > limit:
+            raise ValueError(
+                f"{name}={num_envs} needs about {num_envs * each / 2**30:,.2f} GiB of memory, and "
+                f"this machine allows {limit / 2**30:,.2f} GiB: at most {limit // each:,} such envs"
+            )

@@ -65,6 +65,12 @@ pub trait Env: Send + Sized + 'static {
     #[inline]
     fn info(&self, _row: &mut InfoRow<'_>) {}
 
+    /// The env's columns in a pool of its own, if it can share a pool with envs that have others.
+    /// A snapshot holds a final info in this layout, so that it loads into any pool.
+    fn own_infos(&self) -> Option<&Layout> {
+        None
+    }
+
     /// Writes everything that decides the env's future, field by field.
     fn save(&mut self, out: &mut Writer) -> Result<()>;
 

@@ -8,7 +8,7 @@ use crate::random::Pcg64;
 use crate::ring::FrameRing;
 use crate::snapshot::{Generators, Header, Reader, Writer, damaged};
 use crate::start_states::StartStates;
-use crate::{Action, Column, Dtype, Env, Error, InfoRow, Result, Seed, Spec, Transition};
+use crate::{Action, Column, Dtype, Env, Error, InfoRow, Layout, Result, Seed, Spec, Transition};
 
 /// How much a row says besides the observation, the reward and the two flags.
 #[derive(Clone, Copy, PartialEq)]
@@ -126,7 +126,7 @@ impl<E: Env> Slot<E> {
         let mut out = Writer::new(&cold.spec.kind, cold.snapshot_bytes);
         Header::write(&mut out, &self.lifecycle, undelivered, cold.draws);
         if self.lifecycle.report().has_final {
-            cold.save_final(&mut out);
+            cold.save_final(env.own_infos(), &mut out);
         } else {
             out.blob(&[]).put(InfoWords::default());
         }
@@ -147,7 +147,7 @@ impl<E: Env> Slot<E> {
         let (blob, words) = read_final(&mut input)?;
         let cold = &mut *self.body.cold;
         if lifecycle.report().has_final {
-            cold.load_final(blob, words)?;
+            cold.load_final(self.body.env.own_infos(), blob, words)?;
         }
         (cold.draws, cold.seeded) = (draws, true);
         self.body.load(input, Generators::Restore)?;
@@ -187,46 +187,60 @@ impl ColdState {
         &mut bytemuck::cast_slice_mut(&mut self.final_obs)[..bytes]
     }
 
-    fn final_info_words(&self) -> Option<InfoWords> {
-        let mut words = InfoWords::default();
-        for (index, column) in self.spec.infos.columns().iter().enumerate() {
-            let value = record_value(&self.final_info, column).filter(|_| fits_a_word(column))?;
-            column.dtype().convert(
-                value,
-                Dtype::I64,
-                bytemuck::bytes_of_mut(words.get_mut(index)?),
-            );
-        }
-        Some(words)
-    }
-
-    fn save_final(&self, out: &mut Writer) {
-        match self.final_info_words() {
+    fn save_final(&self, own: Option<&Layout>, out: &mut Writer) {
+        let layout = own.unwrap_or(&self.spec.infos);
+        let record = rearranged(&self.final_info, &self.spec.infos, layout);
+        match as_words(&record, layout) {
             Some(words) => out.blob(self.final_obs()).put(words),
-            None => {
-                out.blob(&[self.final_obs(), &self.final_info].concat()).put(InfoWords::default())
-            }
+            None => out.blob(&[self.final_obs(), &record].concat()).put(InfoWords::default()),
         };
     }
 
-    fn load_final(&mut self, blob: &[u8], words: InfoWords) -> Result<()> {
-        let (obs, record) = blob
-            .split_at_checked(self.spec.obs_bytes())
-            .filter(|(_, record)| [0, self.spec.infos.row_bytes()].contains(&record.len()))
-            .ok_or_else(|| damaged("its final observation has the wrong size"))?;
+    fn load_final(&mut self, own: Option<&Layout>, blob: &[u8], words: InfoWords) -> Result<()> {
+        let wrong_size = || damaged("its final observation has the wrong size");
+        let (obs, record) = blob.split_at_checked(self.spec.obs_bytes()).ok_or_else(wrong_size)?;
         self.final_obs_mut().copy_from_slice(obs);
-        if !record.is_empty() {
-            record.clone_into(&mut self.final_info);
-            return Ok(());
-        }
-        let mut row = InfoRow::of_record(&self.spec.infos, &mut self.final_info);
-        for (index, (column, word)) in self.spec.infos.columns().iter().zip(words).enumerate() {
-            if fits_a_word(column) {
-                row.set(index, word);
+        // Early releases stored the columns of the whole pool.
+        let mut layouts = own.into_iter().chain([&self.spec.infos]);
+        let layout = layouts.find(|layout| [0, layout.row_bytes()].contains(&record.len()));
+        let (layout, mut record) = (layout.ok_or_else(wrong_size)?, record.to_vec());
+        if record.is_empty() {
+            let mut row = InfoRow::of_record(layout, &mut record);
+            for (index, (column, word)) in layout.columns().iter().zip(words).enumerate() {
+                if fits_a_word(column) {
+                    row.set(index, word);
+                }
             }
         }
+        self.final_info = rearranged(&record, layout, &self.spec.infos);
         Ok(())
     }
+}
+
+fn as_words(record: &[u8], layout: &Layout) -> Option<InfoWords> {
+    let mut words = InfoWords::default();
+    for (index, column) in layout.columns().iter().enumerate() {
+        let value = record_value(record, column).filter(|_| fits_a_word(column))?;
+        column.dtype().convert(value, Dtype::I64, bytemuck::bytes_of_mut(words.get_mut(index)?));
+    }
+    Some(words)
+}
+
+/// A record of the layout `from` as one of the layout `to`. Columns that `from` lacks are absent.
+fn rearranged(record: &[u8], from: &Layout, to: &Layout) -> Vec<u8> {
+    if std::ptr::eq(from, to) {
+        return record.to_vec();
+    }
+    let mut result = vec![0; to.row_bytes()];
+    for new in to.columns() {
+        let same = |old: &&Column| (old.name(), old.dtype()) == (new.name(), new.dtype());
+        if let Some(old) = from.columns().iter().find(same) {
+            // The byte after a value is its mask.
+            result[new.start..][..=new.bytes()]
+                .copy_from_slice(&record[old.start..][..=old.bytes()]);
+        }
+    }
+    result
 }
 
 #[inline]

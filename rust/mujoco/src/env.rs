@@ -6,7 +6,7 @@ use std::sync::Arc;
 use paceline_core::random::Pcg64;
 use paceline_core::snapshot::{Generators, Reader, Writer, damaged};
 use paceline_core::{
-    Action, ActionSpace, Dtype, Env, Error, InfoRow, Result, Seed, Spec, Transition, Value,
+    Action, ActionSpace, Dtype, Env, Error, InfoRow, Layout, Result, Seed, Spec, Transition, Value,
 };
 use serde::Deserialize;
 
@@ -28,8 +28,9 @@ pub struct Config {
     blueprint: Arc<Blueprint>,
     /// The bits of each setting's numbers, because JSON has no infinities.
     settings: BTreeMap<String, Vec<u64>>,
-    /// The names of the pool's infos.
+    /// The names of the task's infos, and of those of all tasks in the pool.
     infos: Vec<String>,
+    pool_infos: Vec<String>,
     #[serde(skip)]
     columns: std::sync::OnceLock<Arc<InfoColumns>>,
 }
@@ -88,7 +89,8 @@ impl Env for MujocoEnv {
             settings.set(name, bytemuck::cast_slice(bits))?;
         }
         if config.columns.get().is_none() {
-            let columns = InfoColumns::new(&config.infos, physics.get(Array::TenLength).len())?;
+            let tendons = physics.get(Array::TenLength).len();
+            let columns = InfoColumns::new(&config.infos, &config.pool_infos, tendons)?;
             config.columns.get_or_init(|| Arc::new(columns));
         }
         let mut env = Inner {
@@ -150,6 +152,10 @@ impl Env for MujocoEnv {
 
     fn info(&self, row: &mut InfoRow<'_>) {
         self.0.columns.write(&self.0.infos, &self.0.physics, row);
+    }
+
+    fn own_infos(&self) -> Option<&Layout> {
+        Some(&self.0.columns.own)
     }
 
     fn save(&mut self, out: &mut Writer) -> Result<()> {

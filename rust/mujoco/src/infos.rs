@@ -86,11 +86,18 @@ enum Source {
 /// The columns of a pool, which may hold more infos than one of its tasks has.
 pub struct InfoColumns {
     pub layout: Layout,
+    /// The columns of one task alone.
+    pub own: Layout,
     sources: Vec<Source>,
 }
 
 impl InfoColumns {
-    pub fn new(names: &[String], tendons: usize) -> Result<Self> {
+    pub fn new(own: &[String], pool: &[String], tendons: usize) -> Result<Self> {
+        let (layout, sources) = Self::lay_out(pool, tendons)?;
+        Ok(Self { layout, own: Self::lay_out(own, tendons)?.0, sources })
+    }
+
+    fn lay_out(names: &[String], tendons: usize) -> Result<(Layout, Vec<Source>)> {
         let (mut columns, mut sources) = (Vec::new(), Vec::new());
         for name in names {
             if let Some(key) = NAMES.iter().position(|known| known == name) {
@@ -107,7 +114,7 @@ impl InfoColumns {
             }));
             columns.push(Column::array(name, Dtype::F64, &[tendons]));
         }
-        Ok(Self { layout: Layout::new(columns), sources })
+        Ok((Layout::new(columns), sources))
     }
 
     pub fn write(&self, infos: &Infos, physics: &Physics, row: &mut InfoRow<'_>) {

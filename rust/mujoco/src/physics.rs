@@ -19,6 +19,9 @@ pub struct Blueprint {
     library: Library,
     /// The address of the model as it was compiled.
     original: usize,
+    /// The address space that a model takes, and that its data takes.
+    model_bytes: usize,
+    data_bytes: usize,
     pub model: Fields,
     pub data: Fields,
     arrays: [Field; Array::COUNT],
@@ -106,8 +109,9 @@ impl Physics {
             (&blueprint.library, blueprint.original as Object, null_mut());
         library.clock.install();
         // SAFETY: the original is a live model, and the closure has nothing to drop.
-        unsafe { library.call(|| data = library.make_data.0(model))? };
-        Ok(Self { model, data: allocated(data)?, borrowed: false, blueprint })
+        let outcome = unsafe { library.call(|| data = library.make_data.0(model)) };
+        let data = allocated(outcome, data, blueprint.data_bytes)?;
+        Ok(Self { model, data, borrowed: false, blueprint })
     }
 
     pub fn blueprint(&self) -> &Arc<Blueprint> {
@@ -124,17 +128,20 @@ impl Physics {
     ///
     /// They must have the blueprint's sizes, serve no other env, and outlive their use here.
     pub unsafe fn move_into(&mut self, model: Object, data: Object, copy: bool) -> Result<()> {
-        let library = &self.blueprint.library;
+        let mut moved = Self { blueprint: self.blueprint.clone(), model, data, borrowed: true };
         if copy && !self.borrowed {
+            let library = &self.blueprint.library;
             // SAFETY: the four objects are live and of equal sizes.
-            unsafe {
-                library.call(|| {
-                    library.copy_model.0(model, self.model);
-                    library.copy_data.0(data, model, self.data);
-                })?;
+            let copied = unsafe {
+                library.call(|| _ = library.copy_model.0(model, self.model))?;
+                library.call(|| library.copy_data.0(data, model, self.data))
+            };
+            // MuJoCo refuses to copy data whose last step it left with an error.
+            if copied.is_err() {
+                moved.set_data(&self.data_values());
             }
         }
-        *self = Self { blueprint: self.blueprint.clone(), model, data, borrowed: true };
+        *self = moved;
         Ok(())
     }
 
@@ -195,8 +202,9 @@ impl Physics {
         if self.shares_model() {
             let (library, mut own) = (&self.blueprint.library, null_mut());
             // SAFETY: the model is live, and a null destination asks for a new copy.
-            unsafe { library.call(|| own = library.copy_model.0(null_mut(), self.model))? };
-            self.model = allocated(own)?;
+            let outcome =
+                unsafe { library.call(|| own = library.copy_model.0(null_mut(), self.model)) };
+            self.model = allocated(outcome, own, self.blueprint.model_bytes)?;
         }
         // SAFETY: the model is live, and is now this env's alone.
         unsafe { &mut *self.blueprint.model.locate(self.model, field) }.copy_from_slice(value);
@@ -208,11 +216,9 @@ fn numbers(bytes: &[u8]) -> &[f64] {
     bytemuck::cast_slice(bytes)
 }
 
-fn allocated(object: Object) -> Result<Object> {
-    if object.is_null() {
-        return Err(Error::Failed("MuJoCo could not allocate memory for an env".into()));
-    }
-    Ok(object)
+/// Making an object of a model that has been in use can fail only for lack of memory.
+fn allocated(outcome: Result<()>, object: Object, bytes: usize) -> Result<Object> {
+    if outcome.is_err() || object.is_null() { Err(Error::OutOfMemory(bytes)) } else { Ok(object) }
 }
 
 impl Drop for Physics {

@@ -55,20 +55,21 @@ impl Physics {
         fields.map(|&(_, field)| self.data_field(field).to_vec()).enumerate().collect()
     }
 
+    pub fn set_data(&mut self, values: &Values) {
+        for (position, value) in values {
+            let field = self.blueprint().data.named[*position].1;
+            self.data_field_mut(field).copy_from_slice(value);
+        }
+    }
+
     /// Replaces the data. This comes after any change to the model.
     pub fn load_data(&mut self, values: &Values) -> Result<()> {
-        let set = |physics: &mut Self| {
-            for (position, value) in values {
-                let field = physics.blueprint().data.named[*position].1;
-                physics.data_field_mut(field).copy_from_slice(value);
-            }
-        };
         self.reset_data()?;
-        set(self);
+        self.set_data(values);
         // This fills in the arrays that are not stored. It also overwrites stored ones, which after
         // a step describe the state before its last frame, and which rewards read as they are.
         self.forward()?;
-        set(self);
+        self.set_data(values);
         Ok(())
     }
 

@@ -51,6 +51,8 @@ class NativeEnvConfig:
     action_space: gymnasium.Space[Any]
     #: Roughly what one env holds, its output arrays aside.
     state_bytes: int
+    #: The address space that one env reserves besides, and does not touch.
+    reserved_bytes: int = 0
     metadata: dict[str, Any] = field(default_factory=dict)
     render_mode: str | None = None
     #: Values and functions for `get_attr` and `call` that never change.

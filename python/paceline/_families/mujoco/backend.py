@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest
 from paceline._backends.native.family import NotNativeError
-from paceline._families.mujoco import library
+from paceline._families.mujoco import identity, library
 from paceline._families.mujoco.blueprint import apply_changes
 from paceline._families.mujoco.config import MujocoConfig
 from paceline._families.mujoco.live_env import LiveEnv, Updates
@@ -66,6 +66,7 @@ class MujocoBackend(NativeBackend):
         self._take_progress()
 
     def steps_without_python(self) -> bool:
+        library.report_warnings()
         return not (self._live or library.installed_callback())
 
     def reset(self, request: ResetRequest) -> Step:
@@ -105,10 +106,21 @@ class MujocoBackend(NativeBackend):
 
     def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
         self._before_moving()
-        result = super().restore(snapshots, env_ids)
+        result = super().restore(self._upgraded(snapshots), env_ids)
         self._take_settings(self._live.keys() & env_ids)
         self._after_moving()
         return result
+
+    def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
+        super().check_snapshots(self._upgraded(snapshots), env_ids)
+
+    def set_start_states(self, snapshots: list[bytes]) -> None:
+        super().set_start_states(self._upgraded(snapshots))
+
+    def _upgraded(self, snapshots: list[bytes]) -> list[bytes]:
+        configs = cast(list[MujocoConfig], self.envs.kinds)
+        kinds = {c.early_kind.encode(): c.engine_config["kind"].encode() for c in configs}
+        return [identity.renamed(snapshot, kinds) for snapshot in snapshots]
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         def call(index: int, env: gymnasium.Env[Any, Any]) -> Any:
@@ -151,6 +163,7 @@ class MujocoBackend(NativeBackend):
 
     def close(self, timeout: float | None, terminate: bool) -> None:
         super().close(timeout, terminate)
+        library.report_warnings()
         while self._live:
             self._live.popitem()[1].base.close()
 

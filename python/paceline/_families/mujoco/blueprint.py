@@ -6,12 +6,8 @@ MuJoCo's structs change with nearly every release, so the offsets are measured o
 import contextlib
 import ctypes
 import hashlib
-import itertools
 import operator
-import pathlib
-import re
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import mujoco
@@ -51,6 +47,8 @@ class Blueprint:
         self.engine_config = {
             "library": library.functions(),
             "original": model._address,
+            "model_bytes": model.nbuffer,
+            "data_bytes": self.data_bytes + data.narena,
             "model": self._model,
             "data": self._data,
             "arrays": [found.get(name, (False, 0, 0)) for name in TASK_ARRAYS],
@@ -101,27 +99,6 @@ def check_simulable(model: Any, data: Any) -> None:
         raise NotNativeError(
             f"the state of MuJoCo {mujoco.__version__} has parts that it does not know"
         )
-
-
-def source_digest(path: str, model: Any) -> str:
-    """Names a model by its XML files and its assets, and so alike under every MuJoCo release."""
-    digest = hashlib.sha256()
-    for text in _xml_texts(pathlib.Path(path), pathlib.Path(path).parent):
-        digest.update(text)
-    # Releases may differ in the last bits of what they compile from meshes.
-    for array in (model.body_mass, model.mesh_vert, model.hfield_data):
-        digest.update(np.abs(array).sum(dtype=np.float64).astype("<f4").tobytes())
-    return digest.hexdigest()[:12]
-
-
-def _xml_texts(path: pathlib.Path, folder: pathlib.Path) -> Iterator[bytes]:
-    """A file and those that it includes, without comments and spacing."""
-    text = re.sub(rb"<!--.*?-->", b"", path.read_bytes(), flags=re.DOTALL)
-    yield b" ".join(re.sub(rb">\s+", b">", text).split())
-    for name in re.findall(rb"""<include\s+file\s*=\s*["']([^"']+)""", text):
-        places = (parent / name.decode() for parent in (folder, path.parent))
-        for included in itertools.islice(filter(pathlib.Path.is_file, places), 1):
-            yield from _xml_texts(included, folder)
 
 
 def _model_field_names(model: Any) -> list[str]:

@@ -15,8 +15,8 @@ from gymnasium.envs.mujoco import mujoco_env
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from paceline._backends.native.family import NativeEnvConfig, NotNativeError, with_defaults
-from paceline._families.mujoco import library, rules
-from paceline._families.mujoco.blueprint import Blueprint, source_digest
+from paceline._families.mujoco import identity, library, rules
+from paceline._families.mujoco.blueprint import Blueprint
 from paceline._families.mujoco.tasks import Task, encode, find_task
 from paceline._vector import arguments
 
@@ -29,6 +29,8 @@ _ARENA_BYTES = 64 << 10
 @dataclasses.dataclass(kw_only=True)
 class MujocoConfig(NativeEnvConfig):
     task: Task
+    #: The kind that early releases wrote in this env's snapshots.
+    early_kind: str
     blueprint: Blueprint
     #: What `gymnasium.make` gave, with placeholders for its model and its data.
     template: gymnasium.Env[Any, Any]
@@ -42,13 +44,13 @@ class MujocoConfig(NativeEnvConfig):
 
     def share_pool(self, kinds: Sequence[Any]) -> None:
         tendons = {kind.blueprint.original.ntendon for kind in kinds}
-        # A snapshot can hold a final info, so the columns must not depend on the envs' order.
+        # Early snapshots hold a final info in these columns, so their order is a stored format.
         each = sorted((kind.engine_config["infos"] for kind in kinds), key=lambda n: (-len(n), n))
         names = list(dict.fromkeys(name for own in each for name in own))
         if "tendon_length" in names and len(tendons) > 1:
             raise NotNativeError("the models differ in their number of tendons")
         for kind in kinds:
-            kind.engine_config["infos"] = names
+            kind.engine_config["pool_infos"] = names
 
     def reset_options(self, options: dict[str, Any]) -> list[float]:
         """Gymnasium's tasks take any options, and ignore them."""
@@ -62,8 +64,11 @@ class MujocoConfig(NativeEnvConfig):
 
     def make_env(self) -> gymnasium.Env[Any, Any]:
         """Gymnasium's env, as new. The XML file is not read again, because it may be gone."""
-        model = copy.copy(self.blueprint.original)
-        return _copy_env(self.template, model, mujoco.MjData(model))
+        try:
+            model = copy.copy(self.blueprint.original)
+            return _copy_env(self.template, model, mujoco.MjData(model))
+        except mujoco.FatalError as error:
+            raise MemoryError(f"no room for gymnasium's objects of an env: {error}") from None
 
 
 def check_runnable(task: Task) -> None:
@@ -102,11 +107,12 @@ def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
     settings = {setting: encode(setting, value, base.model) for setting, value in values.items()}
     settings["max_episode_steps"] = [float(limit or np.inf)]
     infos = _info_names(env)
+    kind = _kind(task, given, defaults)
     blueprint = Blueprint.of(base.model, base.data)
     return MujocoConfig(
         engine="mujoco",
         engine_config={
-            "kind": _kind(task, base, given, defaults),
+            "kind": kind + identity.model_digest(base.model),
             "task": {
                 "robot": task.robot,
                 "v5": task.version == 5,
@@ -117,15 +123,18 @@ def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
             "blueprint": blueprint.engine_config,
             "settings": _as_bits(settings),
             "infos": infos,
+            "pool_infos": infos,
         },
         observation_space=base.observation_space,
         action_space=base.action_space,
         state_bytes=blueprint.data_bytes + _ARENA_BYTES,
+        reserved_bytes=base.data.narena,
         metadata=dict(base.metadata),
         render_mode=base.render_mode,
         frames_per_step=base.frame_skip,
         python_envs=True,
         task=task,
+        early_kind=kind + identity.source_digest(base.fullpath, base.model),
         blueprint=blueprint,
         template=_copy_env(env, object(), object()),
         setting_attributes=attributes,
@@ -152,14 +161,14 @@ def _defaults(cls: type) -> dict[str, Any]:
     return {p.name: p.default for p in parameters if p.default is not p.empty}
 
 
-def _kind(task: Task, env: Any, given: dict[str, Any], defaults: dict[str, Any]) -> str:
-    """Names the task, the keywords that change its data, and its model, in snapshots."""
+def _kind(task: Task, given: dict[str, Any], defaults: dict[str, Any]) -> str:
+    """Names the task and the keywords that change its data, in snapshots. A digest follows it."""
     parts = [task.id]
     for name in sorted(defaults.keys() - {"xml_file", "default_camera_config"}):
         if not np.array_equal(given[name], defaults[name]):
             value = np.asarray(given[name])
             parts.append(f"{name}={(value * 1.0 if value.dtype.kind in 'iu' else value).tolist()}")
-    return " ".join([*parts, "with model", source_digest(env.fullpath, env.model)])
+    return " ".join([*parts, "with model "])
 
 
 def _copy_env(env: Any, model: Any, data: Any) -> gymnasium.Env[Any, Any]:
