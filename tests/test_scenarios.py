@@ -1,4 +1,5 @@
 import functools
+import pickle
 
 import gymnasium
 import numpy as np
@@ -145,3 +146,23 @@ def test_atari_games_can_be_sampled_and_other_envs_are_refused():
     assert len(set(ids) & set(paceline.list_envs("atari"))) == 5
     with pytest.raises(ValueError, match="CartPole-v1 is not an Atari game"):
         atari_scenario(["CartPole-v1"])
+
+
+@pytest.mark.parametrize(
+    ("env_id", "package", "read"),
+    [
+        ("Hopper-v5", "mujoco", lambda env: (env.frame_skip, env.model.opt.gravity[2])),
+        ("LunarLander-v3", "Box2D", lambda env: (env.frame_skip, env.gravity)),
+    ],
+)
+def test_an_env_whose_own_copy_is_rebuilt_keeps_its_changes(env_id, package, read):
+    pytest.importorskip(package)
+    env = gymnasium.make(env_id)
+    env.unwrapped.frame_skip, env.unwrapped.gravity = 7, -1.5
+    if package == "mujoco":
+        env.unwrapped.model.opt.gravity[2] = -1.5
+    (experience,) = gym_scenario([env], num_envs=2, vectorization_mode="sync").train
+    for each in (experience, pickle.loads(pickle.dumps(experience))):
+        with each.make_vec() as envs:
+            assert [read(one.unwrapped) for one in envs.envs] == [(7, -1.5)] * 2
+            assert (envs.reset()[0].std(axis=0) > 0).any()

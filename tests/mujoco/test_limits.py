@@ -33,11 +33,6 @@ def test_the_default_is_native(env_id):
     assert paceline.make_vec(env_id, 2).backend == "native"
 
 
-def test_env_fns_make_the_pools_envs():
-    env = paceline.make_vec("Hopper-v5", 2, frame_skip=7, max_episode_steps=9).env_fns[1]()
-    assert (env.unwrapped.frame_skip, env.spec.max_episode_steps) == (7, 9)
-
-
 def test_make_gives_gymnasiums_env(mujoco):
     assert isinstance(paceline.make("Hopper-v5").unwrapped.model, mujoco.MjModel)
 
@@ -52,6 +47,13 @@ def test_an_option_of_python_pools_selects_one(option):
 def test_an_unknown_keyword_gets_a_suggestion():
     with pytest.raises(TypeError, match="ctrl_cost_weight"):
         paceline.make_vec("Hopper-v5", 1, ctrl_cost_wieght=1)
+
+
+@pytest.mark.parametrize("frame_skip", [1e12, 10**12, 0, 2.5])
+@pytest.mark.parametrize("mode", [None, "sync"])
+def test_a_frame_skip_that_no_step_could_use_is_refused(frame_skip, mode):
+    with pytest.raises((TypeError, ValueError), match="frame_skip"):
+        paceline.make_vec("Hopper-v5", 1, mode, frame_skip=frame_skip)
 
 
 def test_a_task_with_other_code_runs_as_a_python_env(monkeypatch):

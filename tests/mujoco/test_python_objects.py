@@ -1,15 +1,17 @@
 """Programs reach into a native pool's envs as they do into gymnasium's."""
 
+import copy
 import gc
 import os
 import pathlib
+import shutil
 import subprocess
 import sys
 
 import gymnasium
 import numpy as np
 import pytest
-from mujoco_kit import assert_same, edited_xml, pair, play_both, reset_both, rollout
+from mujoco_kit import ASSETS, assert_same, edited_xml, pair, play_both, reset_both, rollout
 
 import paceline
 
@@ -142,18 +144,25 @@ def test_a_change_that_cannot_take_effect_is_refused_whole(name, values, reason)
     assert play_both(ours, theirs, 30)
 
 
-def test_the_xml_file_is_read_only_once(tmp_path):
-    path = edited_xml(tmp_path, "swimmer.xml")
-    envs = paceline.make_vec("Swimmer-v5", 2, xml_file=path)
-    os.remove(path)
-    assert envs.get_attr("model")[1].nq == 5
+@pytest.mark.parametrize("fate", [os.remove, lambda path: shutil.copy(ASSETS / "ant.xml", path)])
+def test_the_xml_file_is_read_only_once(tmp_path, fate):
+    path = edited_xml(tmp_path, "swimmer.xml", ('gear="150.0"', 'gear="50"'))
+    ours, theirs = pair("Swimmer-v5", xml_file=path)
+    fate(path)
+    for envs in (copy.deepcopy(copy.deepcopy(ours)), ours):
+        reset_both(envs, theirs, seed=0)
+        play_both(envs, theirs, 3)
+        for name in ("fullpath", "spec", "_ezpickle_args"):
+            assert envs.get_attr(name) == theirs.get_attr(name)
 
 
-def test_the_xml_file_may_be_any_path(tmp_path):
+@pytest.mark.parametrize("mode", ["native", "sync"])
+def test_the_xml_file_may_be_any_path(tmp_path, mode):
     path = pathlib.Path(edited_xml(tmp_path, "swimmer.xml"))
     for given in (path, path.name, f"./{path.name}", pathlib.Path(path.name)):
-        (found,) = paceline.make_vec("Swimmer-v5", 1, xml_file=given).get_attr("fullpath")
+        (found,) = paceline.make_vec("Swimmer-v5", 1, mode, xml_file=given).get_attr("fullpath")
         assert path.samefile(found)
+    assert path.samefile(paceline.make("Swimmer-v5", xml_file=path).unwrapped.fullpath)
     with pytest.raises(OSError, match=r"missing\.xml"):
         paceline.make_vec("Swimmer-v5", 1, xml_file="missing.xml")
 

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import importlib
 import re
+from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -63,6 +64,11 @@ def find_registered(env_id: str | EnvSpec) -> EnvSpec:
         if hint is None:
             raise
         raise type(error)(f"No env has the id {env_id!r}. {hint}") from None
+
+
+def python_keywords(env_id: str | EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
+    native = find_native(env_id)
+    return kwargs if native is None else native[0].python_keywords(kwargs)
 
 
 def _hint(env_id: str) -> str | None:

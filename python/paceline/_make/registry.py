@@ -154,7 +154,7 @@ def make_vec(
             raise ValueError(f'a native env {cause}; use vectorization_mode="async"')
         if native and len(wanted) < num_envs and wanted[0][1].get("rand_seed") is not None:
             raise ValueError("rand_seed would be the same in every Python env; use reset(seed=...)")
-        specs = [(ids.find_registered(env_id), keywords) for env_id, keywords in wanted]
+        specs = [(ids.find_registered(one), ids.python_keywords(one, own)) for one, own in wanted]
         spec = specs[0][0]
         if mode != "vector_entry_point":
             for one, keywords in specs:
@@ -269,7 +269,7 @@ def _make_native(
         request = EnvRequest(found[0].name, found[1], keywords)
         choices.append(known.setdefault(repr(request), len(requests)))
         if choices[-1] == len(requests):
-            requests.append(request)
+            requests.append(dataclasses.replace(request, kwargs=found[0].pin(found[1], keywords)))
     if "num_workers" in options:  # A native pool's workers are its threads.
         options.setdefault("num_threads", options.pop("num_workers"))
     repeats = num_envs // len(choices)

@@ -32,7 +32,7 @@ def make(id: str | EnvSpec, **kwargs: Any) -> gymnasium.Env[Any, Any]:
     """
     found = ids.find_native(id)
     if found is None or found[0].python_fallback:
-        return gymnasium.make(ids.find_registered(id), **kwargs)
+        return gymnasium.make(ids.find_registered(id), **ids.python_keywords(id, kwargs))
     spec = found[1]
     mode = kwargs.get("render_mode", spec.kwargs.get("render_mode"))
     if mode in ("human", "rgb_array_list"):

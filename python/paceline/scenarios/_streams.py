@@ -5,13 +5,17 @@ import dataclasses
 import functools
 import secrets
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils import EzPickle
 from gymnasium.vector import VectorEnv
 
 import paceline
+from paceline._backends.python import copying
 from paceline._make.native_env import NativeEnv
 from paceline._vector import arguments, pickling
 
@@ -51,7 +55,7 @@ class Plan:
             envs = paceline.make_vec(self.source, num_envs, mode, options, wrappers, **self.kwargs)
         else:
             backend = paceline.SyncVectorEnv if mode == "sync" else paceline.AsyncVectorEnv
-            make_one = functools.partial(_make_one, self.source, self.kwargs, self.wrappers)
+            make_one = functools.partial(_make_one, _pack(self.source), self.kwargs, self.wrappers)
             envs = backend([make_one] * num_envs, **options)
         try:
             for wrapper in self.vector_wrappers:
@@ -62,9 +66,34 @@ class Plan:
         return envs
 
 
+def _pack(source: Any) -> Any:
+    """A source in a form that can be copied. An `EzPickle` env's own copy forgets all changes."""
+    if not (isinstance(source, gymnasium.Env) and isinstance(source.unwrapped, EzPickle)):
+        return source
+    try:
+        return copying.dumps_envs([source])
+    except TypeError:  # Its engine's objects cannot be copied, so they are built again.
+        return source, {n: v for n, v in vars(source.unwrapped).items() if _is_plain(v)}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, (list, tuple, dict)):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return np.isscalar(value) or isinstance(value, (np.ndarray, gymnasium.Space, FunctionType))
+
+
+def _unpack(packed: Any) -> Any:
+    if isinstance(packed, bytes):
+        return copying.loads_envs(packed)[0]
+    if isinstance(packed, tuple):
+        vars(packed[0].unwrapped).update(packed[1])
+        return packed[0]
+    return packed
+
+
 def _make_one(source: Any, kwargs: dict[str, Any], wrappers: Sequence[Callable[..., Any]]) -> Any:
-    if isinstance(source, gymnasium.Env):
-        env = copy.deepcopy(source)
+    if isinstance(source, (gymnasium.Env, bytes, tuple)):
+        env = _unpack(copy.deepcopy(source))
         # Copies that kept the original's generator would all play the same unseeded episodes.
         env.unwrapped._np_random = env.unwrapped._np_random_seed = None
         if isinstance(env.unwrapped, NativeEnv):
@@ -111,14 +140,16 @@ class Experience:
         return self._plan.make(count, vector_kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_plan": vars(self._plan), "version": 2}
+        plan = {**vars(self._plan), "source": _pack(self._plan.source)}
+        return {**vars(self), "_plan": plan, "version": 3}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         version = vars(self).pop("version", 1)
-        pickling.check_version("pickle", version, 2)
+        pickling.check_version("pickle", version, 3)
         if version > 1:  # Version 1 holds the plan itself.
-            vars(self)["_plan"] = Plan(**state["_plan"])
+            plan = state["_plan"]
+            vars(self)["_plan"] = Plan(**{**plan, "source": _unpack(plan["source"])})
 
 
 @dataclasses.dataclass(frozen=True)

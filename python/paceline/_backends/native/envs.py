@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from paceline import _core
-from paceline._backends.native.family import NativeEnvConfig
+from paceline._backends.native.family import PINNED, NativeEnvConfig
 from paceline._families import FAMILIES
 from paceline._vector import actions, arguments, pickling
 from paceline._vector.backend import Capabilities, ResetRequest
@@ -32,6 +32,7 @@ class EnvRequest:
     def full_spec(self) -> EnvSpec:
         """The spec with the caller's keywords and time limit, as `gymnasium.make` leaves it."""
         kwargs = {**self.spec.kwargs, **self.kwargs}
+        kwargs.pop(PINNED, None)
         limit = kwargs.pop("max_episode_steps", None) or self.spec.max_episode_steps
         limit = None if limit == -1 else limit
         return dataclasses.replace(self.spec, kwargs=kwargs, max_episode_steps=limit)

@@ -14,6 +14,9 @@ from paceline._core import NativePool
 from paceline._vector import arguments
 from paceline._vector.options import POOL_KEYWORDS
 
+#: The keyword under which `Family.pin` puts the contents of files.
+PINNED = "_pinned"
+
 
 class NotNativeError(ValueError):
     """The native env would not give the Python env's data. The text is a clause that says why."""
@@ -130,6 +133,14 @@ class Family(abc.ABC):
     def python_spec(self, spec: EnvSpec) -> EnvSpec | None:
         """What to wrap, or to run in a worker, if gymnasium cannot make the env itself."""
         return None
+
+    def python_keywords(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Keywords that the native env takes, checked and in the form that the Python env needs."""
+        return kwargs
+
+    def pin(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The keywords with the contents of their files, so that copies of a pool read none."""
+        return kwargs
 
     def relocate(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
         """A pickle's keywords, without paths that were valid only where it was made."""

@@ -1,6 +1,5 @@
 """`paceline.NativeVectorEnv`."""
 
-import functools
 import importlib.util
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -31,15 +30,6 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
     _backend: NativeBackend
     #: Whether JAX may have received batches, which this object does not see.
     _used_by_jax = False
-
-    @property
-    def env_fns(self) -> list[Callable[[], gymnasium.Env[Any, Any]]]:
-        """A function that makes each env anew, if the envs are also Python objects (MuJoCo)."""
-        if not self.capabilities.python_envs:
-            raise AttributeError("the envs of this pool are not made by Python functions")
-        envs = self._backend.envs
-        specs = [request.full_spec() for request in envs.requests]
-        return [functools.partial(gymnasium.make, specs[choice]) for choice in envs.choices]
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
         """Get a reset and a step that work under `jax.jit` and `jax.lax.scan`, as in ale-py.

@@ -1,11 +1,10 @@
 """From an id and its keywords to the config of a native MuJoCo env."""
 
-import contextlib
 import copy
 import dataclasses
 import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -14,11 +13,11 @@ import numpy as np
 from gymnasium.envs.mujoco import mujoco_env
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from paceline._backends.native.family import NativeEnvConfig, NotNativeError, with_defaults
+from paceline._backends.native.family import PINNED, NativeEnvConfig, NotNativeError, with_defaults
 from paceline._families.mujoco import identity, library, rules
 from paceline._families.mujoco.blueprint import Blueprint
 from paceline._families.mujoco.tasks import Task, encode, find_task
-from paceline._vector import arguments
+from paceline._stored import env_parts
 
 #: Modes in which `step` draws nothing.
 RENDER_MODES = (None, "rgb_array", "depth_array", "rgbd_tuple")
@@ -32,8 +31,9 @@ class MujocoConfig(NativeEnvConfig):
     #: The kind that early releases wrote in this env's snapshots.
     early_kind: str
     blueprint: Blueprint
-    #: What `gymnasium.make` gave, with placeholders for its model and its data.
-    template: gymnasium.Env[Any, Any]
+    #: Makes gymnasium's env, as new.
+    make_env: Callable[[], Any]
+    observed: dict[str, bool]
     #: The attribute of gymnasium's env that holds each setting.
     setting_attributes: dict[str, str]
     #: The initial value of each setting.
@@ -62,13 +62,11 @@ class MujocoConfig(NativeEnvConfig):
         engine_config = {**self.engine_config, "settings": _as_bits(settings)}
         return dataclasses.replace(self, settings=settings, engine_config=engine_config)
 
-    def make_env(self) -> gymnasium.Env[Any, Any]:
-        """Gymnasium's env, as new. The XML file is not read again, because it may be gone."""
-        try:
-            model = copy.copy(self.blueprint.original)
-            return _copy_env(self.template, model, mujoco.MjData(model))
-        except mujoco.FatalError as error:
-            raise MemoryError(f"no room for gymnasium's objects of an env: {error}") from None
+
+def task_of(spec: EnvSpec) -> Task:
+    task = find_task(spec.entry_point)
+    assert task is not None
+    return task
 
 
 def check_runnable(task: Task) -> None:
@@ -83,30 +81,32 @@ def check_runnable(task: Task) -> None:
 
 
 def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
-    task = find_task(spec.entry_point)
-    assert task is not None
+    task = task_of(spec)
     check_runnable(task)
+    pinned = kwargs.pop(PINNED, None)
     cls: Any = load_env_creator(task.entry_point)
     defaults = _defaults(cls)
     given = with_defaults(spec, kwargs, **{**_defaults(cls.__base__), **defaults})
     if given["render_mode"] not in RENDER_MODES:
         raise NotNativeError(f"render_mode={given['render_mode']!r} draws on every step")
-    if "xml_file" in kwargs:
-        kwargs = {**kwargs, "xml_file": _model_path(given["xml_file"])}
     limit = given["max_episode_steps"]
     plain = {k: v for k, v in spec.kwargs.items() if k != "max_episode_steps"}
     checker = {"disable_env_checker": plain.pop("disable_env_checker", None)}
-    env = gymnasium.make(
-        dataclasses.replace(spec, kwargs=plain, max_episode_steps=None),
-        **{**checker, **kwargs, "max_episode_steps": limit},
-    )
-    base: Any = env.unwrapped
+    spec = dataclasses.replace(spec, kwargs=plain, max_episode_steps=None)
+    kwargs = copy.deepcopy({**checker, **kwargs, "max_episode_steps": limit})
+    if pinned is None:
+        base: Any = gymnasium.make(spec, **kwargs).unwrapped
+        early_digest = identity.source_digest(base.fullpath, base.model)
+    else:
+        early_digest, version, path, packed = pinned
+        base = _make_env(spec, kwargs, env_parts.load_model(version, path, packed), path).unwrapped
+    path = base.fullpath
 
     attributes = task.attributes(base)
     values = {**task.constants, **{s: getattr(base, name) for s, name in attributes.items()}}
     settings = {setting: encode(setting, value, base.model) for setting, value in values.items()}
     settings["max_episode_steps"] = [float(limit or np.inf)]
-    infos = _info_names(env)
+    infos = _info_names(base)
     kind = _kind(task, given, defaults)
     blueprint = Blueprint.of(base.model, base.data)
     return MujocoConfig(
@@ -134,21 +134,50 @@ def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
         frames_per_step=base.frame_skip,
         python_envs=True,
         task=task,
-        early_kind=kind + identity.source_digest(base.fullpath, base.model),
+        early_kind=kind + early_digest,
         blueprint=blueprint,
-        template=_copy_env(env, object(), object()),
+        make_env=lambda: _make_env(spec, kwargs, copy.copy(blueprint.original), path),
+        observed=task.observed(base),
         setting_attributes=attributes,
         settings=settings,
     )
 
 
-def _model_path(given: Any) -> str:
-    """Gymnasium takes only text, and looks for a plain name only among its own models."""
-    if isinstance(given, str):
-        with contextlib.suppress(OSError):
-            mujoco_env.expand_model_path(given)
-            return given
-    return os.path.abspath(arguments.path("xml_file", given))
+def pinned_model(spec: EnvSpec, path: str) -> tuple[Any, ...]:
+    """An XML file's early digest, and the arguments from which `load_model` makes its model."""
+    check_runnable(task_of(spec))
+    path = os.path.abspath(mujoco_env.expand_model_path(path))
+    model = mujoco.MjModel.from_xml_path(path)
+    return identity.source_digest(path, model), *env_parts.reduce_model(model, path)[1]
+
+
+def _make_env(spec: EnvSpec, kwargs: dict[str, Any], model: Any, path: str) -> Any:
+    """`gymnasium.make` with a model that is already compiled, and whose file may be gone."""
+    cls: Any = load_env_creator(task_of(spec).entry_point)
+
+    def create(**keywords: Any) -> Any:
+        env = cls.__new__(cls)
+
+        def simulation() -> tuple[Any, Any]:
+            size = model.vis.global_
+            size.offwidth = max(size.offwidth, env.width)
+            size.offheight = max(size.offheight, env.height)
+            return model, mujoco.MjData(model)
+
+        env._initialize_simulation = simulation
+        # The constructor checks that its file exists.
+        env.__init__(**keywords | ({"xml_file": __file__} if "xml_file" in keywords else {}))
+        del env._initialize_simulation
+        env.fullpath = path
+        env._ezpickle_args = tuple(path if arg is __file__ else arg for arg in env._ezpickle_args)
+        return env
+
+    try:
+        env = gymnasium.make(dataclasses.replace(spec, entry_point=create), **copy.deepcopy(kwargs))
+    except mujoco.FatalError as error:
+        raise MemoryError(f"no room for gymnasium's objects of an env: {error}") from None
+    env.unwrapped.spec.entry_point = spec.entry_point
+    return env
 
 
 def _as_bits(settings: dict[str, list[float]]) -> dict[str, list[int]]:
@@ -171,17 +200,10 @@ def _kind(task: Task, given: dict[str, Any], defaults: dict[str, Any]) -> str:
     return " ".join([*parts, "with model "])
 
 
-def _copy_env(env: Any, model: Any, data: Any) -> gymnasium.Env[Any, Any]:
-    """A deep copy with another model and data. The env's own way to copy would compile it anew."""
-    base, new = env.unwrapped, object.__new__(type(env.unwrapped))
-    replacements = {id(base): new, id(base.model): model, id(base.data): data}
-    vars(new).update(copy.deepcopy(vars(base), replacements))
-    return copy.deepcopy(env, replacements)
-
-
 def _info_names(env: Any) -> list[str]:
     """Run gymnasium's rules once without physics, which also shows that the model suits them."""
-    base: Any = _copy_env(env.unwrapped, env.unwrapped.model, env.unwrapped.data)
+    base: Any = object.__new__(env.__class__)
+    vars(base).update(vars(env), _np_random=None)
     base.do_simulation = base.set_state = lambda *arguments: None
     try:
         base.reset_model()

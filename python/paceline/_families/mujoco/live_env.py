@@ -46,12 +46,11 @@ class LiveEnv:
     def updates(self) -> Updates:
         """What Python code has changed. A change that the Rust env cannot follow is refused."""
         base, config = self.base, self.config
-        template = config.template.unwrapped
         replaced = self._rule_names & vars(base).keys()
         replaced |= {n for layer in self.layers for n in ("step", "reset") if n in vars(layer)}
         if replaced or type(base) is not self._class:
             raise NotNativeError(f"it cannot run another {min(replaced, default='class')}")
-        if config.task.observed(base) != config.task.observed(template):
+        if config.task.observed(base) != config.observed:
             raise NotNativeError("it cannot change the parts of its observation")
         if base.render_mode not in RENDER_MODES:
             raise NotNativeError(f"render_mode={base.render_mode!r} draws on every step")
