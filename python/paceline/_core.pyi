@@ -240,7 +240,12 @@ class PythonEnvPool:
         spin: float,
     ) -> PythonEnvPool: ...
     def attach(
-        self, outputs: OutputPool, helpers: object, action_shape: Sequence[int] | None, lend: bool
+        self,
+        outputs: OutputPool,
+        helpers: object,
+        action_shape: Sequence[int] | None,
+        lend: bool,
+        flat_infos: bool,
     ) -> None: ...
     def step(self, actions: object, env_ids: Sequence[int] | None, split: bool) -> bool: ...
     def reset(self, starts: Sequence[object], masked: bool, stream: bool) -> None: ...

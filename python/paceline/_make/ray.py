@@ -25,7 +25,7 @@ from paceline._vector.errors import about_env
 from paceline._vector.infos import Ids
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
 from paceline._vector.spaces import Space, array_shape, batch_values
-from paceline._versions import AutoresetMode
+from paceline._versions import DEFAULT_AUTORESET_MODE, AutoresetMode
 from paceline.spaces._tree import map_leaves
 
 
@@ -62,7 +62,7 @@ class RayVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         step_timeout: float | None = None,
         copy: bool = True,
         observation_mode: Any = "same",
-        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        autoreset_mode: str | AutoresetMode = DEFAULT_AUTORESET_MODE,
         batch_size: int | None = None,
         record_episode_statistics: bool = False,
         reset_pool: int | None = None,

@@ -15,7 +15,7 @@ from gymnasium.error import DependencyNotInstalled
 from numpy.typing import NDArray
 
 from paceline._vector.arrays import host_array
-from paceline._versions import AutoresetMode
+from paceline._versions import SAME_STEP_0_29, AutoresetMode
 
 T = TypeVar("T")
 
@@ -97,7 +97,8 @@ def choice(name: str, value: Any, options: Sequence[T]) -> T:
 def autoreset_mode(value: AutoresetMode | str) -> AutoresetMode:
     if isinstance(value, AutoresetMode):
         return value
-    return AutoresetMode(choice("autoreset_mode", value, [mode.value for mode in AutoresetMode]))
+    modes = {mode.value: mode for mode in AutoresetMode} | {SAME_STEP_0_29: AutoresetMode.SAME_STEP}
+    return modes[choice("autoreset_mode", value, list(modes))]
 
 
 def seeds(seed: Any, num_envs: int) -> list[int | None]:

@@ -13,7 +13,7 @@ from gymnasium.utils import seeding
 from gymnasium.vector.async_vector_env import AsyncState
 
 from paceline import _core
-from paceline._vector import arguments, arrays, pickling
+from paceline._vector import arguments, arrays, flat_infos, pickling
 from paceline._vector.backend import Backend, Finish, ResetRequest, Step
 from paceline._vector.options import PoolOptions
 from paceline._versions import VectorEnvBase
@@ -65,7 +65,7 @@ class VectorEnv(VectorEnvBase):
     def __init__(self, backend: Backend):
         options = backend.options
         self._backend, self._guard = backend, _core.CallGuard()
-        self._lockstep = options.lockstep
+        self._lockstep, self._flat_infos = options.lockstep, options.flat_infos
         self._set_waiting(AsyncState.DEFAULT, None)
         #: The envs that `recv` returned last.
         self._received: list[int] | None = None
@@ -125,7 +125,7 @@ class VectorEnv(VectorEnvBase):
                 result = self._begin_reset(self._backend.reset, seed, options)
             else:
                 result = self._start_reset(seed, options)(None)
-        return result[0], result[4]
+        return self._laid_out(result)[::4]
 
     def step(self, actions: Any, env_ids: Any = None) -> Step:
         """Step every env. With `env_ids` or a small `batch_size`, this is `send` and then `recv`.
@@ -140,11 +140,11 @@ class VectorEnv(VectorEnvBase):
         if env_ids is None and self._direct_step is not None:
             result = self._direct_step(actions)
             if result is not None:
-                return result
+                return flat_infos.flatten_step(result) if self._flat_infos else result
         with self._guard:
             self._check_idle("step_async")
             if env_ids is None and self._lockstep:
-                return self._backend.step(actions)
+                return self._laid_out(self._backend.step(actions))
             self._send(actions, env_ids)
             return self._recv(None)
 
@@ -206,16 +206,20 @@ class VectorEnv(VectorEnvBase):
             self._check_idle("reset_async")
             self._set_waiting(AsyncState.WAITING_RESET, self._start_reset(seed, options))
 
-    def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset_wait(
+        self, timeout: float | None = None, seed: Any = None, options: Any = None
+    ) -> tuple[Any, dict[str, Any]]:
         """Finish `reset_async`.
 
         Args:
             timeout: Seconds to wait for Python envs in workers. After that, reset them again.
+            seed: Ignored. The wrappers of gymnasium 0.29 repeat it from `reset_async`.
+            options: Likewise.
 
         Returns:
             What `reset` returns.
         """
-        observations, *_, info = self._wait(AsyncState.WAITING_RESET, timeout)
+        observations, *_, info = self._laid_out(self._wait(AsyncState.WAITING_RESET, timeout))
         return observations, info
 
     def step_async(self, actions: Any) -> None:
@@ -241,7 +245,7 @@ class VectorEnv(VectorEnvBase):
         Returns:
             What `step` returns.
         """
-        return self._wait(AsyncState.WAITING_STEP, timeout)
+        return self._laid_out(self._wait(AsyncState.WAITING_STEP, timeout))
 
     def snapshot(self, env_ids: Any = None) -> list[bytes]:
         """Save everything that decides the envs' future. It waits for envs that were sent.
@@ -277,7 +281,7 @@ class VectorEnv(VectorEnvBase):
             self._check_idle("restore")
             ids = arguments.env_ids(env_ids, self.num_envs)
             result = self._backend.restore(arguments.snapshots_for(snapshots, len(ids)), ids)
-        return result[0], result[4]
+        return self._laid_out(result)[::4]
 
     def set_reset_states(self, snapshots: Any) -> None:
         """Start every later game from a saved state.
@@ -523,7 +527,10 @@ class VectorEnv(VectorEnvBase):
     def _recv(self, timeout: float | None) -> Step:
         result = self._backend.recv(timeout)
         self._received = result[4]["env_id"].tolist()
-        return result
+        return self._laid_out(result)
+
+    def _laid_out(self, result: Step) -> Step:
+        return flat_infos.flatten_step(result) if self._flat_infos else result
 
     def _set_waiting(self, state: AsyncState, finish: Finish[Any] | None) -> None:
         """Note which `_async` call awaits its `_wait`. Until then, steps take the checked path."""

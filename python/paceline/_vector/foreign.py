@@ -8,7 +8,13 @@ from gymnasium.vector import VectorEnv
 
 from paceline._vector import arguments
 from paceline._vector.backend import Capabilities
-from paceline._versions import VECTOR_WRAPPERS, AutoresetMode
+from paceline._versions import (
+    BEFORE_1_0,
+    DEFAULT_AUTORESET_MODE,
+    GYMNASIUM,
+    VECTOR_WRAPPERS,
+    AutoresetMode,
+)
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -20,8 +26,15 @@ def layers(env: Any) -> Iterator[Any]:
 
 def autoreset_mode_of(env: Any) -> AutoresetMode:
     # The attribute comes first because some envs share one `metadata` between instances.
-    mode = getattr(env, "autoreset_mode", None) or getattr(env.unwrapped, "autoreset_mode", None)
-    return arguments.autoreset_mode(mode or env.metadata.get("autoreset_mode", "NextStep"))
+    mode = vars(env).get("autoreset_mode") or getattr(env.unwrapped, "autoreset_mode", None)
+    default = env.metadata.get("autoreset_mode", DEFAULT_AUTORESET_MODE)
+    return arguments.autoreset_mode(mode or default)
+
+
+def has_flat_infos(env: Any) -> bool:
+    """Whether the infos are laid out as in gymnasium 0.29."""
+    undeclared = BEFORE_1_0 and "autoreset_mode" not in env.metadata
+    return getattr(env.unwrapped, "_flat_infos", undeclared)
 
 
 def batch_size_of(env: Any) -> int:
@@ -47,8 +60,9 @@ def check_life_loss(env: Any, owner: str) -> None:
 
 
 def is_gymnasium_batch(env: Any) -> bool:
-    """Whether `env` is one of gymnasium's own batched envs, which ignore `reset_mask`."""
-    return type(env).__module__.startswith("gymnasium.envs.") and isinstance(env, VectorEnv)
+    """Whether `env` is one of gymnasium's own vector envs that ignore `reset_mask`."""
+    package = "gymnasium.envs." if GYMNASIUM >= (1, 1) else "gymnasium."
+    return type(env).__module__.startswith(package) and isinstance(env, VectorEnv)
 
 
 def autoreset_flags(env: Any) -> str | None:

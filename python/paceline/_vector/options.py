@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 
 from paceline._vector import arguments
-from paceline._versions import AutoresetMode
+from paceline._versions import DEFAULT_AUTORESET_MODE, SAME_STEP_0_29, AutoresetMode
 
 MAX_THREADS = 4096
 
@@ -29,6 +29,8 @@ class PoolOptions:
     thread_affinity_offset: int
     #: Not a keyword. A native pool reports the steps since each env's reset as "episode_step".
     episode_steps: bool = False
+    #: Set by `autoreset_mode="SameStep0.29"`. Each value of an info is a flat array.
+    flat_infos: bool = False
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], num_envs: int) -> "PoolOptions":
@@ -44,9 +46,11 @@ class PoolOptions:
             return arguments.flag(name, get(name, default))
 
         arguments.check_keywords(given, POOL_KEYWORDS, "this vector env")
+        mode = get("autoreset_mode", DEFAULT_AUTORESET_MODE)
         return cls(
             num_envs=arguments.integer("the number of envs", num_envs, 1),
-            autoreset_mode=arguments.autoreset_mode(get("autoreset_mode", "NextStep")),
+            autoreset_mode=arguments.autoreset_mode(mode),
+            flat_infos=mode == SAME_STEP_0_29,
             batch_size=number("batch_size", 0, num_envs) or num_envs,
             copy=flag("copy", True),
             num_threads=number("num_threads", 0, MAX_THREADS),
@@ -63,7 +67,8 @@ class PoolOptions:
     def keywords(self) -> dict[str, Any]:
         """The inverse of `parse`."""
         given = {name: getattr(self, name) for name in POOL_KEYWORDS}
-        return {**given, "autoreset_mode": self.autoreset_mode.value}
+        mode = SAME_STEP_0_29 if self.flat_infos else self.autoreset_mode.value
+        return {**given, "autoreset_mode": mode}
 
     def for_part(self, num_envs: int) -> "PoolOptions":
         """The options of a lockstep pool that runs some of this pool's envs."""
@@ -75,7 +80,7 @@ class PoolOptions:
         )
 
 
-POOL_KEYWORDS = tuple(field.name for field in dataclasses.fields(PoolOptions))[1:-1]
+POOL_KEYWORDS = tuple(field.name for field in dataclasses.fields(PoolOptions))[1:-2]
 
 
 def split_options(given: Mapping[str, Any], num_envs: int) -> tuple[PoolOptions, dict[str, Any]]:

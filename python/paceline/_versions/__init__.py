@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
+import numpy as np
 
 
 def release(version: str) -> tuple[int, ...]:
@@ -19,6 +20,16 @@ def release(version: str) -> tuple[int, ...]:
 GYMNASIUM = release(gymnasium.__version__)
 #: Before 1.0, wrappers forward attributes, and vector envs reset in the step that ends an episode.
 BEFORE_1_0 = GYMNASIUM < (1, 0)
+#: Before numpy 2, arithmetic on a `float32` scalar and a Python number gives a `float64`.
+NUMPY_1 = release(np.__version__) < (2, 0)
+
+#: The `autoreset_mode` of gymnasium 0.29's vector envs: "SameStep", with that release's infos.
+SAME_STEP_0_29 = "SameStep0.29"
+#: What the installed gymnasium's vector envs do.
+DEFAULT_AUTORESET_MODE = SAME_STEP_0_29 if BEFORE_1_0 else "NextStep"
+
+#: Until ale-py 0.9, shimmy had its env for gymnasium.
+ATARI_ENTRY_POINTS = ("ale_py.env:AtariEnv", "shimmy.atari_env:AtariEnv")
 
 if TYPE_CHECKING or GYMNASIUM >= (1, 1):
     from gymnasium.vector import AutoresetMode
@@ -40,7 +51,7 @@ if TYPE_CHECKING or not BEFORE_1_0:
     from gymnasium.wrappers.utils import RunningMeanStd, create_zero_array
 
     #: The bases of all that can wrap a vector env.
-    VECTOR_WRAPPERS: tuple[type, ...] = (VectorWrapper,)
+    VECTOR_WRAPPERS: Any = (VectorWrapper,)
 else:
     from gymnasium.experimental.wrappers.utils import RunningMeanStd, create_zero_array
 
@@ -67,8 +78,12 @@ DictInfoToList: type = getattr(
 )
 
 __all__ = [
+    "ATARI_ENTRY_POINTS",
     "BEFORE_1_0",
+    "DEFAULT_AUTORESET_MODE",
     "GYMNASIUM",
+    "NUMPY_1",
+    "SAME_STEP_0_29",
     "VECTOR_WRAPPERS",
     "AutoresetMode",
     "DictInfoToList",
@@ -82,8 +97,14 @@ __all__ = [
     "is_space_dtype_shape_equiv",
     "release",
     "set_wrapper_attr",
+    "start_of",
     "vector_wrappers",
 ]
+
+
+def start_of(space: Any) -> Any:
+    """The least value of a Discrete or MultiDiscrete. Gymnasium 0.28's MultiDiscrete has none."""
+    return space.start if hasattr(space, "start") else np.zeros_like(space.nvec)
 
 
 def _searches_wrappers(env: Any) -> bool:

@@ -80,7 +80,7 @@ def is_space_dtype_shape_equiv(one: Space[Any], other: Space[Any]) -> bool:
     second: Any = other
     if isinstance(one, Dict):
         alike = (is_space_dtype_shape_equiv(first[key], second[key]) for key in first)
-        return first.keys() == second.keys() and all(alike)
+        return set(first) == set(second) and all(alike)
     if isinstance(one, Tuple):
         return len(first) == len(second) and all(map(is_space_dtype_shape_equiv, first, second))
     if isinstance(one, _ARRAYS):

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._vector.arrays import is_tensor, to_numpy
 from paceline._vector.env import VectorEnv as Pool
-from paceline._vector.foreign import autoreset_mode_of, batch_size_of, check_life_loss, layers
+from paceline._vector.flat_infos import nest
+from paceline._vector.foreign import (
+    autoreset_mode_of,
+    batch_size_of,
+    check_life_loss,
+    has_flat_infos,
+    is_gymnasium_batch,
+    layers,
+)
 from paceline._vector.spaces import Space
 from paceline._versions import AutoresetMode, vector_wrappers
 from paceline.spaces._tree import leaves, map_leaves, require_arrays
@@ -75,15 +83,16 @@ class Stepper:
                 'vectorization_mode="sync" or "async" and vector_kwargs={"autoreset_mode": '
                 '"SameStep"}, or use only the wrappers of paceline.wrappers'
             )
-        self.envs, self._on_device = envs, on_device
+        self.envs, self._on_device, self._flat_infos = envs, on_device, has_flat_infos(envs)
         self._borrowed = any(getattr(layer, "copy", True) is False for layer in layers(envs))
 
     def reset(self, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observations, info = self.envs.reset(seed=seed, options=options)
-        return self._owned(observations), info
+        return self._owned(observations), nest(info) if self._flat_infos else info
 
     def step(self, actions: Any) -> Outcome:
         observations, *scalars, info = self.envs.step(actions)
+        info = nest(info) if self._flat_infos else info
         rewards, terminated, truncated = to_numpy(scalars)
         mask, space = terminated | truncated, self.envs.single_observation_space
         ended, finals, final_info, reset_info = np.flatnonzero(mask), None, info, info
@@ -146,4 +155,5 @@ def _tensor_finals(space: Space, observations: Any, info: dict[str, Any], ended:
 
 
 def _honours_reset_mask(envs: Any) -> bool:
-    return isinstance(envs, (Pool, gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv))
+    known = (Pool, gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv)
+    return isinstance(envs, known) and not is_gymnasium_batch(envs)

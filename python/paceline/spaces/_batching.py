@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
+from paceline._versions import start_of
 from paceline.spaces._tree import ARRAY_SPACES, map_leaves, map_space
 
 
@@ -96,13 +97,13 @@ def _unbatch_leaf(like: Space[Any] | None, space: Space[Any]) -> Space[Any]:
         raise ValueError(f"{space} has no batch axis; if it is part of a batch, pass `like`")
     dtype: Any = space.dtype
     if isinstance(space, MultiDiscrete):
-        low, high = space.start.min(axis=0), (space.start + (space.nvec - 1)).max(axis=0)
+        low, high = start_of(space).min(axis=0), (start_of(space) + (space.nvec - 1)).max(axis=0)
     else:
         low, high = space.low.min(axis=0), space.high.max(axis=0)
         if not isinstance(like, MultiDiscrete):
             return Box(np.asarray(low), np.asarray(high), dtype=dtype)
     if low.ndim:
-        return MultiDiscrete(high - low + 1, dtype=dtype, start=low)
+        return MultiDiscrete(high - low + 1, dtype=dtype, **({"start": low} if low.any() else {}))
     # Older versions of gymnasium have only int64 Discrete spaces, and no such keyword.
     keywords = {} if dtype == np.int64 else {"dtype": dtype}
     return Discrete(int(high) - int(low) + 1, start=int(low), **keywords)

@@ -9,6 +9,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from numpy.typing import NDArray
 
+from paceline._versions import start_of
 from paceline.spaces._batching import as_rows
 from paceline.spaces._tree import leaves, map_leaves
 
@@ -74,7 +75,7 @@ def _flatten_leaf(leaf: Space[Any], values: Any) -> NDArray[Any]:
         return rows.reshape(len(values), *flat_space.shape)
     sizes = _choices(leaf)
     values = as_rows(leaf, values)
-    indices = (values.astype(np.int64) - leaf.start).reshape(len(values), len(sizes))
+    indices = (values.astype(np.int64) - start_of(leaf)).reshape(len(values), len(sizes))
     outside = (indices < 0) | (indices >= sizes)
     if outside.any():
         row = outside.any(axis=1).argmax()
@@ -97,4 +98,4 @@ def _unflatten_leaf(leaf: Any, flat: NDArray[Any]) -> Any:
     parts = np.split(flat, _choices(leaf).cumsum()[:-1], axis=1)
     indices = np.stack([part.argmax(axis=1) for part in parts], axis=1)
     shape: Any = leaf.shape
-    return (indices.reshape(len(flat), *shape) + leaf.start).astype(leaf.dtype)
+    return (indices.reshape(len(flat), *shape) + start_of(leaf)).astype(leaf.dtype)

@@ -10,7 +10,7 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline import _core, spaces
-from paceline._vector import arguments, foreign, pickling
+from paceline._vector import arguments, flat_infos, foreign, pickling
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
 from paceline._vector.backend import Capabilities, Finish, Step
 from paceline._versions import AutoresetMode, DictInfoToList, VectorWrapper
@@ -46,6 +46,7 @@ class Wrapper(VectorWrapper):
     _stateful = False
     #: Attributes that hold working objects. A pickle has `_describe_helpers()` in their place.
     _helpers: tuple[str, ...] = ()
+    _flat_infos = False
 
     def __init_subclass__(cls, **kwargs: Any):
         super().__init_subclass__(**kwargs)
@@ -61,7 +62,7 @@ class Wrapper(VectorWrapper):
             foreign.check_life_loss(env, type(self).__name__)
         super().__init__(env)
         self.autoreset_mode = foreign.autoreset_mode_of(env)
-        self.batch_size = foreign.batch_size_of(env)
+        self.batch_size, self._flat_infos = foreign.batch_size_of(env), foreign.has_flat_infos(env)
         self._lockstep = self.batch_size == env.num_envs
         self._next_step = self.autoreset_mode == AutoresetMode.NEXT_STEP
         self._same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
@@ -309,7 +310,7 @@ class Wrapper(VectorWrapper):
         batch = Batch(
             observations, rewards, terminated, truncated, dict(info), envs, started, ~started
         )
-        self._process(batch)
+        self._process_any_layout(batch)
         self._starting[envs] = self._due_for_reset(batch) if self._next_step else False
         result = batch.observations, batch.rewards, batch.terminated, batch.truncated, batch.info
         return result if convert is None else from_numpy(convert, result)
@@ -321,10 +322,18 @@ class Wrapper(VectorWrapper):
         none, convert = np.zeros_like(started), converter_like(observations)
         rewards = np.zeros(len(started))
         batch = Batch(observations, rewards, none, none, dict(info), envs, started, none)
-        self._process(batch)
+        self._process_any_layout(batch)
         self._starting[envs] &= ~started
         result = batch.observations, batch.info
         return result if convert is None else from_numpy(convert, result)
+
+    def _process_any_layout(self, batch: Batch) -> None:
+        if not self._flat_infos:
+            return self._process(batch)
+        flat, nested = batch.info, flat_infos.nest(batch.info)
+        batch.info = dict(nested)
+        self._process(batch)
+        batch.info = flat_infos.unnest(batch.info, nested, flat)
 
     def _observe_through(self, change: Callable[[Space[Any]], Space[Any]]) -> None:
         """Set the observation spaces. Where the envs' bounds differ, the batch's hold them all."""

@@ -9,6 +9,7 @@ from gymnasium.vector import VectorEnv
 
 from paceline import spaces
 from paceline._vector.arrays import to_numpy
+from paceline._versions import start_of
 from paceline.spaces._flat import require_flat
 from paceline.spaces._tree import map_leaves, map_space, require_arrays
 from paceline.wrappers._base import ObservationWrapper, Wrapper
@@ -70,7 +71,9 @@ def bounds(leaf: Space[Any]) -> tuple[Any, Any]:
     if isinstance(leaf, Box):
         return leaf.low, leaf.high
     if isinstance(leaf, (Discrete, MultiDiscrete)):
-        return leaf.start, leaf.start + ((leaf.n if isinstance(leaf, Discrete) else leaf.nvec) - 1)
+        return start_of(leaf), start_of(leaf) + (
+            (leaf.n if isinstance(leaf, Discrete) else leaf.nvec) - 1
+        )
     return 0, 1
 
 

@@ -11,6 +11,7 @@ from paceline._vector import arguments
 from paceline._vector.actions import check_rows
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
 from paceline._vector.backend import Step
+from paceline._vector.flat_infos import nest
 from paceline._vector.foreign import autoreset_flags, is_gymnasium_batch
 from paceline.wrappers._base import Wrapper, below_ours
 from paceline.wrappers._batch import (
@@ -51,6 +52,12 @@ class TimeLimit(Wrapper):
             )
         if is_gymnasium_batch(env.unwrapped) and not is_gymnasium_batch(below_ours(env)):
             raise ValueError(f"{env.unwrapped} ignores reset_mask; put TimeLimit directly on it")
+        if is_gymnasium_batch(env.unwrapped) and (
+            self._same_step or not autoreset_flags(env.unwrapped)
+        ):
+            raise ValueError(
+                f"{env.unwrapped} cannot reset single envs; use one of paceline's pools"
+            )
         if getattr(env.unwrapped, "record_episode_statistics", False):
             warnings.warn(
                 "the env's own statistics leave out the episodes that TimeLimit cuts short; pass "
@@ -164,6 +171,7 @@ class TimeLimit(Wrapper):
         # An env that reuses its buffer is about to overwrite the step's observations.
         observations = take_rows(space, observations, np.arange(len(rows)))
         first, first_info = self.env.reset(options={"reset_mask": mask})
+        first_info = nest(first_info) if self._flat_infos else first_info
         first = take_rows(space, first, envs[indices])
         kept = {key: value for key, value in info.items() if key.lstrip("_") in _ROW_KEYS}
         own = {key: value for key, value in info.items() if key not in kept}

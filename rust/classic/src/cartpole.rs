@@ -4,7 +4,7 @@ use paceline_core::random::Pcg64;
 use paceline_core::{Action, ActionSpace, MAX_TOGETHER, Transition};
 
 use crate::control::{Group, System, advance_each, parameters};
-use crate::numbers::{index, sin_cos};
+use crate::numbers::{index, pow2, sin_cos};
 use crate::trigonometry::{Lanes, sin_cos_all};
 
 parameters!(CartPole {
@@ -25,10 +25,17 @@ parameters!(CartPole {
 impl CartPole {
     /// The accelerations of the cart and of the pole.
     #[inline(always)]
-    fn rates(&self, spin: f64, sin: f64, cos: f64, action: f64) -> (f64, f64) {
+    fn rates(
+        &self,
+        spin: f64,
+        sin: f64,
+        cos: f64,
+        action: f64,
+        square: impl Fn(f64) -> f64,
+    ) -> (f64, f64) {
         let force = (2.0 * action - 1.0) * self.force_mag;
-        let push = (force + self.polemass_length * (spin * spin) * sin) / self.total_mass;
-        let inertia = self.length * (4.0 / 3.0 - self.masspole * (cos * cos) / self.total_mass);
+        let push = (force + self.polemass_length * square(spin) * sin) / self.total_mass;
+        let inertia = self.length * (4.0 / 3.0 - self.masspole * square(cos) / self.total_mass);
         let spin_rate = (self.gravity * sin - cos * push) / inertia;
         (push - self.polemass_length * spin_rate * cos / self.total_mass, spin_rate)
     }
@@ -58,7 +65,7 @@ impl CartPole {
         let [mut speed_rates, mut spin_rates]: [Lanes; 2] = [[0.0; MAX_TOGETHER]; 2];
         for lane in 0..MAX_TOGETHER {
             (speed_rates[lane], spin_rates[lane]) =
-                self.rates(spins[lane], sines[lane], cosines[lane], actions[lane]);
+                self.rates(spins[lane], sines[lane], cosines[lane], actions[lane], |x| x * x);
         }
         let rates = speed_rates.iter().zip(&spin_rates);
         for (((env, _), result), (&speed, &spin)) in envs.iter_mut().zip(results).zip(rates) {
@@ -95,7 +102,18 @@ impl System for CartPole {
         action: Action<'_>,
         _: &mut Pcg64,
     ) -> (f64, bool) {
-        self.integrate(state, self.rates(state[3], sin, cos, index(action)))
+        self.integrate(state, self.rates(state[3], sin, cos, index(action), |x| x * x))
+    }
+
+    /// Before gymnasium 1.0, the squares were Python's `x ** 2`.
+    fn advance_older(
+        &self,
+        state: &mut [f64; 4],
+        (sin, cos): (f64, f64),
+        action: Action<'_>,
+        _: &mut Pcg64,
+    ) -> (f64, bool) {
+        self.integrate(state, self.rates(state[3], sin, cos, index(action), pow2))
     }
 
     #[inline(always)]

@@ -64,6 +64,18 @@ pub trait System: Parameters {
         rng: &mut Pcg64,
     ) -> (f64, bool);
 
+    /// `advance`, for a reference that rounds differently under older libraries.
+    #[inline(always)]
+    fn advance_older(
+        &self,
+        state: &mut Self::State,
+        prepared: Self::Prepared,
+        action: Action<'_>,
+        rng: &mut Pcg64,
+    ) -> (f64, bool) {
+        self.advance(state, prepared, action, rng)
+    }
+
     /// Steps envs that all have these constants, as `advance` would.
     #[inline(always)]
     fn advance_together(&self, envs: &mut Group<'_, '_, Self>, results: &mut [Transition]) {
@@ -92,6 +104,9 @@ pub struct Config<S> {
     kind: String,
     max_steps: Option<u64>,
     parameters: S,
+    /// Step with [`System::advance_older`].
+    #[serde(default)]
+    older: bool,
     #[serde(skip, default = "OnceLock::new")]
     shared: OnceLock<Arc<Constants<S>>>,
 }
@@ -102,6 +117,7 @@ struct Constants<S> {
     system: S,
     kind: String,
     max_steps: Option<u64>,
+    older: bool,
 }
 
 pub struct Control<S: System> {
@@ -128,7 +144,11 @@ impl<S: System> Control<S> {
     #[inline(always)]
     fn advance(&mut self, prepared: S::Prepared, action: Action<'_>) -> Transition {
         let Self { state, constants, rng } = self;
-        let (reward, ended) = constants.system.advance(state, prepared, action, rng);
+        let (reward, ended) = if constants.older {
+            constants.system.advance_older(state, prepared, action, rng)
+        } else {
+            constants.system.advance(state, prepared, action, rng)
+        };
         Transition::new(reward, ended, false)
     }
 
@@ -146,7 +166,7 @@ impl<S: System> Env for Control<S> {
     fn new(config: &Config<S>) -> Result<Self> {
         let constants = config.shared.get_or_init(|| {
             let (system, kind) = (config.parameters, config.kind.clone());
-            Arc::new(Constants { system, kind, max_steps: config.max_steps })
+            Arc::new(Constants { system, kind, max_steps: config.max_steps, older: config.older })
         });
         Ok(Self { state: Zeroable::zeroed(), constants: constants.clone(), rng: Box::default() })
     }
@@ -181,7 +201,8 @@ impl<S: System> Env for Control<S> {
     #[inline]
     fn step_together(envs: &mut Group<'_, '_, S>, results: &mut [Transition]) -> Result<()> {
         let Some(((first, _), rest)) = envs.split_first() else { return Ok(()) };
-        if rest.iter().all(|(env, _)| Arc::ptr_eq(&env.constants, &first.constants)) {
+        let alike = rest.iter().all(|(env, _)| Arc::ptr_eq(&env.constants, &first.constants));
+        if alike && !first.constants.older {
             let system = first.constants.system;
             system.advance_together(envs, results);
         } else {

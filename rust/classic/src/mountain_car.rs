@@ -121,6 +121,18 @@ impl System for Continuous {
         (if arrived { 100.0 } else { 0.0 } - pow2(throttle.0) * 0.1, arrived)
     }
 
+    /// Under numpy 1, a `float32` that meets a Python number becomes a `float64`.
+    fn advance_older(
+        &self,
+        state: &mut [f64; 3],
+        _: f64,
+        action: Action<'_>,
+        rng: &mut Pcg64,
+    ) -> (f64, bool) {
+        state[2] = 0.0;
+        self.advance(state, Self::prepare(state), Action::F64(&[Scalar::of(action).0]), rng)
+    }
+
     #[inline]
     fn observe(&[x, speed, _]: &[f64; 3]) -> [f32; 2] {
         [x as f32, speed as f32]

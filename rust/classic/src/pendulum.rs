@@ -52,6 +52,19 @@ impl System for Pendulum {
         (-cost, false)
     }
 
+    /// Under numpy 1, only the clipping of a `float32` action is done in that type.
+    fn advance_older(
+        &self,
+        state: &mut [f64; 3],
+        sin: f64,
+        action: Action<'_>,
+        rng: &mut Pcg64,
+    ) -> (f64, bool) {
+        let torque = Scalar::of(action);
+        let wide = Self { max_torque: torque.beside(self.max_torque), ..*self };
+        wide.advance(state, sin, Action::F64(&[torque.0]), rng)
+    }
+
     #[inline]
     fn observe(&[angle, spin, _]: &[f64; 3]) -> [f32; 3] {
         [angle.cos(), angle.sin(), spin].map(|number| number as f32)

@@ -103,7 +103,7 @@ class Executor:
 
     def attach(self, layout: Any, action_shape: tuple[int, ...] | None, lend: bool) -> None:
         outputs, handle = self.make_outputs(layout)
-        self.pool.attach(outputs, HELPERS, action_shape, lend)
+        self.pool.attach(outputs, HELPERS, action_shape, lend, self.options.flat_infos)
         self.call_all("attach", handle, self.options, False)
         if self.options.reset_pool:
             self.call_all("fill_reset_pool", self.options.reset_pool)

@@ -14,7 +14,7 @@ from paceline._backends.python.options import WHERE_POSSIBLE, WORKER_KEYWORDS
 from paceline._vector import arguments
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
-from paceline._versions import AutoresetMode
+from paceline._versions import DEFAULT_AUTORESET_MODE, AutoresetMode
 
 #: Each is called with a pool that has just been constructed, and with the kinds of its envs.
 OBSERVERS: list[Callable[[VectorEnv, list[str]], None]] = []
@@ -96,7 +96,7 @@ class SyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsTyp
         env_fns: Iterable[Factory],
         copy: bool = True,
         observation_mode: Any = "same",
-        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        autoreset_mode: str | AutoresetMode = DEFAULT_AUTORESET_MODE,
         *,
         batch_size: int | None = None,
         record_episode_statistics: bool = False,
@@ -166,7 +166,7 @@ class AsyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsTy
         daemon: bool = True,
         worker: Any = None,
         observation_mode: Any = "same",
-        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        autoreset_mode: str | AutoresetMode = DEFAULT_AUTORESET_MODE,
         max_concurrency: int | None = None,
         *,
         num_workers: int | None = None,

@@ -7,6 +7,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from paceline._backends.native.family import Family, NativeEnvConfig
 from paceline._families.atari import games, pipelines, roms
+from paceline._versions import ATARI_ENTRY_POINTS
 
 
 class Atari(Family):
@@ -17,6 +18,9 @@ class Atari(Family):
 
     def resolve(self, env_id: str) -> EnvSpec | None:
         return self.specs().get(env_id.removeprefix("ale_py:"))
+
+    def serves(self, spec: EnvSpec) -> bool:
+        return spec.entry_point in ATARI_ENTRY_POINTS
 
     def relocate(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
         given = {**spec.kwargs, **kwargs}

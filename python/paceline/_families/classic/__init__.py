@@ -83,7 +83,8 @@ class ClassicControl(Family):
         create: Any = load_env_creator(str(spec.entry_point))
         env = create(render_mode=given["render_mode"], **keywords)
         named = {name: NAMED_VALUES[name] for name in system.parameters if name in NAMED_VALUES}
-        values = {name: getattr(env, name) for name in system.parameters}
+        # Gymnasium 0.29's CartPole has no `_sutton_barto_reward`.
+        values = {name: getattr(env, name, 0) for name in system.parameters}
         values |= {name: options.index(values[name]) for name, options in named.items()}
         changed = [f"{k}={v}" for k, v in keywords.items() if v != system.keywords[k]]
         return ClassicConfig(
@@ -91,6 +92,7 @@ class ClassicControl(Family):
             engine_config={
                 "kind": " ".join([system.name, *changed]),
                 "max_steps": given["max_episode_steps"],
+                "older": system.older,
                 "parameters": {name: float(value) for name, value in values.items()},
             },
             observation_space=env.observation_space,

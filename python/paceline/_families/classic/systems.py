@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from paceline._versions import BEFORE_1_0, NUMPY_1
+
 IDS = (
     "Acrobot-v1",
     "CartPole-v0",
@@ -32,6 +34,8 @@ class System:
     parameters: tuple[str, ...]
     #: The attributes that a picture depends on, besides `state`.
     drawn: tuple[str, ...]
+    #: Whether the installed libraries round as the Rust env's `advance_older` does.
+    older: bool = False
 
 
 _PACKAGE = "gymnasium.envs.classic_control"
@@ -52,7 +56,8 @@ SYSTEMS = {
     f"{_PACKAGE}.cartpole:CartPoleEnv": System(
         name="CartPole",
         engine="cartpole",
-        keywords={"sutton_barto_reward": False},
+        keywords={} if BEFORE_1_0 else {"sutton_barto_reward": False},
+        older=BEFORE_1_0,
         reset_options={"low": -0.05, "high": 0.05},
         parameters=(
             *("gravity", "masscart", "masspole", "total_mass", "length", "polemass_length"),
@@ -64,6 +69,7 @@ SYSTEMS = {
     f"{_PACKAGE}.continuous_mountain_car:Continuous_MountainCarEnv": System(
         name="MountainCarContinuous",
         engine="mountain_car_continuous",
+        older=NUMPY_1,
         keywords={"goal_velocity": 0},
         reset_options={"low": -0.6, "high": -0.4},
         parameters=(*_VALLEY, "max_speed", "goal_velocity", "min_action", "max_action", "power"),
@@ -80,6 +86,7 @@ SYSTEMS = {
     f"{_PACKAGE}.pendulum:PendulumEnv": System(
         name="Pendulum",
         engine="pendulum",
+        older=NUMPY_1,
         keywords={"g": 10.0},
         reset_options={"x_init": math.pi, "y_init": 1.0},
         parameters=("max_speed", "max_torque", "dt", "g", "m", "l"),

@@ -85,7 +85,7 @@ class EnvSpec:
         pool = {
             name: given[name] for name in ("batch_size", "num_threads", "thread_affinity_offset")
         }
-        options = PoolOptions.parse(pool, count)
+        options = PoolOptions.parse({**pool, "autoreset_mode": "NextStep"}, count)
         threads = options.num_threads or min(options.batch_size, _core.available_cores())
         given.update(_seeds(given, count), batch_size=options.batch_size)
 

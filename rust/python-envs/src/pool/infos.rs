@@ -17,11 +17,13 @@ struct Column<'a, 'py> {
 }
 
 /// `infos` holds the keys and values of each row that has any. `info_column` is the Python function
-/// that makes a column of values that differ in type or shape.
+/// that makes a column of values that differ in type or shape. With `flat`, as in gymnasium 0.29,
+/// dicts and arrays stay whole, as the elements of an array of objects.
 pub fn merge<'py>(
     info_column: &Bound<'py, PyAny>,
     rows: usize,
     infos: &[(usize, Cursor<'_>)],
+    flat: bool,
 ) -> PyResult<Bound<'py, PyDict>> {
     let py = info_column.py();
     let merged = PyDict::new(py);
@@ -53,7 +55,9 @@ pub fn merge<'py>(
         }
     }
     for Column { key, text, cells } in columns {
-        merged.set_item(&key, column(info_column, rows, &cells, text == Some(b"final_obs"))?)?;
+        let number = matches!(cells[0].1, Value::Numbers(first) if first.form != Form::Array);
+        let as_objects = text == Some(b"final_obs") || (flat && !number);
+        merged.set_item(&key, column(info_column, rows, &cells, as_objects)?)?;
         let mask = Kind::BOOL.array(py, &[rows], |mask| {
             cells.iter().for_each(|&(row, _)| mask[row] = 1);
         });
@@ -90,7 +94,7 @@ fn uniform_column<'py>(
         let entries =
             |&(row, value)| if let Value::Dict(d) = value { Some((row, d)) } else { None };
         let dicts: Vec<_> = cells.iter().map(entries).collect::<Option<_>>()?;
-        return Some(merge(info_column, rows, &dicts).map(Bound::into_any));
+        return Some(merge(info_column, rows, &dicts, false).map(Bound::into_any));
     };
     let bytes = |value| match value {
         Value::Numbers(n) if n.kind == first.kind && n.shape == first.shape => Some(n.bytes),

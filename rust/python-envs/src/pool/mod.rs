@@ -164,10 +164,11 @@ impl PythonEnvPool {
         helpers: Helpers,
         action_shape: Option<Vec<usize>>,
         lend: bool,
+        flat_infos: bool,
     ) -> PyResult<()> {
         self.with(|state| {
             let batch_size = state.tracker().batch_size();
-            state.builder = Some(StepBuilder::new(outputs, helpers, batch_size, lend));
+            state.builder = Some(StepBuilder::new(outputs, helpers, batch_size, lend, flat_infos));
             state.action_shape = action_shape;
             Ok(())
         })

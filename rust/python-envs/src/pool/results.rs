@@ -75,14 +75,21 @@ pub struct StepBuilder {
     /// Buffers of `batch_size` rows, for observations that are copied from the scratch batch.
     copies: BufferPool<Buffer>,
     batch_size: usize,
+    flat_infos: bool,
 }
 
 impl StepBuilder {
-    pub fn new(outputs: Py<OutputPool>, helpers: Helpers, batch_size: usize, lend: bool) -> Self {
+    pub fn new(
+        outputs: Py<OutputPool>,
+        helpers: Helpers,
+        batch_size: usize,
+        lend: bool,
+        flat_infos: bool,
+    ) -> Self {
         let count = outputs.get().count;
         let unused = SCRATCH + 1..if lend { count } else { SCRATCH + 1 };
         let (returned, copies) = (BufferPool::new(count), BufferPool::new(4));
-        Self { outputs, helpers, returned, unused, copies, batch_size }
+        Self { outputs, helpers, returned, unused, copies, batch_size, flat_infos }
     }
 
     /// A batch for a job of all envs, unless the caller holds every one.
@@ -108,7 +115,7 @@ impl StepBuilder {
             let parts = if extras.endings { &[finals, info, statistics][..] } else { &[info] };
             entries.extend(parts.iter().filter(|part| !part.is_empty()).map(|&part| (row, part)));
         }
-        let info = merge(self.helpers.info_column.bind(py), envs.len(), &entries)?;
+        let info = merge(self.helpers.info_column.bind(py), envs.len(), &entries, self.flat_infos)?;
         if extras.env_id {
             info.set_item("env_id", column(py, envs.iter().map(|&env| env as i32)))?;
             info.set_item("_env_id", column(py, envs.iter().map(|_| true)))?;
