@@ -7,7 +7,7 @@ BIN := $(VIRTUAL_ENV)/bin
 # Without bytecode files, each of the many processes that the tests start compiles its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test build lint docs minimum sweep soak start-methods bench wheel packages
+.PHONY: test build lint docs old-stack minimum sweep soak start-methods bench wheel packages
 
 test: build
 	cargo test --workspace --exclude paceline-bindings
@@ -49,7 +49,7 @@ start-methods: build
 
 # Run nothing else meanwhile. EnvPool's Procgen also needs Qt 5 (Debian's libqt5gui5).
 # PufferLib pins a torch that it does not need here. A peer that cannot be had is reported missing.
-bench: build
+bench: build target/old/with-cleanrl
 	-$(BIN)/python -m pip install --quiet --group bench
 	-$(BIN)/python -m pip install --quiet --no-deps pufferlib-core
 	-$(BIN)/paceline install procgen
@@ -66,25 +66,46 @@ packages: wheel
 	$(BIN)/maturin sdist --out dist
 	$(BIN)/python .ci/check_install.py dist/*.tar.gz "git+file://localhost$(CURDIR)"
 
-# The oldest versions that pyproject.toml allows: first of the dependencies and the ROMs, because
-# the other extras need a later numpy, and then of those. A test skips if its package is absent.
-OLDEST := target/minimum
-INSTALL_OLDEST := $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)
+# The old libraries have no wheels for a later Python than 3.10, which comes from micromamba.
+OLD_PYTHON := target/old/python
+UV := $(OLD_PYTHON)/bin/uv --quiet
+$(OLD_PYTHON):
+	micromamba create -qy -p ./$@ -c conda-forge python=3.10 uv
+
+# Before 0.9, ale-py came without ROMs.
+COPY_ROMS = cp $(VENV)/lib/*/site-packages/ale_py/roms/*.bin $(1)/lib/*/site-packages/ale_py/roms
+
+# An environment with one group's pins. Of SB3 only single files are loaded, which need no torch.
+target/old/with-%: pyproject.toml | $(OLD_PYTHON) $(VENV)/.test-ready
+	$(UV) venv --clear --python $(OLD_PYTHON) $@.new --relocatable
+	$(UV) pip install --python $@.new --requirements pyproject.toml --group with-$* --group old-stack-tools
+	$(UV) pip install --python $@.new --no-deps stable-baselines3==2.0.0
+	$(call COPY_ROMS,$@.new)
+	rm -rf $@ && mv $@.new $@
+
+OTHER_STACKS := $(addprefix target/old/with-,gym-0-23 gym-0-26 gymnasium-1-0)
+old-stack: export PYTHONPATH := $(CURDIR)/python
+old-stack: build target/old/with-cleanrl $(OTHER_STACKS)
+	target/old/with-cleanrl/bin/python -m pytest tests/old_stack
+	set -e; for stack in $(OTHER_STACKS); do $$stack/bin/python -m pytest tests/old_stack -m every_stack; done
+
+# The oldest versions that pyproject.toml allows. Most tests compare with references that came
+# later, so they get a second environment, with the oldest versions that those references allow.
+OLDEST := target/old/minimum
+INSTALL_OLDEST := $(UV) pip install --python $(OLDEST) --resolution lowest-direct --requirements pyproject.toml
+INSTALL_TOOLS := $(UV) pip install --python $(OLDEST) --group old-stack-tools pygame dist/*.whl
 EXTRAS ?= atari jax mujoco ray sb3 skrl torch torchrl
-# Old JAX keeps every platform's route in a program's text, and numpy 1.25 cannot open a pickle
-# that numpy 2 saved. Under numpy 1, gymnasium gives Reacher-v4 another dtype.
-NEEDS_NEWER := only_its_platforms_route or a_saved_pickle_goes_on or Reacher-v4
-minimum: wheel
-	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(OLDEST)
-	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml --extra atari
-	$(INSTALL_OLDEST) dist/*.whl hypothesis psutil pytest pytest-timeout
-	CI= $(OLDEST)/bin/pytest tests/contract \
-		-k "not (procgen or coinrun or mujoco or Swimmer or to_sb3 or vectorized or mixed)"
-	$(INSTALL_OLDEST) --resolution lowest-direct --requirements pyproject.toml $(EXTRAS:%=--extra %)
-	$(INSTALL_OLDEST) pygame "opencv-python-headless<4.12"
-	CI= $(OLDEST)/bin/pytest tests/adapters tests/mujoco tests/native_pool tests/ray_pool \
-		tests/wrappers/test_conversion.py -k "not ($(NEEDS_NEWER))"
+minimum: wheel $(OLD_PYTHON)
+	$(UV) venv --clear --python $(OLD_PYTHON) $(OLDEST)
+	$(INSTALL_OLDEST) --extra mujoco --extra sb3 "ale-py==0.8.1" "shimmy==0.2.1" "opencv-python-headless==4.7.0.72"
+	$(INSTALL_TOOLS)
+	$(call COPY_ROMS,$(OLDEST))
+	$(OLDEST)/bin/pytest tests/old_stack -m every_stack
+	$(UV) venv --clear --python $(OLD_PYTHON) $(OLDEST)
+	$(INSTALL_OLDEST) $(EXTRAS:%=--extra %) --group oldest-references
+	$(INSTALL_TOOLS)
+	CI= $(OLDEST)/bin/pytest tests/adapters tests/contract tests/mujoco tests/native_pool tests/ray_pool \
+		tests/wrappers
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -1,8 +1,16 @@
 """Playing one of our envs beside the old library's own."""
 
 import contextlib
+import importlib.util
 
+import pytest
 from comparison import assert_same
+
+from paceline._versions import BEFORE_1_0
+
+gymnasium_has_atari = pytest.mark.skipif(
+    BEFORE_1_0 and not importlib.util.find_spec("shimmy"), reason="only gym has Atari envs here"
+)
 
 
 def play_both(ours, theirs, steps, seed=3):

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from comparison import assert_same
 from gymnasium import spaces
-from old_stack_kit import play_both
+from old_stack_kit import gymnasium_has_atari, play_both
 
 import paceline
 from paceline._versions import BEFORE_1_0
 
+pytestmark = pytest.mark.every_stack
 before_1_0 = pytest.mark.skipif(not BEFORE_1_0, reason="gymnasium 1.0 has changed this")
 POOLS = [paceline.SyncVectorEnv, paceline.AsyncVectorEnv, paceline.vectorize]
 CLASSIC = ["Acrobot-v1", "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"]
@@ -97,6 +98,7 @@ def test_cartpoles_hidden_state_is_gymnasiums_to_the_last_bit():
         assert_same(np.array(ours.get_attr("state")), np.array(theirs.get_attr("state")))
 
 
+@gymnasium_has_atari
 def test_atari_ids_are_native():
     keywords = {"max_num_frames_per_episode": 60, "frameskip": 4}
     ours = paceline.make_vec("PongNoFrameskip-v4", 2, **keywords)
@@ -105,7 +107,9 @@ def test_atari_ids_are_native():
     assert play_both(ours, reference(make, 2), 35) == 2
 
 
-@pytest.mark.parametrize("env_id", ["CartPole-v1", "ALE/Pong-v5"])
+@pytest.mark.parametrize(
+    "env_id", ["CartPole-v1", pytest.param("ALE/Pong-v5", marks=gymnasium_has_atari)]
+)
 def test_make_gives_a_native_env_that_gymnasiums_pool_takes(env_id):
     assert type(paceline.make(env_id).unwrapped).__module__.startswith("paceline")
     ours = reference(lambda: paceline.make(env_id, max_episode_steps=12), 1)

@@ -82,7 +82,7 @@ class EnvPickler(pickling.Pickler):
                 return _from_fields(value, kept)
         elif isinstance(value, np.ndarray):
             return self._reduce_view(value) if value.base is not None else NotImplemented
-        elif type(value).__module__.startswith("mujoco."):
+        elif str(type(value).__module__).startswith("mujoco."):
             return self._reduce_mujoco(value)
         elif type(value).__name__ == "MujocoRenderer":
             return _from_fields(value, {**vars(value), "_viewers": {}, "viewer": None})
