@@ -1,6 +1,5 @@
 """`paceline.compat.envpool` beside the real EnvPool."""
 
-import collections
 import unittest
 
 import gymnasium
@@ -8,89 +7,15 @@ import numpy as np
 import pytest
 from atari_reference import GAMES
 from comparison import assert_same
+from envpool_kit import assert_same_play, assert_same_streams, both, random_keywords, real
 
 import paceline
 from paceline._families.atari import games
 from paceline._tools.verify import verify
 from paceline.compat import envpool
 
-real = pytest.importorskip("envpool")
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
 OTHER_FAMILIES = ["CartPole-v1", "Acrobot-v1", "Pendulum-v1", "Ant-v5", "HalfCheetah-v4"]
-
-
-def both(task, env_type="gymnasium", **keywords):
-    if "Easy" in task:
-        # EnvPool's Procgen loads only where Qt 5 is installed.
-        pytest.importorskip("envpool.procgen.procgen_envpool", exc_type=ImportError)
-    return [library.make(task, env_type, **keywords) for library in (envpool, real)]
-
-
-def plain(value):
-    """Each library has named tuples of its own."""
-    if hasattr(value, "_asdict"):
-        return {name: plain(item) for name, item in value._asdict().items()}
-    return value
-
-
-def assert_same_play(ours, theirs, steps, seed=0):
-    """Whole steps, partial steps and partial resets, in any order of envs."""
-    rng, count = np.random.default_rng(seed), len(ours)
-    assert_same(plain(ours.reset()), plain(theirs.reset()))
-    for _ in range(steps):
-        ids = rng.permutation(count)[: rng.integers(1, count + 1)]
-        actions, roll = rng.integers(ours.spec.action_space.n, size=count), rng.random()
-        if roll < 0.01:
-            results = [pool.reset(ids) for pool in (ours, theirs)]
-        else:
-            given = (actions[: len(ids)], ids) if roll < 0.2 else (actions,)
-            results = [pool.step(*given) for pool in (ours, theirs)]
-        assert_same(*map(plain, results))
-
-
-def rows_by_env(pool, rounds):
-    """Each env's results when its actions depend only on its own history."""
-    streams = collections.defaultdict(list)
-    pool.async_reset()
-    for _ in range(rounds):
-        *arrays, info = pool.recv()
-        for row, env in enumerate(info["env_id"]):
-            columns = [*arrays, *(info[key] for key in info if key != "players")]
-            streams[int(env)].append([np.array(column[row]) for column in columns])
-        ages = np.array([len(streams[env]) // 3 + env for env in info["env_id"]])
-        pool.send(ages % pool.action_space.n, info["env_id"])
-    return streams
-
-
-def assert_same_streams(task, rounds, **keywords):
-    pools = both(task, **{**keywords, "num_envs": 3, "batch_size": 2})
-    ours, theirs = (rows_by_env(pool, rounds) for pool in pools)
-    for env in range(3):
-        length = min(len(ours[env]), len(theirs[env]))
-        assert_same(ours[env][:length], theirs[env][:length])
-    assert sum(min(len(ours[env]), len(theirs[env])) for env in range(3)) > rounds / 2
-
-
-def random_keywords(rng):
-    game = rng.choice(["breakout", "air_raid", "qbert", "skiing", "space_invaders", "pooyan"])
-    cartridge = games.cartridge(str(game))
-    flags = "episodic_life reward_clip use_fire_reset gray_scale use_inter_area_resize"
-    flags += " full_action_space zero_discount_on_life_loss"
-    sizes = [(84, 84), (105, 80), (210, 160), (64, 64), (230, 170), rng.integers(1, 260, 2)]
-    height, width = sizes[rng.integers(len(sizes))]
-    return games.envpool_id(game), {
-        **{name: bool(rng.integers(2)) for name in flags.split()},
-        "seed": int(rng.integers(-(2**31), 2**31 - 9)),
-        "img_height": int(height),
-        "img_width": int(width),
-        "stack_num": int(rng.integers(1, 6)),
-        "frame_skip": int(rng.choice([1, 2, 3, 4, 9])),
-        "noop_max": int(rng.choice([1, 30, 200])),
-        "max_episode_steps": int(rng.choice([17, 70, 27_000])),
-        "repeat_action_probability": float(rng.choice([0, 0.25, rng.random()])),
-        "mode": int(rng.choice([-1, *cartridge["modes"][:3]])),
-        "difficulty": int(rng.choice([-1, *cartridge["difficulties"]])),
-    }
 
 
 @pytest.mark.parametrize(
@@ -99,7 +24,8 @@ def random_keywords(rng):
 def test_atari_equals_envpool_under_random_keywords(seed):
     task, keywords = random_keywords(np.random.default_rng(seed))
     env_type = ["gymnasium", "dm"][seed % 2]
-    assert_same_play(*both(task, env_type, num_envs=2, **keywords), 100, seed)
+    assert envpool._serves(task, env_type, keywords) is None
+    assert_same_play(*both(task, env_type, num_envs=3, **keywords), 100, seed)
     assert_same_streams(task, 30, **keywords)
 
 
@@ -136,7 +62,8 @@ def test_steps_before_a_reset_dicts_seed_lists_and_frames_are_envpools():
         pool.send(
             {"action": np.array([1, 2, 3], np.int32), "env_id": np.array([2, 0, 1], np.int32)}
         )
-        results.append([first, pool.recv(), pool.render(), pool.render([2, 1])])
+        results.append([first, pool.recv(), pool.render(), pool.render([2, 1, 2])])
+        results[-1] += [[pool.step(np.ones(3, int)), pool.render(1)] for _ in range(5)]
     assert_same(*results)
 
 
@@ -206,6 +133,7 @@ def test_the_spaces_and_the_layout_of_results_are_envpools(task, require):
         ("Pendulum-v1", {}, {}),
         ("HalfCheetah-v4", {"ctrl_cost_weight": 0.3}, {"ctrl_cost_weight": 0.3}),
         ("Hopper-v5", {"healthy_z_min": 1.2}, {"healthy_z_range": (1.2, np.inf)}),
+        ("Hopper-v4", {"healthy_angle_max": 0.01}, {"healthy_angle_range": (-0.2, 0.01)}),
         ("Reacher-v5", {"dist_cost_weight": 2.0}, {"reward_dist_weight": 2.0}),
     ],
 )
@@ -231,7 +159,8 @@ def test_other_families_give_gymnasiums_data(task, keywords, in_gymnasium):
 @pytest.mark.parametrize("seeding", [{"seed": 3}, {"env_seed": [9, 8, 7]}])
 def test_procgen_plays_envpools_levels(seeding, require):
     require("procgen")
-    ours, theirs = both("BigfishEasy-v0", num_envs=3, num_levels=50, **seeding)
+    keywords = {"num_envs": 3, "num_levels": 50, "render_mode": "rgb_array", **seeding}
+    ours, theirs = both("BigfishEasy-v0", **keywords)
     rng, ends = np.random.default_rng(0), 0
     for _ in range(300):
         actions = rng.integers(15, size=3)
@@ -244,6 +173,7 @@ def test_procgen_plays_envpools_levels(seeding, require):
         assert_same(obs[~rest[1]], expected[~rest[1]])
         ends += rest[1].sum()
     assert ends
+    assert_same(ours.render([2, 0]), theirs.render([2, 0]))
 
 
 def test_acrobots_state_holds_its_angles():
@@ -315,7 +245,7 @@ def test_tianshous_collector_takes_it(task):
 @pytest.mark.parametrize(
     ("task", "keywords", "error", "message"),
     [
-        ("LunarLander-v3", {}, AssertionError, "LunarLander-v3 is not supported"),
+        ("CarRacing-v3", {}, AssertionError, "CarRacing-v3 is not supported"),
         ("ALE/Pong-v5", {}, AssertionError, "Did you mean 'Pong-v5'"),
         ("Pong-v5", {"frameskip": 4}, TypeError, "Did you mean 'frame_skip'"),
         ("Pong-v5", {"noop_max": 0}, ValueError, "noop_max must be from 1"),
@@ -341,46 +271,3 @@ def test_a_refused_call_moves_no_env():
         with pytest.raises((ValueError, TypeError)):
             ours.step(np.array(actions), ids)
     assert_same(ours.step(np.array([2, 3])), theirs.step(np.array([2, 3])))
-
-
-@pytest.mark.parametrize(
-    ("task", "env_type"), [("Breakout-v5", "gymnasium"), ("Acrobot-v1", "dm"), ("Hopper-v5", "gym")]
-)
-def test_a_scan_gives_the_python_loops_data(task, env_type):
-    jax = pytest.importorskip("jax")
-    traced, looped = (envpool.make(task, env_type, num_envs=3, max_episode_steps=6) for _ in "ab")
-    handle, recv, send, step = traced.xla()
-    looped.spec.action_space.seed(0)
-    actions = np.array([[looped.spec.action_space.sample() for _ in range(3)] for _ in range(8)])
-    actions = actions.astype(np.float32 if actions.dtype.kind == "f" else np.int32)
-    order = np.array([2, 0, 1], np.int32)
-
-    def three_ways(handle, action):
-        handle, first = step(handle, action)
-        handle, second = step(handle, action, order)
-        handle, third = recv(send(handle, action))
-        return handle, [first, second, third]
-
-    traced.reset()
-    looped.reset()
-    ours = jax.tree.map(np.asarray, jax.lax.scan(three_ways, handle, actions)[1])
-    steps = [[looped.step(a), looped.step(a, order), looped.step(a)] for a in actions]
-    assert_same(ours, jax.tree.map(lambda *rows: np.asarray(jax.numpy.stack(rows)), *steps), 1e-6)
-
-
-def test_an_asynchronous_pool_runs_under_jit():
-    jax = pytest.importorskip("jax")
-    pool = envpool.make_gymnasium("Breakout-v5", num_envs=3, batch_size=2)
-    handle, recv, _, step = pool.xla()
-    pool.async_reset()
-    handle, (*_, info) = recv(handle)
-    rows = {}
-    for _ in range(12):
-        handle, (obs, *_, info) = jax.jit(step)(handle, np.ones(2, np.int32), info["env_id"])
-        keys = zip(info["env_id"].tolist(), info["elapsed_step"].tolist(), strict=True)
-        rows.update(zip(keys, np.asarray(obs), strict=True))
-    reference = real.make_gymnasium("Breakout-v5", num_envs=3)
-    expected = [reference.step(np.ones(3, int))[0] for _ in range(14)]
-    assert len(rows) == 24
-    for (env, elapsed), observation in rows.items():
-        assert_same(observation, expected[elapsed][env])

@@ -1,7 +1,12 @@
 """`xla()`: a compiled rollout gives the data of a Python loop over a twin pool."""
 
 import gc
+import os
+import pickle
+import subprocess
+import sys
 import weakref
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -177,3 +182,103 @@ def test_a_compiled_program_can_outlive_its_pool(route):
     assert alive() is None
     with pytest.raises(FAILURES, match="closed"):
         jax.block_until_ready(program(handle, actions))
+
+
+def test_a_reset_outside_jit_compiles_once(make):
+    envs, twin = (make("CartPole-v1", autoreset_mode="Disabled") for _ in range(2))
+    (handle, reset, _), compiled = envs.xla(), []
+    for seed in (0, None, 7, 2**70, [1, None, 2], np.int64(5)):
+        mask = np.array([True, seed is None, True])
+        handle, result = reset(handle, seed=seed, reset_mask=mask)
+        assert_result(result, twin.reset(seed=seed, options={"reset_mask": mask}))
+        compiled.append(reset.__self__._compiled._cache_size())
+    assert compiled[-1] <= 2
+
+
+def test_a_pickled_pool_goes_on_with_the_batch_that_jax_received(make, route):
+    envs = make("CartPole-v1", 6, seed=None, batch_size=2)
+    handle, reset, step = envs.xla()
+    handle, _ = reset(handle, seed=0)
+    handle, (*_, info) = step(handle, np.zeros(2, np.int32))
+    with pickle.loads(pickle.dumps(envs)) as copy:
+        waiting = sorted({*range(6)} - {*info["env_id"].tolist()})
+        handle, _, step = copy.xla()
+        handle, (*_, first) = step(handle, np.zeros(2, np.int32))
+        later = [env for _ in range(2) for env in copy.recv()[4]["env_id"].tolist()]
+    assert sorted(first["env_id"].tolist() + later[:2]) == waiting
+    assert sorted(later[2:]) == sorted(info["env_id"].tolist())
+
+
+def test_vmap_is_refused_and_moves_no_env(make, route):
+    envs, twin = make("CartPole-v1"), make("CartPole-v1")
+    (handle, reset, step), actions = envs.xla(), np.zeros((2, 3), np.int32)
+    for call, batch in ((step, actions), (jax.jit(step), actions), (reset, np.arange(2))):
+        with pytest.raises(ValueError, match="vmap"):
+            jax.vmap(call, (None, 0))(handle, batch)
+    assert_result(step(handle, actions[0])[1], twin.step(actions[0]))
+
+
+ON_TWO_DEVICES = """
+import jax, numpy as np, paceline, pytest
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+envs, twin = (paceline.make_vec("CartPole-v1", 4) for _ in range(2))
+handle, reset, step = envs.xla()
+handle, _ = reset(handle, seed=0)
+twin.reset(seed=0)
+mesh, actions = Mesh(np.array(jax.devices()), ("d",)), np.array([0, 1, 1, 0], np.int32)
+observe = jax.jit(lambda actions: step(handle, actions)[1][0])
+for layout in (PartitionSpec(), PartitionSpec("d")):
+    spread = jax.device_put(actions, NamedSharding(mesh, layout))
+    np.testing.assert_array_equal(observe(spread), twin.step(actions)[0])
+np.testing.assert_array_equal(observe(actions), twin.step(actions)[0])
+whole = PartitionSpec()
+with pytest.raises(ValueError, match="shard_map"):
+    jax.shard_map(observe, mesh=mesh, in_specs=whole, out_specs=whole)(actions)
+with pytest.raises(ValueError, match="pmap"):
+    jax.pmap(observe)(np.stack([actions] * 2))
+with pytest.raises(ValueError, match="pmap"):
+    jax.pmap(lambda seed: reset(handle, seed)[1][0])(np.arange(2))
+np.testing.assert_array_equal(envs.step(actions)[0], twin.step(actions)[0])
+"""
+
+
+def test_a_program_on_several_devices_moves_the_pool_once():
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", ON_TWO_DEVICES], env=os.environ | flags, check=True)
+
+
+def test_a_compiled_step_follows_what_python_does_later(make, route):
+    mujoco = pytest.importorskip("mujoco")
+    envs, twin = make("Hopper-v5"), make("Hopper-v5")
+    (handle, _, step), actions = envs.xla(), np.zeros((3, 3), np.float32)
+    step = jax.jit(step)
+    assert_result(step(handle, actions)[1], twin.step(actions))
+    for pool in (envs, twin):
+        pool.get_attr("unwrapped")[1]._healthy_reward = 50.0
+    result = step(handle, actions)[1]
+    assert result[1][1] > 40
+    assert_result(result, twin.step(actions))
+    mujoco.set_mjcb_control(lambda model, data: None)
+    try:
+        with pytest.raises(FAILURES, match="mjcb_control"):
+            jax.block_until_ready(step(handle, actions))
+    finally:
+        mujoco.set_mjcb_control(None)
+    assert_result(step(handle, actions)[1], twin.step(actions))
+
+
+def test_mujocos_warnings_arrive_by_the_next_step_or_on_close(make, tmp_path):
+    mujoco = pytest.importorskip("mujoco")
+    hopper = Path(gymnasium.__file__).parent / "envs/mujoco/assets/hopper.xml"
+    unstable = tmp_path / "unstable.xml"
+    unstable.write_text(hopper.read_text().replace('gear="200.0"', 'gear="2e12"'))
+    envs, seen = make("Hopper-v5", xml_file=str(unstable)), []
+    handle, _, step = envs.xla()
+    mujoco.set_mju_user_warning(seen.append)
+    try:
+        step(handle, np.ones((3, 3), np.float32))
+        envs.close()
+    finally:
+        mujoco.set_mju_user_warning(None)
+    assert len(seen) == 3

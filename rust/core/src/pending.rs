@@ -217,6 +217,11 @@ impl PendingTracker {
         &self.last_delivery
     }
 
+    /// Takes over what another pool delivered last, when this one goes on in its place.
+    pub fn set_last_delivery(&mut self, envs: &[usize]) -> Result<()> {
+        self.check_ids(envs).map(|()| envs.clone_into(&mut self.last_delivery))
+    }
+
     /// Puts the last delivery back at the front of the queue, if it came after `mark`. This is for
     /// a caller that was interrupted, and cannot tell whether its `recv` had taken the results.
     /// Their envs must not have moved since.

@@ -63,9 +63,21 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
             return XlaCalls(self, reward_dtype, masks)
 
     def _send(self, actions: Any, env_ids: Any) -> None:
-        if self._used_by_jax and env_ids is None and not self._lockstep:
-            self._received = self._backend.pool.last_received() or self._received
+        if env_ids is None:
+            self._catch_up_with_jax()
         super()._send(actions, env_ids)
+
+    def _catch_up_with_jax(self) -> None:
+        if self._used_by_jax and not self._lockstep:
+            self._received = self._backend.pool.last_received() or self._received
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._catch_up_with_jax()
+        return super().__getstate__()
+
+    def _resume(self, state: dict[str, Any]) -> None:
+        super()._resume(state)
+        self._backend.pool.set_last_received(self._received or [])
 
     def _describe_envs(self) -> Any:
         envs = self._backend.envs

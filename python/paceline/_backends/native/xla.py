@@ -1,11 +1,13 @@
 """A native pool's reset, step, send and recv as functions that JAX can trace.
 
-On the CPU, steps are custom calls into the Rust pool. Elsewhere, and for resets, the program
-calls back into Python.
+On one CPU device, steps are custom calls into the Rust pool. Elsewhere, and for resets, the
+program calls back into Python.
 """
 
 import contextlib
+import enum
 import functools
+import pickle
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,17 +20,28 @@ from jax.experimental import io_callback
 from numpy.typing import DTypeLike, NDArray
 
 from paceline import _core
+from paceline._backends.native.backend import NativeBackend
 from paceline._vector.actions import check_shape
 from paceline._vector.backend import ResetRequest, Step
+from paceline._versions import old_jax
 
 if TYPE_CHECKING:
     from paceline._backends.native.vector_env import NativeVectorEnv
 
 #: The platforms whose buffers the Rust handlers can read and write.
-NATIVE_PLATFORMS = ("cpu",)
+NATIVE_PLATFORMS = ("cpu",) if old_jax.HAS_FFI else ()
 
-for _name, _address in _core.xla_handlers().items():
+for _name, _address in _core.xla_handlers().items() if old_jax.HAS_FFI else ():
     jax.ffi.register_ffi_target(f"paceline_{_name}", jax.ffi.pycapsule(_address), platform="cpu")
+
+
+class _Route(enum.IntEnum):
+    """Who answers a custom call."""
+
+    RUST = 0
+    #: Rust, if the backend says at that moment that it would add nothing.
+    ASK_BACKEND = 1
+    PYTHON = 2
 
 
 class _Field(NamedTuple):
@@ -39,8 +52,47 @@ class _Field(NamedTuple):
     shape: tuple[int, ...]
 
 
+class _PythonSide:
+    """Makes a compiled program's calls in Python. JAX caches programs, so it keeps no pool alive.
+
+    It goes round the public methods, because a call from Python may be waiting for the program,
+    and holding the pool's guard while it does.
+    """
+
+    def __init__(self, envs: "NativeVectorEnv"):
+        self._reference = weakref.ref(envs)
+        self.fields = [
+            _Field(path, np.dtype(dtype), (envs.batch_size, *shape))
+            for path, dtype, shape in envs._backend.pool.xla_fields()
+        ]
+
+    def _envs(self) -> "NativeVectorEnv":
+        envs = self._reference()
+        if envs is None or envs.closed:
+            raise gymnasium.error.ClosedEnvironmentError("this vector env has been closed")
+        return envs
+
+    def run(self, name: str, operands: list[Any], dtypes: list[Any]) -> list[NDArray[Any]]:
+        result = _CALLS[name](self._envs(), *operands)
+        arrays = _flatten(result, self.fields) if dtypes else []
+        return [np.asarray(array, dtype) for array, dtype in zip(arrays, dtypes, strict=True)]
+
+    def answer(
+        self, name: str, route: int, operands: list[tuple[bytes, str]], dtypes: list[str]
+    ) -> list[bytes] | None:
+        """A custom call's results, or `None` to leave it to Rust."""
+        envs = self._envs()
+        if route == _Route.ASK_BACKEND and envs._backend.steps_without_python():
+            return None
+        arrays = [np.frombuffer(*operand) for operand in operands]
+        arrays[:1] = [a.reshape(-1, *envs.single_action_space.shape or ()) for a in arrays[:1]]
+        return [array.tobytes() for array in self.run(name, arrays, dtypes)]
+
+
 class XlaCalls:
     """Each function takes the handle first and returns the next one, which orders the calls.
+
+    With `in_python`, a call goes through the `_send` or `_recv` of the pool's own class.
 
     Args:
         envs: The pool.
@@ -49,19 +101,17 @@ class XlaCalls:
     """
 
     def __init__(self, envs: "NativeVectorEnv", reward_dtype: DTypeLike, masks: bool):
-        pool = envs._backend.pool
-        fields = [
-            _Field(path, np.dtype(dtype), (envs.batch_size, *shape))
-            for path, dtype, shape in pool.xla_fields()
-        ]
-        fields[1] = fields[1]._replace(dtype=np.dtype(reward_dtype))
-        self._envs, self._fields, self._masks = envs, fields, masks
-        self._id = np.frombuffer(pool.xla_id(_wait_for_jax).to_bytes(8, "little"), np.uint8)
+        backend, python = envs._backend, _PythonSide(envs)
+        self._envs, self._python, self._masks = envs, python, masks
+        self._fields = list(python.fields)
+        self._fields[1] = self._fields[1]._replace(dtype=np.dtype(reward_dtype))
+        plain = type(backend) is NativeBackend and backend.steps_without_python()
+        self._route = _Route.RUST if plain else _Route.ASK_BACKEND
+        number = backend.pool.xla_id(_wait_for_jax, python.answer)
+        self._id = np.frombuffer(number.to_bytes(8, "little"), np.uint8)
         self.handle = jnp.asarray(self._id)
-        # Outside `jit`, these spare each call a new trace.
-        self._step = jax.jit(functools.partial(self._call, "step", _step))
-        self._send = jax.jit(functools.partial(self._call, "send", _send))
-        self._recv = jax.jit(functools.partial(self._call, "recv", _recv))
+        # Otherwise each call outside `jit` would compile a program, which JAX would then keep.
+        self._compiled = jax.jit(self._trace, static_argnums=(0, 1))
 
     def reset(self, handle: Any, seed: Any = None, reset_mask: Any = None) -> tuple[Any, Any]:
         """Returns `handle, (obs, info)`."""
@@ -72,30 +122,33 @@ class XlaCalls:
                     f"reset_mask must be {self._envs.num_envs} booleans, got {reset_mask.dtype} "
                     f"of shape {reset_mask.shape}"
                 )
-        # A seed that is not traced stays in Python, where it can be of any size.
-        traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(seed))
-        reset = functools.partial(_reset, None if traced else seed)
-        operands = jnp.asarray(seed) if traced else None, reset_mask
-        handle, *arrays = self._callback(reset, self._shapes(), _checked(handle), *operands)
+        if any(isinstance(leaf, jax.Array) for leaf in jax.tree_util.tree_leaves(seed)):
+            seeds = None, jnp.asarray(seed)
+        else:
+            # Python's integers are of any size. The padding lets most seeds share a program.
+            data = pickle.dumps(seed)
+            seeds = np.frombuffer(data.ljust(2 ** (len(data) + 64).bit_length()), np.uint8), None
+        handle, *arrays = self._call("reset", True, handle, *seeds, reset_mask)
         observations, *_, info = self._result(arrays)
         return handle, (observations, info)
 
     def step(self, handle: Any, actions: Any) -> tuple[Any, Any]:
         """Returns `handle, (obs, reward, terminated, truncated, info)`."""
         actions = self._actions(actions, self._envs.batch_size)
-        handle, *arrays = self._step(_checked(handle), actions)
+        handle, *arrays = self._call("step", False, handle, actions)
         return handle, self._result(arrays)
 
-    def send(self, handle: Any, actions: Any, env_ids: Any) -> Any:
+    def send(self, handle: Any, actions: Any, env_ids: Any, in_python: bool = False) -> Any:
         """Returns the handle."""
         env_ids = _integers("env_ids", env_ids)
         if env_ids.ndim != 1:
             raise ValueError(f"env_ids must have one axis, got shape {env_ids.shape}")
-        return self._send(_checked(handle), self._actions(actions, len(env_ids)), env_ids)[0]
+        actions = self._actions(actions, len(env_ids))
+        return self._call("send", in_python, handle, actions, env_ids)[0]
 
-    def recv(self, handle: Any) -> tuple[Any, Any]:
+    def recv(self, handle: Any, in_python: bool = False) -> tuple[Any, Any]:
         """Returns what `step` does, for `batch_size` envs."""
-        handle, *arrays = self._recv(_checked(handle))
+        handle, *arrays = self._call("recv", in_python, handle)
         return handle, self._result(arrays)
 
     def _actions(self, actions: Any, rows: int) -> Any:
@@ -110,41 +163,40 @@ class XlaCalls:
         check_shape(actions.shape, (rows, *(space.shape or ())))
         return actions
 
-    def _shapes(self) -> list[Any]:
-        narrow = jax.dtypes.canonicalize_dtype
-        return [jax.ShapeDtypeStruct(field.shape, narrow(field.dtype)) for field in self._fields]
+    def _call(self, name: str, in_python: bool, handle: Any, *operands: Any) -> Any:
+        """The handle and the arrays of one call."""
+        if (getattr(handle, "dtype", None), np.shape(handle)) != (np.uint8, (8,)):
+            raise TypeError(f"the first argument must be the handle from xla(), got {handle!r:.99}")
+        if jax.device_count() > 1 and old_jax.mapped_copies() > 1:
+            raise ValueError(_MAPPED)
+        return self._compiled(name, _Route.PYTHON if in_python else self._route, handle, *operands)
 
-    def _call(self, name: str, in_python: Callable[..., Any], *operands: Any) -> Any:
-        """The handle and the arrays of one call, by the fastest route that the platform has."""
-        shapes = [] if name == "send" else self._shapes()
+    def _trace(self, name: str, route: _Route, *operands: Any) -> Any:
+        narrow = jax.dtypes.canonicalize_dtype
+        fields = [] if name == "send" else self._fields
+        shapes = [jax.ShapeDtypeStruct(field.shape, narrow(field.dtype)) for field in fields]
 
         def custom_call(handle: Any, *rest: Any) -> list[Any]:
             results = [jax.ShapeDtypeStruct(handle.shape, handle.dtype), *shapes]
             call = jax.ffi.ffi_call(f"paceline_{name}", results, has_side_effect=True)
-            return list(call(handle, self._id, *rest))
+            return list(call(handle, self._id, np.uint8(route), *rest))
 
-        callback = functools.partial(self._callback, in_python, shapes)
-        platforms = NATIVE_PLATFORMS if self._envs._backend.steps_without_python() else ()
-        routes = dict.fromkeys(platforms, custom_call)
+        callback = functools.partial(self._callback, name, shapes)
+        operands = _refuse_vmap(*operands)
+        if name == "reset" or not NATIVE_PLATFORMS or _has_several_cpu_devices():
+            return callback(*operands)
+        routes = dict.fromkeys(NATIVE_PLATFORMS, custom_call)
         return jax.lax.platform_dependent(*operands, default=callback, **routes)
 
-    def _callback(
-        self, function: Callable[..., Any], shapes: list[Any], handle: Any, *operands: Any
-    ) -> list[Any]:
-        # JAX caches compiled programs, and they must not keep the pool alive.
-        reference, own_id, fields = weakref.ref(self._envs), self._id, self._fields
+    def _callback(self, name: str, shapes: list[Any], handle: Any, *operands: Any) -> list[Any]:
+        python, own_id = self._python, self._id
         dtypes = [None if operand is None else operand.dtype for operand in operands]
 
         def run(handle: Any, *words: Any) -> list[Any]:
-            envs = reference()
             if not np.array_equal(handle, own_id):
                 raise ValueError("the handle is not the one from this vector env's xla()")
-            if envs is None:
-                raise gymnasium.error.ClosedEnvironmentError("this vector env has been closed")
-            result = function(envs, *map(_from_words, jax.tree.map(np.asarray, words), dtypes))
-            arrays = _flatten(result, fields) if shapes else []
-            typed = (np.asarray(a, s.dtype) for a, s in zip(arrays, shapes, strict=True))
-            return [own_id, *map(_to_words, typed)]
+            given = list(map(_from_words, jax.tree_util.tree_map(np.asarray, words), dtypes))
+            return [own_id, *map(_to_words, python.run(name, given, [s.dtype for s in shapes]))]
 
         results = [handle, *shapes]
         declared = [jax.eval_shape(_to_words, result) for result in results]
@@ -169,14 +221,32 @@ class XlaCalls:
 
 def _wait_for_jax() -> None:
     # A program's error is raised when its results are read, and is no fault of a later call.
-    with contextlib.suppress(jax.errors.JaxRuntimeError, ValueError):
+    with contextlib.suppress(RuntimeError, ValueError):
         jax.effects_barrier()
 
 
-def _checked(handle: Any) -> Any:
-    if (getattr(handle, "dtype", None), np.shape(handle)) != (np.uint8, (8,)):
-        raise TypeError(f"the first argument must be the handle from xla(), got {handle!r:.100}")
-    return handle
+def _has_several_cpu_devices() -> bool:
+    """XLA cannot partition a custom call that has effects, but it runs a callback on one device."""
+    try:
+        return jax.device_count("cpu") > 1
+    except RuntimeError:  # JAX_PLATFORMS leaves the CPU out.
+        return False
+
+
+_MAPPED = (
+    "a pool's calls cannot be under vmap, pmap or shard_map, because every copy would move the "
+    "same envs. Call it outside, with the whole batch of actions."
+)
+
+
+@jax.custom_batching.custom_vmap
+def _refuse_vmap(*operands: Any) -> tuple[Any, ...]:
+    return operands
+
+
+@_refuse_vmap.def_vmap
+def _(*_: Any) -> None:
+    raise ValueError(_MAPPED)
 
 
 def _integers(name: str, values: Any) -> Any:
@@ -213,13 +283,9 @@ def _add_info(info: dict[str, Any], path: list[str], values: Any, mask: Any) -> 
     info[f"_{key}"] = info[f"_{key}"] | mask if f"_{key}" in info else mask
 
 
-# What the callbacks do. They use the backend and not the public methods, because a call from
-# Python may be waiting for this program, and holding the pool's guard while it does.
-
-
-def _reset(fixed_seed: Any, envs: "NativeVectorEnv", traced_seed: Any, mask: Any) -> Step:
+def _reset(envs: "NativeVectorEnv", pickled_seed: Any, traced_seed: Any, mask: Any) -> Step:
     backend, count = envs._backend, envs.num_envs
-    seed = fixed_seed if traced_seed is None else traced_seed
+    seed = pickle.loads(pickled_seed.tobytes()) if traced_seed is None else traced_seed
     if isinstance(seed, (np.ndarray, np.generic)):
         seed = seed.tolist()
     if isinstance(seed, (list, tuple)):
@@ -244,20 +310,26 @@ def _step(envs: "NativeVectorEnv", actions: NDArray[Any]) -> Step:
 
 
 def _send(envs: "NativeVectorEnv", actions: NDArray[Any], env_ids: NDArray[Any]) -> None:
-    if (env_ids < 0).any():
-        raise ValueError(f"env id {env_ids.min()} is negative")
-    envs._backend.send(actions, env_ids.tolist())
+    envs._send(actions, env_ids)
 
 
 def _recv(envs: "NativeVectorEnv") -> Step:
     backend = envs._backend
     mark = backend.deliveries()
-    result = backend.recv()
+    result = envs._recv(None)
     if len(result[1]) != envs.batch_size:
         backend.redeliver(mark)
         text = f"recv() waits for {envs.batch_size} envs, but {len(result[1])} have been sent"
         raise gymnasium.error.NoAsyncCallError(text, "send")
     return result
+
+
+_CALLS: dict[str, Callable[..., Any]] = {
+    "reset": _reset,
+    "step": _step,
+    "send": _send,
+    "recv": _recv,
+}
 
 
 def _flatten(result: Step, fields: list[_Field]) -> list[Any]:

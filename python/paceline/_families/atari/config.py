@@ -61,8 +61,10 @@ class AtariConfig(NativeEnvConfig):
         return [next(chosen) if reset else None for reset in mask]
 
     def reset_options(self, options: dict[str, Any]) -> list[float]:
-        # In EnvPool a reset that is asked for starts a new game, even after a lost life. A reset
-        # with any options does that.
+        # A reset with any options starts a new game, even under `episodic_life`. Since EnvPool 1.0,
+        # so does every reset that is asked for. "keep_game" is for the stand-in of earlier ones.
+        if self.engine_config["envpool"] and options == {"keep_game": True}:
+            return []
         return [*super().reset_options(options), *([1.0] if self.engine_config["envpool"] else [])]
 
     def add_reset_info(self, info: dict[str, Any], seeds: Sequence[int | None]) -> None:

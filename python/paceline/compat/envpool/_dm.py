@@ -39,11 +39,6 @@ class DMEnvPool(EnvPool, dm_env.Environment):
 
     __module__ = "paceline.compat.envpool"
 
-    def reset(self, env_id: Any = None) -> Any:
-        """Start new games in `env_id`, by default in all envs, and return those envs' rows."""
-        self._start_reset(env_id)
-        return self.recv()
-
     def observation_spec(self) -> Any:
         return self.spec.observation_spec()
 
@@ -56,7 +51,7 @@ class DMEnvPool(EnvPool, dm_env.Environment):
     def discount_spec(self) -> Any:
         return specs.BoundedArray((), np.float32, 0, 1, "discount")
 
-    def _present(self, xp: Any, step: Step, columns: dict[str, Any]) -> Any:
+    def _present(self, step: Step, columns: dict[str, Any], reset: bool, return_info: bool) -> Any:
         observations, rewards, terminated, truncated, info = step
         done, names = terminated | truncated, self._task.infos
         # dm_env's step types are 0 for the first, 1 for the middle and 2 for the last.

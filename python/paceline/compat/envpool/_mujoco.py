@@ -1,14 +1,17 @@
 """EnvPool's names for the keywords and infos of gymnasium's MuJoCo tasks."""
 
 import dataclasses
+import inspect
 import math
+import re
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import load_env_creator
 
 from paceline._make.registry import list_envs
-from paceline.compat.envpool._tasks import Box, Config, Info, Task
+from paceline.compat.envpool._tasks import Box, Columns, Config, Info, Task
 
 _X = "x_position x_velocity"
 _XY = "x_position y_position distance_from_origin x_velocity y_velocity"
@@ -22,9 +25,10 @@ class _Robot:
     model: str
     frame_skip: int
     infos: str
-    #: The keywords that gymnasium's env has too, under the same name or one in `renamed`.
+    #: The keywords that gymnasium's env may have too, under the same name or one in `renamed`.
+    #: A pair holds the defaults in v4 and in v5.
     offered: dict[str, Any]
-    #: The keywords that only EnvPool has. A pair holds the defaults in v4 and in v5.
+    #: The keywords that only EnvPool has.
     fixed: dict[str, Any] = dataclasses.field(default_factory=dict)
     renamed: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -49,9 +53,9 @@ _ROBOTS = {
         "ant", 5, f"reward_forward reward_ctrl reward_contact reward_survive {_XY}",
         {**_MOVING, **_HEALTHY, **_range("healthy_z", 0.2, 1.0), "ctrl_cost_weight": 0.5,
          **_range("contact_force", -1.0, 1.0), "contact_cost_weight": 5e-4,
-         "reset_noise_scale": 0.1},
-        {"use_contact_force": _FROM_V5, "legacy_healthy_reward": _UNTIL_V5,
-         "exclude_worldbody_contact_forces": _FROM_V5},
+         "reset_noise_scale": 0.1, "use_contact_force": _FROM_V5},
+        {"legacy_healthy_reward": _UNTIL_V5, "exclude_worldbody_contact_forces": _FROM_V5},
+        {"use_contact_force": "use_contact_forces"},
     ),
     "HalfCheetah": _Robot(
         "half_cheetah", 5, f"reward_run reward_ctrl {_X}",
@@ -134,26 +138,27 @@ _THRESHOLDS = {
 }
 
 
-@dataclasses.dataclass
 class _Mujoco(Task):
-    robot: _Robot = dataclasses.field(kw_only=True)
-
     def keywords(self, config: Config) -> dict[str, Any]:
-        """Only what differs from the defaults is passed on, since v4 has fewer keywords."""
-        offered = [*self.robot.offered, "frame_skip", "xml_file"]
-        free = [*offered, "max_episode_steps", "reward_threshold"]
-        self.refuse_changes(config, *(name for name in self.defaults if name not in free))
+        creator = load_env_creator(gymnasium.spec(self.env_id).entry_point)  # type: ignore[arg-type]
+        accepted = inspect.signature(creator).parameters
+        lacking = (name for name, own in self.offered.items() if own not in accepted)
+        self.refuse_changes(config, "base_path", *lacking)
         keywords = super().keywords(config)
-        for name in offered:
-            if config[name] == self.defaults[name]:
-                continue
-            stem, _, end = name.rpartition("_")
-            value = config[name]
-            if end in ("min", "max"):
-                name = f"{stem}_range"
-                value = config.get(f"{stem}_min", -math.inf), config.get(f"{stem}_max", math.inf)
-            keywords[self.robot.renamed.get(name, name)] = value
+        for name, own in self.offered.items():
+            if own in keywords and own.endswith("_range"):
+                low, high = (f"{name[:-4]}_{end}" for end in ("min", "max"))
+                keywords[own] = config.get(low, -math.inf), config.get(high, math.inf)
         return keywords
+
+    def columns(self, xp: Any, config: Config, obs: Any, rewards: Any, info: Columns) -> Columns:
+        if self.env_id.startswith("HumanoidStandup"):
+            return {**info, "reward_alive": xp.full(len(obs), config["healthy_reward"])}
+        if self.env_id == "Ant-v4" and config["use_contact_force"] and "reward_ctrl" in info:
+            # Gymnasium reports the cost of contacts under the name of the cost of control.
+            contact, gains = info["reward_ctrl"], info["reward_forward"] + info["reward_survive"]
+            return {**info, "reward_contact": contact, "reward_ctrl": rewards - gains - contact}
+        return info
 
     def render_keywords(self, render: Config) -> dict[str, Any]:
         keywords = {name: render[f"render_{name}"] for name in ("width", "height")}
@@ -181,13 +186,19 @@ def _task(env_id: str) -> Task:
         "xml_file": f"{robot.model}{suffix}.xml",
         "gymnasium_v5_render_camera": v5,
         **robot.offered,
-        **{key: value[v5] if type(value) is tuple else value for key, value in robot.fixed.items()},
+        **robot.fixed,
     }
+    defaults = {
+        key: value[v5] if type(value) is tuple else value for key, value in defaults.items()
+    }
+    names = {key: re.sub("_(min|max)$", "_range", key) for key in robot.offered}
+    offered = {key: robot.renamed.get(name, name) for key, name in names.items()}
+    offered.update(frame_skip="frame_skip", xml_file="xml_file")
     infos = {
         name: Info(np.float64, (), _INFO_ALIASES.get(name, ())) for name in robot.infos.split()
     }
-    return _Mujoco(env_id, defaults, infos, robot=robot)
+    return _Mujoco(env_id, defaults, infos, offered)
 
 
 def tasks() -> dict[str, Task]:
-    return {env_id: _task(env_id) for env_id in list_envs("mujoco")}
+    return {env_id: _task(env_id) for env_id in list_envs("mujoco") if env_id in gymnasium.registry}

@@ -1,23 +1,27 @@
 """EnvPool's calls, translated into those of a native pool."""
 
 import abc
+import contextlib
+import importlib
+import importlib.util
 import warnings
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
+from gymnasium.error import NoAsyncCallError
 from numpy.typing import NDArray
 
-from paceline._backends.native.backend import NativeBackend
-from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._vector import arguments
 from paceline._vector.backend import Step
-from paceline._versions import AutoresetMode
+from paceline._versions import GYMNASIUM, AutoresetMode
+from paceline.compat.envpool._envs import Envs
+from paceline.compat.envpool._release import release
 from paceline.compat.envpool._spec import EnvSpec
 
 
-class EnvPool(abc.ABC):
-    """What the gymnasium and dm_env pools share.
+class EnvPool(abc.ABC):  # noqa: B024
+    """What the gym, gymnasium and dm_env pools share.
 
     Attributes:
         config: Every keyword with its value.
@@ -30,27 +34,31 @@ class EnvPool(abc.ABC):
     def __init__(self, spec: EnvSpec):
         self.spec: Any = spec
         self.config = spec.config._asdict()
-        self.num_envs = spec.config.num_envs
-        self.all_env_ids = np.arange(self.num_envs, dtype=np.int32)
-        self.is_async = spec.config.batch_size < self.num_envs
-        self.render_mode = spec._render["render_mode"]
-        self._envs = NativeVectorEnv(
-            NativeBackend([spec._request], [0] * self.num_envs, spec._options)
-        )
-        self._task = spec._task
+        self._envs = Envs(spec)
+        self.all_env_ids = np.arange(len(self), dtype=np.int32)
+        self.is_async = spec.config.batch_size < len(self)
+        self._task, self._config = spec._task, spec._config
+        self._infos, self._follows_envpool = self._task.infos, self._task.follows_envpool
         self._action_dtype = spec.action_array_spec["action"].dtype
-        #: The seeds of the envs that have yet to be reset.
-        self._seeds = dict(enumerate(self._task.seeds(self.config)))
-        #: In a synchronous pool, the envs that were sent, in the order of their rows.
-        self._sent: list[int] = []
+        #: For each camera, a pool of one env that draws copies of this pool's envs.
+        self._painters: dict[int, Envs] = {}
+        if release().installed and importlib.util.find_spec("torchrl"):
+            # TorchRL's wrapper takes only instances of this class.
+            with contextlib.suppress(ImportError):
+                importlib.import_module("envpool.python.envpool").EnvPoolMixin.register(EnvPool)
+
+    def reset(self, env_id: Any = None) -> Any:
+        """Reset `env_id`, by default all envs, and return those envs alone, in the order given."""
+        self._envs.send_reset(_as_list(env_id))
+        return self.recv(True, self._config["gym_reset_return_info"])
 
     def step(self, action: Any, env_id: Any = None) -> Any:
         """`send`, and then `recv`."""
-        if env_id is not None or self.is_async or self._seeds or isinstance(action, dict):
+        envs = self._envs
+        if env_id is not None or self.is_async or envs.unused_seeds or isinstance(action, dict):
             self.send(action, env_id)
             return self.recv()
-        result = self._envs.step(self._cast(action))
-        return self._translate(np, result, self.all_env_ids.copy())
+        return self._translate(np, envs.step(self._cast(action)), self.all_env_ids.copy())
 
     def send(self, action: Any, env_id: Any = None) -> None:
         """Start stepping some envs. For an env that has never been reset, this is its reset.
@@ -60,46 +68,41 @@ class EnvPool(abc.ABC):
             env_id: The envs. The default is all of them.
         """
         action, env_id = split_action(action, env_id)
-        ids, action = self._ids(env_id), self._cast(action)
-        new = [env for env in ids if env in self._seeds] if self._seeds else []
-        if not new:
-            self._envs.send(action, ids)
-        else:
-            if np.shape(action)[:1] != (len(ids),):
-                raise ValueError(f"expected {len(ids)} actions, got the shape {np.shape(action)}")
-            if rows := [row for row, env in enumerate(ids) if env not in self._seeds]:
-                self._envs.send(np.asarray(action)[rows], [ids[row] for row in rows])
-            self._send_reset(new)
-        if not self.is_async:
-            self._sent += ids
+        self._envs.send(self._cast(action), _as_list(env_id))
 
-    def recv(self) -> Any:
-        """Wait for `batch_size` envs, or in a synchronous pool for all that were sent."""
+    def recv(self, reset: bool = False, return_info: bool = True) -> Any:
+        """Wait for `batch_size` envs, or in a synchronous pool for all that were sent.
+
+        Args:
+            reset: Return what `reset` does, and not what `step` does.
+            return_info: Whether that includes the info, under gym before 0.26.
+        """
         result = self._envs.recv()
-        env_id = result[4]["env_id"].tolist()
-        # Earlier entries are of results that XLA has received.
-        sent, self._sent = self._sent[-len(env_id) :], []
-        if sent != env_id and sorted(sent) == env_id:
-            result = take_rows(result, np.searchsorted(env_id, sent))
-        return self._translate(np, result, result[4]["env_id"].astype(np.int32))
+        return self._translate(np, result, result[4]["env_id"].copy(), reset, return_info)
 
     def async_reset(self) -> None:
         """Start resetting every env. `recv` delivers the first observations."""
-        self._start_reset(None)
+        self._envs.send_reset(None)
 
     def render(self, env_ids: Any = None, camera_id: int | None = None) -> NDArray[np.uint8]:
         """The RGB frames of `env_ids`, by default of `render_env_id`, stacked."""
-        render = self.spec._render
-        if self.render_mode is None:
+        config = self._config
+        if config["render_mode"] is None:
             raise RuntimeError('render() needs render_mode="rgb_array" when the pool is made')
-        if camera_id not in (None, render["render_camera_id"]):
-            raise ValueError("camera_id is not offered here; pass render_camera_id to make")
-        chosen = np.atleast_1d(render["render_env_id"] if env_ids is None else env_ids)
-        ids, frames = arguments.env_ids(chosen, self.num_envs, distinct=False), self._envs.render()
-        return np.stack([self._task.frame(frames[env]) for env in ids])
+        chosen = _as_list(config["render_env_id"] if env_ids is None else env_ids)
+        camera = config["render_camera_id"] if camera_id is None else camera_id
+        if camera not in self._painters:
+            self._painters[camera] = Envs(self.spec._of_one_env(render_camera_id=camera))
+        painter, frames = self._painters[camera], []
+        for env in arguments.env_ids(chosen, len(self), distinct=False):
+            observations, _ = painter.restore(self._envs.snapshot([env]))
+            with contextlib.suppress(NoAsyncCallError):
+                painter.recv()  # The env's result may have been waiting.
+            frames.append(self._task.frame(painter, observations[0]))
+        return np.stack(frames)
 
     def xla(self) -> tuple[Any, Any, Any, Any]:
-        """The calls of this pool for use under `jax.jit` and `lax.scan`. Reset outside them.
+        """The calls of this pool for use under `jax.jit` and `lax.scan`.
 
         Returns:
             `handle, recv, send, step`. Each call takes the handle first and returns the next one,
@@ -116,13 +119,12 @@ class EnvPool(abc.ABC):
         warnings.warn("seed() does nothing; pass seed to make", stacklevel=2)
 
     def close(self, **kwargs: Any) -> None:
-        """Stop the threads and free the envs."""
-        if "_envs" in vars(self):  # Gymnasium also closes a pool whose constructor failed.
-            self._envs.close()
-        self.closed = True
+        """As in EnvPool, the pool goes on working. Its threads end when it is no longer held."""
+        if hasattr(type(self), "closed"):
+            self.closed = True
 
     def __len__(self) -> int:
-        return self.num_envs
+        return self._envs.num_envs
 
     def __repr__(self) -> str:
         keywords = ", ".join(f"{name}={value!r}" for name, value in self.config.items())
@@ -130,68 +132,65 @@ class EnvPool(abc.ABC):
 
     __str__ = __repr__
 
-    def _ids(self, env_id: Any) -> list[int]:
-        return arguments.env_ids(None if env_id is None else np.atleast_1d(env_id), self.num_envs)
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("as in EnvPool, a pool cannot be pickled or copied; make_vec's pools can")
 
     def _cast(self, action: Any) -> Any:
         """EnvPool casts an array to the env's dtype. A fraction is left for the pool to refuse."""
-        if type(action) is not np.ndarray or action.dtype.kind not in "iuf":
+        if type(action) is not np.ndarray or action.dtype.kind not in "biuf":
             return action
         if self._action_dtype.kind == "f":
             return action.astype(self._action_dtype, copy=False)
-        whole = (
-            action.dtype.kind == "f" and (np.abs(action) < 2**31).all() and not (action % 1).any()
-        )
+        if action.dtype.kind in "iu":
+            return action
+        whole = (np.abs(action) < 2**31).all() and not (action % 1).any()
         return action.astype(np.int64) if whole else action
 
-    def _start_reset(self, env_id: Any) -> None:
-        ids = self._ids(env_id)
-        self._send_reset(ids)
-        if not self.is_async:
-            self._sent = ids if len(ids) == self.num_envs else self._sent + ids
-
-    def _send_reset(self, ids: list[int]) -> None:
-        mask = np.zeros(self.num_envs, bool)
-        mask[ids] = True
-        seeds = [self._seeds.get(env) for env in range(self.num_envs)] if self._seeds else None
-        self._envs.async_reset(seeds, None if mask.all() else {"reset_mask": mask})
-        for env in ids if self._seeds else ():
-            self._seeds.pop(env, None)
-
-    def _translate(self, xp: Any, result: Step, env_id: Any) -> Any:
+    def _translate(
+        self, xp: Any, result: Step, env_id: Any, reset: bool = False, return_info: bool = True
+    ) -> Any:
         """EnvPool's form of the pool's result. `xp` is numpy or `jax.numpy`."""
         observations, rewards, terminated, truncated, columns = result
         info = {"env_id": env_id, "players": {"env_id": env_id}}
-        if self._task.follows_envpool:
-            for name in self._task.infos:
+        if self._follows_envpool and "elapsed_step" in columns:
+            for name in self._infos:
                 info[name] = columns[name]
             info["elapsed_step"] = columns["elapsed_step"]
         else:
-            columns = self._task.columns(xp, observations, columns)
-            info.update(self._infos(xp, columns, len(env_id)))
+            rows = len(env_id)
+            columns = {"episode_step": xp.zeros(rows, np.int32), **columns}
+            columns = self._task.columns(xp, self._config, observations, rewards, columns)
+            for name, (dtype, shape, aliases) in self._infos.items():
+                column = next((columns[key] for key in (name, *aliases) if key in columns), None)
+                # Without 64-bit JAX, `float` stands for float32.
+                dtype = float if dtype is np.float64 else dtype
+                # Envs that were just reset report no terms of a reward, and EnvPool has zeros.
+                absent = column is None
+                info[name] = (
+                    xp.zeros((rows, *shape), dtype) if absent else xp.asarray(column, dtype)
+                )
+            info["elapsed_step"] = columns.get("elapsed_step", columns["episode_step"])
             # An end at the step limit is a truncation, whatever else happened on that step.
             done = terminated | truncated
-            truncated = done & (info["elapsed_step"] >= self.config["max_episode_steps"])
+            truncated = done & (columns["episode_step"] >= self._config["max_episode_steps"])
             terminated = done ^ truncated
-            observations = self._task.observations(self.config, observations)
+            observations = self._task.observations(self._config, observations)
         step = observations, rewards.astype(np.float32), terminated, truncated, info
-        return self._present(xp, step, columns)
+        return self._present(step, columns, reset, return_info)
 
-    def _infos(self, xp: Any, columns: dict[str, Any], rows: int) -> dict[str, Any]:
-        """The pool's infos under EnvPool's names and in its dtypes. One that is absent is zero."""
-        info = {}
-        for name, (dtype, _, aliases) in self._task.infos.items():
-            column = columns.get(name)
-            if column is None:
-                column = next((columns[alias] for alias in aliases if alias in columns), None)
-            # Without 64-bit JAX, `float` stands for float32.
-            dtype = float if dtype is np.float64 else dtype
-            info[name] = xp.zeros(rows, dtype) if column is None else xp.asarray(column, dtype)
-        return {**info, "elapsed_step": columns["episode_step"]}
-
-    @abc.abstractmethod
-    def _present(self, xp: Any, step: Step, columns: dict[str, Any]) -> Any:
+    def _present(self, step: Step, columns: dict[str, Any], reset: bool, return_info: bool) -> Any:
         """A step in the form of this class's interface."""
+        return (step[0], step[4]) if reset else step
+
+
+class PlainGymnasiumEnvPool(EnvPool, gymnasium.Env[Any, Any]):  # type: ignore[misc]
+    """The gymnasium pool of EnvPool before 1.2.2, which does not say that it is a vector env."""
+
+    def __init__(self, spec: EnvSpec):
+        super().__init__(spec)
+        self.observation_space = spec.gymnasium_observation_space
+        self.action_space = spec.gymnasium_action_space
+        self.render_mode = spec._config["render_mode"]
 
 
 class GymnasiumEnvPool(EnvPool, gymnasium.vector.VectorEnv, gymnasium.Env[Any, Any]):  # type: ignore[misc]
@@ -200,12 +199,16 @@ class GymnasiumEnvPool(EnvPool, gymnasium.vector.VectorEnv, gymnasium.Env[Any, A
     __module__ = "paceline.compat.envpool"
 
     is_vector_env = True
+    closed = False
 
     def __init__(self, spec: EnvSpec):
         super().__init__(spec)
-        self.observation_space = self.single_observation_space = spec.observation_space
-        self.action_space = self.single_action_space = spec.action_space
-        self.metadata = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.num_envs, self.render_mode = len(self), spec._config["render_mode"]
+        self.observation_space = self.single_observation_space = spec.gymnasium_observation_space
+        self.action_space = self.single_action_space = spec.gymnasium_action_space
+        self.metadata = {"render_modes": ["rgb_array"]}
+        if GYMNASIUM >= (1, 1):
+            self.metadata["autoreset_mode"] = AutoresetMode.NEXT_STEP
 
     def reset(
         self, env_id: Any = None, *, seed: Any = None, options: dict[str, Any] | None = None
@@ -224,21 +227,18 @@ class GymnasiumEnvPool(EnvPool, gymnasium.vector.VectorEnv, gymnasium.Env[Any, A
             warnings.warn("reset(seed=...) is ignored; pass seed to make", stacklevel=2)
         if unknown := set(options or ()) - {"reset_mask"}:
             raise ValueError(f"the only reset option is reset_mask, got {sorted(unknown)}")
-        if options:
+        if options and options["reset_mask"] is not None:
             mask = np.asarray(options["reset_mask"], bool)
             if env_id is not None:
                 raise ValueError("pass either env_id or options['reset_mask'], not both")
-            if mask.shape != (self.num_envs,) or not mask.any():
-                raise ValueError(
-                    f"reset_mask needs {self.num_envs} flags, at least one of them true"
-                )
+            if mask.shape != (len(self),) or not mask.any():
+                raise ValueError(f"reset_mask needs {len(self)} flags, at least one of them true")
             env_id = np.flatnonzero(mask)
-        self._start_reset(env_id)
-        observations, *_, info = self.recv()
-        return observations, info
+        return super().reset(env_id)
 
-    def _present(self, xp: Any, step: Step, columns: dict[str, Any]) -> Any:
-        return step
+
+def _as_list(env_id: Any) -> Any:
+    return None if env_id is None else np.atleast_1d(env_id)
 
 
 def split_action(action: Any, env_id: Any) -> tuple[Any, Any]:
@@ -247,10 +247,3 @@ def split_action(action: Any, env_id: Any) -> tuple[Any, Any]:
     if "action" not in action:
         raise ValueError(f'a dict of actions needs the key "action", and has {list(action)}')
     return action["action"], action.get("env_id") if env_id is None else env_id
-
-
-def take_rows(result: Step, rows: Any) -> Step:
-    """The infos of a native pool are flat."""
-    observations, rewards, terminated, truncated, info = result
-    columns = {name: column[rows] for name, column in info.items()}
-    return observations[rows], rewards[rows], terminated[rows], truncated[rows], columns

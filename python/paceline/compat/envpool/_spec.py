@@ -9,9 +9,11 @@ from gymnasium.spaces import Discrete
 
 from paceline import _core
 from paceline._backends.native.envs import EnvRequest, check_memory
-from paceline._make import ids
+from paceline._families import FAMILIES
 from paceline._vector import arguments
 from paceline._vector.options import PoolOptions
+from paceline._versions import old_gym
+from paceline.compat.envpool._release import release
 from paceline.compat.envpool._tasks import Task
 
 _INT32 = -(2**31), 2**31 - 1
@@ -36,7 +38,7 @@ _RENDER: dict[str, Any] = {
     "render_camera_id": -1,
     "from_pixels": False,
 }
-_FIXED = ("max_num_players", "gym_reset_return_info", "from_pixels")
+_FIXED = ("max_num_players", "from_pixels")
 
 
 @dataclasses.dataclass
@@ -47,6 +49,7 @@ class ArraySpec:
     shape: list[int]
     minimum: Any
     maximum: Any
+    is_discrete: bool = False
 
 
 def _array(dtype: Any, shape: Any, low: Any = None, high: Any = None) -> ArraySpec:
@@ -58,6 +61,12 @@ def _array(dtype: Any, shape: Any, low: Any = None, high: Any = None) -> ArraySp
     elif np.ndim(low) and np.unique(low).size == np.unique(high).size == 1:
         low, high = low.flat[0].item(), high.flat[0].item()
     return ArraySpec(dtype, list(shape), low, high)
+
+
+def _of_space(space: Any, players: list[int]) -> ArraySpec:
+    if isinstance(space, Discrete):
+        return _array(np.int32, [-1], 0, int(space.n) - 1)
+    return _array(space.dtype, [*players, *space.shape], space.low, space.high)
 
 
 class EnvSpec:
@@ -72,11 +81,18 @@ class EnvSpec:
 
     __module__ = "paceline.compat.envpool"
 
-    def __init__(self, task_id: str, task: Task, keywords: dict[str, Any]):
-        defaults = {**_COMMON, **task.defaults, **_RENDER}
+    def __init__(self, task_id: str, task: Task, keywords: dict[str, Any], env_type: str):
+        known = release()
+        follows_gym = not known.has("gymnasium in place of gym")
+        follows_gym |= env_type == "gym" and not known.installed
+        #: Whether `observation_space` and `action_space` are gym's.
+        self._for_gym = follows_gym and old_gym.installed() is not None
+        four_values = self._for_gym and old_gym.has_four_value_step()
+        common = {**_COMMON, "base_path": known.assets, "gym_reset_return_info": not four_values}
+        defaults = {**common, **task.defaults, **_RENDER}
         arguments.check_keywords(keywords, defaults, task_id)
         given = {**defaults, **keywords}
-        for name in _FIXED:
+        for name in _FIXED if four_values else (*_FIXED, "gym_reset_return_info"):
             if given[name] != defaults[name]:
                 raise ValueError(f"{name}={given[name]!r} is not offered")
         arguments.choice("render_mode", given["render_mode"], [None, "rgb_array"])
@@ -89,25 +105,36 @@ class EnvSpec:
         threads = options.num_threads or min(options.batch_size, _core.available_cores())
         given.update(_seeds(given, count), batch_size=options.batch_size)
 
-        self._task, self._render = task, {name: given.pop(name) for name in _RENDER}
+        self._task, self._config, self._env_type = task, given, env_type
         self._options = dataclasses.replace(options, num_threads=threads, episode_steps=True)
-        family, spec = ids.require_native(task.env_id)
-        own = {**task.keywords(given), **task.render_keywords(self._render)}
-        self._request = EnvRequest(family.name, spec, own)
+        # What a program has registered in gymnasium under the same id does not count.
+        family = next(each for each in FAMILIES.values() if task.env_id in each.specs())
+        own = {**task.keywords(given), **task.render_keywords(given)}
+        self._request = EnvRequest(family.name, family.specs()[task.env_id], own)
         native = self._request.config()
         check_memory([native], count)
         spaces = task.spaces(given, native.observation_space, native.action_space)
 
         self.id = task_id
-        self.config: Any = collections.namedtuple("Config", given)(**given)  # type: ignore[misc]
-        self.observation_space = self.gymnasium_observation_space = spaces[0]
-        self.action_space = self.gymnasium_action_space = spaces[1]
+        names = [n for n in given if n not in _RENDER and (known.has(n) or n in keywords)]
+        self.gen_config: Any = collections.namedtuple(  # type: ignore[misc]
+            "Config", names, defaults=[defaults[name] for name in names]
+        )
+        self.config = self.gen_config(*(given[name] for name in names))
+        self.gymnasium_observation_space, self.gymnasium_action_space = spaces
+        self.observation_space, self.action_space = (
+            map(old_gym.space, spaces) if self._for_gym else spaces
+        )
         self.reward_threshold: float | None = given.get("reward_threshold")
+
+    def _of_one_env(self, **changes: Any) -> "EnvSpec":
+        keywords = {**self._config, "num_envs": 1, "batch_size": 1, "env_seed": [], **changes}
+        return EnvSpec(self.id, self._task, keywords, self._env_type)
 
     @property
     def state_array_spec(self) -> dict[str, ArraySpec]:
         """The arrays of a result, under EnvPool's internal names."""
-        space = self.observation_space
+        space = self.gymnasium_observation_space
         infos = {
             f"info:{name}": _array(
                 info.dtype, info.shape or [-1], *((0, 1) * (name == "terminated"))
@@ -123,20 +150,15 @@ class EnvSpec:
             "discount": _array(np.float32, [-1], 0.0, 1.0),
             "step_type": _array(np.int32, []),
             "trunc": _array(bool, [], False, True),
-            "obs": _array(space.dtype, space.shape, space.low, space.high),
+            "obs": _of_space(space, []),
             **infos,
         }
 
     @property
     def action_array_spec(self) -> dict[str, ArraySpec]:
         """The arrays that `send` takes."""
-        space = self.action_space
-        if isinstance(space, Discrete):
-            action = _array(np.int32, [-1], 0, int(space.n) - 1)
-        else:
-            action = _array(space.dtype, [-1, *space.shape], space.low, space.high)
         ids = {"env_id": _array(np.int32, []), "players.env_id": _array(np.int32, [-1])}
-        return {**ids, "action": action}
+        return {**ids, "action": _of_space(self.gymnasium_action_space, [-1])}
 
     def observation_spec(self) -> Any:
         """dm_env's spec of one env's observation: a named tuple, with the infos in it."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -11,8 +11,10 @@ from paceline._families.atari import games, pipelines
 from paceline._families.procgen import options as procgen_options
 from paceline._make.registry import list_envs
 from paceline._vector import arguments
+from paceline.compat.envpool._release import release, rom_folder
 
 Config = Mapping[str, Any]
+Columns = dict[str, Any]
 Box = gymnasium.spaces.Box
 
 
@@ -34,13 +36,25 @@ class Task:
     #: The id's own keywords, `max_episode_steps` first.
     defaults: dict[str, Any]
     infos: dict[str, Info] = dataclasses.field(default_factory=dict)
+    #: Those of its keywords that paceline's env has too, each with its name there.
+    offered: dict[str, str] = dataclasses.field(default_factory=dict)
     #: Whether the env itself gives EnvPool's observations, flags and infos, with `elapsed_step`.
-    follows_envpool: ClassVar[bool] = False
+    follows_envpool: bool = False
+
+    def difference(self, keywords: Config) -> str | None:
+        """How the data differs from EnvPool's, if it does."""
+        return f"EnvPool's {self.env_id} has other episodes than gymnasium's, which paceline gives"
 
     def keywords(self, config: Config) -> dict[str, Any]:
-        """paceline's keywords for the env."""
-        self.refuse_changes(config, "base_path", "version")
-        return {"max_episode_steps": config["max_episode_steps"]}
+        """paceline's keywords for the env. Only what differs from the defaults is passed on."""
+        changed = [name for name, value in self.defaults.items() if config[name] != value]
+        free = ["max_episode_steps", "reward_threshold", *self.offered]
+        self.refuse_changes(config, *(name for name in changed if name not in free))
+        own = {self.offered[name]: config[name] for name in changed if name in self.offered}
+        return {**own, "max_episode_steps": config["max_episode_steps"]}
+
+    def reset_options(self) -> dict[str, Any]:
+        return {}
 
     def render_keywords(self, render: Config) -> dict[str, Any]:
         for name, default in (("render_width", 0), ("render_height", 0), ("render_camera_id", -1)):
@@ -58,35 +72,42 @@ class Task:
     def observations(self, config: Config, batch: Any) -> Any:
         return batch
 
-    def columns(self, xp: Any, observations: Any, info: dict[str, Any]) -> dict[str, Any]:
+    def columns(self, xp: Any, config: Config, obs: Any, rewards: Any, info: Columns) -> Columns:
         """The pool's infos, with any that EnvPool derives. `xp` is numpy or `jax.numpy`."""
         return info
 
-    def frame(self, frame: Any) -> Any:
-        return frame
+    def frame(self, painter: Any, observation: Any) -> Any:
+        """The picture of the only env of `painter`."""
+        return painter.render()[0]
 
     def refuse_changes(self, config: Config, *names: str) -> None:
         for name in names:
-            default = self.defaults.get(name, "")
-            if config.get(name, default) != default:
+            if config[name] != self.defaults.get(name, release().assets):
                 raise ValueError(f"{name}={config[name]!r} is not offered for {self.env_id}")
 
 
 class _Atari(Task):
-    follows_envpool = True
+    def difference(self, keywords: Config) -> str | None:
+        if keywords.get("frame_skip") == 1 and not release().has("true frames with frame_skip=1"):
+            return f"with frame_skip=1, EnvPool {release().version} gives other frames"
+        return None
 
     def keywords(self, config: Config) -> dict[str, Any]:
         same = (*pipelines.OWN["envpool"], "full_action_space", "repeat_action_probability")
+        base_path = config["base_path"] and str(arguments.path("base_path", config["base_path"]))
         return {
             **{name: config[name] for name in (*same, "max_episode_steps")},
             **{name: config[name] for name in ("mode", "difficulty") if config[name] != -1},
             "preprocessing": "envpool",
             "game": config["task"],
-            "rom_dir": config["base_path"] or None,
+            "rom_dir": rom_folder(base_path) or base_path or None,
         }
 
-    def frame(self, frame: Any) -> Any:
-        return frame[: pipelines.ENVPOOL_ROWS]
+    def reset_options(self) -> dict[str, Any]:
+        return {} if release().has("a new game on every reset") else {"keep_game": True}
+
+    def frame(self, painter: Any, observation: Any) -> Any:
+        return painter.render()[0][: pipelines.ENVPOOL_ROWS]
 
 
 def atari() -> dict[str, Task]:
@@ -94,13 +115,16 @@ def atari() -> dict[str, Task]:
         "lives": Info(np.int32),
         "reward": Info(np.float32),
         "terminated": Info(np.int32),
-        "ram": Info(np.uint8, (128,)),
+        **({"ram": Info(np.uint8, (128,))} if release().has("ram") else {}),
     }
+    scale = 1 if release().has("a step limit that is a quarter of the frames") else 4
+    # The earliest releases count towards a truncation from the last lost life, as `Task` does.
+    follows = release().has("truncation across lost lives")
 
     def task(game: str) -> Task:
         own = list(pipelines.OWN["envpool"].items())
         defaults = {
-            "max_episode_steps": pipelines.ENVPOOL_STEP_LIMIT,
+            "max_episode_steps": scale * pipelines.ENVPOOL_STEP_LIMIT,
             **dict(own[:-2]),
             "task": game,
             "mode": -1,
@@ -109,7 +133,7 @@ def atari() -> dict[str, Task]:
             "repeat_action_probability": 0.0,
             **dict(own[-2:]),
         }
-        return _Atari(games.env_id(game), defaults, infos)
+        return _Atari(games.env_id(game), defaults, infos, follows_envpool=follows)
 
     return {games.envpool_id(game): task(game) for game in games.cartridges()}
 
@@ -118,6 +142,15 @@ _PROCGEN_MODES = {0: "easy", 1: "hard", 2: "extreme", 10: "memory", 20: "explora
 
 
 class _Procgen(Task):
+    def difference(self, keywords: Config) -> str | None:
+        return "EnvPool's Procgen draws the last frame of an episode, and the official engine not"
+
+    def render_keywords(self, render: Config) -> dict[str, Any]:
+        return {**super().render_keywords(render), "render_mode": None}
+
+    def frame(self, painter: Any, observation: Any) -> Any:
+        return observation
+
     def keywords(self, config: Config) -> dict[str, Any]:
         self.refuse_changes(config, "base_path", "use_easy_jump")
         mode = arguments.choice("distribution_mode", config["distribution_mode"], [*_PROCGEN_MODES])
@@ -169,22 +202,26 @@ def procgen() -> dict[str, Task]:
 
 
 class _Acrobot(Task):
-    def columns(self, xp: Any, observations: Any, info: dict[str, Any]) -> dict[str, Any]:
+    def columns(self, xp: Any, config: Config, obs: Any, rewards: Any, info: Columns) -> Columns:
         # An observation begins with the cosine and the sine of each of the two angles.
-        return {**info, "state": xp.arctan2(observations[:, 1:4:2], observations[:, 0:4:2])}
+        return {**info, "state": xp.arctan2(obs[:, 1:4:2], obs[:, 0:4:2])}
 
 
-def classic() -> dict[str, Task]:
-    def task(env_id: str) -> Task:
-        spec = gymnasium.spec(env_id)
-        own = (
-            {"version": 1}
-            if spec.name == "Pendulum"
-            else {"reward_threshold": spec.reward_threshold}
-        )
-        defaults = {"max_episode_steps": spec.max_episode_steps, **own}
-        if spec.name == "Acrobot":
-            return _Acrobot(env_id, defaults, {"state": Info(np.float32, (2,))})
-        return Task(env_id, defaults)
+def _limits(steps: int, reward: float) -> dict[str, Any]:
+    return {"max_episode_steps": steps, "reward_threshold": reward}
 
-    return {env_id: task(env_id) for env_id in list_envs("classic_control")}
+
+#: The envs that gymnasium has under the same id, apart from MuJoCo's. Add a line to add one.
+_GYMNASIUM_ENVS = [
+    _Acrobot("Acrobot-v1", _limits(500, -100.0), {"state": Info(np.float32, (2,))}),
+    Task("CartPole-v0", _limits(200, 195.0)),
+    Task("CartPole-v1", _limits(500, 475.0)),
+    Task("MountainCar-v0", _limits(200, -110.0)),
+    Task("MountainCarContinuous-v0", _limits(999, 90.0)),
+    Task("Pendulum-v1", {"max_episode_steps": 200, "version": 1}),
+]
+
+
+def gymnasium_envs() -> dict[str, Task]:
+    native = set(list_envs())
+    return {task.env_id: task for task in _GYMNASIUM_ENVS if task.env_id in native}

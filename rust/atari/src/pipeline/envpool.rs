@@ -148,7 +148,8 @@ impl Env for EnvPoolEnv {
     }
 
     fn resume(&mut self) -> Result<Option<Start>> {
-        if !self.lost_life {
+        let goes_on = self.options.episodic_life && !self.inner.game.is_over();
+        if !(self.lost_life || goes_on) {
             return Ok(None);
         }
         let ended = self.begin_episode(false)?;

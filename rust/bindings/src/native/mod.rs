@@ -266,9 +266,14 @@ impl NativePool {
         self.with(|State { envs, .. }| Ok(envs.tracker().last_delivery().to_vec()))
     }
 
+    fn set_last_received(&self, env_ids: Vec<usize>) -> PyResult<()> {
+        self.with(|State { envs, .. }| envs.set_last_delivery(&env_ids).map_err(to_python))
+    }
+
     /// The id that XLA's handlers take. Each later call from Python first calls `wait_for_jax`.
-    fn xla_id(&self, wait_for_jax: Py<PyAny>) -> u64 {
-        self.xla.get_or_init(|| (xla::add_pool(&self.state), wait_for_jax)).0
+    /// `in_python` answers the compiled calls that need Python.
+    fn xla_id(&self, wait_for_jax: Py<PyAny>, in_python: Py<PyAny>) -> u64 {
+        self.xla.get_or_init(|| (xla::add_pool(&self.state, in_python), wait_for_jax)).0
     }
 
     /// The name, dtype and row shape of each array that XLA's `step` and `recv` return.

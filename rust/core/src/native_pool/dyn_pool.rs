@@ -105,6 +105,9 @@ pub trait DynPool: Send {
     /// See [`PendingTracker::redeliver`].
     fn redeliver(&mut self, mark: u64);
 
+    /// See [`PendingTracker::set_last_delivery`].
+    fn set_last_delivery(&mut self, env_ids: &[usize]) -> Result<()>;
+
     /// The observation that the same-step autoreset in an env's latest row replaced.
     fn final_observation(&self, env: usize) -> &[u8];
 

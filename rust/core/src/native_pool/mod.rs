@@ -321,6 +321,10 @@ impl<E: Env> DynPool for NativePool<E> {
         self.tracker.redeliver(mark);
     }
 
+    fn set_last_delivery(&mut self, env_ids: &[usize]) -> Result<()> {
+        self.tracker.set_last_delivery(env_ids)
+    }
+
     fn final_observation(&self, env: usize) -> &[u8] {
         self.slots[env].as_ref().expect("the env is not with a worker").final_observation()
     }

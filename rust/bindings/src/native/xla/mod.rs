@@ -1,8 +1,8 @@
 //! A native pool's `step`, `send` and `recv` as custom calls in a compiled JAX program.
 //!
-//! XLA runs a handler on any thread, without the GIL. Every call takes the caller's handle and the
-//! id of the pool that it was traced for, and returns the handle first. `step` and `recv` then
-//! return the arrays that [`fields`] lists, each in whatever dtype the program asks for.
+//! XLA runs a handler on any thread, without the GIL. Every call takes the caller's handle, the
+//! id of the pool that it was traced for and its route, and returns the handle first. `step` and
+//! `recv` then return the arrays that [`fields`] lists, each in whatever dtype the program asks for.
 
 mod ffi;
 
@@ -12,9 +12,10 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use paceline_core::output::{Destination, Offsets, OutputLayout};
 use paceline_core::{Dtype, Error, Result};
-use paceline_python::errors::CLOSED;
+use paceline_python::errors::{CLOSED, to_python};
 use paceline_python::fork::ForkGuard;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use self::ffi::{Argument, CallFrame, Target};
 use super::{Shared, State};
@@ -24,39 +25,49 @@ static POOLS: Mutex<Registry> = Mutex::new(Registry { last_id: 0, pools: BTreeMa
 
 struct Registry {
     last_id: u64,
-    pools: BTreeMap<u64, (Weak<Shared>, ForkGuard)>,
+    pools: BTreeMap<u64, Entry>,
+}
+
+struct Entry {
+    pool: Weak<Shared>,
+    fork_guard: ForkGuard,
+    in_python: Arc<Py<PyAny>>,
 }
 
 /// Returns the id by which compiled programs reach this pool.
-pub fn add_pool(pool: &Arc<Shared>) -> u64 {
+pub fn add_pool(pool: &Arc<Shared>, in_python: Py<PyAny>) -> u64 {
     let mut registry = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-    registry.pools.retain(|_, (pool, _)| pool.strong_count() > 0);
+    registry.pools.retain(|_, entry| entry.pool.strong_count() > 0);
     registry.last_id += 1;
     let id = registry.last_id;
-    registry.pools.insert(id, (Arc::downgrade(pool), ForkGuard::here()));
+    let (pool, fork_guard) = (Arc::downgrade(pool), ForkGuard::here());
+    registry.pools.insert(id, Entry { pool, fork_guard, in_python: Arc::new(in_python) });
     id
 }
 
-fn find_pool(id: &[u8]) -> Option<Arc<Shared>> {
+fn find_pool(id: &[u8]) -> Option<(Arc<Shared>, Arc<Py<PyAny>>)> {
     let registry = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-    let (pool, fork_guard) = registry.pools.get(&u64::from_le_bytes(id.try_into().ok()?))?;
-    pool.upgrade().filter(|_| fork_guard.is_here())
+    let entry = registry.pools.get(&u64::from_le_bytes(id.try_into().ok()?))?;
+    let pool = entry.pool.upgrade().filter(|_| entry.fork_guard.is_here())?;
+    Some((pool, entry.in_python.clone()))
 }
 
 /// The address of each handler, by the name of its call.
 #[pyfunction]
 pub fn xla_handlers() -> BTreeMap<&'static str, usize> {
     type Handler = unsafe extern "C" fn(*mut CallFrame) -> *mut c_void;
-    let handlers: [(_, Handler); 3] =
-        [("step", handler::<STEP>), ("send", handler::<SEND>), ("recv", handler::<RECV>)];
-    handlers.into_iter().map(|(name, handler)| (name, handler as usize)).collect()
+    let handlers: [Handler; 3] = [handler::<STEP>, handler::<SEND>, handler::<RECV>];
+    NAMES.into_iter().zip(handlers.map(|handler| handler as usize)).collect()
 }
 
-const STEP: u8 = 0;
-const SEND: u8 = 1;
-const RECV: u8 = 2;
+const NAMES: [&str; 3] = ["step", "send", "recv"];
+const STEP: usize = 0;
+const SEND: usize = 1;
+const RECV: usize = 2;
+/// The route of a call that never needs Python. What the others mean is Python's business.
+const RUST_ALONE: u8 = 0;
 
-unsafe extern "C" fn handler<const CALL: u8>(frame: *mut CallFrame) -> *mut c_void {
+unsafe extern "C" fn handler<const CALL: usize>(frame: *mut CallFrame) -> *mut c_void {
     // SAFETY: only XLA calls this, and the Python side aliases no buffers.
     unsafe { ffi::answer(frame, |arguments, targets| execute(CALL, arguments, targets)) }
 }
@@ -65,8 +76,9 @@ fn mismatch() -> Error {
     Error::Invalid("the arrays of this call do not fit its vector env".into())
 }
 
-fn execute(call: u8, arguments: &[Argument<'_>], targets: &mut [Target<'_>]) -> Result<()> {
-    let ([handle, id, arguments @ ..], [next_handle, targets @ ..]) = (arguments, targets) else {
+fn execute(call: usize, arguments: &[Argument<'_>], targets: &mut [Target<'_>]) -> Result<()> {
+    let ([handle, id, route, arguments @ ..], [next_handle, targets @ ..]) = (arguments, targets)
+    else {
         return Err(mismatch());
     };
     if handle.bytes != id.bytes {
@@ -76,7 +88,17 @@ fn execute(call: u8, arguments: &[Argument<'_>], targets: &mut [Target<'_>]) -> 
     }
     next_handle.bytes.copy_from_slice(handle.bytes);
     let closed = || Error::Failed(CLOSED.into());
-    let pool = find_pool(id.bytes).ok_or_else(closed)?;
+    let (pool, in_python) = find_pool(id.bytes).ok_or_else(closed)?;
+    let &[route] = route.bytes else { return Err(mismatch()) };
+    if route != RUST_ALONE {
+        let ask = |py: Python<'_>| {
+            ask_python(in_python.bind(py), NAMES[call], route, arguments, targets)
+                .map_err(|error| Error::Failed(error.to_string()))
+        };
+        if Python::try_attach(ask).ok_or_else(closed)?? {
+            return Ok(());
+        }
+    }
     let mut state = pool.lock().unwrap_or_else(PoisonError::into_inner);
     let state = state.as_mut().ok_or_else(closed)?;
     match (call, arguments) {
@@ -85,6 +107,28 @@ fn execute(call: u8, arguments: &[Argument<'_>], targets: &mut [Target<'_>]) -> 
         (SEND, [actions, env_ids]) => send(state, actions, env_ids),
         _ => Err(mismatch()),
     }
+}
+
+/// Lets Python make the call, and says whether it did. It declines by returning `None`.
+fn ask_python(
+    in_python: &Bound<'_, PyAny>,
+    name: &str,
+    route: u8,
+    arguments: &[Argument<'_>],
+    targets: &mut [Target<'_>],
+) -> PyResult<bool> {
+    let arguments: Vec<_> = arguments.iter().map(|a| (a.bytes, a.dtype.name())).collect();
+    let dtypes: Vec<_> = targets.iter().map(|target| target.dtype.name()).collect();
+    let answer = in_python.call1((name, route, arguments, dtypes))?;
+    let Some(arrays) = answer.extract::<Option<Vec<Bound<'_, PyBytes>>>>()? else {
+        return Ok(false);
+    };
+    if !arrays.iter().map(|array| array.as_bytes().len()).eq(targets.iter().map(|t| t.bytes.len()))
+    {
+        return Err(to_python(mismatch()));
+    }
+    targets.iter_mut().zip(arrays).for_each(|(t, array)| t.bytes.copy_from_slice(array.as_bytes()));
+    Ok(true)
 }
 
 fn send(state: &mut State, actions: &Argument<'_>, env_ids: &Argument<'_>) -> Result<()> {
