@@ -22,6 +22,12 @@ pub trait Env: Send + Sized + 'static {
     /// Whether a pool's `step` uses [`Self::step_together`].
     const STEPS_TOGETHER: bool = false;
 
+    /// How many envs fill the vector lanes of `step_together`. Threads take no fewer at a time.
+    const LANES: usize = 1;
+
+    /// Whether the numbers of a frame are the parts of a `Tuple` space, and not one array.
+    const OBSERVES_TUPLE: bool = false;
+
     /// Builds an env. The first call on it is `reset` with a seed, or `load`. Envs of one config
     /// must share nothing that they change: the pool also builds a spare, to try snapshots on.
     fn new(config: &Self::Config) -> Result<Self>;
@@ -105,7 +111,7 @@ pub struct Spec {
     /// Names the env and the options that shape its state. A snapshot loads only into an env of
     /// the same kind, so this text is part of the stored format.
     pub kind: String,
-    /// The shape of one frame. A stacked observation has one more axis in front.
+    /// The shape of one frame, empty for a `Discrete` space. A stack adds an axis in front.
     pub frame_shape: Vec<usize>,
     pub dtype: Dtype,
     pub stack: Option<Stack>,

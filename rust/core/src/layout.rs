@@ -4,6 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dtype {
     Bool,
+    I8,
     U8,
     I32,
     U32,
@@ -34,7 +35,7 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(u8, u16, i32, u32, i64, u64, usize, f32, f64);
+numbers!(i8, u8, u16, i32, u32, i64, u64, usize, f32, f64);
 
 impl Number for bool {
     fn to_i64(self) -> i64 {
@@ -49,7 +50,7 @@ impl Number for bool {
 impl Dtype {
     pub fn size(self) -> usize {
         match self {
-            Self::Bool | Self::U8 => 1,
+            Self::Bool | Self::I8 | Self::U8 => 1,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
         }
@@ -59,6 +60,7 @@ impl Dtype {
     pub fn name(self) -> &'static str {
         match self {
             Self::Bool => "bool",
+            Self::I8 => "int8",
             Self::U8 => "uint8",
             Self::I32 => "int32",
             Self::U32 => "uint32",
@@ -75,7 +77,7 @@ impl Dtype {
         let out = &mut array[index * self.size()..][..self.size()];
         match self {
             Self::Bool => out[0] = u8::from(value.to_f64() != 0.0),
-            Self::U8 => out[0] = value.to_i64() as u8,
+            Self::I8 | Self::U8 => out[0] = value.to_i64() as u8,
             Self::I32 | Self::U32 => out.copy_from_slice(&(value.to_i64() as i32).to_ne_bytes()),
             Self::I64 | Self::U64 => out.copy_from_slice(&value.to_i64().to_ne_bytes()),
             Self::F32 => out.copy_from_slice(&(value.to_f64() as f32).to_ne_bytes()),
@@ -93,6 +95,7 @@ impl Dtype {
         match self {
             _ if self == to => out.copy_from_slice(array),
             Self::Bool | Self::U8 => each::<u8>(array, to, out),
+            Self::I8 => each::<i8>(array, to, out),
             Self::I32 => each::<i32>(array, to, out),
             Self::U32 => each::<u32>(array, to, out),
             Self::I64 => each::<i64>(array, to, out),

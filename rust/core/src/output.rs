@@ -19,6 +19,8 @@ pub struct OutputLayout {
     pub obs_shape: Vec<usize>,
     pub obs_dtype: Dtype,
     pub obs_bytes: usize,
+    /// See [`crate::Env::OBSERVES_TUPLE`].
+    pub obs_is_tuple: bool,
     /// The env's own columns; then `episode`'s if statistics are recorded; then, under same-step
     /// autoreset, all of those again inside [`FINAL_INFO`].
     pub infos: Layout,
@@ -32,7 +34,7 @@ pub struct OutputLayout {
 }
 
 impl OutputLayout {
-    pub(crate) fn new(spec: &Spec, options: &Options) -> Self {
+    pub(crate) fn new(spec: &Spec, obs_is_tuple: bool, options: &Options) -> Self {
         let mut columns = spec.infos.columns().to_vec();
         if options.statistics {
             let episode = [("r", Dtype::F64), ("l", Dtype::I64), ("t", Dtype::F64)];
@@ -51,6 +53,7 @@ impl OutputLayout {
             obs_shape: depth.into_iter().chain(spec.frame_shape.iter().copied()).collect(),
             obs_dtype: spec.dtype,
             obs_bytes: spec.obs_bytes(),
+            obs_is_tuple,
             infos: Layout::new(columns),
             same_step,
             own_columns: spec.infos.columns().len(),

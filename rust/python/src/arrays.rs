@@ -33,6 +33,7 @@ pub fn load_numpy(py: Python<'_>) -> PyResult<()> {
 pub fn descr(py: Python<'_>, dtype: Dtype) -> Bound<'_, PyArrayDescr> {
     match dtype {
         Dtype::Bool => numpy::dtype::<bool>(py),
+        Dtype::I8 => numpy::dtype::<i8>(py),
         Dtype::U8 => numpy::dtype::<u8>(py),
         Dtype::I32 => numpy::dtype::<i32>(py),
         Dtype::U32 => numpy::dtype::<u32>(py),

@@ -23,11 +23,13 @@ use self::packer::{Packer, Step};
 use paceline_python::errors::{closed, detached, in_use, to_python};
 use paceline_python::fork::ForkGuard;
 
-const FAMILIES: [&[Engine]; 4] = [
+const FAMILIES: &[&[Engine]] = &[
     paceline_atari::ENGINES,
+    paceline_box2d::ENGINES,
     paceline_classic::ENGINES,
     paceline_mujoco::ENGINES,
     paceline_procgen::ENGINES,
+    paceline_toy_text::ENGINES,
 ];
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -145,7 +147,7 @@ impl NativePool {
         dense: bool,
         episode_steps: bool,
     ) -> PyResult<Self> {
-        let engine = FAMILIES.into_iter().flatten().find(|known| known.name == engine);
+        let engine = FAMILIES.iter().copied().flatten().find(|known| known.name == engine);
         let engine = engine.ok_or_else(|| PyValueError::new_err("unknown engine"))?;
         let autoreset = autoreset.parse().map_err(to_python)?;
         let options = Options {

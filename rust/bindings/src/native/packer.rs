@@ -4,8 +4,9 @@ use numpy::PyArray1;
 use paceline_core::output::{FINAL_INFO, Offsets, OutputBatch, OutputLayout};
 use paceline_core::{Column, Dtype, DynPool};
 use paceline_python::arrays::{Memory, descr, filled};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 type Array<'py> = Bound<'py, PyAny>;
 pub type Step<'py> = (Array<'py>, Array<'py>, Array<'py>, Array<'py>, Bound<'py, PyDict>);
@@ -53,7 +54,8 @@ fn insert(py: Python<'_>, nodes: &mut Vec<Node>, path: &str, column: &Column) {
 }
 
 impl Node {
-    /// Sets `present`. If rows differ in dtype, the first one's wins, as in gymnasium.
+    /// Sets `present`. If rows differ in dtype, the first one's wins, as in gymnasium, unless it is
+    /// an integer and would cut off another's fraction.
     fn survey(&mut self, bytes: &mut [u8], rows: usize) {
         self.children.iter_mut().for_each(|child| child.survey(bytes, rows));
         let offsets = Offsets::new(rows);
@@ -63,6 +65,14 @@ impl Node {
             mask.contains(&1).then(|| (mask.iter().position(|&flag| flag == 1), index))
         };
         self.present = self.columns.iter().enumerate().filter_map(first_row).min().map(|(_, i)| i);
+        if self.present.is_some_and(|index| self.columns[index].dtype() == Dtype::I64) {
+            let has_fraction = |column: &Column| {
+                let values = &bytes[offsets.values(column)..][..rows * column.bytes()];
+                let mut doubles = values.chunks_exact(8).map(bytemuck::pod_read_unaligned::<f64>);
+                column.dtype() == Dtype::F64 && doubles.any(|x| x != x as i64 as f64)
+            };
+            self.present = self.columns.iter().position(has_fraction).or(self.present);
+        }
         let Some(target) = self.present.map(|index| &self.columns[index]) else { return };
         for other in self.columns.iter().filter(|&other| other != target) {
             for row in 0..rows {
@@ -115,6 +125,24 @@ impl Node {
 
 fn mask_array<'py>(py: Python<'py>, mask: &[u8]) -> PyResult<Array<'py>> {
     filled(py, Dtype::Bool, &[mask.len()], |out| out.copy_from_slice(mask))
+}
+
+/// A batch of tuples, as a tuple with an array for each part.
+fn parts<'py>(
+    py: Python<'py>,
+    layout: &OutputLayout,
+    batch: &[u8],
+    rows: usize,
+) -> PyResult<Array<'py>> {
+    let size = layout.obs_dtype.size();
+    let part = |start: usize| {
+        filled(py, layout.obs_dtype, &[rows], |out| {
+            let pairs = out.chunks_exact_mut(size).zip(batch.chunks_exact(layout.obs_bytes));
+            pairs.for_each(|(out, row)| out.copy_from_slice(&row[start..][..size]));
+        })
+    };
+    let arrays: PyResult<Vec<_>> = (0..layout.obs_bytes).step_by(size).map(part).collect();
+    Ok(PyTuple::new(py, arrays?)?.into_any())
 }
 
 pub struct Packer {
@@ -192,13 +220,21 @@ impl Packer {
         if let Some(mask) = has_final {
             let ended = (0..rows).filter(|&row| mask[row] == 1);
             let finals = ended.map(|row| (row, pool.final_observation(env(row))));
-            let final_obs = self.final_observations(py, layout.obs_dtype, finals)?;
+            let final_obs = self.final_observations(py, layout, finals)?;
             self.final_obs.set(&info, final_obs, mask_array(py, &mask)?)?;
             let final_info = dict_of(&self.final_infos)?.into_any();
             self.final_info.set(&info, final_info, column(offsets.has_final(), Dtype::Bool)?)?;
         }
+        let observations = match layout.obs_is_tuple {
+            true => parts(py, layout, observations.bytes(), rows)?,
+            false => Memory::leased(py, observations)?.view(
+                0,
+                descr(py, layout.obs_dtype),
+                &self.shape,
+            )?,
+        };
         Ok((
-            Memory::leased(py, observations)?.view(0, descr(py, layout.obs_dtype), &self.shape)?,
+            observations,
             column(offsets.rewards(), Dtype::F64)?,
             column(offsets.terminated(), Dtype::Bool)?,
             column(offsets.truncated(), Dtype::Bool)?,
@@ -209,9 +245,10 @@ impl Packer {
     fn final_observations<'a, 'py>(
         &self,
         py: Python<'py>,
-        dtype: Dtype,
+        layout: &OutputLayout,
         finals: impl Iterator<Item = (usize, &'a [u8])>,
     ) -> PyResult<Array<'py>> {
+        let dtype = layout.obs_dtype;
         if self.dense {
             return filled(py, dtype, &self.shape, |all| {
                 finals.for_each(|(row, o)| all[row * o.len()..][..o.len()].copy_from_slice(o));
@@ -219,8 +256,13 @@ impl Packer {
         }
         let mut objects: Vec<_> = (0..self.shape[0]).map(|_| py.None()).collect();
         for (row, obs) in finals {
-            objects[row] =
-                filled(py, dtype, &self.shape[1..], |o| o.copy_from_slice(obs))?.unbind();
+            // The values of `Discrete` spaces are Python's own integers.
+            let mut integers = obs.chunks_exact(8).map(bytemuck::pod_read_unaligned::<i64>);
+            objects[row] = match (dtype, &self.shape[1..]) {
+                (Dtype::I64, []) => integers.next().into_py_any(py)?,
+                (Dtype::I64, _) if layout.obs_is_tuple => PyTuple::new(py, integers)?.into(),
+                (_, shape) => filled(py, dtype, shape, |o| o.copy_from_slice(obs))?.unbind(),
+            };
         }
         Ok(PyArray1::from_vec(py, objects).into_any())
     }

@@ -87,6 +87,7 @@ impl<E: Env> NativePool<E> {
         check_room_for::<E>(2 * count)?;
         let tracker = PendingTracker::new(count, options.batch_size)?;
         let mut threads = ThreadPool::new(options.threads.min(count), count, options.pin_from)?;
+        threads.smallest_chunk = E::LANES;
         let (configs, choices) = in_order_of_use(configs, choices);
         let mut envs: Vec<Option<E>> = choices.iter().map(|_| None).collect();
         // One env is built alone, so that a bad config fails once and shared data loads once.
@@ -119,7 +120,7 @@ impl<E: Env> NativePool<E> {
             configs,
             fewest_actions: action_counts.min().unwrap_or(0),
             specs,
-            outputs: OutputLayout::new(&first, &options),
+            outputs: OutputLayout::new(&first, E::OBSERVES_TUPLE, &options),
             tracker,
             requests: Requests::new(count),
             spare: None,

@@ -43,6 +43,8 @@ pub struct ThreadPool {
     pin_from: Option<usize>,
     /// The next unclaimed item of each thread's share of the present loop.
     lanes: Box<[CachePadded<AtomicUsize>]>,
+    /// A thread takes at least this many items at a time, unless its share ends first.
+    pub(crate) smallest_chunk: usize,
 }
 
 struct Shared {
@@ -71,7 +73,7 @@ impl ThreadPool {
             return Err(Error::Invalid("thread_affinity_offset is supported on Linux only".into()));
         }
         let lanes = (0..threads).map(|_| CachePadded::default()).collect();
-        Ok(Self { shared, workers: Vec::new(), threads, pin_from, lanes })
+        Ok(Self { shared, workers: Vec::new(), threads, pin_from, lanes, smallest_chunk: 1 })
     }
 
     fn spawn_workers(&mut self, workers: usize) -> Result<()> {
@@ -131,7 +133,7 @@ impl ThreadPool {
         let job = Loop {
             lanes: &self.lanes[..count],
             len,
-            chunk: (CHUNK_NANOS / item_nanos).max(1) as usize,
+            chunk: self.smallest_chunk.max((CHUNK_NANOS / item_nanos) as usize),
             work,
             stopped: AtomicBool::new(false),
             error: Mutex::new(None),

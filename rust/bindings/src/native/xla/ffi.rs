@@ -115,6 +115,7 @@ impl Buffers {
             };
             let dtype = match buffer.dtype {
                 1 => Dtype::Bool,
+                2 => Dtype::I8,
                 4 => Dtype::I32,
                 5 => Dtype::I64,
                 6 => Dtype::U8,
