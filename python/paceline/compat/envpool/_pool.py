@@ -2,8 +2,6 @@
 
 import abc
 import contextlib
-import importlib
-import importlib.util
 import warnings
 from typing import Any, NoReturn
 
@@ -12,11 +10,12 @@ import numpy as np
 from gymnasium.error import NoAsyncCallError
 from numpy.typing import NDArray
 
+from paceline._imports import when_imported
 from paceline._vector import arguments
+from paceline._vector.arrays import host_array
 from paceline._vector.backend import Step
 from paceline._versions import GYMNASIUM, AutoresetMode
 from paceline.compat.envpool._envs import Envs
-from paceline.compat.envpool._release import release
 from paceline.compat.envpool._spec import EnvSpec
 
 
@@ -42,10 +41,6 @@ class EnvPool(abc.ABC):  # noqa: B024
         self._action_dtype = spec.action_array_spec["action"].dtype
         #: For each camera, a pool of one env that draws copies of this pool's envs.
         self._painters: dict[int, Envs] = {}
-        if release().installed and importlib.util.find_spec("torchrl"):
-            # TorchRL's wrapper takes only instances of this class.
-            with contextlib.suppress(ImportError):
-                importlib.import_module("envpool.python.envpool").EnvPoolMixin.register(EnvPool)
 
     def reset(self, env_id: Any = None) -> Any:
         """Reset `env_id`, by default all envs, and return those envs alone, in the order given."""
@@ -137,11 +132,10 @@ class EnvPool(abc.ABC):  # noqa: B024
 
     def _cast(self, action: Any) -> Any:
         """EnvPool casts an array to the env's dtype. A fraction is left for the pool to refuse."""
-        if type(action) is not np.ndarray or action.dtype.kind not in "biuf":
-            return action
-        if self._action_dtype.kind == "f":
+        action = action if type(action) is np.ndarray else host_array(action)
+        if action.dtype.kind in "biuf" and self._action_dtype.kind == "f":
             return action.astype(self._action_dtype, copy=False)
-        if action.dtype.kind in "iu":
+        if action.dtype.kind not in "bf":
             return action
         whole = (np.abs(action) < 2**31).all() and not (action % 1).any()
         return action.astype(np.int64) if whole else action
@@ -181,6 +175,10 @@ class EnvPool(abc.ABC):  # noqa: B024
     def _present(self, step: Step, columns: dict[str, Any], reset: bool, return_info: bool) -> Any:
         """A step in the form of this class's interface."""
         return (step[0], step[4]) if reset else step
+
+
+# TorchRL's wrapper takes only instances of EnvPool's own base class.
+when_imported("envpool.python.envpool", lambda module: module.EnvPoolMixin.register(EnvPool))
 
 
 class PlainGymnasiumEnvPool(EnvPool, gymnasium.Env[Any, Any]):  # type: ignore[misc]
