@@ -72,7 +72,9 @@ def make_envs(args):
     """With same-step autoreset, every step is a real transition that can be learned from."""
     game, count, options = args.game, args.num_envs, game_options(args)
     if args.backend == "paceline":
-        return paceline.make_vec(game, count, autoreset_mode="SameStep", **options)
+        envs = paceline.make_vec(game, count, autoreset_mode="SameStep", **options)
+        # Of a frame stack, this sends only the newest frame to a GPU.
+        return paceline.wrappers.NumpyToTorch(envs, args.device)
     if game.startswith("ALE/"):
         if steps := options.pop("max_episode_steps", None):
             options["max_num_frames_per_episode"] = 4 * steps
@@ -124,7 +126,7 @@ class Transitions(NamedTuple):
     """One step of some envs."""
 
     env_id: np.ndarray
-    obs: np.ndarray
+    obs: torch.Tensor
     action: np.ndarray
     log_prob: np.ndarray
     value: np.ndarray
@@ -175,11 +177,15 @@ class Trainer:
         return rollout
 
     def complete(self, env_id, obs, choice, next_value, reward, terminated, truncated, info):
+        reward, terminated, truncated = (
+            torch.as_tensor(column).cpu().numpy() for column in (reward, terminated, truncated)
+        )
         # After a termination nothing more can be earned. After a truncation the game would have
         # gone on, from final_obs: the observation that step returned is already the next game's.
         next_value = np.where(terminated, 0, next_value)
         if (cut := truncated & ~terminated).any():
-            next_value[cut] = self.agent.act(np.stack(info["final_obs"][cut]))[2]
+            finals = [torch.as_tensor(info["final_obs"][row]) for row in np.flatnonzero(cut)]
+            next_value[cut] = self.agent.act(torch.stack(finals))[2]
         ended = terminated | truncated
         self.steps += len(env_id)
         self.scores[env_id] += reward
@@ -189,8 +195,8 @@ class Trainer:
 
     def learn(self, rollout):
         args = self.args
-        columns = (np.concatenate(column) for column in zip(*rollout, strict=True))
-        data = Transitions(*(torch.as_tensor(column, device=args.device) for column in columns))
+        columns = (list(map(torch.as_tensor, column)) for column in zip(*rollout, strict=True))
+        data = Transitions(*(torch.cat(column).to(args.device) for column in columns))
         advantage = torch.as_tensor(advantages(rollout, args), device=args.device)
         target = advantage + data.value
         advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)

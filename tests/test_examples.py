@@ -60,7 +60,11 @@ def test_only_a_truncation_bootstraps_and_from_the_final_observation(
     ppo = example("ppo")
 
     def act(self, obs):  # An observation's value is its count.
-        return np.zeros(len(obs), int), np.zeros(len(obs)), obs[:, 0, 0, 0].astype(np.float32)
+        return (
+            np.zeros(len(obs), int),
+            np.zeros(len(obs)),
+            np.asarray(obs)[:, 0, 0, 0].astype(np.float32),
+        )
 
     monkeypatch.setattr(ppo.Agent, "act", act)
     settings = "--num-envs 4 --rollout 6 --width 2 --gamma 0.5 --gae-lambda 1 --device cpu"

@@ -10,6 +10,7 @@ __all__ = [
     "AleGame",
     "CallGuard",
     "ControlBlock",
+    "FrameCache",
     "FrameRings",
     "GlobalGenerators",
     "NativePool",
@@ -30,6 +31,7 @@ __all__ = [
     "resize_area",
     "resize_images",
     "resize_linear",
+    "shift_channels",
     "snapshot_flags",
     "snapshot_kind",
     "take_mujoco_warnings",
@@ -298,6 +300,23 @@ class StackWire:
     def decode(self, env_ids: NDArray[np.int64], packet: bytes) -> None: ...
     def gather(self, env_ids: NDArray[np.int64], out: NDArray[np.uint8]) -> None: ...
 
+@final
+class FrameCache:
+    def __new__(cls, envs: int, depth: int, frame_bytes: int) -> FrameCache: ...
+    def place(
+        self,
+        env_ids: NDArray[np.int64],
+        stacks: NDArray[np.uint8],
+        places: NDArray[np.int64],
+        new: NDArray[np.bool_],
+    ) -> None: ...
+
+def shift_channels(
+    sizes: tuple[int, int, int],
+    old: NDArray[np.uint8],
+    frames: NDArray[np.uint8],
+    out: NDArray[np.uint8],
+) -> None: ...
 def moments(
     batch: NDArray[Any], mean: NDArray[np.float64], variance: NDArray[np.float64]
 ) -> None: ...

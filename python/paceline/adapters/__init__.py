@@ -4,6 +4,7 @@ Any autoreset mode will do for paceline's envs. Same-step autoreset is the faste
 other two need a second call to reset the envs that ended.
 """
 
+import pkgutil
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,18 +14,18 @@ from paceline._vector import arguments
 
 if TYPE_CHECKING:
     from paceline.adapters._sb3_factories import SB3VecEnv as SB3VecEnv
+    from paceline.adapters._sb3_frame_stack import VecFrameStack as VecFrameStack
 
-# `SB3VecEnv` is public too, but `import *` must work without Stable-Baselines3.
+# The classes are public too, but `import *` must work without Stable-Baselines3.
 __all__ = ["to_sb3", "to_skrl", "to_torchrl"]
+_SB3_CLASSES = {"SB3VecEnv": "_sb3_factories", "VecFrameStack": "_sb3_frame_stack"}
 
 
 def __getattr__(name: str) -> Any:
-    if name != "SB3VecEnv":
+    if name not in _SB3_CLASSES:
         raise AttributeError(f"module 'paceline.adapters' has no attribute {name!r}")
-    arguments.require("stable_baselines3", "SB3VecEnv", "stable-baselines3")
-    from paceline.adapters._sb3_factories import SB3VecEnv
-
-    return SB3VecEnv
+    arguments.require("stable_baselines3", name, "stable-baselines3")
+    return pkgutil.resolve_name(f"{__name__}.{_SB3_CLASSES[name]}:{name}")
 
 
 def to_sb3(envs: VectorEnv) -> Any:

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import VectorEnv
 
 from paceline._vector import arguments
@@ -18,6 +19,7 @@ from paceline._vector.arrays import (
 from paceline._vector.backend import Step
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Index, Mask
+from paceline.wrappers._device_stacks import DeviceStacks, could_be_stacks
 
 
 class _Conversion(Wrapper):
@@ -32,12 +34,13 @@ class _Conversion(Wrapper):
         return super()._reset_options(to_numpy(options))
 
     def _deliver(self, result: Step, envs: Index) -> Step:
-        return self._convert_all(*result)
+        return self._convert_all(result, envs)
 
     def _show(self, observations: Any, info: dict[str, Any], envs: Index, started: Mask) -> Any:
-        return self._convert_all(observations, info)
+        return self._convert_all((observations, info), envs)
 
-    def _convert_all(self, *values: Any) -> Any:
+    def _convert_all(self, values: tuple[Any, ...], envs: Index) -> Any:
+        """`values` has the observations first and the info last."""
         convert = self._convert
         return tuple([from_numpy(convert, value) for value in values])
 
@@ -45,12 +48,16 @@ class _Conversion(Wrapper):
 class NumpyToTorch(_Conversion):
     """Take torch tensors from any device, and return tensors on `device`, infos included.
 
-    On the CPU, which is the default, a tensor shares the memory that the envs wrote.
+    On the CPU, which is the default, a tensor shares the memory that the envs wrote. Another device
+    keeps each env's last frames, so of a frame stack only the new frames are sent there.
 
     Args:
         env: The vector env.
         device: A torch device, or its name.
     """
+
+    _helpers = ("_convert", "_stacks")
+    _stacks: DeviceStacks | None = None
 
     def __init__(self, env: VectorEnv, device: Any = None):
         super().__init__(env)
@@ -61,10 +68,23 @@ class NumpyToTorch(_Conversion):
     def _rebuild_helpers(self, description: None) -> None:
         self._convert = torch_converter(self.device)
 
-    def _convert_all(self, *values: Any) -> Any:
-        if self.device.type == "cpu":
-            return super()._convert_all(*values)
-        return to_torch_together(self.device, values)
+    def _convert_all(self, values: tuple[Any, ...], envs: Index) -> Any:
+        if str(self.device) == "cpu":
+            return super()._convert_all(values, envs)
+        observations, *scalars, info = values
+        ids = np.arange(self.num_envs)[envs]
+        # If a transfer fails half way, the two tables of frames differ, and must not be used again.
+        stacks, self._stacks = self._stacks, None
+        if stacks is None and could_be_stacks(observations):
+            stacks = DeviceStacks(self.num_envs, observations, self.device)
+        if stacks is not None:
+            if (
+                "final_obs" in info
+            ):  # A final stack follows the last one, and the reset's follows it.
+                info = {**info, "final_obs": stacks.send(info["final_obs"], ids)}
+            observations = stacks.send(observations, ids)
+        self._stacks = stacks
+        return to_torch_together(self.device, (observations, *scalars, info))
 
 
 class NumpyToJax(_Conversion):

@@ -1,11 +1,15 @@
 //! Array kernels for the wrappers and for Ray's wire. Batches are C-contiguous, with one row per env.
 
+mod channels;
+mod frame_cache;
 mod image;
 mod normalize;
 mod split;
 mod stack;
 mod wire;
 
+pub use channels::{ChannelLayout, shift_channels};
+pub use frame_cache::FrameCache;
 pub use image::{ImageLayout, Resizer};
 pub use normalize::{moments, normalize};
 pub use stack::{Fill, Move, Stacks};

@@ -72,11 +72,8 @@ impl Stacks {
     }
 }
 
-/// The rings of distinct envs, in the order given.
-pub(crate) fn pick<'a>(
-    rings: &'a mut [FrameRing],
-    env_ids: &[usize],
-) -> Result<Vec<&'a mut FrameRing>> {
+/// The frames of distinct envs, in the order given.
+pub(crate) fn pick<'a, T>(rings: &'a mut [T], env_ids: &[usize]) -> Result<Vec<&'a mut T>> {
     let mut free: Vec<_> = rings.iter_mut().map(Some).collect();
     let take = |&env: &usize| {
         let ring = free.get_mut(env).and_then(Option::take);

@@ -139,6 +139,44 @@ impl StackWire {
     }
 }
 
+/// The host's copy of the frames that a device has.
+#[pyclass(module = "paceline._core")]
+struct FrameCache(paceline_kernels::FrameCache);
+
+#[pymethods]
+impl FrameCache {
+    #[new]
+    fn new(envs: usize, depth: usize, frame_bytes: usize) -> PyResult<Self> {
+        paceline_kernels::FrameCache::new(envs, depth, frame_bytes).map(Self).map_err(to_python)
+    }
+
+    fn place(
+        &mut self,
+        env_ids: In<'_, i64>,
+        stacks: In<'_, u8>,
+        mut places: Out<'_, i64>,
+        mut new: Out<'_, bool>,
+    ) -> PyResult<()> {
+        let (py, env_ids, stacks) = (env_ids.py(), indices(&env_ids)?, stacks.as_slice()?);
+        let (places, new) = (places.as_slice_mut()?, new.as_slice_mut()?);
+        detached(py, |_| self.0.place(&env_ids, stacks, places, new))
+    }
+}
+
+/// `sizes` are the bytes of an env's stack and of a frame's pixel, and the number of frames.
+#[pyfunction]
+fn shift_channels(
+    sizes: (usize, usize, usize),
+    old: In<'_, u8>,
+    frames: In<'_, u8>,
+    mut out: Out<'_, u8>,
+) -> PyResult<()> {
+    let (stack, pixel, depth) = sizes;
+    let (py, layout) = (old.py(), paceline_kernels::ChannelLayout { stack, pixel, depth });
+    let (old, frames, out) = (old.as_slice()?, frames.as_slice()?, out.as_slice_mut()?);
+    detached(py, |_| paceline_kernels::shift_channels(layout, old, frames, out))
+}
+
 #[pyfunction]
 fn moments(
     batch: &Bound<'_, PyAny>,
@@ -182,6 +220,8 @@ fn resize_images(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<FrameCache>()?;
+    module.add_function(wrap_pyfunction!(shift_channels, module)?)?;
     module.add_class::<Recycler>()?;
     module.add_class::<FrameRings>()?;
     module.add_class::<StackWire>()?;
