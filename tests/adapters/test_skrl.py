@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
@@ -95,6 +97,47 @@ def test_the_step_trainer_too():
     for _ in range(20):
         stepper.train()
     assert_memory_counted(agent, KINDS)
+
+
+@pytest.mark.parametrize(
+    "pass_on",
+    [
+        lambda observations, infos: (observations, infos),
+        lambda observations, infos: (observations, {}),
+        lambda observations, infos: (observations.clone(), dict(infos)),
+        lambda observations, infos: pickle.loads(pickle.dumps((observations[:], infos))),
+    ],
+)
+def test_a_loop_of_ones_own_too(pass_on):
+    env = to_skrl(counting("SameStep"), "cpu")
+    agent = dqn(env, 20, 3)
+    agent.init()
+    agent.enable_training_mode(True)
+    observations, _ = env.reset()
+    for timestep in range(20):
+        actions = torch.zeros(3, 1, dtype=torch.long)
+        returned, rewards, terminated, truncated, infos = env.step(actions)
+        next_observations, infos = pass_on(returned, infos)
+        agent.record_transition(
+            **dict(observations=observations, states=None, actions=actions, rewards=rewards),
+            **dict(next_observations=next_observations, next_states=None, infos=infos),
+            **dict(terminated=terminated, truncated=truncated, timestep=timestep, timesteps=20),
+        )
+        observations = returned
+    assert_memory_counted(agent, KINDS)
+
+
+def test_an_agent_of_no_skrl_class_can_be_attached():
+    class Notebook:
+        def record_transition(self, *, next_observations):
+            return next_observations.item()
+
+    env, agent = to_skrl(counting("SameStep", [(1, 9)]), "cpu"), Notebook()
+    env.attach(agent)
+    env.reset()
+    returned = env.step(torch.zeros(1, 1, dtype=torch.long))[0]
+    assert (returned.item(), agent.record_transition(next_observations=returned)) == (0, 1)
+    assert agent.record_transition(next_observations=returned + 5) == 5
 
 
 def ppo(env, rollouts, **cfg):

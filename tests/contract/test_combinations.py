@@ -16,16 +16,6 @@ def test_a_life_loss_signal_needs_same_step_autoreset(use):
     use(paceline.make_vec("ALE/Breakout-v5", life_loss_info=True, autoreset_mode="SameStep"))
 
 
-def test_a_stack_taken_for_an_image_is_pointed_out():
-    with pytest.warns(UserWarning, match="frames of a stack"):
-        wrappers.ImageObservation(paceline.make_vec("ALE/Pong-v5"))
-
-
-def test_a_time_limit_that_the_statistics_cannot_see_is_pointed_out():
-    with pytest.warns(UserWarning, match="leave out"):
-        wrappers.TimeLimit(paceline.make_vec("CartPole-v1", record_episode_statistics=True), 5)
-
-
 def test_thresholds_cannot_differ_within_a_pool():
     keywords = [{"continuous_action_threshold": value} for value in (0.1, 0.9)]
     with pytest.raises(ValueError, match="differ in continuous_action_threshold"):

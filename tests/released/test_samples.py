@@ -29,6 +29,14 @@ def allow_for_corrections(name, ours, expected):
             old.pop("_env_id", None)
 
 
+def allow_for_cut_episodes(ours, expected):
+    """Earlier releases left the episodes that `TimeLimit` ends out of a pool's statistics."""
+    for info, old in zip(infos(ours), infos(expected), strict=True):
+        for part in (info, info.get("final_info", {})):
+            if "episode" in part and "episode" not in old:
+                assert set(part.pop("episode")["l"][part.pop("_episode")]) == {3}
+
+
 def parameter(path):
     marks = [pytest.mark.ray] if CASES[path.stem].needs == "ray" else []
     # Few formats changed between the releases, so most cases have their first sample read only.
@@ -45,6 +53,8 @@ def test_a_sample_goes_on_as_in_its_release(path, require):
     sample = load_sample(path)
     for form, (stored, expected) in sample["forms"].items():
         ours = resume(case, form, stored, sample)
+        if path.stem == "TimeLimit" and path.parent.name.startswith("0.1.0"):
+            allow_for_cut_episodes(ours, expected)
         if path.parent.name == "0.1.0":
             allow_for_corrections(path.stem, ours, expected)
         assert_same(ours, expected, case.tolerance, form)

@@ -1,3 +1,6 @@
+import pickle
+
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
@@ -5,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from wrapper_kit import Dice, dice, gymnasium_sync
 
+import paceline
+from paceline import wrappers
 from paceline.wrappers import ContinuousObservation, ImageObservation, OneHotAction
 
 sides = st.integers(5, 40)
@@ -41,6 +46,54 @@ def test_an_image_of_the_right_size_is_unchanged():
     inner = dice(gymnasium_sync, "NextStep", 48, Box(0, 255, (64, 64, 3), np.uint8))
     expected = inner.reset(seed=0)[0].transpose(0, 3, 1, 2)
     np.testing.assert_array_equal(ImageObservation(inner).reset(seed=0)[0]["image"], expected)
+
+
+def stacked(shape, depth):
+    return gymnasium.wrappers.FrameStackObservation(Dice(Box(0, 255, shape, np.uint8)), depth)
+
+
+STACKS = {
+    "ours": lambda shape, depth: wrappers.ClipReward(
+        wrappers.FrameStackObservation(
+            paceline.SyncVectorEnv([lambda: stacked(shape, 1).env]), depth
+        ),
+        0,
+    ),
+    "in each env": lambda *form: paceline.SyncVectorEnv([lambda: stacked(*form)]),
+    "in workers": lambda *form: paceline.AsyncVectorEnv([lambda: stacked(*form)], threads=True),
+    "gymnasium": lambda *form: gymnasium.vector.SyncVectorEnv([lambda: stacked(*form)]),
+}
+
+
+@pytest.mark.parametrize("make", STACKS.values(), ids=STACKS)
+@pytest.mark.parametrize(("shape", "depth"), [((8, 8), 3), ((8, 8), 4), ((8, 8, 3), 2)])
+def test_the_image_of_a_stack_is_its_newest_frame(make, shape, depth):
+    plain, envs = make(shape, depth), ImageObservation(make(shape, depth), 8)
+    plain.reset(seed=1), envs.reset(seed=1)
+    for _ in range(4):
+        newest = np.moveaxis(np.atleast_3d(plain.step([0])[0][0, -1]), 2, 0)
+        assert (envs.step([0])[0]["image"][0] == newest).all()
+    plain.close(), envs.close()
+
+
+def test_ataris_own_stack_is_found_in_a_pool_a_single_env_and_a_pickle():
+    pytest.importorskip("ale_py")
+    options = {"id": "ALE/Pong-v5", "preprocessing": "ale"}
+    plain, single = paceline.make_vec(**options), ImageObservation(paceline.make(**options), 84)
+    pool = pickle.loads(pickle.dumps(ImageObservation(paceline.make_vec(**options), 84)))
+    plain.reset(seed=0), single.reset(seed=0), pool.reset(seed=0)
+    for _ in range(20):
+        stack = plain.step([2])[0][0]
+        assert (pool.step([2])[0]["image"] == stack[-1]).all()
+        assert (single.step(2)[0]["image"] == stack[-1]).all()
+    assert (stack[-1] != stack[-2]).any()
+
+
+def test_a_stack_on_the_axis_of_colours_is_refused():
+    space = Box(0, 255, (8, 8, 4), np.uint8)
+    env = gymnasium.wrappers.TransformObservation(stacked((8, 8), 4), np.transpose, space)
+    with pytest.raises(ValueError, match="stack's 4 frames"):
+        ImageObservation(env)
 
 
 def test_the_image_in_a_dict_is_found_or_named():

@@ -1,6 +1,6 @@
 """An env for skrl's torch trainers."""
 
-import inspect
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +9,8 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Tuple
 from gymnasium.vector import VectorEnv
 from skrl import config
+from skrl.agents.torch import Agent
 from skrl.envs.wrappers.torch import Wrapper
-from skrl.trainers.torch import ParallelTrainer, Trainer
 from skrl.utils.spaces.torch import flatten_tensorized_space, unflatten_tensorized_space
 
 from paceline.adapters._stepper import Stepper
@@ -19,13 +19,15 @@ from paceline.spaces._tree import map_leaves
 
 #: The key in `infos` of the observations that the step really led to.
 NEXT_OBSERVATIONS = "next_observations"
+#: The key in `infos`, and the attribute of the returned observations, that holds an `_Ending`.
+_ENDING = "_paceline_ending"
 
 
 class SkrlEnv(Wrapper):
     """skrl uses one tensor both as a transition's end and as the input of the next action.
 
-    Where an episode ends, those differ. `step` returns the one to act on, and an attached agent
-    records the other.
+    Where an episode ends, those differ. `step` returns the one to act on, and skrl's agents
+    record the other.
     """
 
     def __init__(self, envs: VectorEnv, device: Any):
@@ -46,18 +48,12 @@ class SkrlEnv(Wrapper):
         return self._env.single_action_space
 
     def attach(self, agent: Any, scope: tuple[int, int] | None = None) -> None:
-        """Make `agent` record an episode's last observation, rather than the next one's first.
-
-        skrl's trainers need no such call, except for a `ParallelTrainer` of several agents.
-        `scope` is the range of envs that the agent plays, if not all.
-        """
-        record = agent.record_transition
-        record = record.record if isinstance(record, _Recorder) else record
-        agent.record_transition = _Recorder(record, slice(*scope) if scope else slice(None))
+        """Do for an agent that is no `skrl.agents.torch.Agent` what those get by themselves."""
+        _record_endings(type(agent))
 
     def reset(self) -> tuple[torch.Tensor, dict[str, Any]]:
         """Start the envs. Later calls return where they are, since they reset themselves."""
-        self._attach_callers_agents()
+        _record_endings(Agent)
         if self._latest is None:
             observations, info = self._stepper.reset(config.torch.key)
             self._latest = self._flat(self._tensors.observations(observations)), info
@@ -71,6 +67,8 @@ class SkrlEnv(Wrapper):
         observations, info = self._flat(parts), dict(outcome.info)
         if len(outcome.ended):
             info[NEXT_OBSERVATIONS] = self._flat(tensors.with_finals(parts, outcome))
+            info[_ENDING] = _Ending(observations.detach(), info[NEXT_OBSERVATIONS])
+            setattr(observations, _ENDING, info[_ENDING])  # For a loop that drops the infos.
         self._latest = observations, info
         # skrl bootstraps wherever `truncated` is set, even from a terminal state.
         truncated = outcome.truncated & ~outcome.terminated
@@ -100,33 +98,48 @@ class SkrlEnv(Wrapper):
         nested = isinstance(self.observation_space, (Dict, Tuple))
         return flatten_tensorized_space(map_leaves(cast, self.observation_space, parts))
 
-    def _attach_callers_agents(self) -> None:
-        """skrl gives an env no way to reach its agents, but their trainer calls `reset` first."""
-        frame = inspect.currentframe()
-        while frame is not None and not isinstance(frame.f_locals.get("self"), Trainer):
-            frame = frame.f_back
-        if frame is None:
-            return
-        trainer = frame.f_locals["self"]
-        agents = trainer.agents if isinstance(trainer.agents, (list, tuple)) else [trainer.agents]
-        for agent, scope in zip(agents, trainer.scopes, strict=True):
-            if isinstance(agent.record_transition, _Recorder):
-                continue
-            if isinstance(trainer, ParallelTrainer) and len(agents) > 1:
-                raise RuntimeError(
-                    "ParallelTrainer has already sent its agents to other processes; call "
-                    "env.attach(agent, scope) for each of them before training"
-                )
-            self.attach(agent, scope)
+
+class _Ending:
+    """A step on which episodes ended: the observations that it returned, and those it led to."""
+
+    def __init__(self, returned: torch.Tensor, led_to: torch.Tensor):
+        self._returned, self._led_to = returned, led_to
+        _record_endings(Agent)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A `ParallelTrainer` sends the infos to other processes, whose agents need mending too."""
+        return _Ending, (self._returned, self._led_to)
+
+    def correct(self, given: torch.Tensor) -> torch.Tensor:
+        """What `given` led to, if it is the returned batch, a copy, or one agent's slice of it."""
+        returned = self._returned
+        offset = given.storage_offset() - returned.storage_offset()
+        first = offset // max(returned.stride(0), 1) if len(given) < len(returned) else 0
+        rows = slice(first, first + len(given))
+        own = returned[rows].to(given)
+        same = own.shape == given.shape and torch.allclose(own, given, 0, 0, equal_nan=True)
+        return self._led_to[rows].to(given) if same else given
 
 
-class _Recorder:
-    """An agent's `record_transition`, given the observations that the step really led to."""
+def _record_endings(kind: type) -> None:
+    """Wrap `record_transition` in a class and its subclasses. skrl gives an env no other way in."""
+    record = vars(kind).get("record_transition")
+    if record is not None and not hasattr(record, _ENDING):
+        setattr(kind, "record_transition", _with_endings(record))  # noqa: B010
+    for subclass in type.__subclasses__(kind):
+        _record_endings(subclass)
 
-    def __init__(self, record: Callable[..., None], rows: slice):
-        self.record, self._rows = record, rows
 
-    def __call__(self, **transition: Any) -> None:
-        if NEXT_OBSERVATIONS in transition["infos"]:
-            transition["next_observations"] = transition["infos"][NEXT_OBSERVATIONS][self._rows]
-        self.record(**transition)
+def _with_endings(record: Callable[..., Any]) -> Callable[..., Any]:
+    """The transitions of any other env pass through unchanged."""
+
+    @functools.wraps(record)
+    def record_transition(*args: Any, **transition: Any) -> Any:
+        given, infos = transition.get("next_observations"), transition.get("infos")
+        ending = infos.get(_ENDING) if isinstance(infos, dict) else None
+        if (ending := getattr(given, _ENDING, ending)) and torch.is_tensor(given):
+            transition["next_observations"] = ending.correct(given)
+        return record(*args, **transition)
+
+    setattr(record_transition, _ENDING, True)
+    return record_transition

@@ -37,20 +37,28 @@ class RecordEpisodeStatistics(Wrapper):
         self.length_queue: deque[int] = deque(maxlen=buffer_length)
 
     def _process(self, batch: Batch) -> None:
-        envs, ended = batch.envs, batch.ended
-        self.episode_returns[envs] += batch.rewards
-        self.episode_lengths[envs] += batch.stepped
-        if np.count_nonzero(batch.started):
-            self._clear(batch, batch.started)
-        if not np.count_nonzero(ended):
+        self._count(batch)
+        if not np.count_nonzero(ended := batch.ended):
             return
         if self._stats_key in batch.info:
             raise ValueError(
                 f"info already has the key {self._stats_key!r}, so an inner env or wrapper "
                 "records statistics too; remove one of the two, or pass another stats_key"
             )
+        batch.info.update(self._report(batch, ended))
+        if self._same_step:
+            self._clear(batch, ended)
+
+    def _count(self, batch: Batch) -> None:
+        self.episode_returns[batch.envs] += batch.rewards
+        self.episode_lengths[batch.envs] += batch.stepped
+        if np.count_nonzero(batch.started):
+            self._clear(batch, batch.started)
+
+    def _report(self, batch: Batch, ended: Mask) -> dict[str, Any]:
+        """Record the episodes of some rows, and return their entries for `info`."""
         rows = ended.nonzero()[0]
-        ids = rows if isinstance(envs, slice) else envs[rows]
+        ids = rows if isinstance(batch.envs, slice) else batch.envs[rows]
         seconds = (time.perf_counter() - self.episode_start_times[ids]).round(6)
         statistics = {}
         for key, values, queue in (
@@ -62,10 +70,8 @@ class RecordEpisodeStatistics(Wrapper):
             column[rows] = values
             statistics[key], statistics[f"_{key}"] = column, ended.copy()
             queue.extend(values.tolist())
-        batch.info[self._stats_key], batch.info[f"_{self._stats_key}"] = statistics, ended
         self.episode_count += len(rows)
-        if self._same_step:
-            self._clear(batch, ended)
+        return {self._stats_key: statistics, f"_{self._stats_key}": ended}
 
     def _clear(self, batch: Batch, rows: Mask) -> None:
         ids = rows.nonzero()[0] if isinstance(batch.envs, slice) else batch.envs[rows]

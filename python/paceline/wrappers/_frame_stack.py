@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import Space
 from gymnasium.error import ResetNeeded
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from paceline import spaces
 from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
+from paceline._vector.foreign import capabilities_of
 from paceline._vector.memory import check_fits
-from paceline._versions import create_zero_array
+from paceline._versions import BEFORE_1_0, VECTOR_WRAPPERS, create_zero_array
 from paceline.spaces._batching import as_rows
 from paceline.spaces._tree import leaf_paths, leaves, map_leaves, require_arrays
 from paceline.wrappers._base import Wrapper
@@ -173,6 +175,29 @@ class FrameStackObservation(Wrapper):
             history.load(ids, stacks)
         for latest, actions in zip(self._latest_actions(), state[len(self._all) :], strict=True):
             latest[ids] = actions
+
+
+def stack_depth(env: Any) -> int:
+    """How many frames the outermost stack in a vector env or a single env holds, or 0 for none."""
+    for name in ("stack_size", "num_stack"):  # The second is that of gym's and many a copied one.
+        if isinstance(depth := vars(env).get(name), (int, np.integer)):
+            return int(depth)
+    if isinstance(env, (*VECTOR_WRAPPERS, gymnasium.Wrapper)):
+        return stack_depth(env.env)
+    if isinstance(env, VectorEnv) and hasattr(env, "envs"):
+        return stack_depth(env.envs[0])
+    if capabilities_of(env).python_envs:
+        return env.apply(stack_depth, [0])[0]
+    if isinstance(env, gymnasium.vector.AsyncVectorEnv) and not BEFORE_1_0:
+        return (
+            env.get_attr("stack_size")[0] if all(env.call("has_wrapper_attr", "stack_size")) else 0
+        )
+    # Our Atari envs, and ale-py's vector env, stack frames themselves.
+    atari = capabilities_of(getattr(env, "_envs", env)).family == "atari"
+    if atari or type(env).__module__.startswith("ale_py."):
+        shape = getattr(env, "single_observation_space", env.observation_space).shape
+        return shape[0] if len(shape) > 2 and shape[0] < shape[1] else 0
+    return 0
 
 
 def _constant(name: str, space: Space[Any], value: Any, required: bool = False) -> Any:

@@ -1,6 +1,6 @@
 """A time limit on top of a vector env, which then has to reset envs that did not ask for it."""
 
-import warnings
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,13 @@ from paceline._vector.actions import check_rows
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
 from paceline._vector.backend import Step
 from paceline._vector.flat_infos import nest
-from paceline._vector.foreign import autoreset_flags, is_gymnasium_batch
+from paceline._vector.foreign import autoreset_flags, capabilities_of, is_gymnasium_batch, layers
+from paceline._versions import vector_wrappers
 from paceline.wrappers._base import Wrapper, below_ours
-from paceline.wrappers._batch import (
-    EVERY,
-    Batch,
-    Ids,
-    Index,
-    Mask,
-    per_row,
-    put_rows,
-    take_rows,
-)
+from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask, put_rows, take_rows
+from paceline.wrappers._episodes import ClipReward, RecordEpisodeStatistics
+from paceline.wrappers._infos import merge_info, take_info
+from paceline.wrappers._normalize import NormalizeReward
 
 #: Keys that describe the end of an episode, or the row, rather than an env's present state.
 _ROW_KEYS = ("final_obs", "final_info", "final_env_ids", "env_id")
@@ -32,7 +27,8 @@ _ROW_KEYS = ("final_obs", "final_info", "final_env_ids", "env_id")
 class TimeLimit(Wrapper):
     """Truncate episodes at `max_episode_steps`, and reset them as the autoreset mode says.
 
-    A truncation by the inner env stands. An env of your own must support `reset_mask`.
+    A truncation by the inner env stands. An env of your own must support `reset_mask`. Statistics
+    that the pool or a `RecordEpisodeStatistics` inside records include the truncated episodes.
 
     Args:
         env: The vector env.
@@ -40,6 +36,8 @@ class TimeLimit(Wrapper):
     """
 
     _stateful = True
+    #: Counts beside a pool that records statistics, which never learns of the episodes ended here.
+    _tally: RecordEpisodeStatistics | None = None
 
     def __init__(self, env: VectorEnv, max_episode_steps: int):
         super().__init__(env)
@@ -58,21 +56,23 @@ class TimeLimit(Wrapper):
             raise ValueError(
                 f"{env.unwrapped} cannot reset single envs; use one of paceline's pools"
             )
-        if getattr(env.unwrapped, "record_episode_statistics", False):
-            warnings.warn(
-                "the env's own statistics leave out the episodes that TimeLimit cuts short; pass "
-                "max_episode_steps to make_vec, or put RecordEpisodeStatistics outside TimeLimit",
-                stacklevel=2,
+        theirs = vector_wrappers.RecordEpisodeStatistics
+        if any(isinstance(layer, theirs) for layer in layers(env)):
+            raise ValueError(
+                "gymnasium's RecordEpisodeStatistics would miss the episodes that TimeLimit cuts "
+                "short; put it outside TimeLimit"
             )
+        if getattr(env.unwrapped, "record_episode_statistics", False):
+            _check_scores_are_rewards(env)
+            self._tally = RecordEpisodeStatistics(env)
         self._steps = np.zeros(env.num_envs, np.int64)
         #: The envs that this wrapper has ended, and that the inner env believes to be running.
         self._due = np.zeros(env.num_envs, bool)
 
     def _send(self, actions: Any, env_ids: Any) -> None:
         if env_ids is None and not self._lockstep and isinstance(self._received, slice):
-            return super()._send(
-                actions, None
-            )  # Nothing has been received, as the inner env will say.
+            # Nothing has been received, as the inner env will say.
+            return super()._send(actions, None)
         ids = np.arange(self.num_envs)[self._received] if env_ids is None else self._ids(env_ids)
         due = self._due[ids]
         if not due.any():
@@ -130,18 +130,35 @@ class TimeLimit(Wrapper):
         steps = np.where(batch.started, 0, self._steps[batch.envs] + batch.stepped)
         over = (steps >= self.max_episode_steps) & batch.stepped
         self._due[batch.envs] &= ~batch.started
+        if self._tally:
+            self._tally._count(batch)
         if np.count_nonzero(over):
             forced = over & ~batch.ended
             batch.truncated = batch.truncated | over
-            if not self._same_step:
-                self._due[batch.envs] |= forced
-            elif forced.any():
-                self._end_now(batch, forced)
+            if forced.any():
+                self._end(batch, forced)
         if self._same_step:
             steps[batch.ended] = 0
+            if self._tally:
+                self._tally._clear(batch, batch.ended)
         self._steps[batch.envs] = steps
 
-    def _end_now(self, batch: Batch, forced: Mask) -> None:
+    def _end(self, batch: Batch, forced: Mask) -> None:
+        """End episodes that the inner env believes to be running, and report their statistics."""
+        recorders = [w for w in layers(self.env) if isinstance(w, RecordEpisodeStatistics)]
+        reports = [recorder._report(batch, forced) for recorder in recorders]
+        if self._tally:
+            known = ~np.isnan(self._tally.episode_returns[batch.envs])
+            reports.append(self._tally._report(batch, forced & known))
+            _add_report(batch, reports[-1], forced)  # A pool's are in `final_info` too.
+        if self._same_step:
+            self._reset_now(batch, forced)
+        else:
+            self._due[batch.envs] |= forced
+        for report in reports:
+            _add_report(batch, report, forced)
+
+    def _reset_now(self, batch: Batch, forced: Mask) -> None:
         space, info = self.single_observation_space, to_numpy(batch.info)
         rows = np.flatnonzero(batch.ended)
         finals = take_rows(space, batch.observations, rows)
@@ -154,8 +171,8 @@ class TimeLimit(Wrapper):
         elif self.capabilities.dense_infos:
             info["final_obs"] = batch.observations  # It only shows `set_finals` the layout.
         batch.set_finals(space, rows, finals)
-        own = {key: value for key, value in info.items() if key.lstrip("_") not in _ROW_KEYS}
-        info["final_info"] = _merge_info(info.get("final_info", {}), own, forced)
+        own = {key: value for key, value in info.items() if str(key).lstrip("_") not in _ROW_KEYS}
+        info["final_info"] = merge_info(info.get("final_info", {}), own, forced)
         info["_final_obs"], info["_final_info"] = batch.ended, batch.ended
         batch.observations, batch.info = self._reset_rows(
             batch.envs, forced, batch.observations, info
@@ -173,60 +190,52 @@ class TimeLimit(Wrapper):
         first, first_info = self.env.reset(options={"reset_mask": mask})
         first_info = nest(first_info) if self._flat_infos else first_info
         first = take_rows(space, first, envs[indices])
-        kept = {key: value for key, value in info.items() if key.lstrip("_") in _ROW_KEYS}
+        kept = {key: value for key, value in info.items() if str(key).lstrip("_") in _ROW_KEYS}
         own = {key: value for key, value in info.items() if key not in kept}
         first_info = {k: v for k, v in to_numpy(first_info).items() if k not in kept}
-        merged = _merge_info(own, _info_rows(first_info, envs), rows)
+        merged = merge_info(own, take_info(first_info, envs), rows)
         return put_rows(space, observations, indices, first), {**merged, **kept}
 
     def _save(self, ids: Ids) -> list[NDArray[Any]]:
-        return [self._steps[ids], self._due[ids]]
+        return [self._steps[ids], self._due[ids], *(self._tally._save(ids) if self._tally else [])]
 
     def _load(self, ids: Ids, state: list[NDArray[Any]]) -> None:
-        self._steps[ids], self._due[ids] = state
+        self._steps[ids], self._due[ids], *counts = state
+        if self._tally:
+            # A snapshot without counts does not say what its episode has earned.
+            self._tally._load(ids, counts or [np.array(np.nan), state[0], np.array(0.0)])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not self._tally and getattr(self.unwrapped, "record_episode_statistics", False):
+            with contextlib.suppress(ValueError):  # It was pickled before there were counts.
+                _check_scores_are_rewards(self.env)
+                self._tally = RecordEpisodeStatistics(self.env)
+                self._load(np.arange(self.num_envs), [self._steps, self._due])
+
+    def _unpack(self, snapshots: list[bytes]) -> tuple[list[NDArray[Any]], list[bytes]]:
+        own = self._state_of(np.empty(0, np.int64))
+        with contextlib.suppress(ValueError):
+            return own._replace(arrays=own.arrays[:3]).unpack(snapshots)
+        return own.unpack(snapshots)
 
 
-def _info_rows(info: dict[str, Any], rows: Ids) -> dict[str, Any]:
-    def take(value: Any) -> Any:
-        if isinstance(value, dict):
-            return _info_rows(value, rows)
-        return value[rows] if isinstance(value, np.ndarray) and value.ndim else value
-
-    return {key: take(value) for key, value in info.items()}
+def _add_report(batch: Batch, report: dict[str, Any], rows: Mask) -> None:
+    others = {key: to_numpy(batch.info[key]) for key in report if key in batch.info}
+    batch.info.update(merge_info(others, report, rows))
 
 
-def _merge_info(old: dict[str, Any], new: dict[str, Any], rows: Mask) -> dict[str, Any]:
-    """A masked info with the entries of `new` in `rows`, and those of `old` elsewhere."""
-    merged = {}
-    both = {**old, **new}
-    for key, sample in both.items():
-        if key.startswith("_") and key[1:] in both:
-            continue
-        from_old = old.get(f"_{key}", key in old) & ~rows
-        from_new = new.get(f"_{key}", key in new) & rows
-        if not (from_old | from_new).any():
-            continue
-        if isinstance(sample, dict):
-            value: Any = _merge_info(old.get(key, {}), new.get(key, {}), rows)
-        elif np.shape(sample)[:1] != rows.shape:  # It describes the whole batch.
-            merged[key] = sample
-            continue
-        else:
-            sources = [(old.get(key), from_old), (new.get(key), from_new)]
-            value = _merge_column([(np.asarray(v), mask) for v, mask in sources if mask.any()])
-        merged[key], merged[f"_{key}"] = value, from_old | from_new
-    return merged
-
-
-def _merge_column(sources: list[tuple[NDArray[Any], Mask]]) -> NDArray[Any]:
-    first = sources[0][0]
-    if all(values.shape == first.shape and values.dtype.kind in "biuf" for values, _ in sources):
-        column = np.zeros_like(first)
-        for values, mask in sources:
-            column = np.where(per_row(mask, values), values, column)
-        return column
-    column = np.empty(len(first), object)
-    for values, mask in sources:
-        for row in np.flatnonzero(mask):
-            column[row] = values[row]
-    return column
+def _check_scores_are_rewards(env: VectorEnv) -> None:
+    """Refuse a pool whose statistics add up other numbers than the rewards that `env` returns."""
+    if capabilities_of(env).family == "atari":
+        raise ValueError(
+            "an Atari pool records whole, unclipped games, and would miss those that TimeLimit "
+            "cuts short; pass max_episode_steps to make_vec instead"
+        )
+    for layer in list(layers(env))[:-1]:
+        ours = type(layer).__module__ == "paceline.wrappers"
+        if isinstance(layer, (ClipReward, NormalizeReward)) or not ours:
+            raise ValueError(
+                "TimeLimit has to add up the rewards for the pool's record_episode_statistics, and "
+                f"{type(layer).__name__} may change them; put TimeLimit inside it"
+            )

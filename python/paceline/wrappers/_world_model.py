@@ -1,7 +1,6 @@
 """The observations and actions that world-model agents expect, on vector and single envs."""
 
 import functools
-import warnings
 from typing import Any
 
 import gymnasium
@@ -14,10 +13,8 @@ from numpy.typing import NDArray
 
 from paceline import spaces
 from paceline._vector.arrays import to_numpy
-from paceline._vector.foreign import capabilities_of
 from paceline.wrappers._base import ObservationWrapper, Wrapper
 from paceline.wrappers._batch import Batch, Ids, Index, Mask, per_row
-from paceline.wrappers._frame_stack import FrameStackObservation
 from paceline.wrappers._images import ImageFormat
 
 
@@ -53,18 +50,13 @@ class _PickledByPublicName(gymnasium.Wrapper):
         return functools.partial(self._public_class(), **self._saved_kwargs), (self.env,), state
 
 
-def _is_stack(env: Any) -> bool:
-    stacked = isinstance(env, FrameStackObservation) or capabilities_of(env).family == "atari"
-    return stacked and (env.single_observation_space.shape or (1,))[0] > 1
-
-
 class SingleImageObservation(
     _PickledByPublicName, gymnasium.ObservationWrapper, RecordConstructorArgs
 ):
     def __init__(self, env: gymnasium.Env[Any, Any], size: Any = (64, 64), **options: Any):
         RecordConstructorArgs.__init__(self, size=size, **options)
         gymnasium.ObservationWrapper.__init__(self, env)
-        self._format = ImageFormat(env.observation_space, 1, size, **options)
+        self._format = ImageFormat(env, 1, size, **options)
         self.observation_space = self._format.space
 
     def observation(self, observation: Any) -> dict[str, Any]:
@@ -76,7 +68,8 @@ class ImageObservation(_AlsoSingle, ObservationWrapper):
 
     The space says how to read an image. It has shape `(H, W)`, or 1, 3 or 4 channels on its last
     or else its first axis. Gray is repeated and alpha is dropped. Integers from 0 to 255 are
-    pixel values; any other space's bounds stand for black and white.
+    pixel values; any other space's bounds stand for black and white. Of a frame stack, the image
+    is the newest frame.
 
     Args:
         env: A vector env or a single one.
@@ -99,22 +92,14 @@ class ImageObservation(_AlsoSingle, ObservationWrapper):
         value_range: tuple[float, float] | None = None,
     ):
         super().__init__(env)
-        space, rows = env.single_observation_space, self.batch_size
-        self._format = ImageFormat(space, rows, size, key, channels_first, value_range)
+        self._format = ImageFormat(env, self.batch_size, size, key, channels_first, value_range)
         self._observe_through(lambda _: self._format.space)
-        if channels_first is None and self._format.channels_first and _is_stack(env):
-            warnings.warn(
-                "ImageObservation takes the frames of a stack for the colours of "
-                'one image. Stack afterwards; for Atari, pass preprocessing="none" or stack_num=1.',
-                stacklevel=2,
-            )
 
     def _describe_helpers(self) -> Any:
         return self._format.settings()
 
     def _rebuild_helpers(self, description: Any) -> None:
-        space = self.env.single_observation_space
-        self._format = ImageFormat(space, self.batch_size, **description)
+        self._format = ImageFormat(self.env, self.batch_size, **description)
 
     def observations(self, observations: Any) -> dict[str, Any]:
         return {"image": self._format.convert(self._format.pick(observations))}
