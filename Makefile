@@ -7,7 +7,7 @@ BIN := $(VIRTUAL_ENV)/bin
 # Without bytecode files, each of the many processes that the tests start compiles its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test build lint docs old-stack minimum sweep soak start-methods bench wheel packages
+.PHONY: test build lint docs old-stack minimum sweep sweep-ale-py soak start-methods bench wheel packages
 
 test: build
 	cargo test --workspace --exclude paceline-bindings
@@ -83,11 +83,22 @@ target/old/with-%: pyproject.toml | $(OLD_PYTHON) $(VENV)/.test-ready
 	$(call COPY_ROMS,$@.new)
 	rm -rf $@ && mv $@.new $@
 
+# Compares every game with a release of ale-py, as is required before it is listed as verified.
+ALE_PY ?= $(shell $(BIN)/python -c "from paceline._families.atari.ale_stand_in import VERIFIED; print(*VERIFIED)")
+sweep-ale-py: export PYTHONPATH := $(CURDIR)/python
+sweep-ale-py: build $(OLD_PYTHON)
+	set -e; for release in $(ALE_PY); do \
+	  $(UV) venv --clear --python $(OLD_PYTHON) target/old/ale-py; \
+	  $(UV) pip install --python target/old/ale-py --requirements pyproject.toml --group old-stack-tools ale-py==$$release; \
+	  $(call COPY_ROMS,target/old/ale-py); \
+	  target/old/ale-py/bin/python -m pytest tests/compat/test_ale_stand_in.py -m 'sweep or not sweep'; \
+	done
+
 OTHER_STACKS := $(addprefix target/old/with-,gym-0-23 gym-0-26 gymnasium-1-0)
 old-stack: export PYTHONPATH := $(CURDIR)/python
 old-stack: build target/old/with-cleanrl $(OTHER_STACKS)
 	target/old/with-cleanrl/bin/python -m pytest tests/old_stack
-	set -e; for stack in $(OTHER_STACKS); do $$stack/bin/python -m pytest tests/old_stack -m every_stack; done
+	set -e; for stack in $(OTHER_STACKS); do $$stack/bin/python -m pytest tests/old_stack tests/compat/test_ale_stand_in.py -m 'every_stack and not sweep'; done
 
 # The oldest versions that pyproject.toml allows. Most tests compare with references that came
 # later, so they get a second environment, with the oldest versions that those references allow.

@@ -24,17 +24,15 @@ def picture(shape, seed):
 
 @on_x86
 @settings(max_examples=300, deadline=None, derandomize=True)
-@given(sides, sides, st.sampled_from([(), (1,), (3,)]), sides, sides, st.booleans())
-def test_the_kernels_equal_opencv_for_any_shapes(rows, columns, channels, height, width, linear):
+@given(sides, sides, st.sampled_from([(), (1,), (3,)]), sides, sides)
+def test_the_kernel_equals_opencv_for_any_shapes(rows, columns, channels, height, width):
     image = picture((rows, columns, *channels), rows)
-    kernel = _core.resize_linear if linear else _core.resize_area
-    interpolation = cv2.INTER_LINEAR if linear else cv2.INTER_AREA
-    expected = cv2.resize(image, (width, height), interpolation=interpolation)
-    np.testing.assert_array_equal(kernel(image, height, width), expected, strict=True)
+    expected = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    np.testing.assert_array_equal(_core.resize_area(image, height, width), expected, strict=True)
 
 
 @on_x86
-@pytest.mark.parametrize("size", [(84, 84), (64, 64), (80, 105), [96, 96], (84, 110), (40, 42)])
+@pytest.mark.parametrize("size", [(84, 84), (64, 64), [96, 96], (84, 110), (40, 42)])
 @pytest.mark.parametrize("channels", [(), (1,), (3,)])
 def test_screens_are_resized_natively_also_when_cropped(size, channels):
     screen = picture((210, 160, *channels), 0)
@@ -51,9 +49,9 @@ def test_an_opencv_that_rounds_otherwise_keeps_the_work(monkeypatch):
         return np.rint(resized).astype(np.uint8)
 
     monkeypatch.setattr(cv2, "resize", in_doubles)
-    _resize._equal_kernel.cache_clear()
+    _resize._is_equal_and_faster.cache_clear()
     assert _resize.resize_area(picture((210, 160), 0), (84, 84)) is None
-    _resize._equal_kernel.cache_clear()
+    _resize._is_equal_and_faster.cache_clear()
 
 
 @pytest.mark.parametrize(

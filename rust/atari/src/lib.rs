@@ -6,6 +6,7 @@
 //! frames into images, and [`pipeline`] puts the three behind the `Env` trait. [`chain`] does
 //! the same for any order of known wrappers.
 
+mod ale_py_format;
 mod chain;
 mod console;
 mod games;

@@ -44,6 +44,22 @@ impl Mt19937 {
         self.next = 0;
     }
 
+    /// The text that C++ streams make of a generator: its words, and then its position.
+    pub fn to_text(&self) -> String {
+        let mut text = String::with_capacity(11 * WORDS);
+        for word in self.words {
+            text.push_str(itoa::Buffer::new().format(word));
+            text.push(' ');
+        }
+        text + &self.next.to_string()
+    }
+
+    pub fn from_text(text: &str) -> Option<Self> {
+        let numbers: Vec<u32> = text.split(' ').map(|n| n.parse().ok()).collect::<Option<_>>()?;
+        let (&words, rest) = numbers.split_first_chunk()?;
+        Some(Self { words, next: rest.first().copied().unwrap_or(WORDS as u32) })
+    }
+
     pub fn save(&self, out: &mut Writer) {
         out.raw(bytemuck::cast_slice(&self.words.map(u32::to_le))).put(self.next);
     }

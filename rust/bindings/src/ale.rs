@@ -121,6 +121,14 @@ impl AleGame {
         Ok(PyBytes::new(py, &self.with(|ale| Ok(ale.clone_state(include_rng)))?))
     }
 
+    fn clone_ale_py_state(&self, include_rng: bool) -> PyResult<Vec<u8>> {
+        self.with(|ale| ale.clone_ale_py_state(include_rng))
+    }
+
+    fn restore_ale_py_state(&self, state: &[u8]) -> PyResult<()> {
+        self.with(|mut ale| ale.restore_ale_py_state(state))
+    }
+
     fn restore_state(&self, state: &[u8]) -> PyResult<()> {
         self.with(|mut ale| ale.restore_state(state))
     }

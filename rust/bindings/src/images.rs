@@ -21,7 +21,6 @@ struct Request {
     source: Shape,
     height: usize,
     width: usize,
-    linear: bool,
 }
 
 thread_local! {
@@ -52,32 +51,21 @@ fn filled<'py>(py: Python<'py>, shape: Shape, fill: impl FnOnce(&mut [u8])) -> N
     Ok(array)
 }
 
-fn resized<'py>(image: &Image<'py>, height: usize, width: usize, linear: bool) -> NewImage<'py> {
-    let (source, pixels) = (shape_of(image)?, image.as_slice()?);
-    let request = Request { source, height, width, linear };
+/// `cv2.resize` with `INTER_AREA`, as OpenCV's x86-64 wheels compute it.
+#[pyfunction]
+fn resize_area(image: Image<'_>, height: usize, width: usize) -> NewImage<'_> {
+    let (source, pixels) = (shape_of(&image)?, image.as_slice()?);
+    let request = Request { source, height, width };
     filled(image.py(), checked(height, width, source.channels)?, |out| {
         PLANS.with_borrow_mut(|plans| {
             let index = plans.iter().position(|(planned, _)| *planned == request);
             if index.is_none() {
-                let plan = if linear { Resize::linear } else { Resize::area };
                 plans.truncate(KEPT_PLANS - 1);
-                plans.insert(0, (request, plan(source, height, width)));
+                plans.insert(0, (request, Resize::area(source, height, width)));
             }
             image::resize(&plans[index.unwrap_or(0)].1, pixels, out);
         });
     })
-}
-
-/// `cv2.resize` with `INTER_AREA`, as OpenCV's x86-64 wheels compute it.
-#[pyfunction]
-fn resize_area(image: Image<'_>, height: usize, width: usize) -> NewImage<'_> {
-    resized(&image, height, width, false)
-}
-
-/// The same for `INTER_LINEAR`.
-#[pyfunction]
-fn resize_linear(image: Image<'_>, height: usize, width: usize) -> NewImage<'_> {
-    resized(&image, height, width, true)
 }
 
 /// What gymnasium's `GrayscaleObservation` makes of an RGB image.
@@ -93,6 +81,5 @@ fn gymnasium_gray(image: Image<'_>) -> NewImage<'_> {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(gymnasium_gray, module)?)?;
-    module.add_function(wrap_pyfunction!(resize_area, module)?)?;
-    module.add_function(wrap_pyfunction!(resize_linear, module)?)
+    module.add_function(wrap_pyfunction!(resize_area, module)?)
 }

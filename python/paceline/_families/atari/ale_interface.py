@@ -263,11 +263,16 @@ class ALEInterface:
         """
         return ALEState(self._game.clone_state(bool(include_rng)))
 
-    def restoreState(self, state: ALEState) -> None:
-        """Go back to a state of the same game. The screen changes at the next `act`."""
-        if not isinstance(state, ALEState):
-            raise TypeError(f"restoreState takes a state from paceline's cloneState, got {state!r}")
-        self._game.restore_state(state.serialize())
+    def restoreState(self, state: Any) -> None:
+        """Go back to this game's state, ours or ale-py's. The screen changes at the next `act`."""
+        if isinstance(state, ALEState):
+            self._game.restore_state(state.serialize())
+        elif type(state).__name__ == "ALEState":
+            # Before 0.12, ale-py's `serialize` fails, and its pickled state is a tuple.
+            saved = state.__getstate__()
+            self._game.restore_ale_py_state(saved if isinstance(saved, bytes) else saved[0])
+        else:
+            raise TypeError(f"restoreState takes a state from cloneState, got {state!r}")
 
     def cloneSystemState(self) -> ALEState:
         return self.cloneState(include_rng=True)
@@ -279,6 +284,7 @@ class ALEInterface:
 def _checked_buffer(buffer: Any, shape: tuple[int, ...]) -> Bytes:
     """An array over the caller's memory, which may be a tensor's. The error types are ALE's."""
     array: Any = np.from_dlpack(buffer) if _is_tensor(buffer) else buffer
+    array = np.asarray(array) if isinstance(array, (bytearray, memoryview)) else array
     if not isinstance(array, np.ndarray) or array.dtype != np.uint8 or not array.flags.writeable:
         found = getattr(buffer, "dtype", type(buffer).__name__)
         raise TypeError(f"the buffer must be a writable uint8 array, got {found}")

@@ -50,7 +50,7 @@ _REFUSED = {
     "palette": "standard",
 }
 _DEFAULTS: dict[str, Any] = {**_OFFERED, **_WITHOUT_ENV, **_IGNORED, **_REFUSED}
-_SETTERS = {int: "setInt", float: "setFloat", bool: "setBool", str: "setString"}
+SETTERS = {int: "setInt", float: "setFloat", bool: "setBool", str: "setString"}
 
 
 def as_text(value: Any) -> Any:
@@ -66,6 +66,9 @@ class Settings:
     def get(self, key: Any, unknown: Any) -> Any:
         return self.values.get(as_text(key), unknown)
 
+    def changed(self) -> dict[str, Any]:
+        return {key: value for key, value in self.values.items() if value != _DEFAULTS[key]}
+
     def get_number(self, key: Any, unknown: Any) -> Any:
         value = self.get(key, unknown)
         return 0 if isinstance(value, str) else value
@@ -76,7 +79,7 @@ class Settings:
             hint = arguments.suggestion(str(key), _DEFAULTS)
             raise RuntimeError(f"ALE has no setting {key!r}. {hint}")
         if type(_DEFAULTS[key]) is not kind:
-            raise RuntimeError(f"{key} is set with {_SETTERS[type(_DEFAULTS[key])]}")
+            raise RuntimeError(f"{key} is set with {SETTERS[type(_DEFAULTS[key])]}")
         value = _checked(key, as_text(value), kind)
         if value != _DEFAULTS[key]:
             if key in _REFUSED:

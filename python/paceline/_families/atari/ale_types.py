@@ -32,7 +32,7 @@ class ALEState:
     """What `ALEInterface.cloneState` returns. It can be compared, pickled and serialized.
 
     Args:
-        serialized: The result of `serialize`. ale-py's own states have another format.
+        serialized: The result of `serialize`.
     """
 
     __module__ = PUBLIC_MODULE
@@ -60,6 +60,9 @@ class ALEState:
         return isinstance(other, ALEState) and self._bytes == other._bytes
 
     __eq__ = equals
+
+    def __hash__(self) -> int:
+        return hash(self._bytes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ALEState, (self._bytes,)

@@ -73,6 +73,12 @@ def only_game(path: Path) -> str:
     raise ValueError(f"{path} {what}; `ale_py.roms.get_rom_path(game)` gives a game's ROM")
 
 
+def game_in_plain_file(path: Path) -> str | None:
+    """The game whose ROM this file is. ale-py opens no zips."""
+    is_small = path.is_file() and path.stat().st_size <= _MAX_ROM_BYTES
+    return _games_by_md5().get(_md5(path.read_bytes())) if is_small else None
+
+
 def read(path: Path) -> Contents:
     """The supported ROMs in a file, which is a ROM or a zip."""
     try:

@@ -3,6 +3,7 @@
 //! No pixel is made until somebody wants it. A frame that covers the whole window is remembered
 //! as the machine that began it, and can be run again for its picture.
 
+mod ale_py_state;
 mod ale_state;
 mod board;
 mod cartridge;

@@ -13,9 +13,10 @@ pub const CARTRIDGES_JSON: &str = include_str!("../../data/cartridges.json");
 pub static CARTRIDGES: LazyLock<HashMap<String, Cartridge>> =
     LazyLock::new(|| serde_json::from_str(CARTRIDGES_JSON).expect("the table is valid"));
 
-/// The table also has each ROM's `md5`, which the Python side checks.
 #[derive(Debug, Deserialize)]
 pub struct Cartridge {
+    /// The ROM's checksum, which the Python side checks.
+    pub md5: String,
     pub banking: Banking,
     #[serde(flatten)]
     pub format: Format,

@@ -1,5 +1,6 @@
 //! ALE's environment layer: a console with a game's controls, sticky actions, scoring and resets.
 
+mod ale_py_state;
 mod ale_state;
 mod catalog;
 pub mod controls;

@@ -102,6 +102,8 @@ pub struct Rules {
     end_score: Option<(Comparison, i32)>,
     /// No end counts until these have held.
     armed_by: Conditions,
+    /// The fields that one of ale-py's states holds, if they are not the usual ones.
+    pub saved: Option<String>,
 }
 
 /// What the tracker remembers.
@@ -137,7 +139,7 @@ impl Field for ScoreState {
 
 #[derive(Clone, Copy)]
 pub struct ScoreTracker {
-    rules: &'static Rules,
+    pub rules: &'static Rules,
     special: Option<SpecialRule>,
     pub state: ScoreState,
 }

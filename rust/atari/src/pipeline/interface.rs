@@ -130,6 +130,15 @@ impl<'a> Ale<'a> {
         self.0.game.clone_state(include_generator)
     }
 
+    /// A state that ale-py can restore too.
+    pub fn clone_ale_py_state(&self, include_generator: bool) -> Result<Vec<u8>> {
+        self.0.game.clone_ale_py_state(include_generator)
+    }
+
+    pub fn restore_ale_py_state(&mut self, state: &[u8]) -> Result<()> {
+        self.0.game.restore_ale_py_state(state)
+    }
+
     pub fn restore_state(&mut self, state: &[u8]) -> Result<()> {
         self.0.game.restore_state(state)
     }

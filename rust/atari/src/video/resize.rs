@@ -135,7 +135,7 @@ impl Resize {
     }
 
     /// OpenCV's `INTER_LINEAR`.
-    pub fn linear(source: Shape, height: usize, width: usize) -> Self {
+    fn linear(source: Shape, height: usize, width: usize) -> Self {
         // OpenCV halves a picture by averaging, whatever it is asked for.
         if (source.height, source.width) == (2 * height, 2 * width) {
             return Self::area(source, height, width);

@@ -1,0 +1,153 @@
+"""The class that takes the place of ale-py's `ALEInterface`. These tests suit every release."""
+
+import copy
+import pickle
+import types
+
+import numpy as np
+import pytest
+from ale_kit import LISTS, QUERIES, RELEASE, Both, ale_py, random_calls, rom
+
+from paceline._families.atari import games
+from paceline._families.atari.ale_stand_in import stand_in_class
+
+pytestmark = pytest.mark.every_stack
+StandIn = stand_in_class(ale_py)
+#: One game for each kind of cartridge, and one with paddles.
+CARTRIDGES = ["breakout", "asterix", "crossbow", "elevator_action", "jamesbond", "pitfall2"]
+
+
+def loaded(game):
+    both = Both(StandIn)
+    both("setInt", "random_seed", 7)
+    both("loadROM", rom(game))
+    return both
+
+
+def play(both, frames, seed=0):
+    actions = both("getMinimalActionSet")
+    for frame, index in enumerate(np.random.default_rng(seed).integers(len(actions), size=frames)):
+        both("act", actions[index])
+        for name in [*QUERIES, "getRAM", *(["getScreenRGB"] if frame % 5 == 0 else [])]:
+            both(name)
+    both("getScreenGrayscale")
+
+
+def play_and_exchange_states(game):
+    both = loaded(game)
+    for name in LISTS:
+        both(name)
+    play(both, 200)
+    ours, theirs = both.clone(include_rng=True)
+    play(both, 8, seed=1)
+    both.restore([theirs, pickle.loads(pickle.dumps(ours))])
+    play(both, 100, seed=2)
+    return both
+
+
+@pytest.mark.parametrize("game", CARTRIDGES)
+def test_each_emulator_goes_on_from_the_others_state(game):
+    play_and_exchange_states(game)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("game", games.cartridges())
+def test_every_game_equals_this_release(game):
+    both = play_and_exchange_states(game)
+    both("setMode", both("getAvailableModes")[:3][-1])
+    both("setDifficulty", both("getAvailableDifficulties")[-1])
+    both("reset_game")
+    play(both, 60)
+    assert both.ours._why_not is None
+
+
+@pytest.mark.parametrize("game", ["breakout", "ms_pacman"])
+def test_random_calls_give_what_ale_py_gives(game):
+    random_calls(Both(StandIn), game, 2, 200)
+
+
+def test_it_has_the_members_and_the_types_of_the_original():
+    def public(thing):
+        return {name for name in dir(thing) if name[0] != "_" and hasattr(thing, name)}
+
+    both = loaded("pong")
+    assert public(StandIn) == public(both.ours) == public(ale_py.ALEInterface)
+    assert isinstance(both.ours, ale_py.ALEInterface) and isinstance(both.theirs, StandIn)
+    assert type(both.ours.cloneState()) is ale_py.ALEState
+    assert {type(action) for action in both("getLegalActionSet")} == {ale_py.Action}
+    for key in ("frame_skip", "rom_file", "sound", "reward_max", "repeat_action_probability"):
+        for getter in ("getString", "getInt", "getFloat", "getBool"):
+            both(getter, key)
+    if hasattr(ale_py.ALEInterface, "getAudio"):
+        both("getAudio"), both("getAudioSize")
+
+
+def test_actions_of_every_type_turn_a_paddle_alike():
+    both = loaded("breakout")
+    calls = [(3,), (np.int64(4),), (ale_py.Action.RIGHT,), (np.array(3),), (True,), (21,), (99,)]
+    if RELEASE >= (0, 10):
+        calls += [(4, 0.3), (ale_py.Action.RIGHT, 0.5)]
+    for call in calls * 2:
+        for _ in range(3):
+            both("act", *call)
+        both("getRAM")
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("setInt", ("paddle_min", 90_000)), ("setString", ("cpu", "high"))]
+)
+def test_a_setting_that_we_lack_is_played_by_ale_py_from_the_next_load(key, value):
+    both = loaded("breakout")
+    before = getattr(both.theirs, f"g{key[1:]}")(value[0])
+    for setting, is_ours in ((value, False), ((value[0], before), True)):
+        both(key, *setting)
+        play(both, 10)
+        both("loadROM", rom("breakout"))
+        assert (both.ours._why_not is None) == is_ours
+        play(both, 30)
+
+
+def test_an_altered_rom_is_played_by_ale_py(tmp_path):
+    data = bytearray(rom("pong").read_bytes())
+    data[-1] ^= 1  # The interrupt vector, which the game does not use.
+    (tmp_path / "pong.bin").write_bytes(data)
+    both = Both(StandIn)
+    both("setInt", "random_seed", 0)
+    both("loadROM", str(tmp_path / "pong.bin"))
+    play(both, 20)
+    assert "ROM" in both.ours._why_not
+
+
+def test_a_subclass_can_override_and_call_up():
+    class Doubled(StandIn):
+        def act(self, action):
+            return super().act(action) + super().act(action)
+
+    ale = Doubled()
+    ale.loadROM(rom("pong"))
+    start = ale.getFrameNumber()
+    ale.act(0)
+    assert ale.getFrameNumber() == start + 2 and ale.__class__ is Doubled
+    assert not isinstance(ale_py.ALEInterface(), Doubled)
+
+
+def test_a_damaged_state_of_ale_pys_is_refused_or_harmless():
+    both = loaded("jamesbond")
+    state = both.theirs.cloneState().__getstate__()
+    state = state if isinstance(state, bytes) else state[0]
+    random, refused = np.random.default_rng(0), 0
+    for place in [*range(0, 70, 3), *range(state.index(b"M6502"), len(state), 3)]:
+        damaged = bytearray(state)
+        damaged[place] = random.integers(256)
+        try:
+            both.ours._game.restore_ale_py_state(bytes(damaged))
+            both.ours.act(0)
+        except ValueError:
+            refused += 1
+    assert refused
+    with pytest.raises(ValueError, match="another game"):
+        loaded("pong").ours.restoreState(copy.copy(both.theirs.cloneState()))
+
+
+def test_an_unverified_release_has_no_stand_in():
+    assert stand_in_class(types.SimpleNamespace(__version__="0.13.0")) is None
