@@ -8,7 +8,7 @@ import pytest
 from gymnasium import wrappers
 
 import paceline
-from paceline._backends.python.state import _text
+from paceline._backends.python.kinds import _text
 
 
 class Weather(enum.Enum):
@@ -74,8 +74,7 @@ def test_an_observation_normalised_inside_the_env_keeps_its_statistics():
     def make():
         return wrappers.NormalizeObservation(gymnasium.make("CartPole-v1", max_episode_steps=3))
 
-    with pytest.warns(UserWarning, match="old statistics"):
-        envs = paceline.SyncVectorEnv([make], reset_pool=2, autoreset_mode="SameStep")
+    envs = paceline.SyncVectorEnv([make], reset_pool=2, autoreset_mode="SameStep")
     envs.reset(seed=0)
     for _ in range(30):
         envs.step([0])

@@ -1,13 +1,18 @@
 """Copies of env objects are the same envs, and harm no file."""
 
+import copy
 import csv
+import itertools
+import pickle
 import threading
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
 from python_envs.samples import Counter, assert_same, play, stacked_cartpole
 
+from paceline._backends.python import stored_envs
 from paceline._backends.python.copying import dumps_envs, loads_envs
 
 
@@ -123,3 +128,108 @@ def test_another_pool_takes_envs_over_with_their_undelivered_results(build, mode
     target._backend.take_over([0, 1], source._backend.headers([0, 1]), views)
     assert_same(target.recv(), source.recv())
     assert_same(play(target, 5), play(source, 5))
+
+
+#: A simulator that lives outside its envs.
+PLACES = {}
+HANDLES = itertools.count()
+
+
+class Remote(Counter):
+    def __init__(self):
+        super().__init__()
+        self.handle = next(HANDLES)
+
+    def reset(self, *, seed=None, options=None):
+        PLACES[self.handle] = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        PLACES[self.handle] += self.speed
+        return self.buffer, PLACES[self.handle], False, False, {}
+
+    def get_state(self):
+        return PLACES[self.handle]
+
+    def set_state(self, state):
+        PLACES[self.handle] = state
+
+
+def drawn(name):
+    """An env whose time limit, reward scale and physics are drawn anew by each call."""
+    rng = np.random.default_rng()
+    env = Remote() if name == "remote" else gymnasium.make(name)
+    env.unwrapped.m = env.unwrapped.speed = env.unwrapped.gravity = -rng.uniform(1, 2)
+    scale = rng.uniform(1, 2)
+    env = gymnasium.wrappers.TransformReward(env, lambda reward: reward * scale)
+    return gymnasium.wrappers.TimeLimit(env, int(rng.integers(2, 9)))
+
+
+@pytest.mark.parametrize(
+    ("name", "started"),
+    [*itertools.product(["Pendulum-v1", "remote"], [False, True]), ("LunarLander-v3", False)],
+)
+def test_a_copy_of_a_pool_has_its_envs_whatever_the_factories_draw(build, backend, name, started):
+    if name == "LunarLander-v3":
+        pytest.importorskip("Box2D")
+    envs = build(backend, [lambda: drawn(name)] * 2)
+    if started:
+        envs.reset(seed=0)
+        play(envs, 3)
+    with copy.deepcopy(envs) as first, pickle.loads(pickle.dumps(first)) as twin:
+        if not started:
+            assert_same(twin.reset(seed=0), envs.reset(seed=0))
+        assert_same(play(twin, 12), play(envs, 12))
+
+
+def test_envs_outside_a_pool_are_stored_with_their_state():
+    factories = [lambda: drawn("remote"), lambda: drawn("Pendulum-v1")]
+    envs = [factory() for factory in factories]
+    for env in envs:
+        env.reset(seed=0)
+        run(env, 1)
+    twins, _ = stored_envs.load_envs(stored_envs.dump_envs(envs, factories, started=True))
+    assert_same([run(twin, 9) for twin in twins], [run(env, 9) for env in envs])
+
+
+def test_a_copy_keeps_the_starts_of_a_reset_pool_and_what_a_call_changed(build):
+    envs = build("sync", [lambda: gymnasium.make("Pendulum-v1")], reset_pool=2)
+    envs.set_attr("g", 1.0)
+    envs.apply(lambda env: setattr(env.unwrapped, "g", 2.0))
+    with copy.deepcopy(envs) as twin:
+        assert_same(*([each.reset(seed=0), play(each, 3)] for each in (twin, envs)))
+        assert twin.get_attr("g") == (2.0,)
+
+
+def test_a_pickle_from_before_copies_leaves_a_monitors_log_whole(tmp_path, monkeypatch, require):
+    require("stable_baselines3")
+    monkeypatch.chdir(tmp_path)
+    log = tmp_path / "run.monitor.csv"
+    log.write_text("#{}\nr,l,t\n7.0,7,0.1\n")
+    with pickle.loads(
+        (Path(__file__).with_name("saved") / "monitor.v2.pickle").read_bytes()
+    ) as envs:
+        envs.reset(seed=0)
+        play(envs, 8)
+    header, columns, *rows = log.read_text().splitlines()
+    assert (header, columns) == ("#{}", "r,l,t") and [row[:6] for row in rows] == ["7.0,7,"] * 2
+
+
+def test_stored_envs_open_under_other_versions_of_their_libraries(build, monkeypatch):
+    mujoco = pytest.importorskip("mujoco")
+    envs = build("sync", [Probes])
+    envs.reset(seed=0)
+    play(envs, 3)
+    # As if an earlier gymnasium had not had this field.
+    limit = envs.envs[0].env
+    saved_flag = vars(limit.env).pop("_disable_render_order_enforcing")
+    pickled, snapshots = pickle.dumps(envs), envs.snapshot()
+    monkeypatch.setattr(gymnasium, "__version__", "99.0.0")
+    monkeypatch.setattr(mujoco, "mj_version", lambda: 0)
+    fresh = build("sync", [Probes])
+    fresh.restore(snapshots)
+    expected = play(envs, 12)
+    with pickle.loads(pickled) as twin:
+        for resumed in (twin, fresh):
+            assert resumed.get_attr("_disable_render_order_enforcing") == (saved_flag,)
+            assert_same(play(resumed, 12), expected)

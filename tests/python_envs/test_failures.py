@@ -22,6 +22,8 @@ from python_envs.samples import (
     sleep_on_three,
 )
 
+from paceline._backends.python import parallel
+
 psutil = pytest.importorskip("psutil")
 
 
@@ -154,8 +156,10 @@ def test_a_restarted_workers_envs_are_reported_as_truncated(build, mode):
     os.kill(envs.processes[1].pid, signal.SIGKILL)
     observations, _, terminated, truncated, info = envs.step([0] * 4)
     assert truncated.tolist() == info["restarted"].tolist() == [False, False, True, True]
-    assert observations[:, 0].tolist() == [2, 2, 0, 0] and not terminated.any()
+    ends = info["final_obs"][2:] if mode == "SameStep" else observations[2:]
+    assert [end[0] for end in ends] == [1, 1] and not terminated.any()
     if mode == "SameStep":
+        assert observations[:, 0].tolist() == [2, 2, 0, 0]
         assert info["_final_obs"].tolist() == truncated.tolist()
     if mode == "Disabled":
         envs.reset(options={"reset_mask": truncated})
@@ -207,7 +211,7 @@ def test_kills_at_random_moments_lose_no_result(build, batch_size):
         while restarts < before + 3:
             observations, rewards, _, truncated, info = envs.step([0] * batch_size)
             ids = info.get("env_id", np.arange(6))
-            counts[ids] = np.where(rewards == 1, counts[ids] + 1, 0)
+            counts[ids] = np.where(rewards == 1, counts[ids] + 1, truncated * counts[ids])
             assert (observations == counts[ids, None]).all()
             restarts += truncated.sum()
         timer.join()
@@ -285,14 +289,55 @@ except RuntimeError:
     assert lines == ["[1.] 1", "ended"]
 
 
-def test_a_reset_rebuilds_a_worker_that_still_hangs(build):
+def test_a_reset_interrupts_an_env_that_still_hangs_and_keeps_the_envs(build):
     envs = build("processes", [sleeper] * 4, step_timeout=0.3)
     envs.reset()
+    envs.apply(lambda env: setattr(env, "level", 5))
     with pytest.raises(TimeoutError):
         envs.step([0, 0, 3, 0])
-    with pytest.warns(UserWarning, match="rebuilding envs 2, 3"):
+    with pytest.warns(UserWarning, match="interrupting env 2"):
         envs.reset()
     assert envs.step([0] * 4)[0][:, 0].tolist() == [1] * 4
+    assert envs.get_attr("level") == (5,) * 4
+
+
+@pytest.mark.filterwarnings("ignore:interrupting", "ignore:rebuilding")
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_env_that_cannot_be_interrupted_is_replaced_only_on_request(build, restart):
+    def hang(env, action):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+        time.sleep(600)
+
+    envs = build("processes", [lambda: Counter(3, hang)], step_timeout=0.2, restart_workers=restart)
+    envs.reset()
+    with pytest.raises(TimeoutError):
+        envs.step([0])
+    if restart:
+        assert envs.reset()[1]["restarted"].all()
+    else:
+        with pytest.raises(TimeoutError, match="restart_workers"):
+            envs.reset()
+
+
+@pytest.mark.parametrize("backend", ["threads", "processes"])
+def test_close_waits_for_a_slow_call_and_a_slow_close(build, backend, tmp_path, monkeypatch):
+    monkeypatch.setattr(parallel, "GRACE", 0.01)
+
+    class Saver(Counter):
+        def save(self, name="closed"):
+            (tmp_path / "begun").touch()
+            time.sleep(0.3)
+            (tmp_path / name).touch()
+
+        close = save
+
+    envs = build(backend, [Saver])
+    envs.call_async("save", "called")
+    while not (tmp_path / "begun").exists():
+        time.sleep(0.01)
+    with pytest.warns(UserWarning, match="pending call"):
+        envs.close()
+    assert {path.name for path in tmp_path.iterdir()} == {"begun", "called", "closed"}
 
 
 def test_close_returns_when_an_envs_close_hangs(build):
@@ -339,7 +384,7 @@ envs.close()
     assert script.returncode == 0
 
 
-def test_reset_replaces_a_hanging_worker_after_an_interrupt_before_the_wait(build, monkeypatch):
+def test_reset_frees_a_hanging_worker_after_an_interrupt_before_the_wait(build, monkeypatch):
     def interrupt():
         raise KeyboardInterrupt
 
@@ -351,5 +396,5 @@ def test_reset_replaces_a_hanging_worker_after_an_interrupt_before_the_wait(buil
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(envs._backend.executor, "run_pending", lambda: time.sleep(0.2) or interrupt())
         envs.step([1])
-    with pytest.warns(UserWarning, match="rebuilding env 0"):
+    with pytest.warns(UserWarning, match="interrupting env 0"):
         envs.reset()

@@ -2,13 +2,21 @@
 
 import copy
 import functools
+import multiprocessing
 import os
+import pkgutil
 import random
+import sys
 
 import gymnasium
 import numpy as np
 import pytest
 from python_envs.samples import Counter, assert_same, play
+
+import paceline
+from paceline._backends.python import apart
+from paceline._backends.python import backend as backend_module
+from paceline._vector.options import PoolOptions
 
 
 class GlobalDice(Counter):
@@ -84,6 +92,14 @@ def test_a_copy_of_the_pool_resumes_the_global_generators(build):
         assert_same(play(twin, 5), play(envs, 5))
 
 
+class Tally(Counter):
+    steps = 0
+
+    def step(self, action):
+        type(self).steps += 1
+        return self.buffer, self.steps, False, False, {}
+
+
 def holding(generator):
     def on_step(env, action):
         return env.buffer, env.generator.random(), False, False, {}
@@ -93,18 +109,104 @@ def holding(generator):
     return env
 
 
-@pytest.mark.parametrize("shared", ["env", "inner env", "generator"])
-def test_factories_that_share_an_object_get_a_process_each(build, shared):
+@pytest.mark.parametrize("shared", ["env", "inner env", "generator", "known env", "class"])
+def test_by_default_envs_share_nothing_that_their_factories_hand_out(build, shared):
     env, generator = Counter(99), np.random.default_rng(0)
+    pole = gymnasium.make("CartPole-v1")
     factory = {
+        "known env": lambda: pole,
+        "class": Tally,
         "env": lambda: env,
         "inner env": lambda: gymnasium.Wrapper(env),
         "generator": lambda: holding(generator),
     }[shared]
-    with pytest.warns(UserWarning, match="envs 0 and 1 share one .*num_workers"):
-        envs = build("processes", [factory] * 4)
-    assert envs.num_workers == len(envs.processes) == 4
-    assert_like_gymnasium(envs, [factory] * 4)
+    envs = build("processes", [factory] * 3, num_workers=None, num_threads=1)
+    assert envs.num_workers == len(envs.processes) == (1 if shared == "known env" else 3)
+    assert_like_gymnasium(envs, [factory] * 3, seed=0)
+
+
+def acrobot(change, rank, log):
+    with open(log, "a") as file:
+        print(rank, file=file)
+    env = gymnasium.wrappers.ClipReward(gymnasium.make("Acrobot-v1"), -rank, rank)
+    base = env.unwrapped
+    if change == "field":
+        base.LINK_MASS_1 = 1.0 + rank
+    elif change == "class constant":
+        type(base).LINK_MASS_1 = 1.0 + rank
+    elif change == "method":
+        type(base)._terminal = lambda self: rank == 1
+    elif change == "global":
+        sys.modules[base.__module__].pi = 3.0
+    elif change == "function":
+        env.func = lambda reward: reward * rank
+    return env
+
+
+@pytest.mark.parametrize("change", ["field", "class constant", "method", "global", "function"])
+@pytest.mark.parametrize("in_waves", [False, True])
+def test_envs_share_workers_only_if_they_are_known_code(
+    build, change, in_waves, tmp_path, monkeypatch
+):
+    # Gymnasium's class calls the first factory in this process too.
+    for name in ("AcrobotEnv.LINK_MASS_1", "AcrobotEnv._terminal", "pi"):
+        path = f"gymnasium.envs.classic_control.acrobot.{name}"
+        monkeypatch.setattr(path, pkgutil.resolve_name(path))
+    if in_waves:
+        monkeypatch.setattr(apart, "_WAVE", 2)
+    factories = [functools.partial(acrobot, change, rank, tmp_path / "log") for rank in range(3)]
+    envs = build("processes", factories, num_workers=None, num_threads=2)
+    assert len(set(envs.apply(lambda env: os.getpid()))) == (2 if change == "field" else 3)
+    again = ["0"] * (in_waves and change != "field")
+    assert sorted((tmp_path / "log").read_text().split()) == [*again, "0", "1", "2"]
+    assert_like_gymnasium(envs, factories, seed=0)
+
+
+def test_known_ids_are_packed_with_no_probe(monkeypatch):
+    monkeypatch.delattr(apart, "probe")
+    with paceline.make_vec("FrozenLake-v1", 4, "async", num_threads=1) as envs:
+        assert envs.num_workers == 1
+
+
+def test_known_envs_can_be_brought_back_unclosed_with_their_log(tmp_path, require):
+    require("stable_baselines3")
+    from stable_baselines3.common.monitor import Monitor
+
+    factories = [lambda: Monitor(gymnasium.make("Pendulum-v1", 1), str(tmp_path))]
+    (env,) = apart.build_apart(factories, PoolOptions.parse({}, 1), {}, apart.is_library_env)
+    with env:
+        env.reset(), env.step([0.0])
+    assert len((tmp_path / "monitor.csv").read_text().splitlines()) == 3
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_a_restore_repeats_draws_from_a_global_generator(build, library):
+    module = pytest.importorskip(library)
+    draw = np.random.random if library == "numpy" else lambda: module.rand(()).item()
+    envs = build("processes", [lambda: Counter(9, lambda env, _: (env.buffer, draw(), 0, 0, {}))])
+    envs.reset()
+    for _ in range(2):  # The env has not drawn yet, and then it has.
+        saved, first = envs.snapshot(), envs.step([0])[1]
+        envs.restore(saved)
+        assert envs.step([0])[1] == first
+
+
+@pytest.mark.parametrize("seconds", [0, 0.001])
+def test_costly_steps_are_pointed_out_once(build, seconds, caplog, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(backend_module.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(paceline._core, "available_cores", lambda: 2)
+
+    def tick(env, action):
+        clock[0] += seconds
+
+    envs = build("sync", [lambda: Counter(99, tick)] * 2)
+    envs._backend.hint_if_costly("num_workers=2")
+    envs.reset()
+    play(envs, 50)
+    assert caplog.text.count("num_workers=2") == bool(seconds)
+    assert "step" not in vars(envs._backend)
 
 
 def test_threads_refuse_a_shared_env(build):

@@ -1,4 +1,4 @@
-"""What is stored today names only what is public, so that private code stays free to move."""
+"""What is stored today names only what is public or in `_stored`, so other code is free to move."""
 
 import contextlib
 import pickle
@@ -10,7 +10,7 @@ from released.cases import CASES, reset, sample_action
 from paceline.scenarios import Scenario
 
 #: It also finds names in the pickles that a pickle holds as bytes.
-PRIVATE_MODULE = re.compile(rb"paceline(?:\.[a-z]\w*)*\._[\w.]+")
+PRIVATE_MODULE = re.compile(rb"paceline(?:\.[a-z]\w*)*\._(?!stored\.)[\w.]+")
 #: The function that finds a user's local class again is stored, so it has to stay where it is or be
 #: listed in `_stored/old_names.py`.
 EXCEPTIONS = {f"{mode}-callbacks": {b"paceline._vector.pickling"} for mode in ("sync", "async")}

@@ -11,7 +11,7 @@ from gymnasium.spaces import Discrete
 
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest, NativeEnvs
-from paceline._backends.python import factories
+from paceline._backends.python import apart, factories, stored_envs
 from paceline._backends.python.backend import PythonBackend
 from paceline._backends.python.factories import Factory, MixedFactories
 from paceline._backends.ray.actors import RAY_KEYWORDS
@@ -25,7 +25,6 @@ from paceline._vector.errors import about_env
 from paceline._vector.infos import Ids
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
 from paceline._vector.spaces import Space, array_shape, batch_values
-from paceline._versions import DEFAULT_AUTORESET_MODE, AutoresetMode
 from paceline.spaces._tree import map_leaves
 
 
@@ -37,14 +36,14 @@ class RayVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
     of `SyncVectorEnv`, and these.
 
     Args:
-        num_shards: How many actors share the envs. The default is as many as the free CPUs hold.
+        num_shards: Pack the envs into this many actors. By default there are as many as the free
+            CPUs hold, and each Python env that is not known code has a process of its own there.
         actor_options: Ray's options for each actor, such as `num_cpus` or `resources`.
         restart_workers: Rebuild the envs of an actor that is lost. They are reported as truncated,
             with `info["restarted"]`.
         start_timeout: Raise `TimeoutError` if an actor takes more seconds than this to start.
         step_timeout: Raise `TimeoutError` if no shard answers for this many seconds.
         num_threads: The threads of each shard of native envs. The default is one.
-        thread_affinity_offset: Pin the threads of each node's shards, from this usable core on.
     """
 
     __module__ = "paceline"
@@ -60,20 +59,13 @@ class RayVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         restart_workers: bool = False,
         start_timeout: float | None = 300.0,
         step_timeout: float | None = None,
-        copy: bool = True,
-        observation_mode: Any = "same",
-        autoreset_mode: str | AutoresetMode = DEFAULT_AUTORESET_MODE,
-        batch_size: int | None = None,
-        record_episode_statistics: bool = False,
-        reset_pool: int | None = None,
-        num_threads: int | None = None,
-        thread_affinity_offset: int | None = None,
-        **unknown: Any,
+        **options: Any,
     ):
-        given, names = locals().copy(), (*POOL_KEYWORDS, *RAY_KEYWORDS)
-        arguments.check_keywords(unknown, names, "RayVectorEnv")
+        given = locals().copy()
+        arguments.check_keywords(options, (*POOL_KEYWORDS, *RAY_KEYWORDS), "RayVectorEnv")
         members = factories.as_sequence(env_fns)
-        self._open(members, *split_options({name: given[name] for name in names}, len(members)))
+        own = {name: given[name] for name in RAY_KEYWORDS}
+        self._open(members, PoolOptions.parse(options, len(members)), own)
 
     @property
     def actors(self) -> tuple[Any, ...]:
@@ -81,13 +73,14 @@ class RayVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         return tuple(self._backend.group.actors)
 
     def _open(self, members: Sequence[Any], options: PoolOptions, given: dict[str, Any]) -> None:
-        kind = _NativePlan if isinstance(members[0], EnvRequest) else _PythonPlan
-        VectorEnv.__init__(self, RayBackend(kind(members, options), options, given))
+        native = isinstance(members[0], EnvRequest)
+        plan = _NativePlan(members, options) if native else _PythonPlan(members, options, given)
+        VectorEnv.__init__(self, RayBackend(plan, options, given))
         self.num_shards = len(self.actors)
 
     def _describe_envs(self) -> Any:
         plan = self._backend.plan
-        return isinstance(plan, _NativePlan), plan.stored(), self._backend.given
+        return isinstance(plan, _NativePlan), plan.stored(self._backend), self._backend.given
 
     def _rebuild(self, envs: Any, options: PoolOptions) -> None:
         native, stored, given = envs
@@ -95,7 +88,7 @@ class RayVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
             requests = [EnvRequest.from_stored(request) for request in stored[0]]
             self._open([requests[choice] for choice in stored[1]], options, given)
         else:
-            self._open(factories.from_stored(*stored), options, given)
+            self._open(stored_envs.factories_of(stored), options, given)
 
     def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
         keywords, assigned, spec = pickle.loads(state["settings"])
@@ -115,17 +108,21 @@ class RayVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
 
 
 class _PythonPlan(Plan):
-    def __init__(self, env_fns: Sequence[Factory], options: PoolOptions):
+    def __init__(self, env_fns: Sequence[Factory], options: PoolOptions, given: dict[str, Any]):
         factories.check_factories(env_fns, options)
+        restart = {"restart_workers": given["restart_workers"]}
+        self._workers = None if given["num_shards"] else restart
         self._factories, self.num_envs = env_fns, len(env_fns)
         self.mixed = isinstance(env_fns, MixedFactories)
 
     def builder(self, share: slice) -> Callable[[PoolOptions], Backend]:
         own = [self._factories[env] for env in range(share.start, share.stop)]
-        return functools.partial(PythonBackend, MixedFactories(own) if self.mixed else own)
+        own = MixedFactories(own) if self.mixed else own
+        return functools.partial(_python_shard, own, self._workers if len(own) > 1 else None)
 
-    def stored(self) -> Any:
-        return factories.stored(self._factories)
+    def stored(self, backend: Any) -> Any:
+        entries = [entry for part in backend.group.ask_all("env_entries") for entry in part]
+        return stored_envs.with_factories(entries, self._factories)
 
     def check_actions(self, space: Space, actions: Any, ids: Ids) -> Picker:
         shape = array_shape(space)
@@ -137,6 +134,16 @@ class _PythonPlan(Plan):
             return actions.__getitem__
         each = split_actions(space, actions, len(ids))
         return lambda rows: map_leaves(_rebatch, space, *(each[row] for row in rows))
+
+
+def _python_shard(env_fns: list[Factory], workers: Any, options: PoolOptions) -> Backend:
+    """With `workers`, the envs share the actor's process only if nothing can tell."""
+    if workers is not None and not all(map(apart.makes_known_env, env_fns)):
+        found = apart.probe(env_fns, options, workers, apart.is_library_env)
+        if isinstance(found, PythonBackend):
+            return found
+        env_fns = found
+    return PythonBackend(env_fns, options)
 
 
 def _rebatch(space: Space, *actions: Any) -> Any:
@@ -156,7 +163,7 @@ class _NativePlan(Plan):
     def builder(self, share: slice) -> Callable[[PoolOptions], Backend]:
         return functools.partial(NativeBackend, *_distinct(self._requests[share]))
 
-    def stored(self) -> Any:
+    def stored(self, backend: Any) -> Any:
         return [request.stored() for request in self._envs.requests], self._envs.choices
 
     def parse_reset(self, seed: Any, options: Any, started: Container[int]) -> ResetRequest:

@@ -47,6 +47,18 @@ class VectorEnv(VectorEnvBase):
         autoreset_mode: When an env whose episode has ended is reset.
         batch_size: How many envs `recv` returns.
 
+    Every pool takes these keywords.
+
+    Args:
+        autoreset_mode: "NextStep", "SameStep" or "Disabled".
+        batch_size: How many envs `recv` returns. The default is all.
+        record_episode_statistics: Report each finished game in `info["episode"]`.
+        reset_pool: Make this many fresh starts once, and begin every game from a copy of one.
+        num_threads: How many cores to use. The default is all that the process may.
+        thread_affinity_offset: Pin worker `i` to the usable core `offset + i`.
+        observation_mode: As in gymnasium.
+        copy: Either way, returned arrays are the caller's.
+
     Example:
         >>> with paceline.make_vec("CartPole-v1", 4) as envs:
         ...     obs, info = envs.reset(seed=0)
@@ -434,7 +446,8 @@ class VectorEnv(VectorEnvBase):
                 "envs": self._describe_envs(),
                 "options": self._backend.options.keywords(),
                 "spec": self.spec and pickling.spec_fields(self.spec),
-                "assigned": self._assigned,
+                # Python envs are stored with their attributes.
+                "assigned": {} if self.capabilities.python_envs else self._assigned,
                 "own": {name: getattr(self, name) for name in kept},
             }
             return {

@@ -1,10 +1,19 @@
 """Exceptions that every backend raises, and naming the env that an exception is about."""
 
 import contextlib
+import multiprocessing
 
 
 class ActionShapeError(ValueError, TypeError):
     """The batch of actions has the wrong shape. Gymnasium raises either type, by the case."""
+
+
+class Timeout(multiprocessing.TimeoutError, TimeoutError):
+    """Gymnasium raises the first of these, and most code catches the second."""
+
+
+def timed_out(method: str, seconds: float | None) -> Timeout:
+    return Timeout(f"The call to `{method}` has timed out after {seconds} second(s).")
 
 
 def wrong_actions(expectation: str) -> ActionShapeError:

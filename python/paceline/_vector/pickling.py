@@ -30,6 +30,9 @@ class Pickler(cloudpickle.Pickler):
                     _definitions[value] = cloudpickle.dumps(value)
             address = (id(value), value.__module__, value.__qualname__)
             return find_class, (address, _definitions[value])
+        # cloudpickle would copy a class whose public module has not been imported yet.
+        if isinstance(value, type) and value.__module__.startswith("paceline."):
+            return NotImplemented
         return super().reducer_override(value)
 
 

@@ -130,6 +130,12 @@ impl Shard {
         self.with(|slots, _| Ok(slots[env - self.first].header(undelivered)))
     }
 
+    fn inherit(&self, py: Python<'_>, env: usize, observation: Py<PyAny>) -> PyResult<()> {
+        self.with(|slots, outputs| {
+            slots[env - self.first].inherit(self.context(py, env, outputs, SCRATCH), observation)
+        })
+    }
+
     /// Serves jobs until told to stop. `worker` is called with each request. [`IdleWait`] explains
     /// `spin`, which is in seconds, and `home_core`.
     fn serve(

@@ -119,6 +119,15 @@ impl Slot {
         self.lifecycle.reset(&mut Call { state: &mut self.state, context, action, start: None })
     }
 
+    /// Gives a replacement env the last observation of the episode that it will report truncated.
+    pub fn inherit(&mut self, context: EnvContext<'_, '_>, observation: Py<PyAny>) -> PyResult<()> {
+        if self.state.restarted {
+            self.reset_if_restarted(context)?;
+            self.state.present = Some((observation, PyDict::new(context.envs.py()).unbind()));
+        }
+        Ok(())
+    }
+
     fn write_views(
         &self,
         context: EnvContext<'_, '_>,

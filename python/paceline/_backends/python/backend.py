@@ -4,28 +4,30 @@ import contextlib
 import functools
 import multiprocessing.util
 import time
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from paceline import _core
-from paceline._backends.python import spaces
+from paceline._backends.python import spaces, stored_envs
 from paceline._backends.python.executor import POLL, Executor, InlineExecutor
 from paceline._backends.python.factories import Env, Factory, MixedFactories, check_factories
+from paceline._backends.python.hint import CostHint
 from paceline._backends.python.options import WorkerOptions
 from paceline._backends.python.parallel import ThreadExecutor
 from paceline._backends.python.processes import ProcessExecutor
-from paceline._backends.python.worker import Built
 from paceline._core import WaitFor
 from paceline._vector.actions import split_actions
 from paceline._vector.backend import Backend, Capabilities, Finish, ResetRequest, Step
 from paceline._vector.errors import about_env
 from paceline._vector.options import PoolOptions
-from paceline._vector.spaces import PoolSpaces, array_shape
+from paceline._vector.spaces import PoolSpaces
 
 
 class PythonBackend(Backend):
-    """Runs the envs in this thread, or, given `AsyncVectorEnv`'s own keywords, in `workers`."""
+    """Runs the envs in this thread, or, given `AsyncVectorEnv`'s own keywords, in `workers`.
+
+    Unless it is to `attach`, it only builds the envs, and can `apply` functions to them.
+    """
 
     capabilities = Capabilities(python_envs=True)
 
@@ -34,37 +36,17 @@ class PythonBackend(Backend):
         factories: Sequence[Factory],
         options: PoolOptions,
         workers: dict[str, Any] | None = None,
+        *,
+        attach: bool = True,
     ):
         check_factories(factories, options)
         self.name, self.options = "sync" if workers is None else "async", options
         self._next_check = 0.0
         #: The observations that were returned last, if the envs run in workers.
         self.observations: Any = None
-        self._create_executor(factories, workers)
-        try:
-            built = self.executor.build()
-            if shared := next(filter(None, (part.shared for part in built)), None):
-                warnings.warn(
-                    f"{shared}, so each env gets a process of its own, as in gymnasium. For "
-                    "speed, let each function make new objects; or pass num_workers=len(env_fns).",
-                    stacklevel=5,
-                )
-                self.executor.abort()
-                one_each = {**(workers or {}), "num_workers": options.num_envs}
-                self._create_executor(factories, one_each)
-                built = self.executor.build()
-            self._attach(built, mixed=isinstance(factories, MixedFactories))
-        except BaseException as error:
-            with contextlib.suppress(Exception):
-                self.executor.close(terminate=not isinstance(error, Exception))
-            raise
-        # This also runs at exit, before multiprocessing waits for its children.
-        self._finalizer = self.workers and multiprocessing.util.Finalize(
-            self, self.executor.close_forgotten, exitpriority=10
-        )
-
-    def _create_executor(self, factories: Sequence[Factory], given: dict[str, Any] | None) -> None:
-        self.workers = None if given is None else WorkerOptions.parse(given, self.options)
+        self._factories = factories
+        self._finalizer: Any = None
+        self.workers = None if workers is None else WorkerOptions.parse(workers, options)
         self.executor: Executor
         if self.workers is None:
             self.executor = InlineExecutor(factories, self.options)
@@ -73,8 +55,22 @@ class PythonBackend(Backend):
         else:
             self.executor = ProcessExecutor(factories, self.options, self.workers)
         self._pool = self.executor.pool
+        with self.closing_on_error():
+            self._built = self.executor.build()
+            if attach:
+                self.attach()
 
-    def _attach(self, built: list[Built], mixed: bool) -> None:
+    @contextlib.contextmanager
+    def closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            with contextlib.suppress(Exception):
+                self.executor.close(terminate=not isinstance(error, Exception))
+            raise
+
+    def attach(self) -> None:
+        built, mixed = self._built, isinstance(self._factories, MixedFactories)
         self.spaces = PoolSpaces(
             [space for part in built for space in part.observation_spaces],
             [space for part in built for space in part.action_spaces],
@@ -84,10 +80,34 @@ class PythonBackend(Backend):
         shared_memory = self.workers.shared_memory if self.workers else "not shared"
         if shared_memory is True:
             spaces.check_shareable(self.spaces.single_observation)
-        layout = spaces.layout(self.spaces.single_observation)
-        self.executor.attach(layout, array_shape(self.spaces.single_action), bool(shared_memory))
+        self.executor.attach(self.spaces, bool(shared_memory))
         self._kinds = [kind for part in built for kind in part.kinds]
         self.metadata, self.render_mode = built[0].metadata, built[0].render_mode
+        if self.workers:
+            # This also runs at exit, before multiprocessing waits for its children.
+            close = self.executor.close_forgotten
+            self._finalizer = multiprocessing.util.Finalize(self, close, exitpriority=10)
+
+    def hint_if_costly(self, keyword: str) -> None:
+        """Time the first steps. If they are costly, log that `keyword` would use more cores."""
+        hint = CostHint(keyword, self.options.num_envs)
+
+        def step(actions: Any) -> Step:
+            start = time.perf_counter()
+            result = PythonBackend.step(self, actions)
+            if "step" in vars(self) and hint.observe(time.perf_counter() - start):
+                del vars(self)["step"]
+            return result
+
+        vars(self)["step"] = step
+
+    def store_envs(self) -> Any:
+        """The envs for the pool's pickle, from which `stored_envs.factories_of` gets them back."""
+        return stored_envs.with_factories(self.env_entries(), self._factories)
+
+    def env_entries(self) -> list[stored_envs.Entry]:
+        self.executor.check_usable()
+        return [entry for part in self.executor.call_all("store") for entry in part]
 
     def has_own_start_states(self) -> bool:
         return self.executor.has_start_states()
@@ -128,7 +148,7 @@ class PythonBackend(Backend):
             self._next_check = now + POLL
             self.executor.check_between_waits()
         self.executor.wait(WaitFor.Ready, timeout, "step_wait")
-        return self._keep(self._pool.take_ready())
+        return self._keep(self._pool.take_ready(), True)
 
     def deliveries(self) -> int:
         return self._pool.deliveries()
@@ -247,12 +267,13 @@ class PythonBackend(Backend):
         """Wait for the batch that has been submitted. If that fails, its envs need a reset."""
         try:
             self.executor.wait(WaitFor.Batch, timeout, method)
-            return self._keep(self._pool.take_batch())
+            return self._keep(self._pool.take_batch(), method == "restore")
         except BaseException:
             self.executor.abandon_batch()
             raise
 
-    def _keep(self, result: Step) -> Step:
+    def _keep(self, result: Step, named: bool) -> Step:
         if self.workers:
             self.observations = result[0]
+            self.executor.note(result, named)
         return result

@@ -1,10 +1,12 @@
 """True copies of Python envs. No factory or constructor runs, and no file is harmed."""
 
+import contextlib
 import copyreg
 import io
 import operator
 import pickle
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,7 +31,9 @@ def dumps_envs(envs: Sequence[Any]) -> bytes:
     chains = [layers.current_layers(env) for env in envs]
     file = io.BytesIO()
     try:
-        EnvPickler(file, [chain[-1] for chain in chains]).dump((VERSION, list(envs)))
+        EnvPickler(file, [chain[-1] for chain in chains]).dump(
+            (VERSION, _libraries(chains), list(envs))
+        )
     except Exception as error:
         names = " and ".join(dict.fromkeys(type(chain[-1]).__name__ for chain in chains))
         raise TypeError(f"cannot copy {names}: {error}") from error
@@ -38,12 +42,34 @@ def dumps_envs(envs: Sequence[Any]) -> bytes:
 
 def loads_envs(pickled: bytes, *, moved: bool = False) -> list[Any]:
     """The envs that `dumps_envs` pickled. If they are `moved`, their originals never ran."""
-    version, envs = pickle.loads(pickled)
+    version, libraries, envs = pickle.loads(pickled)
     pickling.check_version("copy of envs", version, VERSION)
-    for env in () if moved else envs:
-        for layer in layers.layers(env):
+    chains = [layers.layers(env) for env in envs]
+    upgraded = {name for name, now in _libraries(chains).items() if now != libraries.get(name)}
+    for layer in (layer for chain in chains for layer in reversed(chain)):
+        if type(layer).__module__.partition(".")[0] in upgraded:
+            _add_new_fields(layer)
+        if not moved:
             layers.KeepVideos.install(layer)
     return envs
+
+
+def _libraries(chains: list[list[Any]]) -> dict[str, Any]:
+    """The versions of the known libraries that these layers come from."""
+    used = {type(layer).__module__.partition(".")[0] for chain in chains for layer in chain}
+    known = used & {"gymnasium", "ale_py", "stable_baselines3"}
+    return {name: sys.modules[name].__version__ for name in known}
+
+
+def _add_new_fields(layer: Any) -> None:
+    """Give a layer whatever fields its library's constructor has gained since it was pickled."""
+    own = vars(layer)
+    with contextlib.suppress(Exception):
+        if isinstance(layer, gymnasium.Wrapper):
+            new = type(layer)(layer.env, **own.get("_saved_kwargs", {}))
+        else:
+            new = type(layer)(**layer.spec.kwargs)
+        own.update({name: value for name, value in vars(new).items() if name not in own})
 
 
 def has_own_pickle(layer: Any) -> bool:

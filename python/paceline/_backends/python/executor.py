@@ -3,28 +3,28 @@
 import bisect
 import dataclasses
 import itertools
-import multiprocessing
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from paceline import _core
+from paceline._backends.python import spaces
 from paceline._backends.python.codecs import InProcessCodec
 from paceline._backends.python.factories import Env, Factory
-from paceline._backends.python.worker import HELPERS, Built, Request, Worker
+from paceline._backends.python.state import EnvStates
+from paceline._backends.python.worker import Built, Request, Worker, helpers
 from paceline._core import WaitFor
+from paceline._vector.backend import Step
+from paceline._vector.errors import Timeout, timed_out
 from paceline._vector.options import PoolOptions
+from paceline._vector.spaces import PoolSpaces, array_shape
 
 #: Seconds between checks on the workers during a wait.
 POLL = 0.02
 
 
-class Timeout(multiprocessing.TimeoutError, TimeoutError):
-    """Gymnasium raises the first of these, and most code catches the second."""
-
-
 @dataclasses.dataclass
-class Settings:
+class Changes:
     """What has been done to the envs since they were built, for envs that replace them."""
 
     attributes: dict[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
@@ -46,7 +46,7 @@ class Executor:
         control: _core.ControlBlock | None = None,
         spin: float = 0.0,
     ):
-        self.options, self.settings, self.codec = options, Settings(), codec
+        self.options, self.changes, self.codec = options, Changes(), codec
         self.bounds = [options.num_envs * worker // workers for worker in range(workers + 1)]
         self.shares = [range(*ends) for ends in itertools.pairwise(self.bounds)]
         self.pool = _core.PythonEnvPool(self.bounds, options.batch_size, control, codec, spin)
@@ -89,8 +89,8 @@ class Executor:
     def close_forgotten(self) -> None:
         """Close a pool that has been garbage collected, or is still open at exit."""
 
-    def abort(self) -> None:
-        """End the workers without closing their envs, whose resources the next workers need."""
+    def note(self, result: Step, named: bool) -> None:
+        """Is shown each result of workers. `named` says that it has the envs' ids."""
 
     def make_outputs(self, layout: Any) -> tuple[_core.OutputPool, Any]:
         """The memory for observations, and what `Worker.attach` needs to find it."""
@@ -101,9 +101,10 @@ class Executor:
         self.start()
         return self.call_all("build", self.options)
 
-    def attach(self, layout: Any, action_shape: tuple[int, ...] | None, lend: bool) -> None:
-        outputs, handle = self.make_outputs(layout)
-        self.pool.attach(outputs, HELPERS, action_shape, lend, self.options.flat_infos)
+    def attach(self, shapes: PoolSpaces, lend: bool) -> None:
+        outputs, handle = self.make_outputs(spaces.layout(shapes.single_observation))
+        action_shape = array_shape(shapes.single_action)
+        self.pool.attach(outputs, helpers(EnvStates()), action_shape, lend, self.options.flat_infos)
         self.call_all("attach", handle, self.options, False)
         if self.options.reset_pool:
             self.call_all("fill_reset_pool", self.options.reset_pool)
@@ -118,9 +119,7 @@ class Executor:
                 if deadline is not None:
                     seconds = min(deadline - time.monotonic(), POLL)
                     if seconds <= 0:
-                        raise Timeout(
-                            f"The call to `{name}` has timed out after {timeout} second(s)."
-                        )
+                        raise timed_out(name, timeout)
         except BaseException:
             self._wait_failed = True
             raise
@@ -171,14 +170,14 @@ class Executor:
         return finish
 
     def has_start_states(self) -> bool:
-        states = self.settings.start_states
+        states = self.changes.start_states
         return bool(self.options.reset_pool if states is None else states)
 
     def set_start_states(self, payloads: dict[str, list[bytes]]) -> None:
         # A state that cannot be unpickled is refused now, and not by some later autoreset.
         self.call_all("check_start_states", payloads)
         self.call_all("set_start_states", payloads)
-        self.settings.start_states = payloads
+        self.changes.start_states = payloads
 
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
         """Set the attribute in every env, or, if one refuses its value, in none."""
@@ -194,8 +193,8 @@ class Executor:
                 self.pool.call([(worker, ("undo_set_attr", number)) for worker in workers], False)
                 self.run_pending()
             raise
-        self.settings.attributes.pop(name, None)
-        self.settings.attributes[name] = list(values)
+        self.changes.attributes.pop(name, None)
+        self.changes.attributes[name] = list(values)
 
     def set_attr_request(
         self, worker: int, name: str, values: Sequence[Any], number: int = 0

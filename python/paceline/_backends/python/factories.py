@@ -93,27 +93,14 @@ def env_keywords(spec: EnvSpec) -> tuple[list[str], bool]:
     return [name for name in named if name != "self"], True
 
 
-def stored(factories: Sequence[Factory]) -> tuple[list[Any], bool]:
-    """The factories for a pickle, where those of `from_specs` are plain values."""
-
-    def plain(factory: Any) -> Any:
-        if getattr(factory, "func", None) is not make_env:
-            return factory
-        return pickling.spec_fields(factory.args[0]), *factory.args[1:]
-
-    return _map_distinct(plain, factories), isinstance(factories, MixedFactories)
+def plain(factory: Any) -> Any:
+    """A factory for a pickle, where one of `from_specs` is a tuple of plain values."""
+    if getattr(factory, "func", None) is not make_env:
+        return factory
+    return pickling.spec_fields(factory.args[0]), *factory.args[1:]
 
 
-def from_stored(entries: Sequence[Any], mixed: bool) -> list[Factory]:
-    def factory(entry: Any) -> Factory:
-        if callable(entry):
-            return entry
-        return functools.partial(make_env, pickling.spec_from(entry[0]), *entry[1:])
-
-    return (MixedFactories if mixed else list)(_map_distinct(factory, entries))
-
-
-def _map_distinct(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """Items that are one object give results that are one object."""
-    results = {key: function(item) for key, item in {id(item): item for item in items}.items()}
-    return [results[id(item)] for item in items]
+def from_plain(stored: Any) -> Factory:
+    if callable(stored):
+        return stored
+    return functools.partial(make_env, pickling.spec_from(stored[0]), *stored[1:])

@@ -4,7 +4,7 @@ import copy
 import ctypes
 import random
 import struct
-from collections.abc import Sequence
+import sys
 from typing import Any
 
 import gymnasium
@@ -12,13 +12,11 @@ import numpy as np
 
 from paceline import _core
 from paceline._backends.python.factories import Env
-from paceline._backends.python.state import layers
+from paceline._backends.python.layers import layers
 
 #: The objects behind the functions of `numpy.random` and of `random`.
 _NUMPY: Any = np.random.normal.__self__  # type: ignore[attr-defined]
 _PYTHON: Any = random.random.__self__  # type: ignore[attr-defined]
-
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class GlobalRandom:
@@ -26,27 +24,38 @@ class GlobalRandom:
 
     def __init__(self, count: int):
         self.native = _core.GlobalGenerators(_state_spans(), _PYTHON, count)
-        #: The digests of the states that the envs began with.
-        self._untouched: set[int] = set()
+        #: The seeds of the states that the envs began with, by the states' digests.
+        self._untouched: dict[int, tuple[list[int], int]] = {}
 
     def seed(self, envs: range) -> None:
         """Give each env a stream that depends on its index, and not on its worker's."""
         numpy_seed, python_seed = np.random.randint(2**31, size=4), random.getrandbits(128)
         for local, env in enumerate(envs):
             self.native.switch_to(local)
-            np.random.seed([*numpy_seed, env])
-            random.seed(python_seed + env)
-            self._untouched.add(_digest())
+            self.set_states({"global_seeds": ([*numpy_seed.tolist(), env], python_seed + env)})
 
-    def get_state(self) -> Any:
-        """The state of the running env, or `None` if it has never used the generators."""
-        if _digest() in self._untouched:
-            return None
-        return np.random.get_state(legacy=False), random.getstate()
+    def get_states(self) -> dict[str, Any]:
+        """The states of the running env. The envs of a worker share torch's."""
+        states: dict[str, Any] = {}
+        if seeds := self._untouched.get(_digest()):
+            states["global_seeds"] = seeds  # They are far shorter than the states.
+        else:
+            states["global_random"] = np.random.get_state(legacy=False), random.getstate()
+        if torch := sys.modules.get("torch"):
+            states["torch_random"] = torch.get_rng_state().numpy().tobytes()
+        return states
 
-    def set_state(self, state: Any) -> None:
-        np.random.set_state(state[0])
-        random.setstate(state[1])
+    def set_states(self, states: dict[str, Any]) -> None:
+        if seeds := states.get("global_seeds"):
+            np.random.seed(seeds[0])
+            random.seed(seeds[1])
+            self._untouched[_digest()] = seeds
+        if "global_random" in states:
+            np.random.set_state(states["global_random"][0])
+            random.setstate(states["global_random"][1])
+        if "torch_random" in states and (torch := sys.modules.get("torch")):
+            state = bytearray(states["torch_random"])
+            torch.set_rng_state(torch.frombuffer(state, dtype=torch.uint8))
 
 
 def _digest() -> int:
@@ -88,17 +97,3 @@ def copy_class_spaces(env: Env) -> None:
         space = getattr(type(base), name, None)
         if isinstance(space, gymnasium.Space) and name not in vars(base):
             vars(base)[name] = copy.deepcopy(space)
-
-
-def find_shared(envs: Sequence[Env], first: int, *, generators: bool) -> str | None:
-    """Says which two envs are or hold the same env object, or the same generator, if any do."""
-    kinds = (gymnasium.Env, *_GENERATORS) if generators else (gymnasium.Env,)
-    owners: dict[int, int] = {}
-    for index, env in enumerate(envs, first):
-        chain = layers(env)
-        fields = [value for layer in chain for value in getattr(layer, "__dict__", {}).values()]
-        held = [v for v in fields if isinstance(v, kinds) and v is not _NUMPY and v is not _PYTHON]
-        for part in (*chain, *held):
-            if owners.setdefault(id(part), index) != index:
-                return f"envs {owners[id(part)]} and {index} share one {type(part).__name__} object"
-    return None

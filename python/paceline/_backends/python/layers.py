@@ -9,6 +9,12 @@ import numpy as np
 
 from paceline._stored.env_parts import is_instance
 
+#: Fields that say how a layer was set up or is watched, and not where it is.
+_OF_ANY_LAYER = {"spec", "render_mode"}
+_OF_WRAPPERS = {"env", "_cached_spec", "_saved_kwargs", "_max_episode_steps"}
+_OF_MUJOCO = {"camera_id", "camera_name", "fullpath", "height", "width", "mujoco_renderer"}
+_OF_EZPICKLE = {"_ezpickle_args", "_ezpickle_kwargs"}
+
 
 def layers(env: Any) -> list[Any]:
     """The env's wrappers from the outside in, and then the base env."""
@@ -64,6 +70,25 @@ def is_view_into(value: Any, struct: Any) -> bool:
     return value is not None and value is positions.base
 
 
+def is_equipment(layer: Any, name: str, base: Any) -> bool:
+    """Whether a field is left out of a snapshot, and keeps its value through a restore."""
+    value = vars(layer).get(name)
+    if name in _OF_ANY_LAYER or name in (_OF_EZPICKLE if layer is base else _OF_WRAPPERS):
+        return True
+    if layer is base and name in _OF_MUJOCO and is_mujoco(base):
+        return True
+    if type(value).__module__ == "builtins" and type(value) is not list:
+        return False
+    if is_mujoco(base) and (
+        type(value).__module__.partition(".")[0] == "mujoco"
+        or is_view_into(value, base.model)
+        or is_view_into(value, base.data)
+    ):
+        return True
+    writes = is_log(value) or is_results_writer(value) or isinstance(value, KeepVideos)
+    return writes or is_drawing_aid(layer, value)
+
+
 def is_drawing_aid(layer: Any, value: Any) -> bool:
     """Gymnasium's envs make their surfaces and clocks when they first render."""
     sample = value[0] if type(value) is list and value else value
@@ -79,7 +104,9 @@ def without_drawing_aids(layer: Any, fields: dict[str, Any]) -> dict[str, Any]:
     aids = {name for name, value in fields.items() if is_drawing_aid(layer, value)}
     if not aids:
         return fields
-    constructors = (getattr(base.__init__, "__code__", None) for base in type(layer).__mro__)
+    constructors = (
+        getattr(vars(base).get("__init__"), "__code__", None) for base in type(layer).__mro__
+    )
     declared = {name for code in constructors if code for name in code.co_names}
     return {n: None if n in aids else v for n, v in fields.items() if n not in aids - declared}
 

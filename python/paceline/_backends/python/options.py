@@ -34,6 +34,8 @@ WORKER_KEYWORDS = {
 @dataclasses.dataclass(frozen=True)
 class WorkerOptions:
     workers: int
+    #: How many workers envs get that are free to share them.
+    packed: int
     threads: bool
     #: How many envs may run at once, if that is fewer than the workers.
     permits: int | None
@@ -60,10 +62,12 @@ class WorkerOptions:
             raise ValueError("restart_workers needs worker processes, so it cannot go with threads")
         asked = given["num_workers"]
         asked = 0 if asked is None else arguments.integer("num_workers", asked, 0, MAX_THREADS)
-        workers = asked or int(limit or options.num_threads or _core.available_cores())
-        workers = min(workers, options.num_envs)
+        cores = int(limit or options.num_threads or _core.available_cores())
+        packed = min(asked or cores, options.num_envs)
+        workers = packed if asked or threads else options.num_envs
         return cls(
             workers=workers,
+            packed=packed,
             threads=threads,
             permits=int(limit) if limit and limit < workers else None,
             step_timeout=arguments.seconds("step_timeout", given["step_timeout"]),

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import multiprocessing.util
 import os
 import threading
@@ -13,18 +14,16 @@ from typing import Any
 
 from paceline import _core
 from paceline._backends.python.codecs import InProcessCodec
-from paceline._backends.python.executor import POLL, Executor, Timeout
+from paceline._backends.python.executor import POLL, Executor
 from paceline._backends.python.factories import Env, Factory
-from paceline._backends.python.isolation import find_shared
+from paceline._backends.python.layers import layers
 from paceline._backends.python.options import WorkerOptions
 from paceline._backends.python.worker import Built, Worker
-from paceline._vector.errors import about_env
+from paceline._vector.errors import Timeout, about_env
 from paceline._vector.options import PoolOptions
 
 #: Seconds that an env has to finish a call that nobody waits for any more.
 GRACE = 2.0
-#: Seconds that an env has to close. It may be writing a video.
-CLOSING_GRACE = 10.0
 
 #: Seconds that a worker polls for its next job, and the parent for results, before it sleeps.
 #: Neither polls unless it has a core of its own.
@@ -93,6 +92,9 @@ class ParallelExecutor(Executor):
     def kill(self, workers: Sequence[int]) -> None:
         """End these workers by force, where that is possible."""
 
+    def interrupt(self, worker: int) -> None:
+        """Raise an exception in the env that the worker is running, where that is possible."""
+
     def release(self) -> None:
         """Free what the workers used, now that they have ended."""
 
@@ -148,10 +150,6 @@ class ParallelExecutor(Executor):
             self.pool.close()
             self.release()
 
-    def abort(self) -> None:
-        self.kill(self.running())
-        self.close()
-
     def close_forgotten(self) -> None:
         if not multiprocessing.util.is_exiting():
             return self.close(GRACE)
@@ -163,21 +161,26 @@ class ParallelExecutor(Executor):
             self.kill(self.running())
 
     def _stop_workers(self, timeout: float | None, busy: dict[int, Any]) -> None:
-        """Ask the workers to exit, and wait. `busy` has the progress of those that are at work."""
+        """Ask the workers to exit, and wait. `busy` has the progress of those that are at work.
+
+        Without a limit from the caller, an env may take as long as it likes to close, or to finish
+        a call that has not been given up.
+        """
         for worker in range(len(self.shares)):
             self.control.request_stop(worker)
-        patience = self.worker_options.step_timeout or CLOSING_GRACE
-        grace, start, waiting = min(GRACE, patience), time.monotonic(), set(self.running())
+        limit, start = self.worker_options.step_timeout, time.monotonic()
+        grace, waiting = min(GRACE, limit or GRACE), set(self.running())
         while waiting and (timeout is None or time.monotonic() - start < timeout):
-            self.join(min(waiting), POLL)
+            self.join(min(waiting), POLL if timeout is None else min(POLL, timeout))
             waiting.intersection_update(self.running())
             stalled = self.seconds_stalled(list(waiting), grace) if timeout is None else {}
             for worker, seconds in stalled.items():
-                still_in_job = busy.get(worker) == self.control.progress(worker)
-                if seconds > (grace if still_in_job else patience):
+                hangs = self._wait_failed and busy.get(worker) == self.control.progress(worker)
+                if seconds > (2 * grace if hangs else limit or math.inf):
                     waiting.remove(worker)
-                    if not still_in_job:
-                        warnings.warn(f"gave up closing {self.describe(worker)}", stacklevel=1)
+                    warnings.warn(f"gave up closing {self.describe(worker)}", stacklevel=1)
+                elif hangs and seconds > grace:
+                    self.interrupt(worker)
 
 
 class ThreadExecutor(ParallelExecutor):
@@ -217,8 +220,14 @@ class ThreadExecutor(ParallelExecutor):
 
     def build(self) -> list[Built]:
         built = super().build()
-        if shared := find_shared(self.local_envs(), 0, generators=False):
-            raise ValueError(f"{shared}. On threads, each function must make a new env.")
+        first: dict[int, int] = {}
+        for index, env in enumerate(self.local_envs()):
+            base = layers(env)[-1]
+            if (other := first.setdefault(id(base), index)) != index:
+                raise ValueError(
+                    f"envs {other} and {index} share one {type(base).__name__} object. "
+                    "On threads, each function must make a new env."
+                )
         return built
 
     def local_envs(self) -> list[Env]:

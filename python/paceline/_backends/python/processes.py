@@ -18,15 +18,19 @@ from typing import Any
 import cloudpickle
 
 from paceline import _core
-from paceline._backends.python import math_threads, signals
+from paceline._backends.python import math_threads, signals, spaces
 from paceline._backends.python.codecs import ToProcessCodec
 from paceline._backends.python.factories import Factory
 from paceline._backends.python.launch import Launcher
 from paceline._backends.python.options import WorkerOptions
 from paceline._backends.python.parallel import GRACE, ParallelExecutor, Placement, serve
+from paceline._backends.python.restarts import LastObservations
 from paceline._backends.python.worker import Request, Worker
+from paceline._vector.backend import Step
 from paceline._vector.codec import PickleCodec
+from paceline._vector.errors import Timeout
 from paceline._vector.options import PoolOptions
+from paceline._vector.spaces import PoolSpaces
 
 #: A worker that dies this many times running, without one result, is not started again.
 MAX_STARTS_WITHOUT_RESULT = 3
@@ -101,6 +105,7 @@ def run_worker(config: WorkerConfig) -> None:
     config.placement.apply()
     control = _core.ControlBlock(config.workers, config.control_file.fd)
     control.exit_with_parent(config.index, config.parent)
+    signals.allow_interrupts(lambda: control.progress(config.index)[1] is not None)
     math_threads.limit(config.math_threads)
     worker = Worker(
         config.factories,
@@ -150,6 +155,9 @@ class ProcessExecutor(ParallelExecutor):
         self._starts_without_result = [0] * worker_options.workers
         #: The layout of observations, once the pool has been set up.
         self._layout: Any = None
+        self._last: LastObservations | None = None
+        #: Each worker's progress when it was last interrupted.
+        self._interrupted: dict[int, Any] = {}
 
     def start(self) -> None:
         for worker in range(len(self.shares)):
@@ -177,9 +185,25 @@ class ProcessExecutor(ParallelExecutor):
     def make_outputs(self, layout: Any) -> tuple[_core.OutputPool, Any]:
         return _core.OutputPool(layout, self.options.num_envs, self._outputs_file.fd), layout
 
-    def attach(self, layout: Any, action_shape: tuple[int, ...] | None, lend: bool) -> None:
-        super().attach(layout, action_shape, lend)
-        self._layout = layout
+    def attach(self, shapes: PoolSpaces, lend: bool) -> None:
+        super().attach(shapes, lend)
+        self._layout = spaces.layout(shapes.single_observation)
+        if self.worker_options.restart:
+            self._last = LastObservations(shapes.single_observation)
+
+    def note(self, result: Step, named: bool) -> None:
+        if self._last is not None and (late := self._last.note(result, named)):
+            for worker, share in enumerate(self.shares):
+                if own := {env: late[env] for env in share if env in late}:
+                    self.pool.call([(worker, ("inherit", own))], False)
+
+    def interrupt(self, worker: int) -> None:
+        progress = self.control.progress(worker)
+        if progress[1] is not None and self._interrupted.get(worker) != progress:
+            self._interrupted[worker] = progress
+            text = f"interrupting env {progress[1]}, which is still in a call that was given up"
+            warnings.warn(text, stacklevel=1)
+            signals.interrupt(self.processes[worker])
 
     def running(self) -> list[int]:
         return [w for w, process in enumerate(self.processes) if not _how_it_ended(process)]
@@ -234,6 +258,7 @@ class ProcessExecutor(ParallelExecutor):
             return False
         self.processes[worker] = self._launch(worker)
         self._stalls.pop(worker, None)
+        self._interrupted.pop(worker, None)
         for request in self._setup_requests(worker):
             self.pool.call([(worker, request)], False)
         self.pool.resend(worker)
@@ -246,12 +271,14 @@ class ProcessExecutor(ParallelExecutor):
             ("build", self.options),
             ("attach", self._layout, self.options, True),
         ]
-        if self.settings.start_states is not None:
-            requests.append(("set_start_states", self.settings.start_states))
+        if self.changes.start_states is not None:
+            requests.append(("set_start_states", self.changes.start_states))
         elif self.options.reset_pool:
             requests.append(("fill_reset_pool", self.options.reset_pool))
-        attributes = self.settings.attributes.items()
-        return requests + [self.set_attr_request(worker, *attribute) for attribute in attributes]
+        attributes = self.changes.attributes.items()
+        requests += [self.set_attr_request(worker, *attribute) for attribute in attributes]
+        assert self._last is not None
+        return [*requests, ("inherit", self._last.replace(self.shares[worker]))]
 
     def recover(self) -> None:
         grace = min(GRACE, self.worker_options.step_timeout or GRACE)
@@ -260,14 +287,24 @@ class ProcessExecutor(ParallelExecutor):
             # A worker that has shown no progress at all is still building its envs.
             busy = [w for w in self.pool.busy() if w in alive and self.control.progress(w)[0]]
             for worker, seconds in self.seconds_stalled(busy, grace).items():
-                if seconds > grace:
-                    warnings.warn(
-                        f"rebuilding {self.describe(worker)}, whose worker still hangs",
-                        stacklevel=1,
-                    )
-                    self.kill([worker])
-                    self._starts_without_result[worker] = 0
-                    self._replace(worker)
+                if seconds > 2 * grace:
+                    self._give_up(worker)
+                elif seconds > grace:
+                    self.interrupt(worker)
             self._wait_failed = bool(busy)
             if busy:
                 time.sleep(0.001)
+
+    def _give_up(self, worker: int) -> None:
+        """New envs would lack whatever was done to the old ones, so the user has to allow them."""
+        if not self.worker_options.restart:
+            self._stalls.pop(worker)
+            raise Timeout(
+                f"the worker of {self.describe(worker)} is still in a call that was given up, and "
+                "cannot be interrupted. Try again later. With restart_workers=True it would have "
+                "been replaced."
+            )
+        warnings.warn(f"rebuilding {self.describe(worker)}, whose worker still hangs", stacklevel=1)
+        self.kill([worker])
+        self._starts_without_result[worker] = 0
+        self._replace(worker)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,23 @@ def leave_to_parent(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, on_sigterm)
     signal.set_wakeup_fd(-1)
+
+
+class Interrupted(BaseException):
+    """Ends an env's call that the parent has given up, as Ctrl-C would in the parent."""
+
+
+def allow_interrupts(is_in_env: Callable[[], bool]) -> None:
+    def on_interrupt(number: int, frame: object) -> None:
+        if is_in_env():
+            raise Interrupted
+
+    signal.signal(signal.SIGUSR2, on_interrupt)
+
+
+def interrupt(process: Any) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(process.pid, signal.SIGUSR2)
 
 
 def terminate(process: Any) -> None:

@@ -6,56 +6,38 @@ limits and frame stacks resume too.
 
 A payload is the pickle of a tuple. In version 1 it holds each layer's form and state, and then the
 views: the env's latest observation and info, and the final ones of a same-step autoreset. Version 2
-adds a dict, with the key "version" and any of "physics", "global_random" and "restarted".
+adds a dict, with the key "version" and any of "physics", "global_random" and "restarted". Version 3
+adds "changed", the fields whose contents had changed; "model", if a MuJoCo env builds its own;
+"global_seeds"; "torch_random"; and "raw_view", which is the view under a normaliser.
 """
 
-import enum
-import hashlib
-import inspect
 import io
 import pickle
-import random
 import time
-import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
-import numpy as np
-from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics, TimeLimit
 
-from paceline._backends.python import copying, physics
+from paceline._backends.python import copying, normalizers, objects, physics
 from paceline._backends.python.factories import Env
+from paceline._backends.python.isolation import GlobalRandom
 from paceline._backends.python.layers import (
     KeepVideos,
     current_layers,
     is_atari,
-    is_drawing_aid,
-    is_log,
+    is_equipment,
     is_mujoco,
-    is_results_writer,
     saves_itself,
+    without_drawing_aids,
 )
 from paceline._backends.python.layers import layers as layers
+from paceline._backends.python.settings import Settings
+from paceline._stored import env_parts
 from paceline._vector import pickling
 
-PAYLOAD_VERSION = 2
+PAYLOAD_VERSION = 3
 
-#: Fields that say how a layer was set up, and not where it is.
-_SETTINGS = frozenset(
-    ["spec", "render_mode", "_cached_spec", "_saved_kwargs", "_max_episode_steps"]
-)
-#: The same for a MuJoCo env. Its simulation is saved apart from its fields.
-_MUJOCO_SETTINGS = frozenset(
-    [
-        "camera_id",
-        "camera_name",
-        "fullpath",
-        "height",
-        "width",
-        "_ezpickle_args",
-        "_ezpickle_kwargs",
-    ]
-)
 _MUJOCO_OBJECTS = ("model", "data", "mujoco_renderer")
 #: What gymnasium's wrappers, and SB3's `Monitor`, gather over many episodes.
 _LASTING = {
@@ -67,71 +49,132 @@ _LASTING = {
 }
 
 
-def kind(env: Env) -> str:
-    """Names the env, its plain keywords and its wrappers. It is part of the stored format."""
-    *wrappers, base = layers(env)
-    spec = getattr(base, "spec", None)
-    name = base.__class__.__name__
-    if isinstance(spec, gymnasium.envs.registration.EnvSpec):
-        given = getattr(base, "_keywords_in_snapshots", None) or spec.kwargs
-        texts = {key: _text(value) for key, value in given.items() if key != "render_mode"}
-        keywords = [f"{key}={text}" for key, text in sorted(texts.items()) if text is not None]
-        name = f"{spec.id}({', '.join(keywords)})"
-    return " in ".join([f"Python {name}", *(layer.__class__.__name__ for layer in wrappers[::-1])])
+class EnvStates:
+    """Saves and loads the envs of one worker. Only a worker process has a `global_random`."""
+
+    def __init__(self, global_random: GlobalRandom | None = None):
+        self._random = global_random
+        #: By the id of a base env. A `Settings` keeps its env alive.
+        self._settings: dict[int, Settings] = {}
+
+    def settings(self, env: Env) -> Settings:
+        """What is known of the env's fields. The first call should come before its first reset."""
+        key = id(layers(env)[-1])
+        if key not in self._settings:
+            self._settings[key] = Settings(env, in_worker=self._random is not None)
+        return self._settings[key]
+
+    def save(self, env: Env, views: Any, restarted: bool = False, raw_view: Any = None) -> bytes:
+        """The payload of a snapshot. `load` returns its `views` and `restarted`."""
+        chain, settings = current_layers(env), self.settings(env)
+        settings.update(chain)
+        base = chain[-1]
+        extras = {"restarted": restarted, "raw_view": raw_view}
+        if self._random is not None:
+            extras |= self._random.get_states()
+        if is_mujoco(base):
+            extras["physics"] = physics.save(base)
+            if "model" in settings.code.assigned or settings.code.assigns_any:
+                extras["model"] = env_parts.reduce_model(base.model, base.fullpath)[1]
+        extras = {name: value for name, value in extras.items() if value}
+        extras |= {"version": PAYLOAD_VERSION, "changed": settings.changed}
+        try:
+            return dumps(chain, ([_state(layer, chain) for layer in chain], views, extras))
+        except (TypeError, pickle.PicklingError) as error:
+            raise TypeError(
+                f"cannot take a snapshot of {type(base).__name__}: {error}. Give the env, or a "
+                "wrapper around it, the methods get_state() and set_state(state)."
+            ) from error
+
+    def fresh_start(self, env: Env, seed: int) -> bytes:
+        """Reset the env, and save it as a start state. No normaliser gets to see that."""
+        chain = current_layers(env)
+        depth = normalizers.depth_of_innermost(chain)
+        view = (env if depth is None else chain[depth].env).reset(seed=seed)
+        return self.save(env, (view, None), raw_view=depth is not None and view)
+
+    def check_start(self, env: Env, payload: bytes) -> None:
+        """Raise what a reset from this start state would."""
+        chain = current_layers(env)
+        _raw_view(chain, *_unpickle(chain, payload))
+
+    def load(
+        self, envs: list[Env], index: int, payload: bytes, as_start: bool, fresh: bool
+    ) -> tuple[Any, bool]:
+        """Put `envs[index]` into a saved state, and return the `views` and `restarted` of `save`.
+
+        Args:
+            as_start: The state begins a new episode. The env keeps its settings and generators.
+            fresh: The env has never been reset, which its `set_state` may not be ready for. A
+                MuJoCo env may make views into its simulation there, and those are not saved.
+        """
+        chain, settings = current_layers(envs[index]), self.settings(envs[index])
+        self_saving = [depth for depth, layer in enumerate(chain) if saves_itself(layer)]
+        if fresh and (self_saving or is_mujoco(chain[-1])):
+            # Wrappers further out might write a log or a video of this reset.
+            chain[min(self_saving, default=-1)].reset()
+            chain = current_layers(envs[index])
+        states, views, extras = _unpickle(chain, payload)
+        if "model" in extras:
+            physics.use_model(chain[-1], env_parts.load_model(*extras["model"]))
+            states, views, extras = _unpickle(chain, payload)
+        if "physics" in extras:
+            env_parts.check_model(chain[-1].model, extras["physics"][0])
+        cut, raw_view = _raw_view(chain, states, views, extras) if as_start else (-1, None)
+        settings.update(chain)
+        kept = [_generators(layer) if as_start else {} for layer in chain]
+        for depth in reversed(range(len(chain))):
+            layer, (form, state) = chain[depth], states[depth]
+            if form == "own" and as_start and hasattr(type(layer), "_start_from"):
+                layer._start_from(state[0])  # A native env keeps its generators out of our reach.
+            elif form == "own":
+                layer.set_state(state[0])
+            elif form == "fields" and depth > cut:
+                _set_fields(chain, depth, state, settings, extras.get("changed"), as_start)
+            elif form == "setstate":
+                layer.__setstate__(state)
+            elif form == "whole":
+                chain[depth] = pickle.loads(state)
+                if depth:
+                    chain[depth - 1].env = chain[depth]
+                else:
+                    envs[index] = chain[depth]
+                self._settings[id(chain[depth])] = self._settings.pop(id(layer))
+                layer.close()
+            if not as_start and form in ("own", "generators"):
+                kept[depth] = state[1] if form == "own" else state
+        if "physics" in extras:
+            parameters = not as_start or physics.episodes_change_model(chain, settings.code)
+            physics.load(chain[-1], extras["physics"], parameters)
+        if self._random is not None and not as_start:
+            self._random.set_states(extras)
+        for layer, generators in zip(chain, kept, strict=True):
+            _set_generators(layer, generators)
+            (_begin_episode if as_start else KeepVideos.install)(layer)
+        settings.changed |= extras.get("changed", set())
+        settings.accept(chain)
+        if raw_view is not None:
+            views = normalizers.reset_around(chain, cut, raw_view), None
+        return views, "restarted" in extras
 
 
-def _text(value: Any) -> str | None:
-    """A keyword's value, if it is data that reads the same in every process."""
-    if isinstance(value, enum.Enum):
-        return f"{type(value).__name__}.{value.name}"
-    if isinstance(value, np.generic):
-        value = value.item()
-    elif isinstance(value, np.ndarray):
-        text = _text(value.tolist())
-        return text and f"array {hashlib.sha256(text.encode()).hexdigest()[:16]}"
-    if isinstance(value, dict):
-        parts = [_text(pair) for pair in sorted(value.items(), key=lambda pair: str(pair[0]))]
-        return f"{{{', '.join(filter(None, parts))}}}"
-    if type(value) in (list, tuple):
-        parts = [_text(item) for item in value]
-        brackets = "[{}]" if type(value) is list else "({},)" if len(value) == 1 else "({})"
-        return None if None in parts else brackets.format(", ".join(map(str, parts)))
-    return repr(value) if value is None or type(value) in (bool, int, float, str) else None
-
-
-def warn_of_stale_starts(env: Env) -> None:
-    if any(isinstance(layer, NormalizeObservation) for layer in layers(env)):
-        warnings.warn(
-            "each episode's first observation will be normalised by the old statistics of its "
-            "start state. paceline.wrappers.NormalizeObservation on the vector env avoids that.",
-            stacklevel=1,
-        )
-
-
-def save(env: Env, views: Any, restarted: bool = False, global_random: Any = None) -> bytes:
-    """The payload of a snapshot.
-
-    Args:
-        views: What `load` is to return, with `restarted`.
-        global_random: The `GlobalRandom` of a worker process.
-    """
-    chain = current_layers(env)
-    extras = {
-        "version": PAYLOAD_VERSION,
-        "physics": is_mujoco(chain[-1]) and physics.save(chain[-1]),
-        "global_random": global_random and global_random.get_state(),
-        "restarted": restarted,
-    }
-    file = io.BytesIO()
+def _raw_view(chain: list[Any], states: Any, views: Any, extras: Any) -> tuple[int, Any]:
+    """The depth of a normaliser that is to see a start's observation again, and what it sees."""
+    depth = normalizers.depth_of_innermost(chain)
+    if depth is None or "raw_view" in extras:
+        return -1 if depth is None else depth, extras.get("raw_view")
+    live, saved = vars(chain[depth]), states[depth][1]
+    if states[depth][0] != "fields" or (
+        not live.get("_update_running_mean", True)
+        and objects.fingerprint(live["obs_rms"]) == objects.fingerprint(saved["obs_rms"])
+    ):
+        return -1, None
     try:
-        states = [_state(layer, chain) for layer in chain]
-        _Saver(file, chain).dump((states, views, {k: v for k, v in extras.items() if v}))
-    except (TypeError, pickle.PicklingError) as error:
-        raise TypeError(
-            f"cannot take a snapshot of {type(chain[-1]).__name__}: {error}. Give the env, or a "
-            "wrapper around it, the methods get_state() and set_state(state)."
-        ) from error
-    return file.getvalue()
+        return depth, normalizers.recover_view(chain, depth, saved, views[0])
+    except ValueError:
+        if extras["version"] >= 3:
+            raise
+        return -1, None  # A pickled pool that holds this state has to open.
 
 
 def _state(layer: Any, chain: list[Any]) -> tuple[str, Any]:
@@ -154,35 +197,22 @@ def _state(layer: Any, chain: list[Any]) -> tuple[str, Any]:
     return "fields", _fields(layer, {**(fields or {}), **(slots or {})})
 
 
-def _is_setting(layer: Any, name: str) -> bool:
-    """Whether a field is left out of a snapshot, and keeps its value through a restore."""
-    value = vars(layer).get(name)
-    base = getattr(layer, "unwrapped", layer)
-    if is_mujoco(base) and physics.is_live(value, base):
-        return True
-    if is_log(value) or is_results_writer(value) or isinstance(value, KeepVideos):
-        return True
-    if isinstance(layer, gymnasium.Wrapper):
-        return name == "env" or name in _SETTINGS
-    if name in _MUJOCO_SETTINGS and is_mujoco(layer):
-        return True
-    return name in ("spec", "render_mode") or is_drawing_aid(layer, value)
-
-
 def _fields(layer: Any, fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: None if _is_setting(layer, name) else value for name, value in fields.items()}
+    base, own = layers(layer)[-1], without_drawing_aids(layer, fields)
+    own = {name: value for name, value in own.items() if not isinstance(value, KeepVideos)}
+    return {name: None if is_equipment(layer, name, base) else own[name] for name in own}
 
 
-def _live_objects(chain: list[Any]) -> dict[int | str, Any]:
+def _live_objects(chain: Sequence[Any]) -> dict[int | str, Any]:
     """The objects that a payload refers to, and does not hold: those of the env that loads it."""
-    objects: dict[int | str, Any] = dict(enumerate(chain))
+    live: dict[int | str, Any] = dict(enumerate(chain))
     if is_mujoco(chain[-1]):
-        objects |= {name: getattr(chain[-1], name, None) for name in _MUJOCO_OBJECTS}
-    return objects
+        live |= {name: getattr(chain[-1], name, None) for name in _MUJOCO_OBJECTS}
+    return live
 
 
 class _Saver(copying.EnvPickler):
-    def __init__(self, file: io.BytesIO, chain: list[Any]):
+    def __init__(self, file: io.BytesIO, chain: Sequence[Any]):
         super().__init__(file, chain[-1:])
         live = _live_objects(chain).items()
         self._keys = {id(value): key for key, value in live if value is not None}
@@ -192,7 +222,7 @@ class _Saver(copying.EnvPickler):
 
 
 class _Loader(pickle.Unpickler):
-    def __init__(self, payload: bytes, chain: list[Any]):
+    def __init__(self, payload: bytes, chain: Sequence[Any]):
         super().__init__(io.BytesIO(payload))
         self._live = _live_objects(chain)
 
@@ -206,75 +236,43 @@ class _Loader(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def unpickle(env: Env, payload: bytes) -> tuple[list[tuple[str, Any]], Any, dict[str, Any]]:
-    states, views, *rest = _Loader(payload, layers(env)).load()
+def dumps(chain: Sequence[Any], value: Any) -> bytes:
+    """A pickle that refers to the layers and their simulation, and does not hold them."""
+    file = io.BytesIO()
+    _Saver(file, chain).dump(value)
+    return file.getvalue()
+
+
+def loads(chain: Sequence[Any], pickled: bytes) -> Any:
+    return _Loader(pickled, chain).load()
+
+
+def _unpickle(chain: list[Any], payload: bytes) -> tuple[Any, Any, dict[str, Any]]:
+    states, views, *rest = loads(chain, payload)
     extras = rest[0] if rest else {"version": 1}
     pickling.check_version("snapshot", extras["version"], PAYLOAD_VERSION)
     return states, views, extras
 
 
-def load(
-    envs: list[Env],
-    index: int,
-    payload: bytes,
-    as_start: bool,
-    fresh: bool,
-    global_random: Any = None,
-) -> tuple[Any, bool]:
-    """Put `envs[index]` into a saved state, and return the `views` and `restarted` of `save`.
-
-    Args:
-        as_start: The state begins a new episode, and the env keeps its own generators.
-        fresh: The env has never been reset, which its `set_state` may not be ready for. A MuJoCo
-            env may make views into its simulation there, and those are not saved.
-    """
-    chain = current_layers(envs[index])
-    states, views, extras = unpickle(envs[index], payload)
-    if fresh and ("physics" in extras or any(map(saves_itself, chain))):
-        envs[index].reset()
-    kept = [_generators(layer) for layer in chain] if as_start else [{} for _ in chain]
-    for depth in reversed(range(len(chain))):
-        layer, (form, state) = chain[depth], states[depth]
-        if form == "own" and as_start and hasattr(type(layer), "_start_from"):
-            layer._start_from(state[0])  # A native env keeps its generators out of our reach.
-        elif form == "own":
-            layer.set_state(state[0])
-        elif form == "fields":
-            _set_fields(layer, state, as_start)
-        elif form == "setstate":
-            layer.__setstate__(state)
-        elif form == "whole":
-            chain[depth] = pickle.loads(state)
-            if depth:
-                chain[depth - 1].env = chain[depth]
-            else:
-                envs[index] = chain[depth]
-            layer.close()
-        if not as_start and form in ("own", "generators"):
-            kept[depth] = state[1] if form == "own" else state
-    if "physics" in extras:
-        physics.load(chain[-1], extras["physics"])
-    if global_random and "global_random" in extras and not as_start:
-        global_random.set_state(extras["global_random"])
-    for layer, generators in zip(chain, kept, strict=True):
-        _set_generators(layer, generators)
-        if as_start:
-            _begin_episode(layer)
-    return views, "restarted" in extras
-
-
-def _set_fields(layer: Any, fields: dict[str, Any], as_start: bool) -> None:
+def _set_fields(
+    chain: list[Any], depth: int, saved: Any, settings: Settings, changed: Any, as_start: bool
+) -> None:
+    layer = chain[depth]
     own = vars(layer)
-    live = {name: value for name, value in own.items() if _is_setting(layer, name)}
+    kept = {name for name in own if is_equipment(layer, name, chain[-1])}
+    if type(layer).__module__.partition(".")[0] in ("gymnasium", "ale_py", "stable_baselines3"):
+        # The library may have gained these fields since the state was saved.
+        kept |= {name for name in own.keys() - saved.keys() if settings.built(depth, name)}
     if as_start:
         # A space has a generator of its own.
-        live |= {name: value for name, value in own.items() if isinstance(value, gymnasium.Space)}
-    if as_start and isinstance(layer, gymnasium.Wrapper):
-        lasting = {name for base in type(layer).__mro__ for name in _LASTING.get(base.__name__, ())}
-        live |= {n: value for n, value in own.items() if n in lasting or inspect.isfunction(value)}
+        kept |= {name for name, value in own.items() if isinstance(value, gymnasium.Space)}
+        kept |= {name for base in type(layer).__mro__ for name in _LASTING.get(base.__name__, ())}
+    fields = {name: value for name, value in saved.items() if name not in kept}
+    fields = settings.merge(depth, fields, changed, as_start)
+    fields |= {name: own[name] for name in kept & own.keys()}
     slots = {slot for base in type(layer).__mro__ for slot in vars(base).get("__slots__", ())}
     own.clear()
-    own.update({name: value for name, value in fields.items() if name not in slots}, **live)
+    own.update({name: value for name, value in fields.items() if name not in slots})
     for name in slots & fields.keys():
         setattr(layer, name, fields[name])
 
@@ -285,12 +283,8 @@ def _generators(layer: Any) -> dict[str, tuple[Any, Any]]:
     if not isinstance(layer, gymnasium.Wrapper):
         found = {n: (getattr(layer, n, None), None) for n in ("_np_random", "_np_random_seed")}
     for name, value in vars(layer).items():
-        if isinstance(value, np.random.Generator):
-            found[name] = value, value.bit_generator.state
-        elif isinstance(value, np.random.RandomState):
-            found[name] = value, value.get_state(legacy=False)
-        elif type(value) is random.Random:
-            found[name] = value, value.getstate()
+        if isinstance(value, objects.GENERATORS) and type(value).__name__ != "SystemRandom":
+            found[name] = value, objects.generator_state(value)
     return found
 
 
@@ -299,18 +293,18 @@ def _set_generators(layer: Any, generators: dict[str, tuple[Any, Any]]) -> None:
     for name, (value, state) in generators.items():
         if state is None or type(getattr(layer, name, None)) is not type(value):
             setattr(layer, name, value)
-        target = getattr(layer, name)
-        if isinstance(target, np.random.Generator):
-            target.bit_generator.state = state
-        elif isinstance(target, np.random.RandomState):
-            target.set_state(state)
-        elif isinstance(target, random.Random):
-            target.setstate(state)
+        if state is not None:
+            objects.set_generator_state(getattr(layer, name), state)
 
 
 def _begin_episode(layer: Any) -> None:
-    if isinstance(layer, TimeLimit):
+    if isinstance(layer, gymnasium.wrappers.TimeLimit):
         vars(layer)["_elapsed_steps"] = 0
-    elif isinstance(layer, RecordEpisodeStatistics):
-        layer.episode_returns, layer.episode_lengths = 0.0, 0
-        layer.episode_start_time = time.perf_counter()
+    elif isinstance(layer, gymnasium.wrappers.RecordEpisodeStatistics):
+        for name in ("episode_returns", "episode_lengths"):
+            setattr(layer, name, abs(getattr(layer, name) * 0))
+        layer.episode_start_time = now = time.perf_counter()
+        if "episode_start_times" in vars(layer):  # Before gymnasium 1.0
+            vars(layer)["episode_start_times"][:] = now
+    elif env_parts.is_instance(layer, "stable_baselines3.common.monitor", "Monitor"):
+        layer.rewards = []

@@ -7,14 +7,17 @@ from typing import Any, Generic
 import gymnasium
 from gymnasium.core import ActType, ObsType
 
-from paceline._backends.python import factories
+from paceline._backends.python import apart, factories, stored_envs
 from paceline._backends.python.backend import PythonBackend
 from paceline._backends.python.factories import Env, Factory
 from paceline._backends.python.options import WHERE_POSSIBLE, WORKER_KEYWORDS
 from paceline._vector import arguments
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
-from paceline._versions import DEFAULT_AUTORESET_MODE, AutoresetMode
+from paceline._versions import BEFORE_1_0, DEFAULT_AUTORESET_MODE, AutoresetMode
+
+#: The same object as in the signatures of gymnasium's classes, where those have one.
+_DEFAULT_MODE = DEFAULT_AUTORESET_MODE if BEFORE_1_0 else AutoresetMode.NEXT_STEP
 
 #: Each is called with a pool that has just been constructed, and with the kinds of its envs.
 OBSERVERS: list[Callable[[VectorEnv, list[str]], None]] = []
@@ -27,28 +30,29 @@ class _PythonVectorEnv(VectorEnv):
     #: The constructor's keywords besides the options of every pool.
     _own_keywords: tuple[str, ...] = ()
 
-    def _construct(self, given: dict[str, Any]) -> None:
-        """`given` is the constructor's `locals()`."""
-        names = (*POOL_KEYWORDS, *self._own_keywords)
-        arguments.check_keywords(given["unknown"], names, type(self).__name__)
-        env_fns = factories.as_sequence(given["env_fns"])
-        self._open(env_fns, *split_options({name: given[name] for name in names}, len(env_fns)))
+    def _construct(self, env_fns: Iterable[Factory], given: dict[str, Any]) -> None:
+        arguments.check_keywords(given, (*POOL_KEYWORDS, *self._own_keywords), type(self).__name__)
+        env_fns = factories.as_sequence(env_fns)
+        self._open(env_fns, *split_options(given, len(env_fns)))
         for observer in OBSERVERS:
             observer(self, self._backend.kinds())
 
     def _open(self, env_fns: Sequence[Factory], options: PoolOptions, own: dict[str, Any]) -> None:
-        VectorEnv.__init__(self, PythonBackend(env_fns, options, own or None))
+        VectorEnv.__init__(self, self._make_backend(env_fns, options, own))
         self.env_fns, self._own = env_fns, own
         #: Start states as version 1 pickled them: the envs' payloads, by kind.
         self._old_starts: dict[str, list[bytes]] | None = None
 
+    def _make_backend(self, env_fns: Sequence[Factory], options: PoolOptions, own: Any) -> Any:
+        return PythonBackend(env_fns, options)
+
     def _describe_envs(self) -> Any:
         old_starts = self._old_starts if self._start_states is None else None
-        return factories.stored(self.env_fns), self._own, old_starts
+        return self._backend.store_envs(), self._own, old_starts
 
     def _rebuild(self, envs: Any, options: PoolOptions) -> None:
         stored, own, old_starts = envs
-        self._open(factories.from_stored(*stored), options, own)
+        self._open(stored_envs.factories_of(stored), options, own)
         if old_starts is not None:
             self._backend.executor.set_start_states(old_starts)
             self._old_starts = old_starts
@@ -77,11 +81,7 @@ class SyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsTyp
         observation_mode: "same", "different" for spaces that share only shape and dtype, or a
             tuple of the batch's space and one env's.
         autoreset_mode: When an env whose episode has ended is reset.
-        batch_size: How many envs `recv` returns. The default is all of them.
-        record_episode_statistics: Report each finished episode in `info["episode"]`.
-        reset_pool: Make this many fresh starts once, and begin every episode from a copy of one.
-        num_threads: Taken as by every pool. This one has no threads.
-        thread_affinity_offset: Likewise.
+        **options: The other options of every pool, which `VectorEnv` lists.
 
     Example:
         >>> envs = paceline.SyncVectorEnv([lambda: gymnasium.make("FrozenLake-v1")] * 3)
@@ -96,16 +96,11 @@ class SyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsTyp
         env_fns: Iterable[Factory],
         copy: bool = True,
         observation_mode: Any = "same",
-        autoreset_mode: str | AutoresetMode = DEFAULT_AUTORESET_MODE,
-        *,
-        batch_size: int | None = None,
-        record_episode_statistics: bool = False,
-        reset_pool: int | None = None,
-        num_threads: int | None = None,
-        thread_affinity_offset: int | None = None,
-        **unknown: Any,
+        autoreset_mode: str | AutoresetMode = _DEFAULT_MODE,
+        **options: Any,
     ):
-        self._construct(locals())
+        named = {"copy": copy, "observation_mode": observation_mode}
+        self._construct(env_fns, {**named, "autoreset_mode": autoreset_mode, **options})
 
     @property
     def envs(self) -> list[Env]:
@@ -118,9 +113,9 @@ class SyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsTyp
 
 
 class AsyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsType, ActType]):
-    """Runs Python envs in a few worker processes, each of which owns many envs.
+    """Builds and runs each Python env in a process of its own, as gymnasium's class does.
 
-    If your simulator allows one instance in a process, pass `num_workers=len(env_fns)`.
+    Envs that are wholly gymnasium's or Stable-Baselines3's code share one worker for each core.
 
     It takes the arguments of `SyncVectorEnv`, and these.
 
@@ -131,13 +126,11 @@ class AsyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsTy
         daemon: Whether workers are daemons, which cannot have `multiprocessing` children.
         worker: A custom worker function. You then get gymnasium's own class.
         max_concurrency: How many envs may be stepping or resetting at once.
-        num_workers: The default is `max_concurrency`, else `num_threads`, else one for each core.
+        num_workers: Pack the envs into this many workers. It is faster, if they share nothing.
         threads: Use threads, for envs that release the GIL.
         step_timeout: Raise `TimeoutError` if one env takes more seconds than this over one call.
         restart_workers: Rebuild the envs of a worker that dies. They are reported as truncated,
             with `info["restarted"]`.
-        num_threads: How many cores to use.
-        thread_affinity_offset: Pin worker `i` to the usable core `offset + i`.
 
     Attributes:
         processes: The worker processes. Each owns a run of consecutive envs.
@@ -166,24 +159,30 @@ class AsyncVectorEnv(_PythonVectorEnv, gymnasium.vector.VectorEnv, Generic[ObsTy
         daemon: bool = True,
         worker: Any = None,
         observation_mode: Any = "same",
-        autoreset_mode: str | AutoresetMode = DEFAULT_AUTORESET_MODE,
+        autoreset_mode: str | AutoresetMode = _DEFAULT_MODE,
         max_concurrency: int | None = None,
         *,
         num_workers: int | None = None,
         threads: bool = False,
         step_timeout: float | None = None,
         restart_workers: bool = False,
-        batch_size: int | None = None,
-        record_episode_statistics: bool = False,
-        reset_pool: int | None = None,
-        num_threads: int | None = None,
-        thread_affinity_offset: int | None = None,
-        **unknown: Any,
+        **options: Any,
     ):
-        self._construct(locals())
+        given = locals().copy()
+        names = (*WORKER_KEYWORDS, "copy", "observation_mode", "autoreset_mode")
+        self._construct(env_fns, {**{name: given[name] for name in names}, **options})
 
     # `inspect.signature` and `help` would otherwise show the `*args` of `__new__`.
     __new__.__wrapped__ = __init__  # type: ignore[attr-defined]
+
+    def _make_backend(self, env_fns: Sequence[Factory], options: PoolOptions, own: Any) -> Any:
+        return apart.build_in_workers(env_fns, options, own)
+
+    def _describe_envs(self) -> Any:
+        stored, own, old_starts = super()._describe_envs()
+        # Envs that have shared workers need no process each to find out that they may.
+        packed = self.num_workers < self.num_envs and not own["threads"]
+        return stored, {**own, "num_workers": self.num_workers} if packed else own, old_starts
 
     def _open(self, env_fns: Sequence[Factory], options: PoolOptions, own: dict[str, Any]) -> None:
         super()._open(env_fns, options, own)

@@ -1,17 +1,18 @@
 """The Python side of a worker: it builds the envs, and serves every request but step and reset."""
 
 import contextlib
-import copy
 import dataclasses
-import functools
 import secrets
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from paceline import _core
-from paceline._backends.python import isolation, spaces, state, values
+from paceline._backends.python import copying, isolation, spaces, stored_envs, values
 from paceline._backends.python.factories import ENV_BYTES, Env, Factory
+from paceline._backends.python.kinds import kind
+from paceline._backends.python.layers import current_layers, layers
+from paceline._backends.python.state import EnvStates
 from paceline._vector.arrays import detached
 from paceline._vector.errors import add_env_index
 from paceline._vector.infos import info_column
@@ -22,17 +23,19 @@ from paceline._versions import get_wrapper_attr, has_wrapper_attr, set_wrapper_a
 #: The name of a method of `Worker`, and its arguments.
 Request = tuple[Any, ...]
 
-#: The Python functions that the Rust side calls.
-HELPERS = types.SimpleNamespace(
-    detached=detached,
-    detached_view=values.detached_view,
-    info_column=info_column,
-    info_dict=values.info_dict,
-    load_state=state.load,
-    observation_bytes=values.observation_bytes,
-    reward=values.reward,
-    save_state=state.save,
-)
+
+def helpers(states: EnvStates) -> Any:
+    """The Python functions that the Rust side calls."""
+    return types.SimpleNamespace(
+        detached=detached,
+        detached_view=values.detached_view,
+        info_column=info_column,
+        info_dict=values.info_dict,
+        load_state=states.load,
+        observation_bytes=values.observation_bytes,
+        reward=values.reward,
+        save_state=states.save,
+    )
 
 
 @dataclasses.dataclass
@@ -44,8 +47,6 @@ class Built:
     kinds: list[str]
     metadata: dict[str, Any]
     render_mode: str | None
-    #: What two envs of a worker process share, if they would not in processes of their own.
-    shared: str | None
 
 
 @dataclasses.dataclass
@@ -93,15 +94,15 @@ class Worker:
         self._outputs_fd = outputs_fd
         self._render_lock = render_lock or contextlib.nullcontext()
         self._random = None if outputs_fd is None else isolation.GlobalRandom(len(share))
-        helpers, generators = HELPERS, None
-        if self._random is not None:
-            generators = self._random.native
-            helpers = copy.copy(HELPERS)
-            helpers.save_state = functools.partial(state.save, global_random=self._random)
-            helpers.load_state = functools.partial(state.load, global_random=self._random)
-        self.shard = _core.Shard(self.envs, share.start, codec, helpers, permits, generators)
+        self._states = EnvStates(self._random)
+        generators = None if self._random is None else self._random.native
+        functions = helpers(self._states)
+        self.shard = _core.Shard(self.envs, share.start, codec, functions, permits, generators)
         self._kinds: list[str] = []
-        self._added_attributes: set[tuple[int, str]] = set()
+        #: What a pickled pool had kept for each env.
+        self._entries: list[stored_envs.Entry] = []
+        self._reset_pools: list[list[bytes]] = []
+        self._has_start_states = False
         #: The number of the latest `set_attr`, and how to take it back in each env that it reached.
         self._undo: tuple[int, list[Callable[[], None]]] = (0, [])
 
@@ -127,21 +128,22 @@ class Worker:
                 if not hasattr(env, "step"):
                     raise TypeError(f"its function must return an env, got {env!r}")
                 self.envs.append(env)
-                self._kinds.append(state.kind(env))
+                self._kinds.append(kind(env))
                 # Boxes that are merely close count as equal, which would blur their bounds.
                 merge = options.observation_mode == "same"
                 _append(observations, env.observation_space, merge)
                 _append(actions, env.action_space, True)
                 if self._random is not None and len(factories) > 1:
                     isolation.copy_class_spaces(env)
+                self._entries.append(stored_envs.entry_of(factory))
+                self._states.settings(env).given.update(self._entries[-1].get("given", {}))
+                if self._random is not None:
+                    self._random.set_states(self._entries[-1].get("random", {}))
             if local == 0:
                 row = spaces.row_bytes(env.observation_space)
                 check_fits(options.num_envs, ENV_BYTES + 2 * row)
-        shared = None
-        if self._random is not None:
-            shared = isolation.find_shared(self.envs, self._share.start, generators=True)
         metadata, render_mode = dict(self.envs[0].metadata), self.envs[0].render_mode
-        return Built(observations, actions, self._kinds, metadata, render_mode, shared)
+        return Built(observations, actions, self._kinds, metadata, render_mode)
 
     def attach(self, outputs: Any, options: PoolOptions, restarted: bool) -> None:
         """`outputs` is the parent's `OutputPool`, or in a worker process its layout."""
@@ -151,29 +153,67 @@ class Worker:
         self.shard.attach(outputs, self._kinds, mode, options.record_episode_statistics, restarted)
 
     def fill_reset_pool(self, count: int) -> None:
-        """Start from resets with the seeds from 0 up. Envs of one factory share them."""
-        pools: dict[int, list[bytes]] = {}
-        for local, (env, factory) in enumerate(zip(self.envs, self._factories, strict=True)):
-            if id(factory) not in pools:
-                state.warn_of_stale_starts(env)
+        """Start from resets with the seeds from 0 up. Envs that were built alike share them."""
+        made: dict[Any, tuple[Any, list[bytes]]] = {}
+        for local, (env, entry) in enumerate(zip(self.envs, self._entries, strict=True)):
+            settings = self._states.settings(env)
+            origin = entry.get("moved") or id(entry.get("factory", self._factories[local]))
+            like, starts = made.get((origin, self._kinds[local]), (None, []))
+            if "start_states" in entry:
+                starts = entry["start_states"]
+            elif like is None or not like.is_alike(settings):
                 with self._running(local, timed=False):
-                    first = state.save(env, (env.reset(seed=0), None))
-                    check_fits(count, len(first), "reset_pool")
-                    rest = [state.save(env, (env.reset(seed=s), None)) for s in range(1, count)]
-                    pools[id(factory)] = [first, *rest]
+                    starts = [self._states.fresh_start(env, 0)]
+                    check_fits(count, len(starts[0]), "reset_pool")
+                    starts += [self._states.fresh_start(env, seed) for seed in range(1, count)]
                     # An env that is never given a seed must not be left with one of these.
-                    env.reset(seed=secrets.randbits(31))
-            self.shard.set_start_states(self._share[local], pools[id(factory)])
+                    self._states.fresh_start(env, secrets.randbits(31))
+                made[origin, self._kinds[local]] = settings, starts
+            self._reset_pools.append(starts)
+            self.shard.set_start_states(self._share[local], starts)
+        self._has_start_states = True
 
     def check_start_states(self, payloads: dict[str, list[bytes]]) -> None:
-        for kind, example in dict(zip(self._kinds, self.envs, strict=True)).items():
-            for payload in payloads.get(kind, ()):
-                state.warn_of_stale_starts(example)
-                state.unpickle(example, payload)
+        for name, example in dict(zip(self._kinds, self.envs, strict=True)).items():
+            for payload in payloads.get(name, ()):
+                self._states.check_start(example, payload)
 
     def set_start_states(self, payloads: dict[str, list[bytes]]) -> None:
-        for env, kind in zip(self._share, self._kinds, strict=True):
-            self.shard.set_start_states(env, payloads.get(kind))
+        for env, name in zip(self._share, self._kinds, strict=True):
+            self.shard.set_start_states(env, payloads.get(name))
+        self._has_start_states = bool(payloads)
+
+    def inherit(self, observations: dict[int, Any]) -> None:
+        """Give replacement envs the last observations of the envs that died."""
+        for env, observation in observations.items():
+            with self._running(env - self._share.start):
+                self.shard.inherit(env, observation)
+
+    def store(self) -> list[stored_envs.Entry]:
+        given = [dict(self._states.settings(env).given) for env in self.envs]
+        entries = stored_envs.entries_of(self.envs, given)
+        for local, entry in enumerate(entries):
+            if self._reset_pools:
+                entry["start_states"] = self._reset_pools[local]
+            if self._random is not None:
+                self._random.native.switch_to(local)
+                entry["random"] = self._random.get_states()
+        return entries
+
+    def export(self) -> list[stored_envs.Entry] | None:
+        """Copies of the envs, which have not run yet, if all can be copied."""
+        try:
+            pickled = copying.dumps_envs(self.envs)
+        except TypeError:
+            return None
+        return [
+            {**entry, "copy": (pickled, place), "moved": not entry or entry.get("moved", False)}
+            for place, entry in enumerate(self._entries)
+        ]
+
+    def release(self) -> None:
+        """Let go of the envs without closing them, since their copies go on."""
+        self.envs.clear()
 
     def each(self, method: str, calls: list[tuple[int, Any]]) -> list[Any]:
         """Call one of the next methods for each env and argument."""
@@ -190,7 +230,7 @@ class Worker:
         return self.shard.header(self._share[local], undelivered)
 
     def apply(self, local: int, function: Callable[[Env], Any]) -> Any:
-        return function(self.envs[local])
+        return self._as_program(self.envs[local], lambda: function(self.envs[local]))
 
     def call(self, local: int, call: tuple[str, tuple[Any, ...], dict[str, Any]]) -> Any:
         name, args, kwargs = call
@@ -198,7 +238,17 @@ class Worker:
         if not callable(value):
             return value
         with self._render_lock if name == "render" else contextlib.nullcontext():
-            return value(*args, **kwargs)
+            return self._as_program(self.envs[local], lambda: value(*args, **kwargs))
+
+    def _as_program(self, env: Env, call: Callable[[], Any]) -> Any:
+        """What the call changes in the env is a setting, which start states must leave alone."""
+        if not self._has_start_states:
+            return call()
+        settings = self._states.settings(env)
+        settings.update(current_layers(env))
+        result = call()
+        settings.update(current_layers(env), by_program=True)
+        return result
 
     def set_attr(self, name: str, new_values: Sequence[Any], number: int) -> None:
         self._undo = (number, [])
@@ -206,10 +256,10 @@ class Worker:
             with self._running(local):
                 self._undo[1].append(_undoer(env, name))
                 # Gymnasium puts a new attribute on the outermost wrapper alone.
-                if not has_wrapper_attr(env, name):
-                    self._added_attributes.add((local, name))
+                given = self._states.settings(env).given
+                given[name] = given.get(name) or not has_wrapper_attr(env, name)
                 set_wrapper_attr(env, name, value)
-                if (local, name) in self._added_attributes:
+                if given[name]:
                     setattr(env.unwrapped, name, value)
 
     def undo_set_attr(self, number: int) -> None:
@@ -233,7 +283,7 @@ class Worker:
 
 def _undoer(env: Env, name: str) -> Callable[[], None]:
     """A function that gives the attribute its present value back."""
-    fields = [(vars(layer), dict(vars(layer))) for layer in state.layers(env)]
+    fields = [(vars(layer), dict(vars(layer))) for layer in layers(env)]
     old = []
     with contextlib.suppress(Exception):
         old.append(get_wrapper_attr(env, name))

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import itertools
+import math
 import time
 import warnings
 import weakref
@@ -16,11 +17,12 @@ from paceline._backends.ray import messages, placement
 from paceline._backends.ray.plan import Plan
 from paceline._backends.ray.shard import Actor, Setup
 from paceline._vector import arguments
+from paceline._vector.errors import Timeout, timed_out
 from paceline._vector.infos import Ids
 from paceline._vector.options import PoolOptions
 
 RAY_KEYWORDS = ("num_shards", "actor_options", "restart_workers", "start_timeout", "step_timeout")
-#: Seconds that an actor gets to finish its work, before it is killed.
+#: Seconds that an actor gets to finish a call that was given up.
 GRACE = 3.0
 #: Seconds for which an actor may be out of reach, before it counts as lost.
 PATIENCE = 60.0
@@ -29,6 +31,24 @@ MAX_FAILED_STARTS = 3
 
 #: The name of a method of `Shard`, and its arguments.
 Call = tuple[Any, ...]
+
+
+class Deadline:
+    """The end of the `timeout` that the caller gave to a public method."""
+
+    def __init__(self, method: str, timeout: float | None):
+        self._method, self._timeout = method, timeout
+        self._end = math.inf if timeout is None else time.monotonic() + timeout
+
+    def seconds_left(self) -> float:
+        return max(0.0, self._end - time.monotonic())
+
+    def check(self) -> None:
+        if not self.seconds_left():
+            raise timed_out(self._method, self._timeout)
+
+
+NEVER = Deadline("", None)
 
 
 @dataclasses.dataclass(eq=False)
@@ -117,11 +137,13 @@ class ActorGroup:
             request.reference = actor.serve.remote((request.number, oldest, *request.message))
             self.traffic += len(request.message[0])
 
-    def next_answer(self, requests: Sequence[Request]) -> tuple[Request, Any, Exception | None]:
+    def next_answer(
+        self, requests: Sequence[Request], deadline: Deadline = NEVER
+    ) -> tuple[Request, Any, Exception | None]:
         """Wait for the oldest of `requests` that is answered, with a value or an exception."""
         self.check()
         while True:
-            request = self._wait(requests)
+            request = self._wait(requests, deadline)
             try:
                 answer = self._ray.get(request.reference)
             except self._ray.exceptions.RayError as error:
@@ -137,14 +159,20 @@ class ActorGroup:
                 value, failure = None, error
             return request, value, failure
 
-    def finish(
-        self, requests: Sequence[Request], handle: Callable[[Any], Any] = lambda value: value
-    ) -> list[Any]:
-        """Send `requests`, and `handle` each answer as it comes. Raises the first shard's error."""
+    def finish(self, requests: Sequence[Request]) -> list[Any]:
         self.post(requests)
+        return self.collect(requests)
+
+    def collect(
+        self,
+        requests: Sequence[Request],
+        handle: Callable[[Any], Any] = lambda value: value,
+        deadline: Deadline = NEVER,
+    ) -> list[Any]:
+        """`handle` each answer to `requests` as it comes. Raises the first shard's error."""
         waiting, values, errors = list(requests), {}, {}
         while waiting:
-            request, value, error = self.next_answer(waiting)
+            request, value, error = self.next_answer(waiting, deadline)
             waiting.remove(request)
             if error is None:
                 values[request] = handle(value)
@@ -161,17 +189,20 @@ class ActorGroup:
         return self.ask(dict.fromkeys(range(len(self.shares)), call))
 
     def recover(self) -> None:
-        """Replace the actors that still hang in a call that timed out or was interrupted."""
+        """Replace the actors that still hang in a call that timed out or was interrupted.
+
+        New envs would lack whatever was done to the old ones, so the user has to allow them.
+        """
         self.check()
         requests = [r for r in self._interrupted if not self._silent_starts[r.shard]]
-        if requests:
+        if requests and self._restart:
             references = [request.reference for request in requests]
             late = self._ray.wait(references, num_returns=len(requests), timeout=GRACE)[1]
             for shard in sorted({r.shard for r in requests if r.reference in late}):
                 text = f"rebuilding {self.describe(shard)}, whose actor still hangs"
                 warnings.warn(text, stacklevel=1)
                 self._replace(shard)
-        self._interrupted = []
+            self._interrupted = []
 
     def close(self, timeout: float | None) -> None:
         ray = self._ray
@@ -181,25 +212,35 @@ class ActorGroup:
         requests = [Request(s, next(self._numbers), messages.pack(("close",))) for s in working]
         # Ray refuses the actors of a cluster that has been shut down in many ways.
         with contextlib.suppress(Exception):
+            deadline = Deadline(
+                "close", self._timeouts["step_timeout"] if timeout is None else timeout
+            )
+            given_up = {request.reference: request.shard for request in self._interrupted}
             self.post(requests)
-            references = [request.reference for request in requests]
-            seconds = GRACE if timeout is None else timeout
-            ray.wait(references, num_returns=len(references), timeout=seconds)
+            grace = min(GRACE, deadline.seconds_left())
+            late = ray.wait([*given_up], num_returns=len(given_up), timeout=grace)[1]
+            # An env that does not hang may take as long as it likes to close.
+            closing = [r.reference for r in requests if r.shard not in map(given_up.get, late)]
+            while closing:
+                closing = ray.wait(closing, timeout=min(deadline.seconds_left(), GRACE))[1]
+                deadline.check()
         for actor in self.actors:
             with contextlib.suppress(Exception):
                 ray.kill(actor)
 
-    def _wait(self, requests: Sequence[Request]) -> Request:
+    def _wait(self, requests: Sequence[Request], deadline: Deadline) -> Request:
         starting = [request for request in requests if self._silent_starts[request.shard]]
         limit = "start_timeout" if starting else "step_timeout"
         references = [request.reference for request in requests]
         self._interrupted = list(requests)
         seconds = self._timeouts[limit]
         # In slices, so that time during which the whole job was suspended counts as one of them.
-        for _ in range(1 if seconds is None else 10):
-            if ready := self._ray.wait(references, timeout=seconds and seconds / 10)[0]:
+        for _ in itertools.count() if seconds is None else range(10):
+            longest = min(deadline.seconds_left(), seconds / 10 if seconds else PATIENCE)
+            if ready := self._ray.wait(references, timeout=longest)[0]:
                 self._interrupted = []
                 return requests[references.index(ready[0])]
+            deadline.check()
         raise self._overdue(starting or requests, limit)
 
     def _retry(self, request: Request, error: Exception) -> None:
@@ -238,10 +279,10 @@ class ActorGroup:
             raise RuntimeError(self.broken) from cause
         self._replace(shard)
 
-    def _overdue(self, requests: Sequence[Request], limit: str) -> TimeoutError:
+    def _overdue(self, requests: Sequence[Request], limit: str) -> Timeout:
         names = ", ".join(self.describe(shard) for shard in sorted({r.shard for r in requests}))
         text = f"no answer came from {names} within {limit}={self._timeouts[limit]} seconds"
         if limit == "start_timeout":
             free = self._ray.available_resources().get("CPU", 0)
             text += f". An actor waits for its resources, and the cluster has {free:g} CPUs free."
-        return TimeoutError(text)
+        return Timeout(text)

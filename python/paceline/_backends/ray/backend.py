@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from paceline import _core
-from paceline._backends.ray.actors import ActorGroup, Call, Request
+from paceline._backends.ray.actors import NEVER, ActorGroup, Call, Deadline, Request
 from paceline._backends.ray.frames import wire_for
 from paceline._backends.ray.plan import Plan
-from paceline._vector.backend import Backend, ResetRequest, Step
+from paceline._vector.backend import Backend, Finish, ResetRequest, Step
 from paceline._vector.infos import Ids
 from paceline._vector.options import PoolOptions
 from paceline._vector.results import Report, Results
@@ -59,12 +59,16 @@ class RayBackend(Backend):
         return self.plan.parse_reset(seed, options, set(started.tolist()))
 
     def reset(self, request: ResetRequest) -> Step:
-        self._run(*self._reset_calls(request, stream=False))
-        return self._results.take(self._all, named=False)
+        return self.start_reset(request)(None)
+
+    def start_reset(self, request: ResetRequest) -> Finish[Step]:
+        return self._start("reset_wait", *self._reset_calls(request, stream=False))
 
     def step(self, actions: Any) -> Step:
-        self._run(self._step_calls(actions, self._all), self._all)
-        return self._results.take(self._all, named=False)
+        return self.start_step(actions)(None)
+
+    def start_step(self, actions: Any) -> Finish[Step]:
+        return self._start("step_wait", self._step_calls(actions, self._all), self._all)
 
     def send_reset(self, request: ResetRequest) -> None:
         self._submit(*self._reset_calls(request, stream=True))
@@ -75,8 +79,9 @@ class RayBackend(Backend):
 
     def recv(self, timeout: float | None = None) -> Step:
         self.group.check()
+        deadline = Deadline("step_wait", timeout)
         while self._failure is None and self._tracker.missing():
-            self._complete_one()
+            self._complete_one(deadline)
         failure, self._failure = self._failure, None
         if failure is not None:
             raise failure
@@ -138,7 +143,20 @@ class RayBackend(Backend):
             setup.starts = own
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
-        return [value for part in self.group.ask_all("call", name, args, kwargs) for value in part]
+        return self.start_call(name, args, kwargs)(None)
+
+    def start_call(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Finish[Sequence[Any]]:
+        group = self.group
+        requests = group.pack(dict.fromkeys(range(len(group.shares)), ("call", name, args, kwargs)))
+        group.post(requests)
+
+        def finish(timeout: float | None) -> list[Any]:
+            parts = group.collect(requests, deadline=Deadline("call_wait", timeout))
+            return [value for part in parts for value in part]
+
+        return finish
 
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
         parts = [list(values[share]) for share in self.group.shares]
@@ -195,12 +213,18 @@ class RayBackend(Backend):
                 calls[shard] = "reset", ResetRequest(seeds[share], own, options), stream
         return calls, ids
 
-    def _run(self, calls: Mapping[int, Call], ids: Ids) -> None:
-        """Move `ids`, and wait for their reports."""
+    def _start(self, method: str, calls: Mapping[int, Call], ids: Ids) -> Finish[Step]:
+        """Move `ids` as a batch. The function that this returns waits for their reports."""
         requests = self.group.pack(calls)
         self._tracker.fail(ids)
-        self.group.finish(requests, self._accept)
-        self._tracker.set_started(ids, self._results.finished[ids])
+        self.group.post(requests)
+
+        def finish(timeout: float | None) -> Step:
+            self.group.collect(requests, self._accept, Deadline(method, timeout))
+            self._tracker.set_started(ids, self._results.finished[ids])
+            return self._results.take(self._all, named=False)
+
+        return finish
 
     def _submit(self, calls: Mapping[int, Call], ids: Ids) -> None:
         """Move `ids` in the background."""
@@ -216,8 +240,8 @@ class RayBackend(Backend):
         while self._requests:
             self._complete_one()
 
-    def _complete_one(self) -> None:
-        request, reports, error = self.group.next_answer(list(self._requests))
+    def _complete_one(self, deadline: Deadline = NEVER) -> None:
+        request, reports, error = self.group.next_answer(list(self._requests), deadline)
         if error is None:
             self._queue(reports)
         else:

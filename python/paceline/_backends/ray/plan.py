@@ -27,8 +27,8 @@ class Plan(abc.ABC):
         """A function that builds the backend of a shard, and can be pickled."""
 
     @abc.abstractmethod
-    def stored(self) -> Any:
-        """The envs, for the pickle of a vector env."""
+    def stored(self, backend: Any) -> Any:
+        """The envs, for the pickle of the pool whose `RayBackend` this is."""
 
     @abc.abstractmethod
     def check_actions(self, space: Space, actions: Any, ids: Ids) -> Picker: ...

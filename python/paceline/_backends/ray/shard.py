@@ -207,6 +207,9 @@ class Shard:
     def apply(self, function: Callable[[Any], Any], ids: Ids) -> list[Any]:
         return self._envs.apply(function, ids.tolist())
 
+    def env_entries(self) -> Any:
+        return self._envs.env_entries()  # type: ignore[attr-defined]
+
     def close(self) -> None:
         self._envs.close(None, False)
 

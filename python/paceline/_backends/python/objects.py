@@ -1,0 +1,216 @@
+"""Looks into the objects that an env holds, and runs none of their code."""
+
+import collections
+import dis
+import enum
+import functools
+import gc
+import random
+import sys
+import types
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from paceline._stored.env_parts import is_instance
+
+IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, np.generic, enum.Enum, type)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+#: What is not looked into.
+_CLOSED = (gymnasium.Env, gymnasium.Space, EnvSpec, types.ModuleType, types.CodeType)
+_SEQUENCES = (list, tuple, collections.deque, set, frozenset)
+#: Beyond these sizes, a value has no fingerprint.
+_MAX_OBJECTS, _MAX_ARRAY_BYTES = 2000, 2**22
+_LIBRARIES = {"ale_py", "gymnasium", "mujoco", "numpy", "paceline", "shimmy", "stable_baselines3"}
+
+
+def is_library(module: str | None) -> bool:
+    """Whether a module is Python's own, or one of the libraries whose envs paceline knows."""
+    root = (module or "").partition(".")[0]
+    return root in _LIBRARIES or (root in sys.stdlib_module_names and root != "unittest")
+
+
+def is_network(value: Any) -> bool:
+    """Whether it is a model or optimiser of torch. Envs read those, and a learner changes them."""
+    return is_instance(value, "torch.nn", "Module") or is_instance(
+        value, "torch.optim", "Optimizer"
+    )
+
+
+def generator_state(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    is_numpy = isinstance(generator, np.random.RandomState)
+    return generator.get_state(legacy=False) if is_numpy else generator.getstate()
+
+
+def set_generator_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    else:
+        generator.setstate(state)
+
+
+@functools.cache
+def _has_only_attributes(cls: type) -> bool:
+    """Whether `vars` of an instance is all that there is to it."""
+    hooks = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__slots__", "__new__")
+    own_way = any(vars(base).get(hook) for base in cls.__mro__[:-1] for hook in hooks)
+    plain = cls.__dictoffset__ and not own_way and not issubclass(cls, _CLOSED)
+    return cls is types.SimpleNamespace or bool(plain and not hasattr(cls, "_load_from"))
+
+
+def parts(value: Any) -> dict[Any, Any] | None:
+    """The named parts of an object, a small dict, a closure or a cell. Other values have none."""
+    cls: Any = type(value)
+    if cls is dict:
+        return value if len(value) <= 64 and all(type(key) is str for key in value) else None
+    if cls is types.FunctionType:
+        return dict(enumerate(value.__closure__ or ()))
+    if cls is types.CellType:
+        return dict(enumerate(gc.get_referents(value)))
+    return vars(value) if _has_only_attributes(cls) else None
+
+
+def fingerprint(value: Any) -> Any:
+    """Something that is equal for equal values, or `None` for a large or opaque value."""
+    budget = iter(range(_MAX_OBJECTS))
+
+    def visit(value: Any, depth: int) -> Any:
+        cls = type(value)
+        if next(budget, None) is None or depth > 12:
+            raise OverflowError
+        if isinstance(value, IMMUTABLE):
+            return cls, value if value == value else "NaN"
+        if isinstance(value, _CLOSED) or cls is types.BuiltinFunctionType or is_network(value):
+            return value.__class__.__name__
+        if cls is np.ndarray and not value.dtype.hasobject and value.nbytes <= _MAX_ARRAY_BYTES:
+            return value.dtype, value.shape, zlib.crc32(value.tobytes())
+        if cls in _SEQUENCES:
+            content = value
+        elif isinstance(value, GENERATORS) and cls is not random.SystemRandom:
+            content = [generator_state(value)]
+        elif cls is types.MethodType:
+            content = [value.__name__, value.__self__]
+        elif cls is types.FunctionType:
+            content = [value.__code__.co_code, value.__defaults__, value.__closure__]
+        elif (named := value if isinstance(value, dict) else parts(value)) is not None:
+            content = named.items()
+        else:
+            raise OverflowError
+        return cls, *[visit(item, depth + 1) for item in content]
+
+    try:
+        return visit(value, 0)
+    except OverflowError:
+        return None
+
+
+def _held_by(value: Any) -> list[Any]:
+    held: list[Any]
+    if type(value) is types.FunctionType:
+        held = [value.__closure__, value.__defaults__]
+    elif isinstance(value, np.ndarray):
+        held = [value.base]
+    else:
+        held = gc.get_referents(value)
+    return [part for part in held if not isinstance(part, (*IMMUTABLE, types.ModuleType))]
+
+
+def _reach(roots: Iterable[Any], stop: Iterable[Any] = ()) -> tuple[list[Any], dict[int, int]]:
+    """The objects that `roots` lead to, nearest first, and how many of them hold each."""
+    found, holders = list(roots), collections.Counter[int]()
+    seen = {*map(id, found), *map(id, stop)}
+    for value in found:
+        for part in _held_by(value) if len(found) < _MAX_OBJECTS else ():
+            holders[id(part)] += 1
+            if id(part) not in seen and not isinstance(part, gymnasium.Space):
+                seen.add(id(part))
+                found.append(part)
+    return found, holders
+
+
+def shared_ids(chain: Sequence[Any]) -> set[int]:
+    """The objects of these layers that something else holds too, found as Python's collector does:
+    they have more references than the layers account for."""
+    own = [*chain, *map(vars, chain)]
+    found, holders = _reach(own)
+    # Counting holds references of its own, as many as this object then has.
+    found.append(object())
+    *counts, unheld = [sys.getrefcount(value) for value in found]
+    pairs = list(zip(found, counts, strict=False))[len(own) :]
+    outside = [value for value, count in pairs if count - unheld > holders[id(value)]]
+    return set(map(id, _reach(outside, stop=own)[0]))
+
+
+class EpisodeCode(NamedTuple):
+    """What the code that `step` and `reset` can reach does with attributes."""
+
+    assigned: frozenset[str]
+    #: The names that it mentions, outside the known libraries.
+    mentioned: frozenset[str]
+    #: It also assigns to names that are computed, as with `setattr`.
+    assigns_any: bool
+
+
+def episode_code(chain: Sequence[Any]) -> EpisodeCode:
+    found = _reach(chain)[0]
+    functions = [value for value in found if type(value) is types.FunctionType]
+    return _read_code({*map(type, found)}, functions)
+
+
+def _read_code(classes: set[type], functions: list[Any]) -> EpisodeCode:
+    """A name stands for every method of that name in `classes`, so this errs towards too much."""
+    names = {"step", "reset", "__call__", "__next__", "__setitem__", "__iadd__"}
+    assigned: set[str] = set()
+    mentioned: set[str] = set()
+    done: set[Any] = set()
+    while True:
+        members = [vars(base) for cls in classes for base in cls.__mro__[:-1]]
+        functions += [member[name] for member in members for name in names & member.keys()]
+        fresh = {f for candidate in functions for f in _functions_in(candidate)} - done
+        if not fresh:
+            dynamic = not mentioned.isdisjoint(("setattr", "__setattr__", "__dict__", "vars"))
+            return EpisodeCode(frozenset(assigned), frozenset(mentioned), dynamic)
+        done |= fresh
+        functions = []
+        for function in fresh:
+            used, stored = _names_in(function.__code__)
+            names, assigned = names | used, assigned | stored
+            if is_library(function.__globals__.get("__name__")):
+                continue
+            mentioned |= used
+            named = [function.__globals__.get(name) for name in used]
+            modules = [vars(value) for value in named if isinstance(value, types.ModuleType)]
+            named += [module.get(name) for module in modules for name in used]
+            named += gc.get_referents(*(function.__closure__ or ()))
+            own = [value for value in named if not is_library(getattr(value, "__module__", "sys"))]
+            classes = classes | {v if isinstance(v, type) else type(v) for v in own}
+            functions += own
+
+
+def _functions_in(member: Any) -> Iterator[Any]:
+    if type(member) is types.FunctionType:
+        yield member
+        yield from _functions_in(vars(member).get("__wrapped__"))
+    elif isinstance(member, (property, staticmethod, classmethod, functools.partial)):
+        for part in gc.get_referents(member):
+            yield from _functions_in(part)
+
+
+@functools.lru_cache(4096)
+def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The names that a function uses, and the attributes that it assigns or deletes."""
+    steps = dis.get_instructions(code)
+    stored = {step.argval for step in steps if step.opname in ("STORE_ATTR", "DELETE_ATTR")}
+    if "set_wrapper_attr" in code.co_names:
+        stored |= {constant for constant in code.co_consts if isinstance(constant, str)}
+    inner = [_names_in(part) for part in code.co_consts if isinstance(part, types.CodeType)]
+    used = frozenset(code.co_names).union(*(names for names, _ in inner))
+    return used, frozenset(stored).union(*(names for _, names in inner))

@@ -1,0 +1,261 @@
+"""Tells what belongs to a Python env's episode from what belongs to its program.
+
+A field is part of the episode if the code of `step` and `reset` assigns to it, or if its contents
+have changed since the env was built. Any other field is a setting, which a start state leaves
+alone. A field is shared if its object is also held from outside the env. It then stays that very
+object, whatever is loaded.
+"""
+
+import collections
+import contextlib
+import functools
+import pickle
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from paceline._backends.python import objects
+from paceline._backends.python.layers import current_layers, is_equipment
+from paceline._backends.python.objects import fingerprint, parts
+
+#: The depth of a layer, and then the keys that lead from it to a field.
+Path = tuple[Any, ...]
+
+
+class _Field(NamedTuple):
+    value: Any
+    #: `None` for a value that has parts, unless it is shared.
+    fingerprint: Any
+    shared: bool
+
+
+class Settings:
+    """What is known of one env's fields. `in_worker` says that no program runs beside the env."""
+
+    def __init__(self, env: Any, in_worker: bool):
+        self._chain, self._in_worker = current_layers(env), in_worker
+        #: The attributes that `set_attr` has set, and whether it added each.
+        self.given: dict[str, bool] = {}
+        #: The fields whose contents have been seen to change.
+        self.changed: set[Path] = set()
+        self._fields: dict[Path, _Field] = {}
+        self._note_all(self._chain, [(depth,) for depth in range(len(self._chain))])
+        self._built = set(self._fields)
+
+    @functools.cached_property
+    def code(self) -> objects.EpisodeCode:
+        return objects.episode_code(self._chain)
+
+    def is_alike(self, other: "Settings") -> bool:
+        """Whether two envs were built with the same values."""
+        ours, theirs = ({p: f.fingerprint for p, f in s._fields.items()} for s in (self, other))
+        return ours == theirs
+
+    def built(self, depth: int, name: str) -> bool:
+        """Whether the layer had this attribute from the start."""
+        return (depth, name) in self._built
+
+    def update(self, chain: Sequence[Any], by_program: bool = False) -> None:
+        """Find out what has changed, and by whose hand, unless all of it was `by_program`."""
+        self._chain = list(chain)
+        given = [field[0] for field in self._walk() if self._look_at(*field, by_program)]
+        if given:
+            self._note_all(chain, given)
+
+    def accept(self, chain: Sequence[Any]) -> None:
+        """Take the fields as a saved state has left them."""
+        self._chain, before = list(chain), self._fields
+        self._fields = {}
+        for path, _, value in self._walk():
+            old = before.get(path)
+            self._note(path, value, old is not None and old.shared and old.value is value)
+
+    def _look_at(self, path: Path, owner: Any, value: Any, by_program: bool) -> bool:
+        """Note a change. Returns whether the program has put another object in the field."""
+        old = self._fields.get(path)
+        if self._is_assigned(path, owner):
+            return False
+        if old is None or old.value is not value:
+            if by_program or self._is_given(path, owner, value):
+                self._fields[path] = _Field(None, None, True)  # The walk does not enter it.
+                return True
+            if old is None or type(old.value) is not type(value):
+                self.changed.add(path)
+                return False
+        if path not in self.changed and (old.shared or parts(value) is None):
+            now = fingerprint(value)
+            if by_program and not old.shared:
+                self._fields[path] = old._replace(fingerprint=now)
+            elif now is None or now != old.fingerprint:
+                self.changed.add(path)
+        return False
+
+    def _note_all(self, chain: Sequence[Any], roots: list[Path]) -> None:
+        """Get to know the fields at these paths, and their parts."""
+        new = set(roots)
+        for path in [path for path in self._fields if _is_under(path, new)]:
+            del self._fields[path]
+        shared = objects.shared_ids(chain)
+        for path, _, value in self._walk():
+            if _is_under(path, new):
+                self._note(path, value, id(value) in shared)
+
+    def merge(self, depth: int, saved: dict[str, Any], changed: Any, as_start: bool) -> Any:
+        """The fields that a layer gets from a saved state, in which `changed` had changed.
+
+        `changed` is `None` for a state that does not say.
+        """
+        merger = _Merger(self, changed, as_start)
+        return merger.merge_parts((depth,), self._chain[depth], saved, vars(self._chain[depth]))
+
+    def _note(self, path: Path, value: Any, shared: bool) -> None:
+        # Python keeps constant tuples with their code, and a function is shared through its cells.
+        shared = shared and not isinstance(value, (tuple, types.FunctionType))
+        whole = shared or parts(value) is None
+        self._fields[path] = _Field(value, fingerprint(value) if whole else None, shared)
+
+    def _walk(self) -> Iterator[tuple[Path, Any, Any]]:
+        """Each field's path, owner and value. The parts of a field follow, unless it is shared."""
+        queue: collections.deque[tuple[Path, Any, Any]] = collections.deque(
+            ((depth, name), layer, value)
+            for depth, layer in enumerate(self._chain)
+            for name, value in vars(layer).items()
+            if not is_equipment(layer, name, self._chain[-1])
+        )
+        entered: set[int] = set()
+        while queue:
+            path, _, value = field = queue.popleft()
+            yield field
+            if id(value) not in entered and (inner := parts(value)) and len(entered) < 500:
+                entered.add(id(value))
+                if not (path in self._fields and self._fields[path].shared):
+                    queue.extend(((*path, key), value, part) for key, part in inner.items())
+
+    def _is_assigned(self, path: Path, owner: Any) -> bool:
+        return type(owner) is not dict and path[-1] in self.code.assigned
+
+    def _is_given(self, path: Path, owner: Any, value: Any) -> bool:
+        """Whether it was the program that put another object in this field."""
+        if len(path) == 2 and path[1] in self.given:
+            return True
+        if type(owner) in (dict, types.CellType) or self.code.assigns_any:
+            return False
+        # Native code hands a known wrapper its state back in new containers.
+        is_known = isinstance(owner, gymnasium.Wrapper) and objects.is_library(owner.__module__)
+        return not is_known or isinstance(value, (*objects.IMMUTABLE, types.FunctionType))
+
+
+class _Merger:
+    def __init__(self, settings: Settings, changed: Any, as_start: bool):
+        self._settings, self._saved_changes, self._as_start = settings, changed, as_start
+        self._entered: set[int] = set()
+
+    def merge_parts(self, path: Path, owner: Any, saved: Any, live: Any) -> dict[Any, Any]:
+        merged = dict(saved)
+        for key, value in live.items():
+            inner = (*path, key)
+            if inner not in self._settings._fields and inner not in self._settings.changed:
+                continue
+            assigned = self._settings._is_assigned(inner, owner)
+            if key in saved:
+                merged[key] = self._merge(inner, saved[key], value, assigned)
+            elif self._as_start and not (assigned or self._has_changed(inner, value)):
+                merged[key] = value
+        return merged
+
+    def _has_changed(self, path: Path, live: Any) -> bool:
+        if self._saved_changes is None:
+            return path in self._settings.changed or not isinstance(live, objects.IMMUTABLE)
+        return path in self._settings.changed or path in self._saved_changes
+
+    def _merge(self, path: Path, saved: Any, live: Any, assigned: bool) -> Any:
+        if hasattr(type(live), "_load_from") and type(saved) is type(live):
+            live._load_from(saved, self._as_start)
+            return live
+        if assigned:
+            return saved
+        field, changed = self._settings._fields.get(path), self._has_changed(path, live)
+        if field is not None and field.shared and field.value is live:
+            if self._as_start and not (changed and self._settings._in_worker):
+                return live
+            if changed and fingerprint(live) is not None:
+                return _overwrite(live, saved)
+            # Another env's constant must not be written into this one's.
+            return live if _equal(live, saved) else saved
+        if type(live).__name__ == "RunningMeanStd" and not self._as_start:
+            return _overwrite(live, saved)  # Programs hold on to these.
+        if type(saved) is type(live) and parts(live) is not None and parts(saved) is not None:
+            return self._merge_inside(path, saved, live)
+        # Where the two are equal, the saved one is taken, since other saved fields may hold it.
+        return live if self._as_start and not changed and not _equal(live, saved) else saved
+
+    def _merge_inside(self, path: Path, saved: Any, live: Any) -> Any:
+        if id(saved) in self._entered or saved is live:
+            return saved
+        is_function = type(live) is types.FunctionType
+        if is_function and saved.__code__.co_code != live.__code__.co_code:
+            return live if self._as_start else saved
+        self._entered.add(id(saved))
+        merged = self.merge_parts(path, live, parts(saved), parts(live))
+        if not is_function:
+            return _set_parts(saved, merged)
+        # An unpickled function has a copy of the script's globals.
+        like = live if self._as_start else saved
+        cells = tuple(merged.values())
+        function = types.FunctionType(
+            like.__code__, live.__globals__, None, like.__defaults__, cells
+        )
+        function.__kwdefaults__ = like.__kwdefaults__
+        vars(function).update(vars(like))
+        return function
+
+
+def _is_under(path: Path, roots: set[Path]) -> bool:
+    return any(path[:end] in roots for end in range(1, len(path) + 1))
+
+
+def _equal(live: Any, saved: Any) -> bool:
+    if (ours := fingerprint(live)) is not None:
+        return bool(ours == fingerprint(saved))
+    with contextlib.suppress(Exception):
+        return pickle.dumps(live) == pickle.dumps(saved)
+    return False
+
+
+def _set_parts(target: Any, new: dict[Any, Any]) -> Any:
+    if type(target) is types.CellType:
+        for value in new.values():
+            target.cell_contents = value
+    else:
+        own = target if isinstance(target, dict) else vars(target)
+        own.clear()
+        own.update(new)
+    return target
+
+
+def _overwrite(live: Any, saved: Any) -> Any:
+    """Give `live` the contents of `saved`, and return it. Failing that, return `saved`."""
+    if objects.is_network(live):
+        return live
+    if type(live) is not type(saved) or isinstance(live, objects.IMMUTABLE):
+        return saved
+    if _equal(live, saved):
+        return live
+    if isinstance(live, objects.GENERATORS):
+        objects.set_generator_state(live, objects.generator_state(saved))
+    elif isinstance(live, np.ndarray):
+        if not live.flags.writeable or (live.shape, live.dtype) != (saved.shape, saved.dtype):
+            return saved
+        live[...] = saved
+    elif isinstance(live, (list, collections.deque, set)):
+        live.clear()
+        (live.update if isinstance(live, set) else live.extend)(saved)
+    elif type(live) is not types.FunctionType and (isinstance(live, dict) or parts(live)):
+        old, new = (v if isinstance(v, dict) else parts(v) or {} for v in (live, saved))
+        _set_parts(live, {key: _overwrite(old.get(key), value) for key, value in new.items()})
+    else:
+        return saved
+    return live

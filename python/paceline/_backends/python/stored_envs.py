@@ -1,0 +1,192 @@
+"""The Python envs of a pool, as its pickle holds them.
+
+Each env has an entry, which is a dict of plain values. Most hold a "copy": a pickle of some envs,
+and this one's place in it. An env that cannot be copied is built again by its "factory", and is
+then given its "fields". Either may have "given", "start_states" and "random", which are what its
+worker kept for it.
+"""
+
+import builtins
+import contextlib
+import functools
+import os
+import pickle
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from paceline._backends.python import copying, factories, objects, state
+from paceline._backends.python.factories import Env, Factory, MixedFactories
+from paceline._backends.python.layers import KeepVideos, current_layers, is_equipment, saves_itself
+from paceline._stored import env_parts
+from paceline._vector import pickling
+from paceline._versions import get_wrapper_attr, set_wrapper_attr
+
+Entry = dict[str, Any]
+
+_patching = threading.RLock()
+
+
+def entries_of(envs: Sequence[Env], given: Sequence[dict[str, bool]]) -> list[Entry]:
+    """An entry for each env, as yet without its factory. `given` has what `set_attr` has set."""
+    copied = [env for env in envs if not _lives_elsewhere(env)]
+    try:
+        pickled = copying.dumps_envs(copied)
+    except TypeError:
+        copied = [env for env in copied if _succeeds(copying.dumps_envs, [env])]
+        pickled = copying.dumps_envs(copied)
+    places = {id(env): place for place, env in enumerate(copied)}
+    return [
+        {"given": names, "copy": (pickled, places[id(env)])}
+        if id(env) in places
+        else {"given": names, "fields": _dump_fields(env, names)}
+        for env, names in zip(envs, given, strict=True)
+    ]
+
+
+def with_factories(entries: list[Entry], env_fns: Sequence[Factory]) -> dict[str, Any]:
+    """What `factories_of` takes."""
+    for entry, factory in zip(entries, env_fns, strict=True):
+        if "copy" in entry:
+            continue
+        earlier = entry_of(factory)
+        entry["factory"] = earlier.get("factory", earlier) or factories.plain(factory)
+    return {"entries": entries, "mixed": isinstance(env_fns, MixedFactories)}
+
+
+def factories_of(stored: Any) -> list[Factory]:
+    """Functions that give the envs of a pickled pool. Older pickles hold the pool's own."""
+    if isinstance(stored, dict):
+        entries, mixed = stored["entries"], stored["mixed"]
+    else:
+        plain, mixed = stored
+        distinct = {id(factory): {"factory": factory} for factory in plain}
+        entries = [distinct[id(factory)] for factory in plain]
+    loaded: dict[bytes, dict[int, Env]] = {}
+    return (MixedFactories if mixed else list)(StoredFactory(entry, loaded) for entry in entries)
+
+
+def dump_envs(envs: Sequence[Env], env_fns: Sequence[Factory], started: bool) -> bytes:
+    """Pickle envs that no pool holds, in their present state. `load_envs` gives them back."""
+    entries = entries_of(envs, [{}] * len(envs))
+    for entry, env in zip(entries, envs, strict=True):
+        if started and "copy" not in entry:
+            entry["state"] = state.EnvStates().save(env, None)
+    return pickling.dumps(with_factories(entries, env_fns))
+
+
+def load_envs(pickled: bytes) -> tuple[list[Env], list[Factory]]:
+    """The envs, and the functions that `dump_envs` is to be given with them."""
+    stored = pickle.loads(pickled)
+    env_fns = factories_of(stored)
+    envs = [factory() for factory in env_fns]
+    for index, entry in enumerate(stored["entries"]):
+        if "state" in entry:
+            state.EnvStates().load(envs, index, entry["state"], as_start=False, fresh=True)
+    return envs, env_fns
+
+
+def entry_of(factory: Factory) -> Entry:
+    return factory.entry if isinstance(factory, StoredFactory) else {}
+
+
+class StoredFactory:
+    """Makes the env of an entry. `loaded` has the copies that no call has taken yet."""
+
+    def __init__(self, entry: Entry, loaded: dict[bytes, dict[int, Env]]):
+        self.entry, self._loaded = entry, loaded
+
+    def __call__(self) -> Env:
+        if "copy" not in self.entry:
+            return self._rebuild()
+        pickled, place = self.entry["copy"]
+        with _patching:
+            if place not in self._loaded.get(pickled, ()):
+                envs = copying.loads_envs(pickled, moved=self.entry.get("moved", False))
+                self._loaded[pickled] = dict(enumerate(envs))
+            return self._loaded[pickled].pop(place)
+
+    def _rebuild(self) -> Env:
+        factory = self.entry["factory"]
+        with _keeping_monitor_logs():
+            is_entry = isinstance(factory, dict)
+            env = (StoredFactory(factory, {}) if is_entry else factories.from_plain(factory))()
+        chain = current_layers(env)
+        if "fields" in self.entry:
+            classes, fields, attributes = state.loads(chain, self.entry["fields"])
+            if classes != [type(layer).__name__ for layer in chain]:
+                raise ValueError(
+                    f"its function now makes another env than {' around '.join(classes)}"
+                )
+            for name, value in attributes.items():
+                set_wrapper_attr(env, name, value)
+            for layer, own in zip(chain, fields, strict=True):
+                vars(layer).update(own)
+        for layer in chain:
+            KeepVideos.install(layer)
+        return env
+
+
+def _lives_elsewhere(env: Env) -> bool:
+    """An env with `get_state` may be a handle on a simulator, which a copy of it would share."""
+    chain = current_layers(env)
+    return any(saves_itself(layer) and not copying.has_own_pickle(layer) for layer in chain)
+
+
+def _succeeds(function: Callable[..., Any], *arguments: Any) -> bool:
+    try:
+        function(*arguments)
+    except Exception:
+        return False
+    return True
+
+
+def _dump_fields(env: Env, given: dict[str, bool]) -> bytes:
+    """What an env that is built again is to have of this one, whatever its factory draws."""
+    chain = current_layers(env)
+
+    def is_carried(layer: Any, name: str, value: Any) -> bool:
+        if is_equipment(layer, name, chain[-1]):
+            return name == "_max_episode_steps"
+        if layer is not chain[-1] and not saves_itself(layer):
+            return _succeeds(state.dumps, chain, value)
+        # Any other number or text might be a handle, such as a port or a process id.
+        is_real = isinstance(value, (float, np.floating, np.ndarray))
+        if is_real and np.asarray(value).dtype.kind == "f":
+            return True
+        return objects.is_library(type(layer).__module__) and isinstance(value, objects.IMMUTABLE)
+
+    fields = [{n: v for n, v in vars(layer).items() if is_carried(layer, n, v)} for layer in chain]
+    attributes = {}
+    for name in given:
+        with contextlib.suppress(AttributeError):
+            attributes[name] = get_wrapper_attr(env, name)
+    return state.dumps(chain, ([type(layer).__name__ for layer in chain], fields, attributes))
+
+
+@contextlib.contextmanager
+def _keeping_monitor_logs() -> Iterator[None]:
+    """A `Monitor` that is made meanwhile adds to its log, which it would otherwise empty."""
+    diverted: list[Any] = []
+
+    def open_(usual: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if "w" in mode and str(file).endswith("monitor.csv") and os.path.isfile(file):
+            # The log has its header already.
+            kwargs["opener"] = lambda path, flags: os.open(os.devnull, os.O_WRONLY)
+            diverted.append(usual(file, mode, *args, **kwargs))
+            return diverted[-1]
+        return usual(file, mode, *args, **kwargs)
+
+    with _patching:
+        usual = builtins.open
+        builtins.open = functools.partial(open_, usual)
+        try:
+            yield
+        finally:
+            builtins.open = usual
+    for file in (file for file in diverted if not file.closed):
+        file.flush()
+        with env_parts.load_log(file.name, file.encoding, "") as log:
+            os.dup2(log.fileno(), file.fileno(), inheritable=False)
