@@ -133,7 +133,7 @@ def acrobot(change, rank, log):
     if change == "field":
         base.LINK_MASS_1 = 1.0 + rank
     elif change == "class constant":
-        type(base).LINK_MASS_1 = 1.0 + rank
+        type(base).LINK_MASS_1 = 2.0 + rank
     elif change == "method":
         type(base)._terminal = lambda self: rank == 1
     elif change == "global":
