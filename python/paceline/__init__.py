@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from paceline._accelerate import hint as _hint
 from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
 from paceline._core import __version__
@@ -13,6 +12,7 @@ from paceline._vector.env import VectorEnv
 
 if TYPE_CHECKING:
     from paceline import adapters, compat, envs, scenarios, spaces, wrappers
+    from paceline._accelerate.explain import accelerate, explain
     from paceline._backends.simulator.vector_env import SimulatorVectorEnv
     from paceline._make.ray import RayVectorEnv
     from paceline._make.single import make
@@ -27,9 +27,11 @@ __all__ = [
     "VectorEnv",
     "VectorizedEnv",
     "__version__",
+    "accelerate",
     "adapters",
     "compat",
     "envs",
+    "explain",
     "list_envs",
     "make",
     "make_vec",
@@ -40,13 +42,14 @@ __all__ = [
 ]
 
 _old_names.install()
-_hint.install()
 
 #: Names that are imported on first use, with their modules.
 _LAZY = {
     "RayVectorEnv": "_make.ray",
     "SimulatorVectorEnv": "_backends.simulator.vector_env",
     "VectorizedEnv": "_make.vectorize",
+    "accelerate": "_accelerate.explain",
+    "explain": "_accelerate.explain",
     "make": "_make.single",
     "vectorize": "_make.vectorize",
 }

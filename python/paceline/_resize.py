@@ -6,6 +6,7 @@ So each pair of shapes is first tried against the installed OpenCV, on noise.
 
 import functools
 import inspect
+from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,12 @@ _MAX_SIDE = 256
 _TRIAL_PIXELS = 50_000
 _MAX_TRIALS = 64
 _UINT8 = np.dtype(np.uint8)
+
+
+def is_opencvs(function: Any) -> bool:
+    """Whether `cv2.resize` is OpenCV's own, or ours in front of it, and not a program's patch."""
+    is_ours = getattr(function, "__globals__", {}).get("__name__", "").startswith("paceline.")
+    return isinstance(function.__wrapped__ if is_ours else function, BuiltinFunctionType)
 
 
 def resize_area(image: Any, size: Any) -> Image | None:

@@ -16,7 +16,8 @@ calls = itertools.count()
 def make_env(env_id, drifts=False):
     def thunk():
         env = gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make(env_id))
-        return gymnasium.wrappers.TransformReward(env, lambda r: r + drifts * next(calls))
+        drifting = gymnasium.wrappers.TransformReward(env, lambda r: r + next(calls))
+        return drifting if drifts else env
 
     return thunk
 """

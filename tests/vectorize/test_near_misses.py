@@ -12,14 +12,11 @@ from gymnasium.envs.classic_control import CartPoleEnv, pendulum
 from vectorize_kit import cleanrl_atari, copy_of_sb3, make_atari, pair, play_alike
 
 import paceline
-from paceline._accelerate import code, known
-from paceline._accelerate.chain import NotKnownError
+from paceline._accelerate import code, recognise
 
 
 def why_not(env):
-    with pytest.raises(NotKnownError) as raised:
-        known.recognise(env, code.Recogniser())
-    return str(raised.value)
+    return recognise.recognise(env).reason
 
 
 def changed(env, layer=None, **attributes):
@@ -40,9 +37,14 @@ class Doubled(wrappers.RecordEpisodeStatistics):
 class TimeLimit(gymnasium.Wrapper):
     """A namesake."""
 
+    def step(self, action):
+        return self.env.step(1 - action)
 
-class Plain(CartPoleEnv):
-    pass
+
+class Windy(CartPoleEnv):
+    def step(self, action):
+        self.state[1] += 0.01
+        return super().step(action)
 
 
 def reads_the_env():
@@ -60,6 +62,18 @@ def reads_the_env_through_an_object():
     return wrappers.TransformReward(env, shaper)
 
 
+class ZooLimit(wrappers.TimeLimit):
+    """It overrides nothing that runs."""
+
+    def __init__(self, env):
+        super().__init__(env, 9)
+        self.note = "anything"
+
+
+def scaled_by(scale):
+    return wrappers.TransformReward(cartpole(), lambda reward, *, scale=scale: reward * scale)
+
+
 def was_reset():
     env = cartpole()
     env.reset(seed=1)
@@ -68,11 +82,11 @@ def was_reset():
 
 def patched_step():
     env = wrappers.RecordEpisodeStatistics(cartpole())
-    return changed(env, step=lambda action: type(env).step(env, 1 - action))
+    return changed(env, step=lambda action: env.__class__.step(env, 1 - action))
 
 
 def other_func():
-    return changed(wrappers.FlattenObservation(cartpole()), func=lambda o: -o)
+    return changed(wrappers.FlattenObservation(cartpole()), func=lambda o: o.round(2))
 
 
 def wider_space():
@@ -81,26 +95,32 @@ def wider_space():
     return env
 
 
+def test_what_cannot_change_the_data_keeps_an_env_native():
+    for factories in [
+        [was_reset, lambda: cartpole(wind=1)],
+        [lambda: ZooLimit(gymnasium.Wrapper(cartpole()))],
+        [functools.partial(scaled_by, scale) for scale in (1.0, 0.1, 10)],
+    ]:
+        play_alike(*pair(factories, require_native=True), 30)
+
+
 CLASSIC = {
     "Doubled is a subclass of RecordEpisodeStatistics": lambda: Doubled(cartpole()),
     "TimeLimit is edited, patched or of an unknown": lambda: TimeLimit(cartpole()),
-    "Plain is a subclass of CartPoleEnv": Plain,
-    "AcrobotEnv is not known": lambda: gymnasium.make("Acrobot-v1"),
-    "CartPoleEnv has an unknown attribute, wind": lambda: cartpole(wind=1),
+    "Windy is a subclass of CartPoleEnv": Windy,
     "CartPoleEnv has gravity=": lambda: cartpole(gravity=np.float32(9.7)),
-    "CartPoleEnv has been used": was_reset,
     "RecordEpisodeStatistics has a patched method, step": patched_step,
-    "FlattenObservation has another func": other_func,
+    "FlattenObservation has a func that may do more": other_func,
     "TimeLimit has another observation space": wider_space,
-    "TransformReward has a func that may look at the env": reads_the_env,
-    "may look at the env": reads_the_env_through_an_object,
+    "TransformReward has a func that may do more than compute": reads_the_env,
+    "may do more than compute": reads_the_env_through_an_object,
 }
 
 
 @pytest.mark.parametrize("reason", CLASSIC)
 def test_a_near_miss_falls_back_with_its_data(reason):
     ours, theirs = pair([CLASSIC[reason]] * 2)
-    assert ours.backend == "sync" or ours.backend == "async"
+    assert ours.backend == "sync"
     assert reason in ours.explain()
     play_alike(ours, theirs, 30)
     ours.close()
@@ -121,7 +141,7 @@ def test_a_near_miss_falls_back_with_its_data(reason):
 )
 def test_patched_classes_and_globals_are_noticed(target, name, value, monkeypatch):
     env = wrappers.NormalizeObservation(gymnasium.make("Pendulum-v1"))
-    known.recognise(env, code.Recogniser())
+    assert why_not(env) is None
     monkeypatch.setattr(target, name, value, raising=False)
     assert why_not(env)
 
@@ -135,7 +155,7 @@ def breakout():
 def test_a_copy_counts_and_an_edited_copy_does_not(in_a_file, breakout, tmp_path):
     folder = tmp_path if in_a_file else None
     renamed = copy_of_sb3(edit=("WarpFrame", "Warp"), folder=folder)
-    known.recognise(renamed.Warp(renamed.EpisodicLifeEnv(breakout)), code.Recogniser())
+    assert why_not(renamed.Warp(renamed.EpisodicLifeEnv(breakout))) is None
     for name, edit in [
         ("EpisodicLifeEnv", ("0 < lives < self.lives", "0 <= lives < self.lives")),
         ("NoopResetEnv", ("integers(1,", "integers(2,")),
@@ -162,37 +182,31 @@ def test_an_edit_that_shows_only_at_a_lost_life_keeps_its_data():
     assert play_alike(ours, theirs, 70) > 0
 
 
-def test_changes_to_ale_and_to_its_wrappers_are_noticed(monkeypatch):
-    sb3 = copy_of_sb3()
-    env = cleanrl_atari(sb3, "ALE/Breakout-v5")
-    ale, noop = env.unwrapped.ale, env
-    while not isinstance(noop, sb3.NoopResetEnv):
-        noop = noop.env
-    for change, name, value, old in [
-        (ale.setFloat, "repeat_action_probability", 0.5, 0.25),
-        (ale.setBool, "color_averaging", True, False),
-        (ale.setInt, "frame_skip", 2, 1),
-        (ale.setInt, "max_num_frames_per_episode", 99, 108_000),
-    ]:
-        change(name, value)
-        assert name in why_not(env)
-        change(name, old)
-    for target, name, value, reason in [
-        (noop, "override_num_noops", 3, "override_num_noops"),
-        (env.unwrapped, "_action_set", env.unwrapped._action_set[::-1], "_action_set"),
-        (env.unwrapped, "_np_random", np.random.default_rng(2**40), "generator"),
-        (sys.modules["ale_py"], "__version__", "0.13.0", "ale-py 0.13.0"),
-        (type(ale), "lives", lambda self: 3, "ALEInterface"),
-    ]:
-        with monkeypatch.context() as patch:
-            patch.setattr(target, name, value)
-            assert reason in why_not(env)
-    known.recognise(env, code.Recogniser())
-    assert "in this order" in why_not(sb3.EpisodicLifeEnv(env))
-    ale.act(0)
-    assert "played" in why_not(env)
-    ale.setDifficulty(1)
-    assert "difficulty" in why_not(env)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda ale: ale.setFloat("repeat_action_probability", 0.5),
+        lambda ale: ale.setBool("color_averaging", True),
+        lambda ale: ale.setInt("frame_skip", 2),
+        lambda ale: ale.setInt("max_num_frames_per_episode", 99),
+        lambda ale: ale.setDifficulty(1),
+        lambda ale: ale.act(1),
+    ],
+)
+def test_changes_to_ale_are_followed(change, sb3):
+    ours, theirs = pair([functools.partial(cleanrl_atari, sb3, "ALE/Breakout-v5", frameskip=1)])
+    play_alike(ours, theirs, 3)
+    for envs in (ours, theirs):
+        change(envs.envs[0].unwrapped.ale)
+        envs.envs[0].set_wrapper_attr("was_real_done", True)
+    play_alike(ours, theirs, 30, seed=1)
+
+
+def test_a_patched_ale_py_is_left_in_place(monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("ale_py").ALEInterface, "lives", lambda self: 3)
+    ours, theirs = pair([lambda: make_atari("ALE/Breakout-v5")])
+    assert "patched ALEInterface" in ours.explain()
+    play_alike(ours, theirs, 5)
 
 
 def test_an_opencv_that_rounds_otherwise_does_the_resizing_itself(monkeypatch):
@@ -204,9 +218,8 @@ def test_an_opencv_that_rounds_otherwise_does_the_resizing_itself(monkeypatch):
 
 
 def test_the_digests_are_those_of_the_installed_libraries():
-    recogniser = code.Recogniser()
-    for name in known.WRAPPERS:
+    for name in recognise.known_wrappers():
         module, _, short = name.partition(":")
         file = f"{module.rpartition('.')[2]}.py"
         home = sys.modules[module] if module.startswith("gymnasium") else copy_of_sb3(file)
-        assert recogniser.name_of(getattr(home, short)) == name
+        assert code.identify(getattr(home, short)).name == name

@@ -1,11 +1,14 @@
 """What `vectorize` returns is a whole pool, wherever its envs run."""
 
+import contextlib
 import functools
-import logging
 import os
 import pickle
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -16,7 +19,8 @@ from gymnasium.vector import AutoresetMode
 from vectorize_kit import cleanrl_atari, cleanrl_continuous, copy_of_sb3, pair, play_alike
 
 import paceline
-from paceline import _core
+from paceline._accelerate import cut
+from paceline._accelerate.chain import Chain
 
 
 class Unknown(gymnasium.Wrapper):
@@ -61,7 +65,10 @@ def rollout(envs, steps):
 def test_a_mixed_pool_equals_gymnasiums(mode):
     ours, theirs = pair(POOLS["mixed"] * 2, mode)
     assert ours.backend == "mixed"
-    assert "envs 1, 4: Python, because Unknown is not known" in ours.explain()
+    assert (
+        "envs 1, 4: native up to TimeLimit, and then Python, because Unknown is not"
+        in ours.explain()
+    )
     assert play_alike(ours, theirs, 60) > 10
 
 
@@ -76,7 +83,7 @@ def test_env_0_records_video_and_the_others_run_natively(tmp_path):
 
     with paceline.vectorize(factories("ours")) as ours:
         assert ours.backend == "mixed"
-        assert "env 0: Python, because RecordVideo is not known" in ours.explain()
+        assert "env 0: native, AtariEnv in" in ours.explain()
         theirs = gymnasium.vector.SyncVectorEnv(factories("theirs"))
         play_alike(ours, theirs, 20)
         theirs.close()
@@ -166,18 +173,6 @@ def test_an_error_names_the_env_by_its_place_in_the_pool():
     envs.step([0, 0, 0])
 
 
-def test_state_that_native_code_left_behind_is_refused_and_not_misreported():
-    envs = paceline.vectorize([short_atari])
-    envs.reset(seed=0)
-    assert envs.call("get_action_meanings")[0][1] == "FIRE"
-    assert envs.get_attr("spec")[0].id == "BreakoutNoFrameskip-v4"
-    for name in ("ale", "clone_state", "was_real_done", "np_random"):
-        with pytest.raises(AttributeError, match="runs natively"):
-            envs.get_attr(name)
-    with pytest.raises(AttributeError, match="runs natively"):
-        envs.set_attr("noop_max", 1)
-
-
 class Costly(gymnasium.Env):
     observation_space = action_space = gymnasium.spaces.Discrete(2)
 
@@ -193,19 +188,6 @@ class Costly(gymnasium.Env):
         return 0, 0.0, False, False, {"pid": os.getpid()}
 
 
-class Noisy(Costly):
-    def reset(self, *, seed=None, options=None):
-        return np.random.randint(2), {}
-
-
-LOG = []
-
-
-class Logging(Costly):
-    def close(self):
-        LOG.append(1)
-
-
 def steps_elsewhere(factories, **options):
     with paceline.vectorize(factories, **options) as envs:
         envs.reset()
@@ -214,25 +196,87 @@ def steps_elsewhere(factories, **options):
         return elsewhere
 
 
-@pytest.mark.skipif(_core.available_cores() < 2, reason="workers would be of no use")
-def test_only_envs_that_share_nothing_go_to_workers(tmp_path):
-    made, shared, logs = [], {}, [[], []]
+def test_envs_live_where_the_program_says():
+    made = []
 
     def make():
         made.append(os.getpid())
-        return wrappers.NormalizeReward(wrappers.RecordEpisodeStatistics(Costly()))
+        return Costly()
 
-    assert steps_elsewhere([make] * 2)
-    assert made == [os.getpid()] * 2
+    assert not steps_elsewhere([make] * 2)
+    assert not steps_elsewhere([make] * 2, vectorization_mode="sync")
     assert not steps_elsewhere([make] * 2, num_workers=0)
-    assert not steps_elsewhere([make] * 2, context="spawn")
-    assert not steps_elsewhere([lambda: Costly(settings=shared)] * 2)
-    assert not steps_elsewhere([functools.partial(Costly, history=log) for log in logs])
-    assert not steps_elsewhere([lambda: made.append(Costly()) or made[-1]] * 2)
-    assert not steps_elsewhere([lambda: Costly(file=(tmp_path / "log").open("w"))] * 2)
-    assert not steps_elsewhere([Noisy] * 2)
-    assert not steps_elsewhere([Logging] * 2)
-    assert steps_elsewhere([Noisy] * 2, num_workers=2)
+    assert made == [os.getpid()] * 6
+    assert steps_elsewhere([make] * 2, vectorization_mode="async")
+    assert steps_elsewhere([make] * 2, num_workers=2)
+    assert len(made) == 6
+
+
+def test_one_env_for_all_functions_needs_a_mode():
+    def thrice():
+        env = gymnasium.make("CartPole-v1")
+        return [lambda: env] * 3
+
+    for mode, reference in [("sync", "SyncVectorEnv"), ("async", "AsyncVectorEnv")]:
+        ours, theirs = (
+            paceline.vectorize(thrice(), mode),
+            getattr(gymnasium.vector, reference)(thrice()),
+        )
+        with ours, contextlib.closing(theirs):
+            assert_same(ours.reset(seed=0), theirs.reset(seed=0))
+            assert_same(ours.step([0, 0, 1]), theirs.step([0, 0, 1]))
+    with pytest.raises(ValueError, match="vectorization_mode"):
+        paceline.vectorize(thrice())
+
+
+def test_the_program_may_replace_an_env():
+    ours, theirs = pair([cartpole] * 2)
+    play_alike(ours, theirs, 4)
+    for envs in (ours, theirs):
+        envs.envs[1] = Unknown(envs.envs[1])
+    play_alike(ours, theirs, 10, reset=False)
+
+
+@pytest.mark.parametrize("watcher", [0, 1, 2])
+def test_a_wrapper_that_looks_at_other_envs_finds_them_where_gymnasium_has_them(watcher):
+    def factories():
+        bases = [cartpole() for _ in range(3)]
+
+        def others(reward):
+            return sum(env.unwrapped.state[0] for env in bases)
+
+        bases[watcher] = wrappers.TransformReward(bases[watcher], others)
+        return [lambda env=env: env for env in bases]
+
+    play_alike(paceline.vectorize(factories()), gymnasium.vector.SyncVectorEnv(factories()), 30)
+
+
+def test_another_thread_may_read_the_envs_while_they_step():
+    ours, theirs = pair([cartpole] * 2)
+    stop = threading.Event()
+
+    def read():
+        while not stop.wait(1e-4):
+            assert len(ours.envs[0].unwrapped.state) == 4
+
+    ours.reset(seed=0)
+    with mock.patch.object(cut, "_LONGEST_WAIT", 0), ThreadPoolExecutor() as executor:
+        reading = executor.submit(read)
+        try:
+            play_alike(ours, theirs, 1500)
+        finally:
+            stop.set()
+        reading.result()
+
+
+def test_an_env_that_is_touched_on_every_step_stops_going_native():
+    envs = paceline.vectorize([lambda: gymnasium.make("Pendulum-v1")])
+    envs.reset(seed=0)
+    with mock.patch.object(Chain, "arm", autospec=True, side_effect=Chain.arm) as arm:
+        for _ in range(500):
+            envs.step(envs.action_space.sample())
+            envs.get_attr("last_u")
+    assert 2 < arm.call_count < 20
 
 
 def test_bad_arguments_are_refused_before_a_factory_runs():
@@ -246,16 +290,6 @@ def test_bad_arguments_are_refused_before_a_factory_runs():
     ]:
         with pytest.raises((TypeError, ValueError), match=text):
             paceline.vectorize(arguments, **options)
-
-
-def test_a_python_pool_of_a_known_atari_chain_points_to_vectorize(caplog):
-    with caplog.at_level(logging.WARNING, "paceline"):
-        paceline.SyncVectorEnv([lambda: Unknown(short_atari())])
-        paceline.SyncVectorEnv([cartpole])
-        assert not caplog.records
-        paceline.SyncVectorEnv([short_atari])
-        paceline.AsyncVectorEnv([short_atari]).close()
-    assert ["paceline.vectorize" in record.message for record in caplog.records] == [True, True]
 
 
 @pytest.mark.parametrize("name", ["layered", "atari"])

@@ -1,1 +1,1 @@
-"""`paceline.vectorize`: running the envs that factories build in the fastest way that is exact."""
+"""Running the known layers of a Python env natively, while its objects stay true."""

@@ -1,201 +1,156 @@
-"""What is known of one env, gathered layer by layer from its base env outwards."""
+"""The known layers of one env, from its base env outwards, and moving their state to and fro."""
 
-import abc
-import dataclasses
-import json
-import math
-from collections.abc import Callable, Hashable, Sequence
+import functools
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Discrete
 
-from paceline._accelerate.code import Recogniser
-from paceline._backends.mixed.adopted import AdoptedEnv
-from paceline._backends.mixed.layers import Layer
-from paceline._backends.native.envs import EnvRequest
-from paceline._backends.native.family import NativeEnvConfig
-from paceline._vector.backend import Backend
-from paceline._vector.options import PoolOptions
+from paceline import _core
+from paceline._accelerate import code, trap
+from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError
+from paceline._accelerate.layers import Layer
 
 
-class NotKnownError(Exception):
-    """A layer cannot run natively. The text follows the layer's name in a sentence."""
-
-
-class Fields:
-    """The attributes of one layer. Unless each is accounted for, the layer is not known."""
-
-    def __init__(self, layer: Any):
-        self.layer, self._left = layer, dict(vars(layer))
-        #: Names whose values on the layer stay true while it runs natively.
-        self.readable: set[str] = set()
-
-    def take(self, name: str) -> Any:
-        """The value of an attribute, which the caller vouches for."""
-        if name not in self._left:
-            raise NotKnownError(f"lacks the attribute {name}")
-        return self._left.pop(name)
-
-    def skip(self, *names: str) -> None:
-        """Attributes that have no bearing on the data, if they are there at all."""
-        for name in names:
-            self._left.pop(name, None)
-
-    def keep(self, *names: str) -> None:
-        """Attributes and methods that stay true, whatever their values."""
-        self.skip(*names)
-        self.readable.update(names)
-
-    def check(self, name: str, is_good: Callable[[Any], Any]) -> Any:
-        """A setting."""
-        value = self.take(name)
-        if not is_good(value):
-            raise NotKnownError(f"has {name}={value!r:.60}")
-        self.readable.add(name)
-        return value
-
-    def integer(self, name: str, low: int, high: int) -> int:
-        return int(self.check(name, lambda value: is_integer(value, low, high)))
-
-    def number(self, name: str) -> float:
-        """A number of Python's own. numpy's would change the precision of sums."""
-        return self.check(name, lambda v: type(v) in (bool, int, float) and abs(v) < math.inf)
-
-    def flag(self, name: str) -> bool:
-        return bool(self.check(name, lambda value: isinstance(value, (int, np.bool_))))
-
-    def expect(self, **values: Any) -> None:
-        """Attributes that must be as a new layer has them."""
-        for name, expected in values.items():
-            value = self.take(name)
-            if type(value) is not type(expected) or not np.array_equal(value, expected):
-                raise NotKnownError(f"has been used or changed: {name} is {value!r:.60}")
-
-    def finish(self) -> None:
-        for name in self._left:
-            what = "a patched method" if hasattr(type(self.layer), name) else "an unknown attribute"
-            raise NotKnownError(f"has {what}, {name}")
-
-
-def is_integer(value: Any, low: int, high: int) -> bool:
-    return isinstance(value, (int, np.integer)) and bool(low <= value <= high)
-
-
-class Base(abc.ABC):
-    """A known base env. Its constructor reads the env's `Fields`, or raises `NotKnownError`."""
-
-    #: The type of the env's rewards, which decides how a user's function rounds them.
-    reward_type: type = float
-    #: Whether the env truncates episodes by itself.
-    truncates = False
-    #: Whether the env returns its own state as the observation, for a function to write to.
-    shares_observations = False
-    #: The reset options that the env looks at.
-    reset_options: Sequence[str] = ()
-    #: The env's objects that native code steps in place.
-    borrowed: Sequence[Any] = ()
-    #: The smallest of the time limits around the env.
-    max_steps: int | None = None
-
-    def __init__(self, name: str, fields: Fields):
-        """`name` is the env's key in `BASES`."""
-        self.name, self.env = name, fields.layer
-        #: The shape and dtype of the native env's observations, where the space may misstate them.
-        self.observations = fields.layer.observation_space
-
-    def absorb(self, wrapper: str, fields: Fields, **arguments: Any) -> bool:
-        """Run one more wrapper in native code, if that is possible."""
-        if wrapper == "TimeLimit":
-            self.max_steps = min(arguments["limit"], self.max_steps or arguments["limit"])
-        return wrapper == "TimeLimit"
-
-    def pool_key(self) -> Hashable:
-        """Envs with equal keys can share a native pool."""
-        return self.name, self.env.render_mode
-
-    @classmethod
-    @abc.abstractmethod
-    def build(cls, bases: Sequence[Any], options: PoolOptions) -> Backend:
-        """A native backend of these envs."""
-
-    def refresh(self, backend: Backend) -> None:
-        """Bring the readable attributes of all the envs of `backend` up to date."""
-        return
-
-
-@dataclasses.dataclass(frozen=True)
-class _Request(EnvRequest):
-    made: NativeEnvConfig
-
-    def config(self) -> NativeEnvConfig:
-        return self.made
-
-
-def requests_for(family: str, bases: Sequence[Any]) -> tuple[Sequence[EnvRequest], Sequence[int]]:
-    """A `NativeBackend`'s arguments, for bases with the methods `settings` and `config`."""
-    requests: list[EnvRequest] = []
-    numbers: dict[str, int] = {}
-    choices = []
-    for base in bases:
-        choices.append(numbers.setdefault(json.dumps(base.settings()), len(numbers)))
-        if choices[-1] == len(requests):
-            requests.append(_Request(family, base.spec, {}, base.config()))
-    return requests, choices
-
-
-class PythonLayer(NamedTuple):
-    """A wrapper that runs in Python, on the batches of a native pool."""
+class BatchLayer(NamedTuple):
+    """A wrapper that runs in numpy, on the batches of a native pool."""
 
     kind: type[Layer]
-    #: The arguments of `kind` after the wrappers. They are equal for all envs of a batch.
+    #: The arguments of `kind`. They are equal for all envs of a batch.
     arguments: tuple[Hashable, ...]
     wrapper: Any
 
 
 class Chain:
-    def __init__(self, base: Base, recogniser: Recogniser):
-        self.base, self.recogniser = base, recogniser
-        #: Innermost first.
-        self.layers: list[PythonLayer] = []
+    """With `alone`, the env is to step by itself, so no wrapper can run on batches."""
+
+    def __init__(self, base: Base, alone: bool, trusting: bool):
+        self.base, self.alone, self.trusting = base, alone, trusting
+        self.family = ""
+        #: The layers, innermost first, and the other objects that are trapped with them.
+        self.fields: list[Fields] = []
+        self.helpers: list[Fields] = []
+        self.identities: list[code.Identity] = []
+        self.layers: list[BatchLayer] = []
+        #: What runs before the state is pushed. It may raise `NotKnownError`.
+        self.before_push: list[Callable[[], Any]] = []
+        # What the outermost layer so far returns and takes.
         self.shape: tuple[int, ...] = base.observations.shape
         self.dtype = base.observations.dtype
         self.actions = base.env.action_space
         self.reward_type = base.reward_type
+        #: The dtype that observations really have, or `None` if a user's function decides it.
+        self.true_dtype = self.dtype
         #: The info keys that statistics are written under.
         self.keys: list[str] = []
-        #: A user's function has side effects, so the envs must be served one by one.
-        self.ordered = False
-        self.readable: set[str] = set()
 
-    def absorb(self, wrapper: str, fields: Fields, needs: str, **arguments: Any) -> bool:
-        """Give a wrapper to the base env. It `needs` some words of `Layer.changes` untouched."""
-        if any(layer.kind.changes in needs.split() for layer in self.layers):
+    def absorb(self, wrapper: str, fields: Fields, unchanged: str, **arguments: Any) -> bool:
+        """Give a wrapper to the base env, unless a layer on batches changes one of `unchanged`."""
+        if any(layer.kind.changes in unchanged.split() for layer in self.layers):
             return False
         return self.base.absorb(wrapper, fields, **arguments)
 
     def control(self, wrapper: str, fields: Fields, **arguments: Any) -> None:
         """A wrapper that decides when its env steps or resets, which only the base can run."""
         if self.layers:
-            raise NotKnownError(f"is outside {type(self.layers[-1].wrapper).__name__}")
+            raise NotKnownError(f"is outside {self.layers[-1].wrapper.__class__.__name__}")
         if not self.base.absorb(wrapper, fields, **arguments):
             raise NotKnownError("is not known on this env, or in this order")
 
     def add(self, kind: type[Layer], fields: Fields, *arguments: Hashable) -> None:
-        self.layers.append(PythonLayer(kind, arguments, fields.layer))
+        if self.alone:
+            raise NotKnownError("is native only in a pool")
+        fields.add_state(*kind.state)
+        self.layers.append(BatchLayer(kind, arguments, fields.layer))
+
+    def require_arrays(self) -> None:
+        if not _is_box(self.base.observations):
+            raise NotKnownError(f"is not known on {self.base.observations}")
 
     def check_spaces(self, layer: Any) -> None:
         """Wrappers and pools allocate by the spaces, so those must describe the data."""
-        space, actions = layer.observation_space, layer.action_space
-        if type(space) is not Box or (space.shape, space.dtype) != (self.shape, self.dtype):
+        space, actions, own = layer.observation_space, layer.action_space, self.base.observations
+        fits = _is_box(space) and (space.shape, space.dtype) == (self.shape, self.dtype)
+        if not (fits if _is_box(own) else space is own):
             raise NotKnownError(f"has another observation space than its own, {space}")
+        if actions is self.actions:
+            return
         alike = type(actions) is type(self.actions) and actions.shape == self.actions.shape
         if not alike or (isinstance(actions, Discrete) and actions != self.actions):
             raise NotKnownError(f"has another action space than its own, {actions}")
 
     def pool_key(self) -> Hashable:
         layers: tuple[Any, ...] = tuple(layer[:2] for layer in self.layers)
-        return self.base.pool_key(), self.ordered, layers
+        return self.base.pool_key(), layers
 
-    def adopted(self, env: Any) -> AdoptedEnv:
-        return AdoptedEnv(env, self.readable, self.base.reset_options, set())
+    def watch(self) -> _core.Watch:
+        found = self.base.relies_on.items()
+        others = [code.attribute(owner, name, getattr(owner, name)) for name, owner in found]
+        return _shared_watch(frozenset([*self.identities, *others]))
+
+    def push(self, slot: _core.NativeSlot) -> None:
+        """Give the state to a native env of the base's config, or raise `NotKnownError`."""
+        if self._lends_generator():
+            self.base.fields.add_state("_np_random")
+        for fields in (*self.fields, *self.helpers):
+            fields.check_not_held()
+        for check in self.before_push:
+            check()
+        self.base.push(slot)
+        if self._lends_generator() and not self.push_generator(slot):
+            raise NotNowError("has no generator of numpy's default kind")
+
+    def arm(self, slot: _core.NativeSlot, wake: Callable[[], None]) -> None:
+        for fields in (*self.fields, *self.helpers):
+            trap.arm(fields.layer, wake, frozenset(fields.state), frozenset(fields.watched))
+        self.base.armed(slot, wake)
+
+    def pull(self, slot: _core.NativeSlot) -> None:
+        """Bring the state back. If this is interrupted, it can be called again."""
+        self.base.pull(slot)
+        if self._lends_generator():
+            self.pull_generator(slot)
+
+    def disarm(self) -> None:
+        for fields in (*self.fields, *self.helpers):
+            trap.disarm(fields.layer)
+
+    def _lends_generator(self) -> bool:
+        """Otherwise Python keeps it, for the user's wrappers, and lends it for each reset."""
+        return self.base.draws == "steps" or (self.base.draws == "resets" and not self.alone)
+
+    def push_generator(self, slot: _core.NativeSlot) -> bool:
+        generator = self.base.fields.values.get("_np_random")
+        if type(generator) is not np.random.Generator:
+            return False
+        state = generator.bit_generator.state
+        if state["bit_generator"] != "PCG64":
+            return False
+        spare = state["uinteger"] if state["has_uint32"] else None
+        slot.set_generator(state["state"]["state"], state["state"]["inc"], spare)
+        return True
+
+    def pull_generator(self, slot: _core.NativeSlot) -> None:
+        copy_generator(slot, self.base.fields.values["_np_random"].bit_generator)
+
+
+def _is_box(space: Any) -> bool:
+    """Gym has a class of its own."""
+    return type(space).__name__ == "Box"
+
+
+def copy_generator(slot: _core.NativeSlot, bits: np.random.BitGenerator) -> None:
+    parts = slot.generator()
+    assert parts is not None
+    bits.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": parts[0], "inc": parts[1]},
+        "has_uint32": int(parts[2] is not None),
+        "uinteger": parts[2] or 0,
+    }
+
+
+@functools.lru_cache(64)
+def _shared_watch(identities: frozenset[code.Identity]) -> _core.Watch:
+    return code.watch_of(identities)

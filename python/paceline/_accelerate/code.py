@@ -1,196 +1,234 @@
-"""Telling a class by its code, whatever its name and module.
+"""Telling a class by the code that runs in its `step` and `reset`, whatever its name and module.
 
-A class's digest covers the syntax trees of its functions, without annotations and docstrings, and
-the globals that they use. So it is the same for a copy, and under every version of Python. A tree
-is used only if it compiles to the code that is loaded: a file may have changed since its import,
-and a method may have been replaced.
+A digest covers the syntax trees of those functions, of the members that they name, and of the
+globals that they use. So it is the same for a copy, under every version of Python, and after a
+change to `__init__` or to a message. A subclass that overrides none of it counts as its base.
 """
 
-import ast
-import bisect
 import builtins
-import dis
+import dataclasses
 import functools
+import gc
 import hashlib
 import importlib.util
 import inspect
 import itertools
 import json
-import linecache
-import sys
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Generic
 
-#: For each known class, its bases and the digests of the versions that we have tested.
+from paceline import _core
+from paceline._accelerate import syntax
+
+#: For each known class and function, the digests of the versions that we have tested.
 DIGESTS_FILE = Path(__file__).with_name("digests.json")
 
-#: What Python adds to a class, and `metadata`, which vector envs write to.
-_NOT_CODE = frozenset(
-    """__annotate__ __annotate_func__ __annotations__ __annotations_cache__ __classdictcell__
-    __dict__ __doc__ __firstlineno__ __module__ __orig_bases__ __parameters__ __slotnames__
-    __static_attributes__ __type_params__ __weakref__ metadata""".split()  # noqa: SIM905
+#: The members that run without being named by another.
+_ROOTS = frozenset(
+    """step reset update unwrapped np_random action_space observation_space __getattr__
+    __getattribute__ __setattr__ __init_subclass__ __del__""".split()  # noqa: SIM905
 )
-_NOT_BEHAVIOUR = ("annotation", "returns", "type_comment", "type_params", "ctx", "kind")
-#: Instructions that depend only on how the surrounding module is written.
-_FILLERS = ("NOP", "PUSH_NULL", "EXTENDED_ARG", "RESUME", "NOT_TAKEN")
-_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
+#: Members that running code names, but that cannot change its data.
+_IGNORED = frozenset(["render", "close", "metadata", "spec", "__init__", "__dict__", "__doc__"])
+
+#: A dict, a key, and the value that it had.
+Entry = tuple[dict[str, Any], str, Any]
 
 
-class Recogniser:
-    """Remembers its answers, so make a new one once classes may have been patched."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Identity:
+    """What a class or a function was found to be. That holds while `watch` is unchanged."""
 
-    def __init__(self) -> None:
-        self._names: dict[type, str | None] = {}
+    #: Its key in `DIGESTS_FILE`, if it is known.
+    name: str | None
+    #: The members that run. An instance attribute of such a name would replace one.
+    running: frozenset[str]
+    entries: list[Entry]
+    classes: list[type]
 
-    def name_of(self, kind: type) -> str | None:
-        """The known class that `kind` is, or is a copy of, with all its bases."""
-        name, *bases = (self._own_name(base) for base in lineage(kind))
-        return name if name is not None and bases == _known()[name]["bases"] else None
-
-    def _own_name(self, kind: type) -> str | None:
-        if kind not in self._names:
-            members = _members(kind)
-            # This spares us from parsing the user's own files.
-            plausible = any(members in entry["members"] for entry in _known().values())
-            self._names[kind] = _names().get(digest(kind)) if plausible else None
-        return self._names[kind]
+    @functools.cached_property
+    def watch(self) -> _core.Watch:
+        return watch_of([self])
 
 
-def _members(kind: type) -> str:
-    return " ".join(sorted(vars(kind).keys() - _NOT_CODE))
+def watch_of(identities: Iterable[Identity]) -> _core.Watch:
+    identities = list(identities)
+    entries = {(id(entry[0]), entry[1]): entry for own in identities for entry in own.entries}
+    members = map(_members, {kind for own in identities for kind in own.classes})
+    return _core.Watch(list(entries.values()), [(own, len(own)) for own in members])
 
 
-def lineage(kind: type) -> list[type]:
-    return [base for base in kind.__mro__ if base not in (object, Generic)]
+def identify(found: Any) -> Identity:
+    """Look a class or a function up. The answer is kept until its code is patched."""
+    if isinstance(found, FunctionType):
+        key: Any = found.__code__, id(found.__globals__), bool(found.__defaults__)
+    else:
+        key = found
+    kept = _kept(key)
+    if not kept or not kept[0].watch.is_unchanged():
+        kept[:] = [_identify_class(found) if isinstance(found, type) else _identify_function(found)]
+        assert kept[0].watch  # It has to be made now, while the sizes are those that were read.
+    return kept[0]
 
 
-def is_known_function(function: Any, name: str) -> bool:
-    return _names().get(_hash(_describe(function, ()))) == name
+@functools.lru_cache(1024)
+def _kept(key: Any) -> list[Identity]:
+    return []
+
+
+@functools.lru_cache(64)
+def attribute(owner: ModuleType | type, name: str, value: Any) -> Identity:
+    """For watching that a module or a class keeps a value."""
+    return Identity(
+        name,
+        frozenset(),
+        [(_members(owner) if isinstance(owner, type) else vars(owner), name, value)],
+        [],
+    )
+
+
+def is_patched(kind: type) -> bool:
+    """Whether a member that runs is a function from another module than its class."""
+    return any(
+        function.__globals__.get("__name__") != base.__module__
+        for base, members in _running_members(kind).items()
+        for value in members.values()
+        for function in _functions_of(value)
+    )
+
+
+def known_name(kind: type) -> str | None:
+    """The nearest class in `kind`'s lineage that is known by name alone, whatever its code."""
+    by_class_name = {name.partition(":")[2]: name for name in _known()}
+    for base in _running_members(kind):
+        own = f"{base.__module__}:{base.__name__}"
+        return own if own in _known() else by_class_name.get(base.__name__)
+    return None
 
 
 def record(found: Any, known: dict[str, Any]) -> None:
-    """Add an installed function, or a class and its bases, to the contents of `DIGESTS_FILE`."""
-    if not isinstance(found, type):
-        name = f"{found.__module__}:{found.__name__}"
-        entry = known.setdefault(name, {"bases": [], "members": [], "digests": []})
-        entry["digests"] = sorted({*entry["digests"], _hash(_describe(found, ()))})
+    """Add a class and its bases, or else the functions made in `found`, to `known`."""
+
+    def add(name: str, key: str, value: Any) -> None:
+        values = known.setdefault(name, {"bases": [], "members": [], "digests": []})[key]
+        values += [] if value in values else [value]
+
+    lineage = _running_members(found) if isinstance(found, type) else {}
+    names = [f"{base.__module__}:{base.__name__}" for base in lineage]
+    for depth, (name, members) in enumerate(zip(names, lineage.values(), strict=True)):
+        add(name, "bases", names[depth + 1 :])
+        add(name, "members", " ".join(members))
+        add(name, "digests", _Digester().of_members(members))
+    if isinstance(found, type) and found in lineage:
         return
-    for base in lineage(found):
-        name, *bases = (f"{part.__module__}:{part.__name__}" for part in lineage(base))
-        entry = known.setdefault(name, {"bases": bases, "members": [], "digests": []})
-        if bases != entry["bases"]:
-            raise ValueError(f"the bases of {name} have changed to {bases}")
-        members = _members(base)
-        for key, value in (("members", members), ("digests", digest(base))):
-            if value not in entry[key]:
-                entry[key].append(value)
+    # A class with no running code of its own is told by the function that it gives its base.
+    maker = inspect.getattr_static(found, "__init__") if isinstance(found, type) else found
+    for code in itertools.islice(syntax.nested(maker.__code__), 1, None):
+        if code.co_name == "<lambda>" or code.co_name.isidentifier():
+            name = f"{found.__module__}:{found.__name__}.{code.co_name}"
+            add(name, "digests", _hash(_Digester().code(code, maker.__globals__, ())))
 
 
-def digest(kind: type) -> str:
-    members = sorted((n, _describe(v, ())) for n, v in vars(kind).items() if n not in _NOT_CODE)
-    return _hash((type(kind).__name__, members))
+def _identify_class(kind: type) -> Identity:
+    lineage, digester = _running_members(kind), _Digester()
+    digester.entries += [(_members(b), *item) for b, own in lineage.items() for item in own.items()]
+    name = None
+    # Looking at the members' names first spares us from parsing the user's own files.
+    if lineage and all(" ".join(members) in _known_members() for members in lineage.values()):
+        own, *inherited = (_names().get(digester.of_members(m), []) for m in lineage.values())
+        possible = [list(bases) for bases in itertools.product(*inherited)]
+        matches = [name for name in own if any(b in possible for b in _known()[name]["bases"])]
+        # Two libraries may have the same code, and then the one that it came from counts.
+        name = next((n for n in matches if n == known_name(kind)), next(iter(matches), None))
+    running = frozenset(name for members in lineage.values() for name in members)
+    return Identity(name, running, digester.entries, _lineage(kind))
+
+
+def _identify_function(function: Any) -> Identity:
+    digester, names = _Digester(), []
+    if type(function) is FunctionType and not (function.__defaults__ or function.__kwdefaults__):
+        names = _names().get(_hash(digester.code(function.__code__, function.__globals__, ())), [])
+    return Identity(next(iter(names), None), frozenset(), digester.entries, [])
+
+
+def _lineage(kind: type) -> list[type]:
+    return [base for base in kind.__mro__ if base not in (object, Generic)]
+
+
+def _members(kind: type) -> dict[str, Any]:
+    """The dict behind `vars(kind)`."""
+    return gc.get_referents(vars(kind))[0]
+
+
+def _running_members(kind: type) -> dict[type, dict[str, Any]]:
+    """The classes in `kind`'s lineage that have members that run, with those members."""
+    lineage, names = _lineage(kind), list(_ROOTS)
+    for name in names:
+        for base in lineage:
+            for function in _functions_of(vars(base).get(name)):
+                named = {n for code in syntax.nested(function.__code__) for n in code.co_names}
+                names += named.difference(names, _IGNORED)
+    members = {
+        base: {n: vars(base)[n] for n in sorted(vars(base).keys() & names)} for base in lineage
+    }
+    return {base: own for base, own in members.items() if own}
+
+
+def _functions_of(member: Any) -> list[FunctionType]:
+    if isinstance(member, property):
+        return [f for part in (member.fget, member.fset) for f in _functions_of(part)]
+    if isinstance(member, (classmethod, staticmethod, functools._lru_cache_wrapper)):
+        return _functions_of(member.__wrapped__)
+    return [member] if isinstance(member, FunctionType) else []
+
+
+class _Digester:
+    def __init__(self) -> None:
+        #: The globals that were read on the way.
+        self.entries: list[Entry] = []
+
+    def of_members(self, members: dict[str, Any]) -> str:
+        return _hash([(name, self.value(member, None, ())) for name, member in members.items()])
+
+    def value(self, value: Any, scope: Any, callers: tuple[CodeType, ...]) -> Any:
+        """A class's member, or a global from the module's dict `scope`."""
+        if isinstance(value, FunctionType):
+            code, home = value.__code__, value.__globals__
+            if scope is not None and (code in callers or home is not scope):
+                return "function", home.get("__name__"), code.co_name
+            defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+            return self.code(code, home, callers), self.value(defaults, home, (*callers, code))
+        if functions := _functions_of(value):
+            return type(value).__name__, self.value(functions, scope, callers)
+        if type(value) in (list, tuple):
+            return [self.value(item, scope, callers) for item in value]
+        if value is None or type(value) in (bool, int, float, str):
+            return repr(value)
+        return "object", getattr(value, "__name__", type(value).__name__)
+
+    def code(self, code: CodeType, scope: dict[str, Any], callers: tuple[CodeType, ...]) -> Any:
+        tree, names = _tree(code)
+        used = []
+        for name in sorted(names & syntax.global_names(code)):
+            value = scope.get(name, getattr(builtins, name, None))
+            if name in scope and not isinstance(value, ModuleType):
+                self.entries.append((scope, name, value))
+            is_builtin = hasattr(builtins, name) and value is getattr(builtins, name)
+            used.append((name, is_builtin or self.value(value, scope, (*callers, code))))
+        return tree, used
 
 
 def _hash(description: Any) -> str:
     return hashlib.sha256(repr(description).encode()).hexdigest()[:16]
 
 
-def instructions(code: CodeType) -> list[tuple[str, Any]]:
-    """Each operation and its argument. A jump's argument is an index into this list."""
-    listed = [item for item in dis.get_instructions(code) if item.opname not in _FILLERS]
-    offsets = [item.offset for item in listed]
-
-    def argument(item: dis.Instruction) -> Any:
-        if item.opcode in dis.hasjrel or item.opcode in dis.hasjabs:
-            return bisect.bisect_left(offsets, item.argval)
-        return item.argval
-
-    # Whether `a.b()` is compiled as a method call depends on how `a` was imported.
-    return [(item.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(item)) for item in listed]
-
-
-def nested(code: CodeType) -> Iterator[CodeType]:
-    """`code`, and that of the functions and classes inside it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested(constant)
-
-
 @functools.lru_cache(4096)
-def global_names(code: CodeType) -> list[str]:
-    """The globals that a function reads. `dis` would take ten times as long to find them."""
-    names = set()
-    for part in nested(code):
-        operations, prefix = part.co_code, 0
-        for operation, argument in zip(operations[::2], operations[1::2], strict=True):
-            argument |= prefix
-            prefix = argument << 8 if operation == dis.EXTENDED_ARG else 0
-            if operation == _LOAD_GLOBAL:
-                # Since Python 3.11, the lowest bit is a flag.
-                names.add(part.co_names[argument >> (sys.version_info >= (3, 11))])
-    return sorted(names)
-
-
-@functools.cache
-def _known() -> dict[str, Any]:
-    return json.loads(DIGESTS_FILE.read_text())
-
-
-@functools.cache
-def _names() -> dict[str, str]:
-    return {text: name for name, entry in _known().items() for text in entry["digests"]}
-
-
-def _describe(value: Any, callers: tuple[FunctionType, ...]) -> Any:
-    """A class's member, or a global of the last of `callers`."""
-    if isinstance(value, property):
-        return [_describe(part, callers) for part in (value.fget, value.fset, value.fdel)]
-    if isinstance(value, (classmethod, staticmethod)):
-        return type(value).__name__, _describe(value.__func__, callers)
-    if isinstance(value, functools._lru_cache_wrapper):
-        return "cached", _describe(value.__wrapped__, callers)
-    if isinstance(value, ModuleType):
-        return "module", value.__name__
-    if isinstance(value, FunctionType):
-        if callers and (value in callers or value.__globals__ is not callers[-1].__globals__):
-            return "function", value.__globals__.get("__name__"), value.__code__.co_name
-        return _describe_function(value, (*callers, value))
-    if type(value) in (list, tuple):
-        return [_describe(item, callers) for item in value]
-    if value is None or type(value) in (bool, int, float, str):
-        return repr(value)
-    return "object", getattr(value, "__name__", type(value).__name__)
-
-
-def _describe_function(function: FunctionType, callers: tuple[FunctionType, ...]) -> Any:
-    used = []
-    for name in global_names(function.__code__):
-        if name == "__file__":  # It differs between installations.
-            continue
-        value = function.__globals__.get(name, getattr(builtins, name, None))
-        is_builtin = hasattr(builtins, name) and value is getattr(builtins, name)
-        used.append((name, "builtin" if is_builtin else _describe(value, callers)))
-    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    return _source(function.__code__), used, _describe(defaults, callers)
-
-
-@functools.lru_cache(4096)
-def _source(code: CodeType) -> str:
-    """The syntax tree of a function, from its own file or else from a known class's.
-
-    A copy that was made by `exec`, or typed at a prompt, has no file of its own.
-    """
-    for path in itertools.chain([code.co_filename], _known_files()):
-        found = _functions("".join(linecache.getlines(path))).get(code.co_name, [])
-        alike = [pair for pair in found if pair[0].co_names == code.co_names]
-        for compiled, node in sorted(alike, key=lambda pair: pair[0] != code):
-            if compiled == code or _signature(compiled) == _signature(code):
-                return repr(_tree(node))
-    return f"unmatched {id(code)}"  # No two such functions may look alike.
+def _tree(code: CodeType) -> tuple[str, set[str]]:
+    """A copy that was made by `exec`, or typed at a prompt, is looked for in the known files."""
+    found = syntax.tree_of(code, itertools.chain([code.co_filename], _known_files()))
+    return found or (f"unmatched {id(code)}", set())  # No two such functions may look alike.
 
 
 def _known_files() -> Iterator[str]:
@@ -203,58 +241,20 @@ def _known_files() -> Iterator[str]:
             yield f"{Path(found.origin).parent.joinpath(*inner)}.py"
 
 
-@functools.lru_cache(64)
-def _functions(text: str) -> dict[str, list[tuple[CodeType, ast.FunctionDef]]]:
-    """The functions of a file by name, each compiled and as a tree."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            module = ast.parse(text)
-            compiled = compile(module, "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError):
-        return {}
-    nodes = {
-        (node.name, min([node.lineno, *(part.lineno for part in node.decorator_list)])): node
-        for node in _statements(module)
-        if isinstance(node, ast.FunctionDef)
-    }
-    found: dict[str, list[tuple[CodeType, ast.FunctionDef]]] = {}
-    for code in nested(compiled):
-        if node := nodes.get((code.co_name, code.co_firstlineno)):
-            found.setdefault(code.co_name, []).append((code, node))
-    return found
+@functools.cache
+def _known() -> dict[str, Any]:
+    return json.loads(DIGESTS_FILE.read_text())
 
 
-def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, (ast.expr, ast.arguments)):
-            yield child
-            yield from _statements(child)
+@functools.cache
+def _known_members() -> set[str]:
+    return {members for entry in _known().values() for members in entry["members"]}
 
 
-def _signature(code: CodeType) -> Any:
-    """What decides how a function behaves, without its place in a file."""
-    steps = [
-        (name, _signature(value) if isinstance(value, CodeType) else repr(value))
-        for name, value in instructions(code)
-    ]
-    flags = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR)
-    return steps, code.co_varnames, code.co_argcount, code.co_kwonlyargcount, flags
-
-
-def _tree(node: Any) -> Any:
-    if isinstance(node, list):
-        return [_tree(item) for item in node if not _is_inert(item)]
-    if isinstance(node, ast.AnnAssign):
-        return "Assign", [("targets", [_tree(node.target)]), ("value", _tree(node.value))]
-    if not isinstance(node, ast.AST):
-        return repr(node)
-    fields = [(n, v) for n, v in ast.iter_fields(node) if n not in _NOT_BEHAVIOUR and v != []]
-    return type(node).__name__, [(name, _tree(value)) for name, value in fields]
-
-
-def _is_inert(node: Any) -> bool:
-    """A docstring, or an annotation without a value."""
-    if isinstance(node, ast.AnnAssign):
-        return node.value is None
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+@functools.cache
+def _names() -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name, entry in _known().items():
+        for digest in entry["digests"]:
+            names.setdefault(digest, []).append(name)
+    return names

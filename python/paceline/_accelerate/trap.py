@@ -46,6 +46,8 @@ def disarm(obj: Any) -> None:
     attributes = _own_attributes(obj)
     attributes.wake = None
     _set_class(obj, _hooked_class(obj.__class__) if attributes.hook else obj.__class__)
+    if not attributes.hook:
+        obj.__dict__ = dict(attributes)
 
 
 def set_hook(obj: Any, hook: Hook | None) -> None:
@@ -76,7 +78,7 @@ def twin(obj: Any) -> Any:
     return other
 
 
-def is_held_elsewhere(obj: Any, name: str, known_holders: int = 0) -> bool:
+def is_held_elsewhere(obj: Any, name: str, known_holders: float = 0) -> bool:
     """Whether the program refers to an attribute's value, and so could use it unnoticed."""
     attributes, alone = attributes_of(obj), {name: object()}
     return sys.getrefcount(attributes[name]) > sys.getrefcount(alone[name]) + known_holders

@@ -10,6 +10,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
+from paceline import _core
+from paceline._accelerate.chain import copy_generator
 from paceline._make import ids
 from paceline._make.registry import make_vec
 from paceline._vector import arguments, pickling
@@ -51,12 +53,13 @@ class NativeEnv(gymnasium.Env[Any, Any]):
 
     def _attach(self, envs: Any, needs_reset: bool) -> None:
         self._envs, self._pool, self._needs_reset = envs, envs._backend.pool, needs_reset
+        self._slot = _core.NativeSlot(self._pool, 0)
         #: Arrays that were handed out as attributes, each with a copy that shows up writes to it.
         self._lent: dict[str, tuple[NDArray[Any], NDArray[Any]]] = {}
         #: The steps of the episode that was restored last, until a `TimeLimit` takes the number.
         self._restored_steps: int | None = None
         #: Whether the native env has a generator that stands for `np_random`.
-        self._shares_generator = self._pool.generator(0) is not None
+        self._shares_generator = self._slot.generator() is not None
         #: Whether `_np_random` may be older than the native generator.
         self._generator_is_stale = False
         # Among gymnasium's envs, only Acrobot's noise is drawn outside a reset.
@@ -175,18 +178,12 @@ class NativeEnv(gymnasium.Env[Any, Any]):
                 self._start_pool()
             state = bits.state
             spare = state["uinteger"] if state["has_uint32"] else None
-            self._pool.set_generator(0, state["state"]["state"], state["state"]["inc"], spare)
+            self._slot.set_generator(state["state"]["state"], state["state"]["inc"], spare)
 
     def _take_generator(self) -> None:
         self._generator_is_stale = False
         if bits := self._pcg64():
-            state, increment, spare = self._pool.generator(0)
-            bits.state = {
-                "bit_generator": "PCG64",
-                "state": {"state": state, "inc": increment},
-                "has_uint32": int(spare is not None),
-                "uinteger": spare or 0,
-            }
+            copy_generator(self._slot, bits)
 
     def _send_changes(self) -> None:
         """Bring the native env up to date, and keep watching the arrays that were handed out."""

@@ -1,19 +1,19 @@
 """`paceline.vectorize`, and the pool that it returns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import gymnasium
 from gymnasium.vector.utils import batch_space
 
-from paceline._accelerate.plan import Plan, build_envs, close_envs
-from paceline._backends.python.factories import check_factories
+from paceline._accelerate.explain import explain_pool
+from paceline._backends.mixed.build import build_backend
+from paceline._backends.python.factories import Factory
 from paceline._backends.python.options import WORKER_KEYWORDS, WorkerOptions
+from paceline._stored import native_snapshots
 from paceline._vector import arguments
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
-
-Factory = Callable[[], gymnasium.Env[Any, Any]]
 
 
 # skrl recognises a gymnasium env by its direct bases.
@@ -22,92 +22,103 @@ class VectorizedEnv(VectorEnv, gymnasium.vector.VectorEnv):
 
     __module__ = "paceline"
 
-    def __init__(self, env_fns: Iterable[Factory], *, require_native: bool = False, **options: Any):
+    _backend: Any
+
+    def __init__(
+        self,
+        env_fns: Iterable[Factory],
+        vectorization_mode: Any = None,
+        *,
+        require_native: bool = False,
+        **options: Any,
+    ):
         if callable(env_fns) or not isinstance(env_fns, Iterable) or isinstance(env_fns, str):
             raise TypeError(
                 f"env_fns must be a list of functions that each make an env: {env_fns!r}"
             )
-        factories = list(env_fns)
+        factories, mode = list(env_fns), getattr(vectorization_mode, "value", vectorization_mode)
+        arguments.choice("vectorization_mode", mode, [None, "sync", "async"])
         arguments.check_keywords(options, [*POOL_KEYWORDS, *WORKER_KEYWORDS], "vectorize")
         pool_options, workers = split_options(options, len(factories))
         if workers.get("worker") is not None:
             raise ValueError("a custom worker function needs AsyncVectorEnv")
         WorkerOptions.parse(workers, pool_options)
-        self._open(
-            factories, pool_options, workers, arguments.flag("require_native", require_native)
-        )
+        require_native = arguments.flag("require_native", require_native)
+        self._open(factories, pool_options, workers, mode)
+        if require_native and self.backend != "native":
+            with self:
+                raise ValueError(f"require_native=True, but:\n{self.explain()}")
 
     def _open(
-        self,
-        factories: Sequence[Factory],
-        options: PoolOptions,
-        workers: dict[str, Any],
-        require_native: bool,
+        self, factories: Sequence[Factory], options: PoolOptions, workers: dict[str, Any], mode: Any
     ) -> None:
-        check_factories(factories, options)
-        self.env_fns, self._workers = factories, workers
-        built = build_envs(factories)
-        try:
-            plan = Plan(built, options, workers)
-            self._explanation = plan.explain()
-            if require_native and plan.reasons:
-                raise ValueError(f"require_native=True, but:\n{self._explanation}")
-            backend = plan.build()
-        except BaseException:
-            close_envs(built)
-            raise
+        self.env_fns, self._workers, self._mode = factories, workers, mode
+        backend, self._local = build_backend(factories, options, workers, mode)
         VectorEnv.__init__(self, backend)
-        #: The factories' objects. Only those of a "sync" pool are the envs that step.
-        self._built = built
-        # A factory may have seeded these very objects, and a program may sample from them.
-        self.single_action_space = built[0].action_space
-        if options.lockstep:
-            self.action_space = batch_space(self.single_action_space, options.num_envs)
+        if self._local is not None:
+            # A factory may have seeded this very object, and a program may sample from it.
+            self.single_action_space = self._local[0].action_space
+            if options.lockstep:
+                self.action_space = batch_space(self.single_action_space, options.num_envs)
 
     @property
     def envs(self) -> list[Any]:
-        """The envs themselves, if all run as Python objects in this process."""
-        if self.backend != "sync":
-            raise AttributeError(
-                "the envs of this pool are not all Python objects of this process. Use call(), "
-                "get_attr() and set_attr(), or paceline.SyncVectorEnv."
-            )
-        return self.apply(lambda env: env)
+        """The envs themselves, unless they stand for those of other processes."""
+        return super().envs if self._local is None else self._local
+
+    @envs.setter
+    def envs(self, envs: Sequence[Any]) -> None:
+        self.envs[:] = arguments.per_env(list(envs), self.num_envs)
 
     def explain(self) -> str:
-        """Say where each env runs, and for a Python env the first layer that was not known.
+        """Say how much of each env is native, and name the first layer that is not.
 
         Returns:
             A few lines of text, for people to read.
 
         Example:
-            >>> envs = paceline.vectorize([lambda: gymnasium.make("Taxi-v4")] * 2)
+            >>> class Mine(gymnasium.RewardWrapper):
+            ...     def reward(self, reward):
+            ...         return reward / 2
+            >>> envs = paceline.vectorize([lambda: Mine(gymnasium.make("CartPole-v1"))] * 2)
             >>> print(envs.explain())
-            envs 0-1: Python, because TaxiEnv is not known.
-            The Python envs run in this process, because their steps are cheap.
+            envs 0-1: native up to TimeLimit, and then Python, because Mine is not known.
+            The Python parts run in this process.
         """
-        return self._explanation
+        with self._guard:
+            self._check_idle("explain")
+            return explain_pool(self._backend)
+
+    def _readable(self, snapshots: list[bytes], env_ids: list[int] | None) -> list[bytes]:
+        return native_snapshots.as_python(self._backend, snapshots, env_ids)
 
     def _describe_envs(self) -> Any:
-        return list(self.env_fns), self._workers
+        return list(self.env_fns), self._workers, self._mode
 
     def _rebuild(self, envs: Any, options: PoolOptions) -> None:
-        self._open(envs[0], options, envs[1], require_native=False)
+        self._open(envs[0], options, envs[1], envs[2] if len(envs) > 2 else None)
 
 
 def vectorize(
-    env_fns: Iterable[Factory], *, require_native: bool = False, **pool_options: Any
+    env_fns: Iterable[Factory],
+    vectorization_mode: str | None = None,
+    *,
+    require_native: bool = False,
+    **pool_options: Any,
 ) -> VectorizedEnv:
-    """Run the envs that `env_fns` make, with their data, in the fastest way that is known.
+    """Run the envs that `env_fns` make, with their data, as natively as their code allows.
 
-    Each factory is called once. An env whose base env and wrappers are all known runs natively,
-    and any other runs as the Python object that it is. `explain()` on the result says which.
+    Each factory is called once. Wholly known envs step on native threads. Of any other, the known
+    inner layers take one native step, and the rest runs as the Python objects that it is.
 
     Args:
-        env_fns: Functions that each make one env, as for gymnasium's `SyncVectorEnv`.
-        require_native: Raise a `ValueError` with the explanation if any env would run in Python.
-        **pool_options: The keywords of `SyncVectorEnv` and of `AsyncVectorEnv`. `num_workers=0`
-            keeps Python envs in this process, and a higher number puts them in forked workers.
+        env_fns: Functions that each make one env.
+        vectorization_mode: "sync" (the default) stands for gymnasium's `SyncVectorEnv`, and keeps
+            the envs in this process. "async" stands for `AsyncVectorEnv`, and builds each in a
+            process of its own.
+        require_native: Raise a `ValueError`, with the text of `explain`, unless all are known.
+        **pool_options: The keywords of `SyncVectorEnv` and of `AsyncVectorEnv`. `num_workers=N`
+            packs envs that run any Python into `N` processes.
 
     Returns:
         The vector env.
@@ -119,4 +130,4 @@ def vectorize(
         >>> envs.backend
         'native'
     """
-    return VectorizedEnv(env_fns, require_native=require_native, **pool_options)
+    return VectorizedEnv(env_fns, vectorization_mode, require_native=require_native, **pool_options)

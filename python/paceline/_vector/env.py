@@ -292,7 +292,8 @@ class VectorEnv(VectorEnvBase):
         with self._guard:
             self._check_idle("restore")
             ids = arguments.env_ids(env_ids, self.num_envs)
-            result = self._backend.restore(arguments.snapshots_for(snapshots, len(ids)), ids)
+            given = self._readable(arguments.snapshots_for(snapshots, len(ids)), ids)
+            result = self._backend.restore(given, ids)
         return self._laid_out(result)[::4]
 
     def set_reset_states(self, snapshots: Any) -> None:
@@ -308,6 +309,7 @@ class VectorEnv(VectorEnvBase):
                 raise ValueError(
                     "set_reset_states needs at least one snapshot, or None to clear them"
                 )
+            states = self._readable(states, None)
             self._backend.set_start_states(states)
             self._start_states = states
 
@@ -318,7 +320,7 @@ class VectorEnv(VectorEnvBase):
             What each env renders. Native envs' frames are padded with black to one size.
         """
         frames = self.call("render")
-        native = self.capabilities.family is not None and self.backend in ("native", "ray")
+        native = self.capabilities.family is not None and not self.capabilities.python_envs
         return arrays.pad_to_one_size(frames) if native else frames
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -499,6 +501,10 @@ class VectorEnv(VectorEnvBase):
         settings["options"]["record_episode_statistics"] = True
         self._resume({**state, **settings})
         old.close(None, False)
+
+    def _readable(self, snapshots: list[bytes], env_ids: list[int] | None) -> list[bytes]:
+        """Snapshots for those envs, or start states, in a form that the backend takes."""
+        return snapshots
 
     def _begin_reset(self, reset: Callable[[ResetRequest], Any], seed: Any, options: Any) -> Any:
         """Check the arguments, and hand them to one of the backend's ways to reset."""

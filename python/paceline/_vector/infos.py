@@ -33,6 +33,15 @@ def split(info: dict[Any, Any], ids: Ids) -> Columns:
     return columns
 
 
+def row(info: dict[Any, Any], index: int) -> dict[Any, Any]:
+    """What the env of one row reported."""
+    return {
+        key: row(value, index) if isinstance(value, dict) else value[index]
+        for key, value in info.items()
+        if f"_{key}" in info and info[f"_{key}"][index]
+    }
+
+
 def select(columns: Columns, wanted: Callable[[Ids], NDArray[np.bool_]]) -> Columns:
     """The entries of the envs that `wanted` says yes to."""
     chosen = {}

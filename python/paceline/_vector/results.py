@@ -116,6 +116,10 @@ class Results:
         self._source[described] = number
         self._infos[number], self._users[number] = report.info, len(described)
 
+    def packets(self, observations: Any) -> list[Any]:
+        """A batch of arrays as a `Report` has it."""
+        return list(leaves(self._space, observations))
+
     def take(self, ids: Ids, named: bool) -> Step:
         """A batch with a row for each of `ids`. `named` adds `info["env_id"]`."""
         row_of, source, parts = self._row_of, self._source, []
@@ -159,3 +163,36 @@ class Results:
         for row in range(len(ids)):
             column[row] = map_leaves(lambda _, part, row=row: part[row], self._space, batch)
         return column
+
+
+def joined(parts: list[tuple[list[int], Step]], space: gymnasium.Space[Any], count: int) -> Step:
+    """One batch of arrays from several, each given with the rows that it fills."""
+    if len(parts) == 1:
+        return parts[0][1]
+    places = [
+        slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own for own, _ in parts
+    ]
+
+    def join(*arrays: Any) -> NDArray[Any]:
+        whole = np.empty((count, *arrays[0].shape[1:]), arrays[0].dtype)
+        for place, array in zip(places, arrays, strict=True):
+            whole[place] = array
+        return whole
+
+    observations, *outcomes, own_infos = zip(*(result for _, result in parts), strict=True)
+    if all(_are_alike(own_infos[0], info) for info in own_infos):
+        info = {key: join(*(own[key] for own in own_infos)) for key in own_infos[0]}
+    else:
+        columns = [infos.split(result[4], np.array(own)) for own, result in parts]
+        info = infos.merge(columns, np.arange(count), count)
+    batch = map_leaves(lambda _, *arrays: join(*arrays), space, *observations)
+    return batch, *(join(*arrays) for arrays in outcomes), info  # type: ignore[return-value]
+
+
+def _are_alike(first: dict[Any, Any], other: dict[Any, Any]) -> bool:
+    """Whether two infos are flat, with the same keys, dtypes and shapes. Most steps' are."""
+    return first.keys() == other.keys() and all(
+        type(a) is type(b := other[key]) is np.ndarray
+        and (a.dtype, a.shape[1:]) == (b.dtype, b.shape[1:])
+        for key, a in first.items()
+    )

@@ -6,8 +6,6 @@ from typing import Any
 
 import gymnasium
 
-from paceline._backends.mixed.adopted import EnvView
-
 
 def get(name: str, env: Any) -> Any:
     return env.get_wrapper_attr(name)
@@ -19,15 +17,12 @@ def has(name: str, env: Any) -> bool:
 
 def put_outermost(name: str, value: Any, env: Any) -> None:
     """As SB3's own classes do."""
-    if isinstance(env, EnvView):
-        env.shadow(name, value)
-    else:
-        setattr(env, name, value)
+    setattr(env, name, value)
 
 
 def put(name: str, value: Any, env: Any) -> None:
     # Gymnasium puts a new attribute on the outermost wrapper alone.
-    holder = env if env.has_wrapper_attr(name) or isinstance(env, EnvView) else env.unwrapped
+    holder = env if env.has_wrapper_attr(name) else env.unwrapped
     holder.set_wrapper_attr(name, value)
 
 
@@ -46,7 +41,6 @@ def _name(kind: type) -> tuple[str, str]:
 
 
 def _is_wrapped(names: set[tuple[str, str]], env: Any) -> bool:
-    env = env.built if isinstance(env, EnvView) else env
     if not isinstance(env, gymnasium.Wrapper):
         return False
     return any(_name(kind) in names for kind in type(env).__mro__) or _is_wrapped(names, env.env)

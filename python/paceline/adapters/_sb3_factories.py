@@ -43,7 +43,7 @@ class SB3VecEnv(SB3Adapter):
         self._pool = vectorize(
             factories, autoreset_mode="SameStep", observation_mode="different", **options
         )
-        built = self._pool._built
+        built = self._pool.apply(lambda env: env)
         if len({id(env.unwrapped) for env in built}) < len(built):
             self._pool.close()
             raise ValueError("the functions returned the same env; each must make a new one")
@@ -97,7 +97,7 @@ class SB3VecEnv(SB3Adapter):
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
         is_wrapped = _per_env.wrapped_in(wrapper_class)
-        return [is_wrapped(self._pool._built[env]) for env in self._ids(indices)]
+        return self._apply(is_wrapped, indices)
 
 
 def _make(factory: Callable[[], Any]) -> Any:

@@ -11,15 +11,14 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::native::NativePool;
+use crate::native::NativeSlot;
 
 #[pyclass(frozen, module = "paceline._core")]
 pub struct AleGame(Owner);
 
 enum Owner {
     Itself(Mutex<Box<dyn Any + Send>>),
-    /// The game is that of the pool's first env.
-    Pool(Py<NativePool>),
+    Slot(Py<NativeSlot>),
 }
 
 impl AleGame {
@@ -28,7 +27,7 @@ impl AleGame {
         let run = |env: &mut dyn Any| Error::catching(|| work(Ale::of(env)?)).map_err(to_python);
         match &self.0 {
             Owner::Itself(env) => run(&mut **env.lock().unwrap_or_else(PoisonError::into_inner)),
-            Owner::Pool(pool) => pool.get().with_env(0, run),
+            Owner::Slot(slot) => slot.get().with(|slot| run(slot.env())),
         }
     }
 }
@@ -42,8 +41,28 @@ impl AleGame {
     }
 
     #[staticmethod]
-    fn in_pool(pool: Py<NativePool>) -> Self {
-        Self(Owner::Pool(pool))
+    fn in_slot(slot: Py<NativeSlot>) -> Self {
+        Self(Owner::Slot(slot))
+    }
+
+    /// Makes this game a copy of another of the same cartridge.
+    fn assign(&self, other: &Self) -> PyResult<()> {
+        let game = other.with(|ale| Ok(ale.game()))?;
+        self.with(|mut ale| ale.assign(&game))
+    }
+
+    /// Everything that decides the game's future, besides `setup`.
+    fn save<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &self.with(|ale| Ok(ale.save()))?))
+    }
+
+    fn load(&self, saved: &[u8], as_start: bool) -> PyResult<()> {
+        self.with(|mut ale| ale.load(saved, as_start))
+    }
+
+    /// Whether `act` plays one frame and leaves its reward and its screen as they are.
+    fn is_plain(&self) -> PyResult<bool> {
+        self.with(|ale| Ok(ale.is_plain()))
     }
 
     /// A state's mode, difficulty, frame number and episode frame number.

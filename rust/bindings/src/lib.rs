@@ -6,6 +6,7 @@ mod kernels;
 mod native;
 mod pending;
 mod snapshot;
+mod watch;
 
 use paceline_core::memory;
 use paceline_python::{arrays, errors, fork, guard};
@@ -49,6 +50,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<pending::PendingTracker>()?;
     module.add_class::<ale::AleGame>()?;
     module.add_class::<guard::CallGuard>()?;
+    module.add_class::<watch::Gate>()?;
+    module.add_class::<watch::Watch>()?;
     paceline_python_envs::register(module)?;
     images::register(module)?;
     kernels::register(module)

@@ -30,6 +30,9 @@ macro_rules! parameters {
 }
 pub(crate) use parameters;
 
+/// The attribute that holds gymnasium's `state`, and then the extras.
+const WHOLE_STATE: &str = "_whole_state";
+
 /// A struct of `f64`s.
 pub trait Parameters: Pod + Send + Sync + serde::de::DeserializeOwned {
     const NAMES: &[&str];
@@ -250,6 +253,9 @@ impl<S: System> Env for Control<S> {
 
     fn get(&mut self, name: &str) -> Result<Value> {
         let (state, extras) = numbers(&self.state).split_at(Self::STATE_LEN);
+        if name == WHOLE_STATE {
+            return Ok(Value::Floats(numbers(&self.state).to_vec()));
+        }
         if name == "state" {
             return Ok(Value::Floats(state.to_vec()));
         }
@@ -260,6 +266,9 @@ impl<S: System> Env for Control<S> {
 
     fn check_set(&self, name: &str, value: &Value) -> Result<()> {
         let value = &value.to_floats()[..];
+        if name == WHOLE_STATE && value.len() == numbers(&self.state).len() {
+            return Ok(());
+        }
         let count = match position(S::NAMES, name) {
             Some(_) => 1,
             None if name == "state" => Self::STATE_LEN,
@@ -275,7 +284,7 @@ impl<S: System> Env for Control<S> {
         let value = &value.to_floats()[..];
         match position(S::NAMES, name) {
             Some(at) => numbers_mut(&mut Arc::make_mut(&mut self.constants).system)[at] = value[0],
-            None => numbers_mut(&mut self.state)[..Self::STATE_LEN].copy_from_slice(value),
+            None => numbers_mut(&mut self.state)[..value.len()].copy_from_slice(value),
         }
         Ok(())
     }

@@ -18,14 +18,16 @@ impl Engine {
     }
 }
 
+pub(crate) fn parse_config<E: Env>(json: &str) -> Result<E::Config> {
+    serde_json::from_str(json).map_err(|error| Error::Invalid(format!("bad env option: {error}")))
+}
+
 fn build<E: Env>(
     configs: &[String],
     choices: &[usize],
     options: Options,
     interrupt: Interrupt<'_>,
 ) -> Result<Box<dyn DynPool>> {
-    let configs: Result<Vec<E::Config>, _> =
-        configs.iter().map(|config| serde_json::from_str(config)).collect();
-    let configs = configs.map_err(|error| Error::Invalid(format!("bad env option: {error}")))?;
+    let configs = configs.iter().map(|config| parse_config::<E>(config)).collect::<Result<_>>()?;
     Ok(Box::new(NativePool::<E>::new(configs, choices, options, interrupt)?))
 }

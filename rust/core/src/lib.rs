@@ -29,3 +29,4 @@ pub use lifecycle::{Autoreset, Transition};
 pub use native_pool::{Actions, DynPool, NativePool, Options, ResetRequest};
 pub use output::InfoRow;
 pub use random::Seed;
+pub use slot::DynSlot;

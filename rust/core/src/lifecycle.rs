@@ -223,6 +223,17 @@ impl Lifecycle {
         }
     }
 
+    /// Takes over an episode that began elsewhere, `steps` ago.
+    pub fn go_on_from(&mut self, steps: u64) {
+        (self.phase, self.game_open) = (Phase::Running, true);
+        (self.steps, self.length) = (steps, steps);
+    }
+
+    /// Replaces the latest reward with what wrappers outside the env have made of it.
+    pub fn set_reward(&mut self, reward: f64) {
+        self.report.reward = reward;
+    }
+
     /// Demands a reset before the next step.
     pub fn invalidate(&mut self) {
         (self.phase, self.game_open) = (Phase::Unstarted, false);

@@ -193,6 +193,15 @@ impl PendingTracker {
         if wanted > self.ready.len {
             return Err(Error::Failed("the results to deliver are not all ready".into()));
         }
+        Ok(self.deliver_first(wanted))
+    }
+
+    /// As [`Self::deliver`], for all the results that are ready, however many they are.
+    pub fn deliver_ready(&mut self) -> Vec<usize> {
+        self.deliver_first(self.ready.len)
+    }
+
+    fn deliver_first(&mut self, wanted: usize) -> Vec<usize> {
         self.last_delivery.clear();
         for _ in 0..wanted {
             let env = self.ready.front();
@@ -204,7 +213,7 @@ impl PendingTracker {
             self.last_delivery.sort_unstable();
         }
         self.deliveries += 1;
-        Ok(self.last_delivery.clone())
+        self.last_delivery.clone()
     }
 
     /// How many times [`Self::deliver`] has succeeded: a mark for [`Self::redeliver`].

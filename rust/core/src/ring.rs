@@ -1,7 +1,7 @@
 //! The frame stack: each frame is written once, and the stack is gathered on the way out.
 
-use crate::Result;
 use crate::snapshot::{Reader, Writer};
+use crate::{Error, Result};
 
 /// What stands for the frames before an episode's first.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +74,16 @@ impl FrameRing {
         let (newer, older) = self.frames().split_at(self.oldest);
         out[..older.len()].copy_from_slice(older);
         out[older.len()..].copy_from_slice(newer);
+    }
+
+    /// The inverse of [`Self::gather`].
+    pub fn set(&mut self, stack: &[u8]) -> Result<()> {
+        if stack.len() != self.bytes {
+            return Err(Error::Invalid(format!("a stack has {} bytes", self.bytes)));
+        }
+        self.oldest = 0;
+        self.frames_mut().copy_from_slice(stack);
+        Ok(())
     }
 
     pub fn save(&self, out: &mut Writer) {

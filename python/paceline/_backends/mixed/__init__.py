@@ -1,1 +1,1 @@
-"""Backends over other backends: one made of several, and native envs in place of Python ones."""
+"""A pool of Python objects, of which those that are wholly known step in native pools."""

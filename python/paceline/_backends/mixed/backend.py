@@ -1,279 +1,396 @@
-"""A pool whose envs run on several backends."""
+"""The backend of `vectorize`, when some of the envs are wholly known."""
 
 import contextlib
+import copy
+import itertools
+import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
 from paceline import _core
-from paceline._backends.mixed import snapshots
+from paceline._accelerate.chain import Chain
+from paceline._accelerate.group import NativeGroup
+from paceline._backends.mixed.placement import Placement
+from paceline._backends.python.backend import PythonBackend
 from paceline._vector import infos
-from paceline._vector.actions import to_array
+from paceline._vector.actions import check_shape, split_actions, to_array
 from paceline._vector.backend import Backend, Capabilities, ResetRequest, Step
 from paceline._vector.errors import about_env, add_env_index
-from paceline._vector.infos import Ids
 from paceline._vector.options import PoolOptions
-from paceline._vector.results import Report, Results
+from paceline._vector.results import Report, Results, joined
+from paceline._vector.signals import uninterrupted
 from paceline._vector.spaces import PoolSpaces
 from paceline._versions import AutoresetMode
 
-
-class Part(NamedTuple):
-    #: A lockstep backend, whose `recv` returns all that it has been sent.
-    backend: Backend
-    #: The pool's id of each of its envs, in rising order.
-    ids: Ids
+#: Where some envs run: in a native group, or with `None` in the Python backend.
+Part = NativeGroup | None
 
 
 class MixedBackend(Backend):
-    """The envs observe arrays, and take arrays or indices.
+    """`python` is a lockstep backend of all the envs in this process, and can do everything.
 
-    Parts are set to work in the order given, so one that runs in the calling thread belongs last.
+    Native groups take over the plain steps and resets of the envs that have one of `chains`.
+
+    Args:
+        isolated: The envs stand for those of other processes, so values go in and out as copies.
     """
 
-    def __init__(self, parts: Sequence[Part], options: PoolOptions, spaces: PoolSpaces):
-        self.parts, self.options, self.spaces = parts, options, spaces
-        names = {part.backend.name for part in parts}
-        families = {part.backend.capabilities.family for part in parts}
-        self.name = names.pop() if len(names) == 1 else "mixed"
-        self.capabilities = Capabilities(family=families.pop() if len(families) == 1 else None)
+    def __init__(
+        self, python: PythonBackend, chains: dict[int, Chain], options: PoolOptions, isolated: bool
+    ):
+        self.python, self.options, self._closed = python, options, False
+        envs = python.executor.local_envs() or []
+        observations = [env.observation_space for env in envs]
+        self.spaces = PoolSpaces(observations, [env.action_space for env in envs], options)
+        self.metadata, self.render_mode = python.metadata, python.render_mode
         count = options.num_envs
-        self._all = np.arange(count)
-        self._part_of, self._local = np.zeros(count, np.intp), np.zeros(count, np.intp)
-        for index, part in enumerate(parts):
-            self._part_of[part.ids], self._local[part.ids] = index, np.arange(len(part.ids))
-        first = parts[self._part_of[0]].backend
-        self.metadata, self.render_mode = first.metadata, first.render_mode
-        self._tracker = _core.PendingTracker(count, options.batch_size)
-        self._results = Results(spaces.single_observation, count, dense=False)
-        #: The envs that each busy part has been sent, the longest busy first.
-        self._sent: dict[int, set[int]] = {}
+        self.name = "native" if len(chains) == count else "mixed"
+        families = {chain.family for chain in chains.values()}
+        family = families.pop() if len(families) == 1 and len(chains) == count else None
+        self.capabilities = Capabilities(python_envs=True, family=family)
+        self.placement = place = Placement(python, chains, options, self._before_leaving)
+        #: The group that has a slot for every env, if there is one.
+        self._only = next((own for own, ids in place.ids.items() if len(ids) == count), None)
+        if self._only and self._only.is_bare:
+            self.direct_step = place.gate.step
+        self._copy: Callable[[Any], Any] = copy.deepcopy if isolated else lambda value: value
+        self._process = os.getpid()
+        self._all = list(range(count))
         self._stops = options.autoreset_mode is AutoresetMode.DISABLED
+        #: It knows what is pending. For the rest, each part knows its own envs best.
+        self._tracker = _core.PendingTracker(count, options.batch_size)
+        self._results = Results(self.spaces.single_observation, count, dense=False)
+        #: The envs that each busy part has been sent, the longest busy first.
+        self._sent: dict[Part, set[int]] = {}
+        #: The batch that `recv` passed on as it came, in case it has to be delivered again.
+        self._passed_on: tuple[list[int], Step] | None = None
 
-    def reset(self, request: ResetRequest) -> Step:
-        self._prepare_reset(request)
-        if request.mask is not None:
-            self._tracker.check_idle(self._all[~request.mask])
-            self._tracker.check_started(self._all[~request.mask])
-        for part in self.parts:
-            own = _for_part(request, part)
-            chosen = part.ids if own.mask is None else part.ids[own.mask]
-            with self._about(part):
-                self._accept(part.ids, part.backend.reset(own))
-            self._tracker.discard(chosen)
-            self._tracker.set_started(chosen)
-        return self._results.take(self._all, named=False)
+    def has_own_start_states(self) -> bool:
+        return self.python.has_own_start_states()
+
+    # Steps.
 
     def step(self, actions: Any) -> Step:
-        self._tracker.check_steppable(self._all)
-        if len(self.parts) == 1:
-            result = self.parts[0].backend.step(actions)
-            if self._stops:
-                self._tracker.set_started(self._all, result[2] | result[3])
-            return result
-        checked = self._checked(actions, self._all.tolist())
-        try:
-            self._send(checked, self._all)
-            self._settle()
-        except Exception:
-            self._settle_quietly()
-            self._tracker.clear()
-            raise
-        self._tracker.clear()
-        return self._results.take(self._all, named=False)
+        place = self.placement
+        with place.lock:
+            self._prepare_step(self._all)
+            if self._only and not place.in_python:
+                result = self._only.step(actions)
+                if self._only.is_bare and (watch := self._only.only_watch()):
+                    place.gate.open(self._only.pool.step, watch)
+                place.unmoved.clear()
+                return result
+            return self._step_in_parts(self._listed(actions, self._all))
 
-    def send_reset(self, request: ResetRequest) -> None:
-        self._prepare_reset(request)
-        for index, part in enumerate(self.parts):
-            own = _for_part(request, part)
-            if len(chosen := part.ids if own.mask is None else part.ids[own.mask]):
+    def _step_in_parts(self, actions: Any) -> Step:
+        place, done = self.placement, []
+        shares = place.share_out(self._all)
+        checked = self._check(shares, actions, self._all)
+        if list(shares) == [None]:
+            return self._noted(self._all, self.python.step(actions))
+        # The user's code may look at another env, which has to be where gymnasium's loop has it.
+        in_turn = place.unknown & place.in_python
+        runs = itertools.groupby(self._all, place.in_python.__contains__) if in_turn else ()
+        for run in [list(envs) for _, envs in runs] or [self._all]:
+            for part, rows in place.share_out(run).items():
+                envs = [run[row] for row in rows]
+                if part is None:
+                    place.settle_in()
+                    self.python.send(_picked(actions, envs), envs)
+                    done.append((envs, self._noted(envs, _unnamed(self.python.recv()))))
+                    continue
+                if envs != shares[part]:
+                    checked |= self._check({part: envs}, actions, self._all)
                 with self._about(part):
-                    part.backend.send_reset(own)
-                self._submit(index, chosen)
+                    done.append((envs, part.step_checked(*checked[part])))
+                place.unmoved.difference_update(envs)
+        return joined(done, self.spaces.single_observation, len(self._all))
 
     def send(self, actions: Any, env_ids: list[int]) -> None:
-        self._tracker.check_steppable(env_ids)
-        self._send(self._checked(actions, env_ids), np.array(env_ids, np.intp))
+        place = self.placement
+        with place.lock:
+            self._prepare_step(env_ids)
+            shares = place.share_out(env_ids)
+            actions = self._listed(actions, env_ids) if list(shares) != [self._only] else actions
+            checked = self._check(shares, actions, env_ids)
+            for part, rows in sorted(shares.items(), key=lambda share: share[0] is None):
+                envs = [env_ids[row] for row in rows]
+                if part is None:
+                    place.settle_in()
+                    self.python.send(_picked(actions, rows), envs)
+                else:
+                    part.pool.send(*checked[part])
+                    place.unmoved.difference_update(envs)
+                self._submit(part, envs)
+
+    def _prepare_step(self, envs: list[int]) -> None:
+        place = self.placement
+        place.shut_gate()
+        place.follow_patches()
+        place.steps += 1
+        self._passed_on = None
+        self._tracker.fail(list(place.failed))
+        self._tracker.check_steppable(envs)
+        if place.in_python and not self.has_own_start_states():
+            place.join_due(sorted(place.in_python.intersection(envs)))
+            place.settle_in()
+
+    def _listed(self, actions: Any, envs: list[int]) -> Any:
+        """The actions as an array or a list, with a row for each of `envs`."""
+        space = self.spaces.single_action
+        if isinstance(space, Discrete):
+            # A known env refuses these wherever it happens to be.
+            array = to_array(actions, [space] * len(self._all), envs)
+            for row in np.flatnonzero((array < space.start) | (array >= space.start + space.n)):
+                text = f": action {array[row]} is outside {space}. No env was stepped."
+                raise about_env(ValueError, envs[row], text)
+            return actions if type(actions) is np.ndarray and actions.dtype.kind == "i" else array
+        if type(actions) is not np.ndarray:
+            return split_actions(space, actions, len(envs))
+        check_shape(actions.shape, (len(envs), *(space.shape or ())))
+        return actions
+
+    def _check(
+        self, shares: dict[Part, list[int]], actions: Any, envs: list[int]
+    ) -> dict[Part, Any]:
+        """Each group's actions and slots. No part may move before all are known to be good."""
+        checked: dict[Part, Any] = {}
+        for part, rows in shares.items():
+            if part is not None:
+                slots = [self.placement.slots[envs[row]][1] for row in rows]
+                own = actions if len(rows) == len(envs) else _picked(actions, rows)
+                with self._about(part):
+                    checked[part] = part.check(own, slots), slots
+        return checked
+
+    def _noted(self, envs: list[int], result: Step) -> Step:
+        """Note which Python envs need a reset, so that no group moves before that is refused."""
+        if self._stops:
+            self._tracker.set_started(envs, result[2] | result[3])
+        return result
+
+    # Results that are pending.
 
     def recv(self, timeout: float | None = None) -> Step:
-        while self._tracker.missing():
-            self._collect(timeout)
-        return self._results.take(self._tracker.deliver(), named=True)
+        with self.placement.lock:
+            self._passed_on = None
+            while self._tracker.missing():
+                self._collect(next(iter(self._sent)), may_pass_on=True)
+            envs = self._tracker.deliver()
+            if self._passed_on is None:
+                return self._results.take(envs, named=True)
+            *columns, info = self._passed_on[1]
+            ids = {"env_id": envs.astype(np.int32), "_env_id": np.ones(len(envs), bool)}
+            return *columns, info | ids  # type: ignore[return-value]
 
     def deliveries(self) -> int:
         return self._tracker.deliveries()
 
     def redeliver(self, mark: int) -> None:
+        if self._passed_on is not None:
+            self._accept(*self._passed_on)
         self._tracker.redeliver(mark)
 
-    def started(self) -> list[int]:
-        self._settle()
-        return sorted(int(p.ids[env]) for p in self.parts for env in p.backend.started())
+    def _submit(self, part: Part, envs: list[int]) -> None:
+        self._tracker.submit(envs)
+        if envs:
+            self._sent.setdefault(part, set()).update(envs)
 
-    def snapshot(self, env_ids: list[int]) -> list[bytes]:
-        self._settle()
-        saved = self._gather(env_ids, lambda backend, own: backend.snapshot(own))
-        pending = self._tracker.pending(env_ids)
-        return [
-            snapshots.as_undelivered(snapshot) if undelivered else snapshot
-            for snapshot, undelivered in zip(saved, pending, strict=True)
-        ]
+    def _collect(self, part: Part, may_pass_on: bool = False) -> None:
+        """Take some of a busy part's results. An interrupt loses none."""
+        sent = self._sent[part]
+        # Only a group of all the envs has the pool's batch size, and can give its quickest first.
+        everything = not may_pass_on or part is None or len(sent) < part.options.batch_size
 
-    def restore(self, given: list[bytes], env_ids: list[int]) -> Step:
-        shares = self._shares(np.array(env_ids, np.intp))
-        for _, part, own, rows in shares:
-            with self._about(part):
-                part.backend.check_snapshots([given[row] for row in rows], own)
-        self._settle_quietly()
-        ended, undelivered = np.array([snapshots.flags(s) for s in given], bool).reshape(-1, 2).T
-        ids = np.array(env_ids, np.intp)
-        for index, part, own, rows in shares:
-            with self._about(part):
-                self._accept(ids[rows], part.backend.restore([given[row] for row in rows], own))
-            self._tracker.discard(ids[rows])
-            self._tracker.set_started(ids[rows], ended[rows] & self._stops)
-            self._submit(index, ids[rows][undelivered[rows]])
-        result = self._results.take(ids, named=True)
-        self._settle()
-        return result
+        def take() -> None:
+            if part is None:
+                envs, result = sorted(sent), _unnamed(self.python.recv())
+            else:
+                slots, result = part.take(everything)
+                envs = self.placement.ids[part][slots].tolist()
+            if may_pass_on and len(envs) == self._tracker.missing() == self._tracker.wanted():
+                self._passed_on = envs, result
+            else:
+                self._accept(envs, result)
+            self._tracker.complete(envs, (result[2] | result[3]) & (self._stops and part is None))
+            self._drop_sent(part, envs)
 
-    def set_start_states(self, given: list[bytes]) -> None:
-        """Each part gets the states that are of its envs' kinds."""
-        self._settle()
-        kinds = [set(part.backend.kinds()) for part in self.parts]
-        shares: list[list[bytes]] = [[] for _ in self.parts]
-        for index, snapshot in enumerate(given):
-            try:
-                kind = snapshots.kind(snapshot)
-                if not any(kind in own for own in kinds):
-                    known = " or ".join(sorted(set.union(*kinds)))
-                    raise ValueError(f"the snapshot is of {kind}, and the envs are {known}")
-                if snapshots.flags(snapshot)[0]:
-                    raise ValueError("its episode had ended, so nothing can start from it")
-            except ValueError as error:
-                raise ValueError(f"state {index}: {error}") from None
-            for own, share in zip(kinds, shares, strict=True):
-                share.extend([snapshot] if kind in own else [])
-        for part, share in zip(self.parts, shares, strict=True):
-            with self._about(part):
-                part.backend.set_start_states(share)
-
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
-        self._settle()
-        return self._gather(self._all.tolist(), lambda backend, _: backend.call(name, args, kwargs))
-
-    def apply(self, function: Callable[[Any], Any], env_ids: list[int]) -> list[Any]:
-        self._settle()
-        return self._gather(env_ids, lambda backend, own: backend.apply(function, own))
-
-    def set_attr(self, name: str, values: Sequence[Any]) -> None:
-        self._settle()
-        # Native parts come first, and are the ones that refuse.
-        for part in self.parts:
-            with self._about(part):
-                part.backend.set_attr(name, [values[env] for env in part.ids])
-
-    def close(self, timeout: float | None, terminate: bool) -> None:
-        with contextlib.ExitStack() as stack:
-            for part in self.parts:
-                stack.callback(part.backend.close, timeout, terminate)
-
-    def _checked(self, actions: Any, env_ids: list[int]) -> Any:
-        """The actions as an array. No part may move before the others' actions are known good."""
-        space = self.spaces.single_action
-        if len(self.parts) == 1:
-            return actions
-        array = to_array(actions, [space] * len(self._all), env_ids)
-        if isinstance(space, Discrete):
-            for row in np.flatnonzero((array < 0) | (array >= space.n)).tolist():
-                text = f": action {array[row]} is outside {space}. No env was stepped."
-                raise about_env(ValueError, env_ids[row], text)
-        return array
-
-    def _send(self, actions: Any, ids: Ids) -> None:
-        if len(self.parts) == 1:
-            self.parts[0].backend.send(actions, ids.tolist())
-            self._submit(0, ids)
-            return
-        for index, part, own, rows in self._shares(ids):
-            with self._about(part):
-                part.backend.send(actions[rows], own)
-            self._submit(index, ids[rows])
-
-    def _submit(self, index: int, ids: Ids) -> None:
-        self._tracker.submit(ids)
-        if len(ids):
-            self._sent.setdefault(index, set()).update(ids.tolist())
-
-    def _collect(self, timeout: float | None = None) -> None:
-        """Take the results of the part that has been busy longest."""
-        index, sent = next(iter(self._sent.items()))
-        part = self.parts[index]
         try:
             with self._about(part):
-                result = part.backend.recv(timeout)
+                if part is not None:
+                    part.pool.wait(everything)
+                uninterrupted(take)
         except Exception as error:
-            if not isinstance(error, TimeoutError):
-                # The part still holds the others' results, unless it has failed as a whole.
-                env = getattr(error, "env_index", None)
-                lost = {env} if env in sent else set(sent)
-                self._tracker.fail(sorted(lost))
-                sent -= lost
-                if not sent:
-                    del self._sent[index]
+            # The part still holds the results of its other envs.
+            if (env := getattr(error, "env_index", None)) in sent:
+                self._tracker.fail([env])
+                self._drop_sent(part, [env])
             raise
-        info = result[4]
-        ids = part.ids[info.pop("env_id")]
-        info.pop("_env_id", None)
-        self._accept(ids, result)
-        self._tracker.complete(ids, (result[2] | result[3]) & self._stops)
-        del self._sent[index]
 
-    def _settle(self) -> None:
-        while self._sent:
-            self._collect()
+    def _drop_sent(self, part: Part, envs: list[int]) -> None:
+        self._sent[part].difference_update(envs)
+        if not self._sent[part]:
+            del self._sent[part]
 
-    def _settle_quietly(self) -> None:
-        """An env that fails here is marked as needing a reset, which is report enough."""
-        while self._sent:
-            try:
-                self._collect()
-            except TimeoutError:
-                # The part frees its workers in the reset or restore that follows.
-                self._tracker.fail(sorted(self._sent.pop(next(iter(self._sent)))))
-            except Exception:
-                continue
-
-    def _prepare_reset(self, request: ResetRequest) -> None:
-        if request.mask is None:
-            self._settle_quietly()
-        else:
-            self._tracker.check_idle(self._all[request.mask])
-
-    def _accept(self, ids: Ids, result: Step) -> None:
+    def _accept(self, envs: list[int], result: Step) -> None:
         observations, reward, terminated, truncated, info = result
-        columns = infos.split(info, ids)
-        columns.pop("env_id", None)
-        outcome = reward, terminated, truncated, terminated | truncated
-        self._results.accept(Report(ids, [observations], *outcome, columns, ids[:0]))
+        ids, outcome = np.array(envs), (reward, terminated, truncated, terminated | truncated)
+        packets = self._results.packets(observations)
+        self._results.accept(Report(ids, packets, *outcome, infos.split(info, ids), ids[:0]))
 
-    def _shares(self, ids: Ids) -> list[tuple[int, Part, list[int], Ids]]:
-        """Each part that has some of `ids`: its index, its ids for them, and their rows."""
-        owners, shares = self._part_of[ids], []
-        for index, part in enumerate(self.parts):
-            if len(rows := (owners == index).nonzero()[0]):
-                shares.append((index, part, self._local[ids[rows]].tolist(), rows))
-        return shares
+    def _settle(self, parts: Sequence[Part] | None = None, quietly: bool = False) -> None:
+        """`quietly` is for callers that can do nothing about a failure. The env needs a reset."""
+        self.placement.shut_gate()
+        for part in list(self._sent) if parts is None else parts:
+            while part in self._sent:
+                try:
+                    self._collect(part)
+                except Exception as error:
+                    if not (quietly and hasattr(error, "env_index")):
+                        raise
 
-    def _gather(self, env_ids: list[int], ask: Callable[[Backend, list[int]], Any]) -> Any:
-        answers: list[Any] = [None] * len(env_ids)
-        for _, part, own, rows in self._shares(np.array(env_ids, np.intp)):
-            with self._about(part):
-                for row, answer in zip(rows.tolist(), ask(part.backend, own), strict=True):
-                    answers[row] = answer
-        return answers
+    def _before_leaving(self, group: NativeGroup, env: int) -> None:
+        if env in self._sent.get(group, ()):
+            self._settle([group], quietly=True)
+        if self._stops and group.has_ended(self.placement.slots[env][1]):
+            self._tracker.set_started([env], [True])
+
+    # Resets.
+
+    def reset(self, request: ResetRequest) -> Step:
+        with self.placement.lock:
+            if request.mask is not None:
+                self._tracker.check_idle(self._all)
+                self._tracker.fail(list(self.placement.failed))
+                self._tracker.check_started(np.flatnonzero(~request.mask))
+            chosen = self._prepare_reset(request)
+            parts = self._reset_parts(request, chosen, self._all)
+            self._tracker.set_started(np.flatnonzero(chosen))
+            if request.mask is None and not self.has_own_start_states():
+                self.placement.join_due(sorted(self.placement.in_python))
+            return joined(parts, self.spaces.single_observation, len(self._all))
+
+    def send_reset(self, request: ResetRequest) -> None:
+        with self.placement.lock:
+            envs = np.flatnonzero(self._prepare_reset(request)).tolist()
+            self.placement.leave_all(set(envs) - self.placement.in_python)
+            self.placement.settle_in()
+            self.python.send_reset(request)
+            self._submit(None, envs)
+
+    def _prepare_reset(self, request: ResetRequest) -> Any:
+        """Returns the mask of the envs to reset."""
+        if request.mask is not None:
+            self._tracker.check_idle(np.flatnonzero(request.mask))
+        self._settle(quietly=True)
+        if request.mask is None:
+            self._tracker.clear()
+        self._passed_on = None
+        return np.ones(len(self._all), bool) if request.mask is None else request.mask
+
+    def _reset_parts(self, request: ResetRequest, chosen: Any, envs: list[int]) -> list[Any]:
+        """A reset with a seed or options is left to the Python objects."""
+        place, parts = self.placement, []
+        place.follow_patches()
+        if request.options or any(seed is not None for seed in request.seeds):
+            asked = (env for env in envs if request.options or request.seeds[env] is not None)
+            place.leave_all(env for env in asked if chosen[env] and env not in place.in_python)
+        place.leave_all(place.unmoved)
+        place.settle_in()
+        for part, own in place.share_out(envs).items():
+            if part is not None:
+                with self._about(part):
+                    parts.append((own, part.reset(chosen[own], [place.slots[e][1] for e in own])))
+            elif len(own) == len(envs):
+                parts.append((own, self.python.reset(request)))
+            else:
+                mask = np.zeros(len(envs), bool)
+                mask[own] = chosen[own]
+                result = self.python.reset(request._replace(mask=mask))
+                parts.append((own, self._rows_of(result, own)))
+        place.failed.difference_update(np.flatnonzero(chosen).tolist())
+        return parts
+
+    def _rows_of(self, result: Step, envs: list[int]) -> Step:
+        self._accept(self._all, result)
+        return self._results.take(np.array(envs), named=False)
+
+    # The rest is done by the Python objects. Touching one brings its state back.
+
+    @contextlib.contextmanager
+    def _in_python(self, envs: Sequence[int] = ()) -> Iterator[None]:
+        """Wait for what was sent, and give the Python backend the lifecycles of `envs`."""
+        with self.placement.lock:
+            self._settle()
+            self.placement.leave_all(env for env in envs if env in self.placement.slots)
+            self.placement.settle_in()
+            yield
+
+    def started(self) -> list[int]:
+        with self._in_python(self._all):
+            return [env for env in self.python.started() if env not in self.placement.failed]
+
+    def snapshot(self, env_ids: list[int]) -> list[bytes]:
+        with self._in_python(env_ids):
+            self._tracker.fail(list(self.placement.failed))
+            self._tracker.check_started(env_ids)
+            pairs = zip(self.python.snapshot(env_ids), self._tracker.pending(env_ids), strict=True)
+            return [
+                _core.with_snapshot_flags(own, undelivered=True) if pending else own
+                for own, pending in pairs
+            ]
+
+    def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
+        with self.placement.lock:
+            self._settle(quietly=True)
+            self.python.check_snapshots(snapshots, env_ids)
+        with self._in_python(env_ids):
+            result = self.python.restore(snapshots, env_ids)
+            ended, _, undelivered = (
+                np.array([_core.snapshot_flags(own) for own in snapshots]).reshape(-1, 3).T
+            )
+            self.placement.failed.difference_update(env_ids)
+            self._tracker.discard(env_ids)
+            self._tracker.set_started(env_ids, ended.astype(bool) & self._stops)
+            self._submit(
+                None, [env for env, flag in zip(env_ids, undelivered, strict=True) if flag]
+            )
+            self._settle()
+            return result
+
+    def set_start_states(self, snapshots: list[bytes]) -> None:
+        with self._in_python(self._all):
+            self.python.set_start_states(snapshots)
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
+        with self._in_python():
+            return [self._copy(own) for own in self.python.call(name, *self._copy((args, kwargs)))]
+
+    def set_attr(self, name: str, values: Sequence[Any]) -> None:
+        with self._in_python():
+            self.python.set_attr(name, [self._copy(value) for value in values])
+
+    def apply(self, function: Callable[[Any], Any], env_ids: list[int]) -> list[Any]:
+        with self._in_python():
+            return [self._copy(own) for own in self.python.apply(function, env_ids)]
+
+    def replace_envs(self, envs: list[Any]) -> None:
+        old = self.placement.envs
+        with self._in_python([env for env in self._all if envs[env] is not old[env]]):
+            old[:] = envs
+
+    def store_envs(self) -> Any:
+        with self._in_python(self._all):
+            return self.python.store_envs()
+
+    def close(self, timeout: float | None, terminate: bool) -> None:
+        if not self._closed and os.getpid() == self._process:
+            self.placement.close(lambda: self._settle(quietly=True))
+            self._closed = True
+            self.python.close(timeout, terminate)
 
     @contextlib.contextmanager
     def _about(self, part: Part) -> Iterator[None]:
@@ -281,12 +398,15 @@ class MixedBackend(Backend):
         try:
             yield
         except Exception as error:
-            if (env := getattr(error, "env_index", None)) is not None:
-                add_env_index(error, int(part.ids[env]))
+            if part is not None and (slot := getattr(error, "env_index", None)) is not None:
+                add_env_index(error, int(self.placement.ids[part][slot]))
             raise
 
 
-def _for_part(request: ResetRequest, part: Part) -> ResetRequest:
-    seeds, mask, options = request
-    own = [seeds[env] for env in part.ids]
-    return ResetRequest(own, None if mask is None else mask[part.ids], options)
+def _picked(actions: Any, rows: list[int]) -> Any:
+    return actions[rows] if type(actions) is np.ndarray else [actions[row] for row in rows]
+
+
+def _unnamed(result: Step) -> Step:
+    del result[4]["env_id"], result[4]["_env_id"]
+    return result

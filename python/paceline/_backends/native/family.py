@@ -1,6 +1,7 @@
 """What the Python side of a native env family provides."""
 
 import abc
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -125,6 +126,18 @@ class Family(abc.ABC):
     def serves(self, spec: EnvSpec) -> bool:
         """Whether the native env is the env that a spec from elsewhere describes."""
         return any(spec.entry_point == own.entry_point for own in self.specs().values())
+
+    def bases(self) -> Mapping[str, Any]:
+        """The `Base` that runs each of the family's Python envs natively, by its class's name."""
+        return {}
+
+    def wrappers(self) -> Mapping[str, Any]:
+        """The entries for wrappers that only this family knows, as in `_accelerate/wrappers.py`."""
+        return {}
+
+    def while_building(self) -> contextlib.AbstractContextManager[Any]:
+        """A context for the user's factories to run in."""
+        return contextlib.nullcontext()
 
     def backend_class(self) -> type | None:
         """A subclass of `NativeBackend`, if the family's pools need one."""

@@ -1,12 +1,13 @@
 """Atari 2600 games on paceline's own emulator."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
 from paceline._backends.native.family import Family, NativeEnvConfig
-from paceline._families.atari import games, pipelines, roms
+from paceline._families.atari import games, own_emulator, pipelines, recognition, roms, wrappers
 from paceline._versions import ATARI_ENTRY_POINTS
 
 
@@ -24,14 +25,19 @@ class Atari(Family):
 
     def relocate(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
         given = {**spec.kwargs, **kwargs}
-        if not given.get("rom_dir"):
+        if not given.get("rom_dir") or roms.is_in(given["game"], given["rom_dir"]):
             return kwargs
-        try:
-            roms.find_rom(given["game"], given["rom_dir"])
-        except (OSError, ValueError):
-            # A ROM is known by its checksum, so one from the default places is the same.
-            return {**kwargs, "rom_dir": None}
-        return kwargs
+        # A ROM is known by its checksum, so one from the default places is the same.
+        return {**kwargs, "rom_dir": None}
+
+    def bases(self) -> Mapping[str, Any]:
+        return recognition.BASES
+
+    def wrappers(self) -> Mapping[str, Any]:
+        return wrappers.WRAPPERS
+
+    def while_building(self) -> contextlib.AbstractContextManager[Any]:
+        return own_emulator.in_place()
 
     def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
         return pipelines.config(spec, kwargs)

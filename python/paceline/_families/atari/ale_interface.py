@@ -12,7 +12,7 @@ from paceline import _core
 from paceline._families.atari import games, pipelines, roms
 from paceline._families.atari.ale_settings import Settings
 from paceline._families.atari.ale_types import PUBLIC_MODULE, Action, ALEState
-from paceline._vector import arguments
+from paceline._vector import arguments, pickling
 
 Bytes = NDArray[np.uint8]
 
@@ -49,10 +49,10 @@ class ALEInterface:
         self._in_env = False
 
     @classmethod
-    def _of_pool(cls, pool: _core.NativePool, engine_settings: dict[str, Any]) -> "ALEInterface":
-        """The interface of the game that a pool of one env plays."""
+    def _of_slot(cls, slot: _core.NativeSlot, engine_settings: dict[str, Any]) -> "ALEInterface":
+        """The interface of the game that a native env plays."""
         ale = cls()
-        ale._game, ale._name = _core.AleGame.in_pool(pool), engine_settings["game"]
+        ale._game, ale._name = _core.AleGame.in_slot(slot), engine_settings["game"]
         ale._settings, ale._in_env = Settings(in_env=True), True
         ale._settings.values.update(
             repeat_action_probability=engine_settings["sticky"],
@@ -118,11 +118,16 @@ class ALEInterface:
         if name != self._name:
             if self._in_env:
                 raise ValueError(f"this env plays {self._name}; make another env for {name}")
-            keywords = {"preprocessing": "none", "obs_type": "ram", "rom_dir": path}
-            config = pipelines.config(games.specs()[games.env_id(name)], keywords)
-            self._game, self._name = _core.AleGame(json.dumps(config.engine_config)), name
+            self._insert(name, path)
         self._settings.values["rom_file"] = str(path)
         self._reload()
+
+    def _insert(self, name: str, path: Any) -> None:
+        keywords = {"preprocessing": "none", "obs_type": "ram", "rom_dir": path}
+        config = pipelines.config(games.specs()[games.env_id(name)], keywords)
+        if self._name is not None:
+            self._game.setup()  # This brings back a game that a native env is playing.
+        self._game, self._name = _core.AleGame(json.dumps(config.engine_config)), name
 
     def _reload(self) -> None:
         seed = self.getInt("random_seed")
@@ -279,6 +284,34 @@ class ALEInterface:
 
     def restoreSystemState(self, state: ALEState) -> None:
         self.restoreState(state)
+
+    # Unlike ale-py's, this class can be pickled and copied, with all that decides its future.
+
+    def __getstate__(self) -> dict[str, Any]:
+        game = self._name and (self._game.setup(), self._game.save())
+        return {"version": 1, "name": self._name, "settings": self._settings.values, "game": game}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        pickling.check_version("pickle of an ALEInterface", state["version"], 1)
+        self.__init__()  # type: ignore[misc]
+        self._settings.values.update(state["settings"])
+        if name := state["name"]:
+            # A ROM is known by its checksum, so one from the default places is the same.
+            path = state["settings"]["rom_file"]
+            self._insert(name, path if roms.is_in(name, path) else None)
+            self._settings.values["rom_file"] = path if roms.is_in(name, path) else ""
+            self._game.load(state["game"][1], False)
+            self._game.set_up(state["game"][0])
+
+    def _load_from(self, other: "ALEInterface", as_start: bool) -> None:
+        """Take another's state. One that starts an episode leaves settings and generator alone."""
+        own = self._game.setup()
+        self._game.load(other._game.save(), as_start)
+        self._game.set_up(own if as_start else other._game.setup())
+        if not as_start:
+            self._settings.values.update(
+                other._settings.values, rom_file=self.getString("rom_file")
+            )
 
 
 def _checked_buffer(buffer: Any, shape: tuple[int, ...]) -> Bytes:

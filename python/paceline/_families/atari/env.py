@@ -66,7 +66,7 @@ class AtariEnv(NativeEnv):
         self._draws_in_steps = high - low > 1 or bool(given.get("action_repeat_probability"))
         self._is_raw = given["preprocessing"] == "none"
         settings = envs._backend.config.engine_config["options"]["settings"]
-        self._ale = ALEInterface._of_pool(self._pool, settings)
+        self._ale = ALEInterface._of_slot(self._slot, settings)
         self._action_set = [Action[name] for name in self.get_action_meanings()]
 
     @property

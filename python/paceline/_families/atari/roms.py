@@ -151,3 +151,11 @@ def _ale_py_folder() -> Path:
             "them with rom_dir= or the ALE_ROMS_DIR variable."
         )
     return Path(package.origin).parent / "roms"
+
+
+def is_in(game: str, place: Any) -> bool:
+    """Whether a file or a folder, which may be gone, has the game's ROM."""
+    try:
+        return bool(place and find_rom(game, place))
+    except (OSError, ValueError):
+        return False

@@ -1,51 +1,105 @@
 """Gymnasium's classic control envs as base envs."""
 
-from collections.abc import Sequence
-from typing import Any
+import dataclasses
+import functools
+from collections.abc import Hashable
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from paceline._accelerate.chain import Base, Fields, NotKnownError, requests_for
-from paceline._backends.native.backend import NativeBackend
+from paceline import _core
+from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError
 from paceline._backends.native.family import NativeEnvConfig
-from paceline._families.classic import FAMILY
+from paceline._families.classic.config import make_config
 from paceline._families.classic.systems import NAMED_VALUES, SYSTEMS
-from paceline._vector.backend import Backend
-from paceline._vector.options import PoolOptions
+from paceline._vector.backend import Step
+
+#: The Rust env's attribute that has `state`, and then a number for `last_u` or for its precision.
+_WHOLE_STATE = "_whole_state"
+
+
+@functools.cache
+def _default_config(entry_point: str) -> NativeEnvConfig:
+    return make_config(EnvSpec(SYSTEMS[entry_point].name, entry_point), {})
 
 
 class ClassicBase(Base):
     def __init__(self, name: str, fields: Fields):
         super().__init__(name, fields)
-        system, new = SYSTEMS[name], type(self.env)()
-        if new.action_space.shape and np.__version__.startswith("1."):
+        self._system, default = SYSTEMS[name].name, _default_config(name)
+        if default.action_space.shape and np.__version__.startswith("1."):
             raise NotKnownError("computes in another precision under numpy 1")
-        if not new.action_space.shape and self.env.action_space != new.action_space:
-            raise NotKnownError(f"has another action space than its own, {self.env.action_space}")
-        self.spec = EnvSpec(system.name, name)
-        self.observations, self.reset_options = new.observation_space, list(system.reset_options)
-        self.reward_type = np.float64 if system.name == "Pendulum" else float
-        self.shares_observations = system.name == "MountainCarContinuous"
-        self._parameters = {key: _parameter(fields, key) for key in system.parameters}
-        # `set_attr` changes these in the native env alone.
-        fields.readable.clear()
-        fields.check("render_mode", lambda mode: mode in (None, "rgb_array"))
-        own = (*system.parameters, "render_mode", "observation_space", "action_space")
-        fields.expect(**{key: value for key, value in vars(new).items() if key not in own})
+        actions = self.env.action_space
+        if actions.shape != default.action_space.shape or not (
+            actions.shape or actions == default.action_space
+        ):
+            raise NotKnownError(f"has another action space than its own, {actions}")
+        self.observations = default.observation_space
+        self.reward_type = np.float64 if self._system == "Pendulum" else float
+        self.shares_observations = self._system == "MountainCarContinuous"
+        self.steps_alone = not self.shares_observations
+        self._parameters = {key: _parameter(fields, key) for key in SYSTEMS[name].parameters}
+        fields.check("render_mode", lambda mode: mode != "human")
+        # A pool keeps the latest observation, which for one of the envs is its state.
+        fields.add_state("state", other_holders=int(self.shares_observations))
+        fields.add_state(*{"steps_beyond_terminated", "last_u"} & fields.values.keys())
 
-    def settings(self) -> Any:
-        return self._parameters, self.max_steps
+    def settings(self) -> Hashable:
+        return *self._parameters.values(), self.max_steps
 
     def config(self) -> NativeEnvConfig:
-        keywords = {"render_mode": self.env.render_mode, "max_episode_steps": self.max_steps}
-        config = FAMILY.config(self.spec, keywords)
-        config.engine_config["parameters"] = self._parameters
-        return config
+        default = _default_config(self.name)
+        own = {"max_steps": self.max_steps, "parameters": self._parameters}
+        return dataclasses.replace(default, engine_config={**default.engine_config, **own})
 
-    @classmethod
-    def build(cls, bases: Sequence[Any], options: PoolOptions) -> Backend:
-        return NativeBackend(*requests_for(FAMILY.name, bases), options)
+    def push(self, slot: _core.NativeSlot) -> None:
+        own = self.fields.values
+        state = own.get("state")
+        # MountainCar's step leaves a tuple. With float32 actions, that would round otherwise.
+        if type(state) is tuple and not self.env.action_space.shape:
+            state = np.array(state) if all(isinstance(x, (int, float)) for x in state) else None
+        dtypes = (np.float64, np.float32) if self.shares_observations else (np.float64,)
+        shape = (4,) if self._system == "CartPole" else (2,)
+        if type(state) is not np.ndarray or state.shape != shape or state.dtype not in dtypes:
+            raise NotNowError(f"has state={state!r:.60}")
+        if own.get("steps_beyond_terminated") is not None or not np.isfinite(state).all():
+            raise NotNowError("has ended its episode")
+        super().push(slot)
+        extras = {
+            "Pendulum": [np.nan if own.get("last_u") is None else own["last_u"]],
+            "MountainCarContinuous": [state.dtype == np.float32],
+        }
+        slot.set(_WHOLE_STATE, [*state.tolist(), *map(float, extras.get(self._system, ()))])
+        self._pushed = slot.get(_WHOLE_STATE).tobytes()
+
+    def pull(self, slot: _core.NativeSlot) -> None:
+        super().pull(slot)
+        own, numbers = self.fields.values, slot.get(_WHOLE_STATE)
+        steps, _, terminated = slot.progress()
+        if numbers.tobytes() == self._pushed and not terminated:
+            return
+        if self._system == "CartPole":
+            own.update(state=numbers.copy(), steps_beyond_terminated=0 if terminated else None)
+        elif self._system == "MountainCar":
+            own["state"] = tuple(numbers) if steps else numbers.copy()
+        elif self._system == "Pendulum":
+            # The torque has the precision of the action, which is float32 if it can have been.
+            torque = numbers[2].astype(np.float32)
+            own["last_u"] = (
+                None if np.isnan(torque) else torque if torque == numbers[2] else numbers[2]
+            )
+            own["state"] = numbers[:2].copy()
+        else:
+            own["state"] = numbers[:2].astype(np.float32 if numbers[2] else np.float64)
+
+    def restore(self, pool: _core.NativePool, snapshot: bytes) -> Step:
+        result = pool.restore([snapshot], [0])
+        for name, before in self._parameters.items():
+            if (value := pool.get(name)[0]) != before:
+                self.fields.values[name] = (
+                    NAMED_VALUES[name][int(value)] if name in NAMED_VALUES else value
+                )
+        return result
 
 
 def _parameter(fields: Fields, name: str) -> float:

@@ -1,6 +1,5 @@
 //! The env at the bottom of a chain, with the observation and the info that the layers pass up.
 
-use paceline_core::random::Pcg64;
 use paceline_core::snapshot::{Reader, Writer};
 use paceline_core::{Result, Seed};
 
@@ -34,8 +33,6 @@ pub struct Base {
     pub info: Info,
     /// Episodes that ended, with their layer's id. Those that end inside a reset reach no info.
     pub finished: Vec<(u32, Episode)>,
-    /// The seeds that ale-py's env was built with. They stand in for the next reset's.
-    pub first_seeds: Option<[u32; 2]>,
     /// The observation is the present screen, which is copied only if it is needed.
     shows_screen: bool,
 }
@@ -43,7 +40,7 @@ pub struct Base {
 impl Base {
     pub fn new(env: AtariEnv) -> Self {
         let info = Info::default();
-        Self { env, info, finished: Vec::new(), first_seeds: None, shows_screen: false }
+        Self { env, info, finished: Vec::new(), shows_screen: false }
     }
 
     pub fn ale(&mut self) -> &mut AleEnv {
@@ -52,12 +49,6 @@ impl Base {
 
     pub fn lives(&self) -> i32 {
         self.env.inner.game.lives()
-    }
-
-    /// Seeds the env as ale-py's constructor does.
-    pub fn seed(&mut self, [own, games]: [u32; 2]) -> Result<()> {
-        self.ale().generator = Pcg64::new(&own.into());
-        self.ale().load_rom(games)
     }
 
     pub fn reset(&mut self, seed: Option<&Seed>) -> Result<()> {

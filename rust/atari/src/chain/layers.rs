@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use paceline_core::snapshot::{Generators, Reader, Writer};
-use paceline_core::{Result, Seed};
+use paceline_core::{Error, Result, Seed};
 use serde::Deserialize;
 
 use super::base::{Base, Episode};
@@ -45,6 +45,11 @@ pub enum Layer {
     },
     FireReset,
     ClipReward,
+    /// Gymnasium's `RecordVideo`, while it does not record. Its resets run the user's trigger.
+    IdleRecorder {
+        #[serde(skip)]
+        step_id: i64,
+    },
     AtariPreprocessing(Preprocessing),
 }
 
@@ -61,7 +66,16 @@ pub struct Statistics {
     #[serde(skip)]
     pub total_steps: u64,
     #[serde(skip, default = "Instant::now")]
-    since: Instant,
+    pub since: Instant,
+    /// Whether the latest step ended the episode.
+    #[serde(skip)]
+    pub ended: bool,
+    /// Whether the episode began after the layer was handed its state.
+    #[serde(skip)]
+    pub restarted: bool,
+    /// The rewards since then that were not 0, each with its place in the episode.
+    #[serde(skip)]
+    pub rewards: Vec<(u64, i64)>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -70,9 +84,11 @@ pub struct Preprocessing {
     frame_skip: u32,
     terminal_on_life_loss: bool,
     #[serde(skip)]
-    lives: i32,
+    pub lives: i32,
     #[serde(skip)]
-    frames: Box<[Option<Frame>; LAYERS]>,
+    pub game_over: bool,
+    #[serde(skip)]
+    pub frames: Box<[Option<Frame>; LAYERS]>,
 }
 
 /// Steps `layers`, which are listed outermost first. `shown` says that the observation will
@@ -123,6 +139,10 @@ pub fn step(layers: &mut [Layer], base: &mut Base, action: u8, shown: Option<usi
             let result = step(inner, base, action, shown);
             StepResult { reward: result.reward.signum(), ..result }
         }
+        Layer::IdleRecorder { step_id } => {
+            *step_id += 1;
+            step(inner, base, action, shown)
+        }
         Layer::AtariPreprocessing(own) => own.step(inner, base, action, shown),
         Layer::NoopReset { .. } | Layer::FireReset => step(inner, base, action, shown),
     }
@@ -160,6 +180,7 @@ pub fn reset(layers: &mut [Layer], base: &mut Base, seed: Option<&Seed>) -> Resu
             }
             base.info = Default::default();
         }
+        Layer::IdleRecorder { .. } => return Err(Error::Invalid("this reset needs Python".into())),
         Layer::AtariPreprocessing(own) => own.reset(inner, base, seed)?,
         _ => {
             reset(inner, base, seed)?;
@@ -171,6 +192,10 @@ pub fn reset(layers: &mut [Layer], base: &mut Base, seed: Option<&Seed>) -> Resu
 
 impl Statistics {
     fn count(&mut self, result: StepResult, base: &mut Base) {
+        if result.reward != 0 {
+            self.rewards.push((self.length, result.reward));
+        }
+        self.ended = result.ended();
         self.score += result.reward;
         self.length += 1;
         self.total_steps += 1;
@@ -202,6 +227,7 @@ impl Preprocessing {
                 let before = std::mem::replace(&mut self.lives, base.lives());
                 total.terminated |= self.lives < before;
             }
+            self.game_over = total.terminated;
             if total.ended() {
                 break;
             }
@@ -210,7 +236,7 @@ impl Preprocessing {
             }
         }
         match total.ended() {
-            true => self.frames[EXTRA] = earlier,
+            true => self.frames[EXTRA] = earlier.or(self.frames[EXTRA].take()),
             false => *self.frames = [earlier, base.ale().screen(), None],
         }
         base.show((*self.frames).clone());
@@ -242,7 +268,11 @@ impl Layer {
     fn restart(&mut self) {
         match self {
             Self::TimeLimit { steps, .. } => *steps = 0,
-            Self::Statistics(own) => (own.score, own.length, own.since) = (0, 0, Instant::now()),
+            Self::Statistics(own) => {
+                (own.score, own.length, own.since) = (0, 0, Instant::now());
+                (own.ended, own.restarted) = (false, true);
+                own.rewards.clear();
+            }
             Self::StickyAction { action, .. } => *action = 0,
             _ => {}
         }
@@ -259,7 +289,7 @@ impl Layer {
             Self::MaxAndSkip { frames, .. } => save_frames(&frames[..], ale, out),
             Self::EpisodicLife { lives, game_open } => _ = out.put(*lives).put(*game_open),
             Self::AtariPreprocessing(own) => save_frames(&own.frames[..], ale, out.put(own.lives)),
-            Self::NoopReset { .. } | Self::FireReset | Self::ClipReward => {}
+            _ => {}
         }
     }
 
@@ -280,6 +310,10 @@ impl Layer {
                 if !is_start_state {
                     own.total_steps = total_steps;
                 }
+                // A snapshot has only the sum of the rewards.
+                own.rewards =
+                    own.length.checked_sub(1).map(|last| (last, own.score)).into_iter().collect();
+                own.restarted = true;
                 let elapsed = Duration::try_from_secs_f64(input.get()?).unwrap_or_default();
                 own.since = Instant::now().checked_sub(elapsed).unwrap_or_else(Instant::now);
             }
@@ -295,7 +329,7 @@ impl Layer {
                 own.lives = input.get()?;
                 *own.frames = load_frames(ale, input)?;
             }
-            Self::NoopReset { .. } | Self::FireReset | Self::ClipReward => {}
+            _ => {}
         }
         if is_start_state {
             self.restart();

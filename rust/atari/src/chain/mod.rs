@@ -3,18 +3,22 @@
 //! its class does. Image wrappers commute with those layers, so they are the bare env's options.
 
 mod base;
+mod hand_over;
 mod layers;
 
 use base::{Base, Info, MAX_KEYS};
 use layers::Layer;
+use paceline_core::random::Pcg64;
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{
     Action, Column, Dtype, Env, Error, InfoRow, Layout, Result, Seed, Spec, Transition, Value,
 };
 use serde::Deserialize;
 
+use crate::console::Frame;
 use crate::pipeline::AtariEnv;
-use crate::pipeline::ale_env::LATEST;
+use crate::pipeline::ale_env::{AleEnv, LATEST};
+use crate::video::LAYERS;
 
 #[derive(Deserialize)]
 pub struct Config {
@@ -29,6 +33,8 @@ pub struct ChainEnv {
     base: Box<Base>,
     layers: Vec<Layer>,
     keys: Vec<String>,
+    /// The observation of the latest reset, which a frame stack keeps as its padding.
+    first_frames: Option<Box<[Option<Frame>; LAYERS]>>,
 }
 
 // The info columns. The three counters come first, and each key's `r`, `l` and `t` last.
@@ -38,6 +44,10 @@ const HAS_FINISHED: usize = 4;
 const EPISODES: usize = 5;
 
 impl ChainEnv {
+    pub fn ale(&mut self) -> &mut AleEnv {
+        self.base.ale()
+    }
+
     fn statistics(&self) -> impl Iterator<Item = &layers::Statistics> {
         self.layers.iter().filter_map(|layer| match layer {
             Layer::Statistics(statistics) => Some(statistics),
@@ -51,7 +61,8 @@ impl Env for ChainEnv {
 
     fn new(config: &Config) -> Result<Self> {
         let base = Box::new(Base::new(AtariEnv::new(&config.base)?));
-        let env = Self { base, layers: config.layers.clone(), keys: config.keys.clone() };
+        let (layers, keys) = (config.layers.clone(), config.keys.clone());
+        let env = Self { base, layers, keys, first_frames: None };
         if env.keys.len() > MAX_KEYS || env.statistics().any(|own| own.key >= env.keys.len()) {
             return Err(Error::Invalid(format!("statistics have at most {MAX_KEYS} info keys")));
         }
@@ -71,13 +82,21 @@ impl Env for ChainEnv {
         Spec { infos: Layout::new(columns), ..self.base.env.spec() }
     }
 
-    fn reset(&mut self, mut seed: Option<&Seed>, _options: &[f64]) -> Result<()> {
-        if let Some(seeds) = self.base.first_seeds.take() {
-            self.base.seed(seeds)?;
-            seed = None;
+    fn reset(&mut self, seed: Option<&Seed>, _options: &[f64]) -> Result<()> {
+        // A reset that reaches a recorder is undone, so that Python can run it.
+        let has_recorder = self.layers.iter().any(|own| matches!(own, Layer::IdleRecorder { .. }));
+        let before = has_recorder.then(|| {
+            let AleEnv { game, generator, .. } = &*self.base.env.inner;
+            (game.clone(), *generator, self.layers.clone(), self.base.finished.len())
+        });
+        let result = layers::reset(&mut self.layers, &mut self.base, seed);
+        if let (Err(_), Some((game, generator, layers, finished))) = (&result, before) {
+            self.ale().game.assign(&game);
+            (self.ale().generator, self.layers) = (generator, layers);
+            self.base.finished.truncate(finished);
         }
-        layers::reset(&mut self.layers, &mut self.base, seed)?;
-        self.base.shown();
+        result?;
+        self.first_frames = Some(Box::new(self.base.shown().clone()));
         Ok(())
     }
 
@@ -126,7 +145,6 @@ impl Env for ChainEnv {
     }
 
     fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
-        self.base.first_seeds = None;
         self.base.env.load(input, generators)?;
         self.base.info = Info::load(input)?;
         if generators == Generators::Keep {
@@ -135,35 +153,19 @@ impl Env for ChainEnv {
         self.layers.iter_mut().try_for_each(|layer| layer.load(self.base.ale(), input, generators))
     }
 
-    fn get(&mut self, name: &str) -> Result<Value> {
-        let numbers = match name {
-            // Reading empties the log.
-            "finished" => (self.base.finished.drain(..))
-                .flat_map(|(id, e)| [id.into(), e.score as f64, e.length as f64, e.seconds])
-                .collect(),
-            "statistics" => (self.statistics())
-                .flat_map(|s| [s.id.into(), s.score as f64, s.length as f64, s.total_steps as f64])
-                .collect(),
-            _ => return self.base.env.get(name),
-        };
-        Ok(Value::Floats(numbers))
+    fn generator(&mut self) -> Option<&mut Pcg64> {
+        self.base.env.generator()
     }
 
-    fn check_set(&self, name: &str, value: &Value) -> Result<()> {
-        match (name, &value.to_floats()[..]) {
-            ("first_seeds", [_, _] | []) => Ok(()),
-            _ => self.base.env.check_set(name, value),
-        }
+    fn get(&mut self, name: &str) -> Result<Value> {
+        self.hand_back(name)
+    }
+
+    fn check_set(&self, _name: &str, _value: &Value) -> Result<()> {
+        Ok(())
     }
 
     fn set(&mut self, name: &str, value: &Value) -> Result<()> {
-        match (name, &value.to_floats()[..]) {
-            ("first_seeds", &[own, games]) => {
-                self.base.first_seeds = Some([own as u32, games as u32]);
-            }
-            ("first_seeds", _) => {}
-            _ => self.base.env.set(name, value)?,
-        }
-        Ok(())
+        self.take_over(name, value)
     }
 }

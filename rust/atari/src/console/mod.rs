@@ -19,7 +19,7 @@ mod tests;
 mod tia;
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use board::Board;
 pub use cartridge::Banking;
@@ -79,6 +79,23 @@ impl Program {
         }
         Ok(Self { rom, runner })
     }
+
+    /// As [`Self::new`], but a ROM is translated only once while any console runs it.
+    pub fn shared(file: &[u8], banking: Banking, emulation: Emulation) -> Result<Arc<Self>> {
+        static IN_USE: Mutex<Vec<(Vec<u8>, Emulation, Weak<Program>)>> = Mutex::new(Vec::new());
+        // A forked child may have inherited the lock in its held state, so nobody waits for it.
+        let Ok(mut in_use) = IN_USE.try_lock() else {
+            return Self::new(file, banking, emulation).map(Arc::new);
+        };
+        in_use.retain(|(.., program)| program.strong_count() > 0);
+        let known = in_use.iter().find(|(rom, way, _)| rom == file && *way == emulation);
+        if let Some(program) = known.and_then(|(.., program)| program.upgrade()) {
+            return Ok(program);
+        }
+        let program = Arc::new(Self::new(file, banking, emulation)?);
+        in_use.push((file.to_vec(), emulation, Arc::downgrade(&program)));
+        Ok(program)
+    }
 }
 
 /// The contents of the screen after some step. Copies are cheap.
@@ -137,12 +154,12 @@ impl Console {
     /// A console as ALE's `loadROM` leaves it before the first episode's reset. ALE runs 60 NTSC
     /// steps under `probe` to tell the video format. We know the format, but what those steps
     /// leave in RAM can matter.
-    pub fn load(program: Program, format: Format, probe: Inputs) -> Self {
+    pub fn load(program: impl Into<Arc<Program>>, format: Format, probe: Inputs) -> Self {
         let height = if format.pal { 210 } else { format.height };
         let machine = Machine::new(Tia::new(Format { pal: false, height, ..format }));
         let cleared = Frame { serial: 0, source: Source::Cleared };
         let mut console = Self {
-            board: Board::new(machine, Arc::new(program)),
+            board: Board::new(machine, program.into()),
             generator: Mt19937::new(MACHINE_SEED),
             buffers: [cleared.clone(), cleared],
             front: 0,
@@ -168,6 +185,11 @@ impl Console {
     fn number(&mut self, source: Source) -> Frame {
         self.serials += 1;
         Frame { serial: self.serials, source }
+    }
+
+    /// A frame that shows these pixel values, which fill the screen.
+    pub fn frame_of(&mut self, pixels: Vec<u8>) -> Frame {
+        self.number(Source::Pixels(Arc::new(pixels)))
     }
 
     /// RAM survives, and so does an open frame, so an episode can depend on the one before.

@@ -56,7 +56,7 @@ pub struct LoadSettings {
 pub struct Game {
     pub console: Console,
     pub cartridge: &'static Cartridge,
-    name: &'static str,
+    pub name: &'static str,
     tracker: ScoreTracker,
     /// Decides which actions stick.
     generator: Mt19937,
@@ -83,7 +83,7 @@ impl Game {
         let ((name, cartridge), tracker) =
             known.ok_or_else(|| Error::Invalid(format!("unknown game {game:?}")))?;
         cartridge.check_variant(game, *mode, *difficulty)?;
-        let program = Program::new(rom, cartridge.banking, settings.emulation)?;
+        let program = Program::shared(rom, cartridge.banking, settings.emulation)?;
         let settings = LoadSettings {
             sticky: settings.sticky.into(),
             max_frames: settings.max_frames.unwrap_or(u64::MAX),
@@ -113,11 +113,18 @@ impl Game {
 
     /// ALE's `loadROM`. `loaded` is a game fresh from `new`.
     pub fn reload(&mut self, loaded: &Self, seed: u32) -> Result<()> {
-        let (mut console, generator) = (self.console.clone(), Mt19937::new(seed));
-        console.assign(&loaded.console);
         let settings = self.next_settings;
-        *self = Self { console, generator, settings, next_settings: settings, ..loaded.clone() };
+        self.assign(loaded);
+        (self.generator, self.settings, self.next_settings) =
+            (Mt19937::new(seed), settings, settings);
         self.reset()
+    }
+
+    /// Becomes a copy of `other`, whose frames get new serial numbers.
+    pub fn assign(&mut self, other: &Self) {
+        let mut console = self.console.clone();
+        console.assign(&other.console);
+        *self = Self { console, ..other.clone() };
     }
 
     /// ALE's `setMode` and `setDifficulty`, for those that are given.

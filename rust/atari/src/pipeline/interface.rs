@@ -2,14 +2,17 @@
 
 use std::any::Any;
 
+use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{Env, Error, Result};
 
 use super::AtariEnv;
 use super::ale_env::AleEnv;
 use super::envpool::EnvPoolEnv;
 use super::screens::Screens;
+use crate::chain::ChainEnv;
 use crate::console::WIDTH;
 use crate::games::controls::ACTIONS;
+use crate::games::{Game, LoadSettings};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ScreenKind {
@@ -39,11 +42,58 @@ impl<'a> Ale<'a> {
     }
 
     pub fn of(env: &'a mut dyn Any) -> Result<Self> {
-        let inner = match env.is::<AtariEnv>() {
-            true => env.downcast_mut::<AtariEnv>().map(|env| &mut *env.inner),
-            false => env.downcast_mut::<EnvPoolEnv>().map(|env| &mut *env.inner),
+        let inner = if env.is::<ChainEnv>() {
+            env.downcast_mut().map(ChainEnv::ale)
+        } else if env.is::<AtariEnv>() {
+            env.downcast_mut::<AtariEnv>().map(|env| &mut *env.inner)
+        } else {
+            env.downcast_mut::<EnvPoolEnv>().map(|env| &mut *env.inner)
         };
         inner.map(Self).ok_or_else(|| Error::Invalid("this env is not an Atari game".into()))
+    }
+
+    pub fn game(&self) -> Game {
+        self.0.game.clone()
+    }
+
+    pub fn assign(&mut self, game: &Game) -> Result<()> {
+        if game.name != self.0.game.name {
+            return Err(Error::Invalid(format!("{} is not {}", game.name, self.0.game.name)));
+        }
+        self.0.game.assign(game);
+        Ok(())
+    }
+
+    /// This text is stored in pickles, and must not change.
+    fn kind(&self) -> String {
+        format!("ALEInterface of {}", self.0.game.name)
+    }
+
+    /// Unlike [`Self::clone_state`], it leaves out nothing but [`Self::setup`].
+    pub fn save(&self) -> Vec<u8> {
+        let mut out = Writer::new(&self.kind(), 8_000);
+        self.0.game.save(&mut out);
+        out.finish()
+    }
+
+    /// A state that starts an episode leaves the generator alone, and has its whole frame limit.
+    pub fn load(&mut self, saved: &[u8], as_start: bool) -> Result<()> {
+        let mut input = Reader::open(saved)?;
+        input.expect_kind(&self.kind())?;
+        let generators = if as_start { Generators::Keep } else { Generators::Restore };
+        let game = &mut self.0.game;
+        game.load(&mut input, generators, &self.0.shared.options.settings)?;
+        if as_start && game.settings.max_frames != u64::MAX {
+            game.episode_frame_number = 0;
+        }
+        input.finish()
+    }
+
+    /// Whether [`Self::act`] and the screens are those that an env's own steps have.
+    pub fn is_plain(&self) -> bool {
+        let LoadSettings { frame_skip, reward_min, reward_max, color_averaging, .. } =
+            self.0.game.settings;
+        (frame_skip, reward_min, reward_max, color_averaging) == (1, i32::MIN, i32::MAX, false)
     }
 
     /// Sets what the next `load_rom` or seeded reset reads, from the JSON of `LoadSettings`.

@@ -2,24 +2,24 @@
 
 mod actions;
 mod packer;
+mod slot;
+mod values;
 mod xla;
 
-use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 
-use numpy::{PyArray1, PyReadonlyArrayDyn};
 use paceline_core::output::{OutputBatch, OutputPool};
 use paceline_core::pending::EnvStatus;
-use paceline_core::random::Pcg64;
-use paceline_core::{DynPool, Engine, Error, Options, ResetRequest, Seed, Value};
+use paceline_core::{DynPool, DynSlot, Engine, Error, Options, ResetRequest, Seed};
 use paceline_python::arrays::to_bytes;
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyFloat, PyInt};
+use pyo3::types::PyBytes;
 
 use self::actions::ActionBuffer;
 use self::packer::{Packer, Step};
+pub(crate) use self::slot::NativeSlot;
+use self::values::{parse_value, value_to_python};
 use paceline_python::errors::{closed, detached, in_use, to_python};
 use paceline_python::fork::ForkGuard;
 
@@ -34,6 +34,7 @@ const FAMILIES: &[&[Engine]] = &[
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(xla::xla_handlers, module)?)?;
+    module.add_class::<NativeSlot>()?;
     module.add_class::<NativePool>()
 }
 
@@ -68,21 +69,6 @@ fn parse_seeds(seeds: Seeds<'_>) -> Vec<Option<Seed>> {
     seeds.iter().map(|seed| Some(Seed::from_le_bytes(seed.as_ref()?.as_bytes()))).collect()
 }
 
-fn parse_value(value: &Bound<'_, PyAny>) -> PyResult<Value> {
-    Ok(if let Ok(bytes) = value.cast::<PyBytes>() {
-        bytes.as_bytes().to_vec().into()
-    } else if let Ok(array) = value.extract::<PyReadonlyArrayDyn<'_, u8>>() {
-        let array = array.as_array();
-        Value::Bytes { shape: array.shape().to_vec(), data: array.iter().copied().collect() }
-    } else if value.is_instance_of::<PyInt>() {
-        Value::Int(value.extract()?)
-    } else if value.is_instance_of::<PyFloat>() {
-        Value::Float(value.extract()?)
-    } else {
-        Value::Floats(value.extract()?)
-    })
-}
-
 fn slices<'a>(snapshots: &'a [Bound<'_, PyBytes>]) -> Vec<&'a [u8]> {
     snapshots.iter().map(|snapshot| snapshot.as_bytes()).collect()
 }
@@ -90,6 +76,10 @@ fn slices<'a>(snapshots: &'a [Bound<'_, PyBytes>]) -> Vec<&'a [u8]> {
 impl NativePool {
     fn lock(&self) -> PyResult<MutexGuard<'_, Option<State>>> {
         self.fork_guard.check()?;
+        self.lock_in_any_process()
+    }
+
+    fn lock_in_any_process(&self) -> PyResult<MutexGuard<'_, Option<State>>> {
         // JAX returns before its program has run, and this call must come after that program.
         if let Some((_, wait_for_jax)) = self.xla.get() {
             Python::attach(|py| wait_for_jax.call0(py))?;
@@ -105,13 +95,17 @@ impl NativePool {
         work(self.lock()?.as_mut().ok_or_else(closed)?)
     }
 
-    /// Lends `work` an env that has nothing pending, to be downcast to its own type.
-    pub(crate) fn with_env<T>(
+    /// Lends `work` an env that has nothing pending.
+    fn with_slot<T>(
         &self,
         env: usize,
-        work: impl FnOnce(&mut dyn Any) -> PyResult<T>,
+        work: impl FnOnce(&mut dyn DynSlot) -> PyResult<T>,
     ) -> PyResult<T> {
-        self.with(|State { envs, .. }| work(envs.env_mut(env).map_err(to_python)?))
+        let (mut state, mut work, mut result) = (self.lock_in_any_process()?, Some(work), None);
+        let envs = &mut state.as_mut().ok_or_else(closed)?.envs;
+        envs.with_slot(env, &mut |slot| result = work.take().map(|work| work(slot)))
+            .map_err(to_python)?;
+        result.expect("the pool has called `work`")
     }
 
     /// Each env's status, once none is in flight.
@@ -250,6 +244,75 @@ impl NativePool {
         })
     }
 
+    /// Waits until `recv` need not, or until `all` envs that were sent are done.
+    fn wait(&self, py: Python<'_>, all: bool) -> PyResult<()> {
+        self.with(|State { envs, .. }| {
+            detached(
+                py,
+                |stop| if all { envs.wait_for_all(stop) } else { envs.wait(stop).map(drop) },
+            )
+        })
+    }
+
+    /// Takes the envs whose results are ready off the queue. `rows` gives those results.
+    fn take_ready(&self) -> PyResult<Vec<usize>> {
+        self.with(|State { envs, .. }| envs.take_ready().map_err(to_python))
+    }
+
+    /// The latest results of some idle envs.
+    fn rows<'py>(&self, py: Python<'py>, env_ids: Vec<usize>) -> PyResult<Step<'py>> {
+        self.with(|State { envs, outputs, packer, .. }| {
+            let mut batch = lend(outputs, &**envs, env_ids.len())?;
+            detached(py, |_| envs.repeat_rows(&env_ids, batch.destination()))?;
+            packer.pack(py, &**envs, batch, Some(&env_ids))
+        })
+    }
+
+    /// Raises what `step_some` would. Returns `False` if the actions need converting first.
+    fn check_step(&self, actions: &Bound<'_, PyAny>, env_ids: Vec<usize>) -> PyResult<bool> {
+        self.with(|State { envs, actions: buffer, .. }| {
+            let actions = buffer.take(actions, envs.spec(0).actions, env_ids.len());
+            let checked = actions.map(|actions| envs.check_step(actions, &env_ids));
+            Ok(checked.transpose().map_err(to_python)?.is_some())
+        })
+    }
+
+    /// As `step`, for some of the envs.
+    fn step_some<'py>(
+        &self,
+        actions: &Bound<'py, PyAny>,
+        env_ids: Vec<usize>,
+    ) -> PyResult<Option<Step<'py>>> {
+        let py = actions.py();
+        self.with(|State { envs, actions: buffer, outputs, packer, .. }| {
+            let Some(actions) = buffer.take(actions, envs.spec(0).actions, env_ids.len()) else {
+                return Ok(None);
+            };
+            let mut batch = lend(outputs, &**envs, env_ids.len())?;
+            detached(py, |stop| envs.step_some(actions, &env_ids, batch.destination(), stop))?;
+            packer.pack(py, &**envs, batch, Some(&env_ids)).map(Some)
+        })
+    }
+
+    /// A row for each of `env_ids`, of which those in `mask` are first reset, with no seed.
+    fn reset_some<'py>(
+        &self,
+        py: Python<'py>,
+        mask: Vec<bool>,
+        env_ids: Vec<usize>,
+    ) -> PyResult<Step<'py>> {
+        self.with(|State { envs, outputs, packer, .. }| {
+            let mut batch = lend(outputs, &**envs, env_ids.len())?;
+            detached(py, |stop| envs.reset_some(&mask, &env_ids, batch.destination(), stop))?;
+            packer.pack(py, &**envs, batch, Some(&env_ids))
+        })
+    }
+
+    /// Replaces an idle env with a new one.
+    fn replace(&self, env: usize, config: &str) -> PyResult<()> {
+        self.with(|State { envs, .. }| envs.replace(env, config).map_err(to_python))
+    }
+
     /// A mark for `redeliver`.
     fn deliveries(&self) -> PyResult<u64> {
         self.with(|State { envs, .. }| Ok(envs.tracker().deliveries()))
@@ -313,28 +376,6 @@ impl NativePool {
         self.with(|State { envs, .. }| envs.reopen(env).map_err(to_python))
     }
 
-    /// The state, increment and spare word of an env's `np_random`, if it has one.
-    fn generator(&self, env: usize) -> PyResult<Option<(u128, u128, Option<u32>)>> {
-        self.with(|State { envs, .. }| {
-            Ok(envs.generator(env).map_err(to_python)?.map(|generator| generator.parts()))
-        })
-    }
-
-    fn set_generator(
-        &self,
-        env: usize,
-        state: u128,
-        inc: u128,
-        spare: Option<u32>,
-    ) -> PyResult<()> {
-        self.with(|State { envs, .. }| {
-            let generator = envs.generator(env).map_err(to_python)?;
-            *generator.ok_or_else(|| PyValueError::new_err("this env has no generator"))? =
-                Pcg64::from_parts(state, inc, spare);
-            Ok(())
-        })
-    }
-
     fn snapshot<'py>(
         &self,
         py: Python<'py>,
@@ -392,15 +433,7 @@ impl NativePool {
     fn get<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let values =
             self.with(|State { envs, .. }| detached(py, |interrupt| envs.get(name, interrupt)))?;
-        let convert = |value| match value {
-            Value::Int(number) => number.into_bound_py_any(py),
-            Value::Float(number) => number.into_bound_py_any(py),
-            Value::Floats(numbers) => Ok(PyArray1::from_vec(py, numbers).into_any()),
-            Value::Bytes { shape, data } => {
-                PyArray1::from_vec(py, data).call_method1("reshape", (shape,))
-            }
-        };
-        values.into_iter().map(convert).collect()
+        values.into_iter().map(|value| value_to_python(py, value)).collect()
     }
 
     /// Takes a value for each env, or `None` to leave the env as it is.

@@ -1,12 +1,9 @@
 //! A pool of native envs with their type erased, which is what the bindings call.
 
-use std::any::Any;
-
 use crate::output::{Destination, OutputLayout};
 use crate::pending::PendingTracker;
-use crate::random::Pcg64;
 use crate::thread_pool::Interrupt;
-use crate::{Action, Autoreset, Result, Seed, Spec, Value};
+use crate::{Action, Autoreset, DynSlot, Result, Seed, Spec, Value};
 
 pub struct Options {
     pub autoreset: Autoreset,
@@ -131,11 +128,38 @@ pub trait DynPool: Send {
     /// Says whether `set_start_states` would work, by trying each state on a spare env.
     fn check_start_states(&mut self, snapshots: &[&[u8]]) -> Result<()>;
 
-    /// An env that has nothing pending, as its own type.
-    fn env_mut(&mut self, env: usize) -> Result<&mut dyn Any>;
+    /// Says whether [`Self::step_some`] would start.
+    fn check_step(&mut self, actions: Actions<'_>, env_ids: &[usize]) -> Result<()>;
 
-    /// See [`crate::Env::generator`]. The env must have nothing pending.
-    fn generator(&mut self, env: usize) -> Result<Option<&mut Pcg64>>;
+    /// As `step`, with an action and a row for each of `env_ids`.
+    fn step_some(
+        &mut self,
+        actions: Actions<'_>,
+        env_ids: &[usize],
+        out: Destination<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()>;
+
+    /// Writes a row for each of `env_ids`, and first resets those that `mask` picks, with no seed.
+    fn reset_some(
+        &mut self,
+        mask: &[bool],
+        env_ids: &[usize],
+        out: Destination<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()>;
+
+    /// Writes the latest rows of some idle envs once more.
+    fn repeat_rows(&mut self, env_ids: &[usize], out: Destination<'_>) -> Result<()>;
+
+    /// Takes every result that is ready off the queue, for [`Self::repeat_rows`] to write.
+    fn take_ready(&mut self) -> Result<Vec<usize>>;
+
+    /// Lends `work` an env that has nothing pending.
+    fn with_slot(&mut self, env: usize, work: &mut dyn FnMut(&mut dyn DynSlot)) -> Result<()>;
+
+    /// Replaces an idle env with a new one, from a config in JSON.
+    fn replace(&mut self, env: usize, config: &str) -> Result<()>;
 
     /// The steps since the episode began, of an env that has nothing pending.
     fn episode_steps(&mut self, env: usize) -> Result<u64>;

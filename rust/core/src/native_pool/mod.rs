@@ -5,8 +5,8 @@ mod dyn_pool;
 mod lockstep;
 mod requests;
 mod snapshots;
+mod subsets;
 
-use std::any::Any;
 use std::sync::Arc;
 
 pub use dyn_pool::{Actions, DynPool, Options, ResetRequest};
@@ -15,8 +15,7 @@ use self::requests::Requests;
 use crate::lifecycle::Lifecycle;
 use crate::output::{Destination, OutputLayout, Rows, Table};
 use crate::pending::PendingTracker;
-use crate::random::Pcg64;
-use crate::slot::{Detail, Slot};
+use crate::slot::{Detail, DynSlot, Slot};
 use crate::thread_pool::{Interrupt, ThreadPool};
 use crate::{ActionSpace, Autoreset, Env, Error, Result, Spec, Value, memory};
 
@@ -288,9 +287,7 @@ impl<E: Env> DynPool for NativePool<E> {
     }
 
     fn send(&mut self, actions: Actions<'_>, env_ids: &[usize]) -> Result<()> {
-        self.tracker.check_ids(env_ids)?;
-        env_ids.iter().try_for_each(|&env| self.tracker.check_steppable(env))?;
-        self.check_actions(actions, env_ids.iter().copied())?;
+        self.check_step_of(actions, env_ids)?;
         check_room_for::<E>(2 * env_ids.len())?;
         self.threads.prepare_tasks()?;
         let width = self.action_width();
@@ -356,12 +353,50 @@ impl<E: Env> DynPool for NativePool<E> {
         self.try_start_states(snapshots)
     }
 
-    fn env_mut(&mut self, env: usize) -> Result<&mut dyn Any> {
-        Ok(self.idle_slot(env)?.env())
+    fn check_step(&mut self, actions: Actions<'_>, env_ids: &[usize]) -> Result<()> {
+        self.check_step_of(actions, env_ids)
     }
 
-    fn generator(&mut self, env: usize) -> Result<Option<&mut Pcg64>> {
-        Ok(self.idle_slot(env)?.env().generator())
+    fn step_some(
+        &mut self,
+        actions: Actions<'_>,
+        env_ids: &[usize],
+        out: Destination<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        self.step_subset(actions, env_ids, out, interrupt)
+    }
+
+    fn reset_some(
+        &mut self,
+        mask: &[bool],
+        env_ids: &[usize],
+        out: Destination<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        self.reset_subset(mask, env_ids, out, interrupt)
+    }
+
+    fn repeat_rows(&mut self, env_ids: &[usize], out: Destination<'_>) -> Result<()> {
+        self.tracker.check_ids(env_ids)?;
+        env_ids.iter().try_for_each(|&env| self.tracker.check_idle(env))?;
+        self.write_rows(env_ids, Detail::Full, out)
+    }
+
+    fn take_ready(&mut self) -> Result<Vec<usize>> {
+        self.requests.take_failure().map(|()| self.tracker.deliver_ready())
+    }
+
+    fn with_slot(&mut self, env: usize, work: &mut dyn FnMut(&mut dyn DynSlot)) -> Result<()> {
+        let slot = self.idle_slot(env)?;
+        work(slot);
+        let status = slot.lifecycle.status();
+        self.tracker.set_status(env, status);
+        Ok(())
+    }
+
+    fn replace(&mut self, env: usize, config: &str) -> Result<()> {
+        self.replace_env(env, crate::engine::parse_config::<E>(config)?)
     }
 
     fn episode_steps(&mut self, env: usize) -> Result<u64> {

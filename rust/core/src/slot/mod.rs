@@ -1,6 +1,10 @@
 //! One native env with its lifecycle, frame ring and start states.
 
+mod lone;
+
 use std::sync::Arc;
+
+pub use lone::DynSlot;
 
 use crate::lifecycle::{Driver, Lifecycle, Phase, Start};
 use crate::output::{Row, record_value};

@@ -1,0 +1,164 @@
+"""The wrappers that report episodes, with their queues and files.
+
+They are kept up to date through their attributes, `own`. On batches that is done at every step.
+A base env that counts for them does it when an episode ends, and when it hands its state back.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from paceline._accelerate.base import NotNowError
+from paceline._accelerate.layers import Layer, Rows, Transitions
+
+#: Info keys that pools and native envs write themselves.
+_TAKEN = ("env_id", "final_obs", "final_info", "has_finished", "seeds", "lives")
+
+Attributes = dict[str, Any]
+
+
+def is_free(key: Any) -> bool:
+    """Whether statistics can be reported under an info key."""
+    if type(key) is not str or not key.isidentifier() or key.startswith("_"):
+        return False
+    return key not in _TAKEN and not key.endswith("frame_number")
+
+
+class Counts(NamedTuple):
+    """A wrapper's count of the present episode."""
+
+    score: Any
+    length: int
+    total_steps: int = 0
+    seconds: float = 0.0
+    ended: bool = False
+    #: Whether this is a later episode than the one in the wrapper's attributes.
+    restarted: bool = False
+
+
+class Statistics(Layer):
+    """`own_limit` is given if a time limit outside the wrapper can end an episode unseen by it.
+
+    The wrapper then sees a truncation only at that length, which is the limit inside it.
+    """
+
+    changes = "info"
+    #: The attributes that are out of date while a base env counts for the wrapper.
+    counted: tuple[str, ...]
+
+    def __init__(self, count: int, own_limit: int | None, reward_type: type):
+        super().__init__(count)
+        self._own_limit, self._reward_type = own_limit or 0, reward_type
+
+    @staticmethod
+    def key(own: Attributes) -> str:
+        return "episode"
+
+    @staticmethod
+    def read(own: Attributes) -> Counts:
+        raise NotImplementedError
+
+    @staticmethod
+    def write(own: Attributes, counts: Counts, rewards: Sequence[Sequence[float]] = ()) -> None:
+        """`rewards` has the place and the value of each that is neither 0 nor in `own` yet."""
+        raise NotImplementedError
+
+    @staticmethod
+    def record(own: Attributes, counts: Counts) -> dict[str, Any]:
+        """Do what the wrapper does when an episode ends, and return what it reports."""
+        raise NotImplementedError
+
+    def _count(self, rows: Rows, rewards: list[Any]) -> None:
+        raise NotImplementedError
+
+    def join(self, env: int, wrapper: Any, steps: int) -> None:
+        counts = self.read(vars(wrapper))
+        if counts.ended or (self._own_limit and counts.length != steps):
+            raise NotNowError("is not in the same episode as its env")
+        self.wrappers[env] = vars(wrapper)
+
+    def reset(self, rows: Rows, observations: Any) -> Any:
+        for own in (self.wrappers[env] for env in rows.ids):
+            self.write(own, Counts(0.0, 0, own.get("total_steps", 0), restarted=True))
+        return observations
+
+    def step(self, rows: Rows, batch: Transitions) -> None:
+        rewards = batch.rewards
+        self._count(rows, list(rewards) if self._reward_type is np.float64 else rewards.tolist())
+        for row in (batch.terminated | batch.truncated).nonzero()[0].tolist():
+            own = self.wrappers[rows.ids[row]]
+            counts = self.read(own)
+            if batch.terminated[row] or counts.length >= self._own_limit:
+                self.write(own, counts._replace(ended=True))
+                batch.episodes.append((rows.ids[row], self.key(own), self.record(own, counts)))
+
+
+class RecordEpisodeStatistics(Statistics):
+    counted = ("episode_returns", "episode_lengths", "episode_start_time")
+
+    @staticmethod
+    def key(own: Attributes) -> str:
+        return own["_stats_key"]
+
+    @staticmethod
+    def read(own: Attributes) -> Counts:
+        seconds = round(time.perf_counter() - own["episode_start_time"], 6)
+        return Counts(own["episode_returns"], own["episode_lengths"], seconds=seconds)
+
+    @staticmethod
+    def write(own: Attributes, counts: Counts, rewards: Sequence[Sequence[float]] = ()) -> None:
+        own["episode_returns"], own["episode_lengths"] = counts.score, counts.length
+        own["episode_start_time"] = time.perf_counter() - counts.seconds
+
+    @staticmethod
+    def record(own: Attributes, counts: Counts) -> dict[str, Any]:
+        own["time_queue"].append(counts.seconds)
+        own["return_queue"].append(counts.score)
+        own["length_queue"].append(counts.length)
+        own["episode_count"] += 1
+        return {"r": counts.score, "l": counts.length, "t": counts.seconds}
+
+    def _count(self, rows: Rows, rewards: list[Any]) -> None:
+        for env, reward in zip(rows.ids, rewards, strict=True):
+            own = self.wrappers[env]
+            own["episode_returns"] += reward
+            own["episode_lengths"] += 1
+
+
+class Monitor(Statistics):
+    """SB3's. Its times count from when it was made."""
+
+    counted = ("rewards", "total_steps", "needs_reset")
+
+    @staticmethod
+    def read(own: Attributes) -> Counts:
+        # From Python 3.12 on, `sum` rounds less than a running total does.
+        rewards = own["rewards"]
+        return Counts(sum(rewards), len(rewards), own["total_steps"], ended=own["needs_reset"])
+
+    @staticmethod
+    def write(own: Attributes, counts: Counts, rewards: Sequence[Sequence[float]] = ()) -> None:
+        listed = [] if counts.restarted else own["rewards"]
+        listed += [0.0] * (counts.length - len(listed))
+        for place, reward in rewards:
+            listed[int(place)] = reward
+        own.update(rewards=listed, total_steps=counts.total_steps, needs_reset=counts.ended)
+
+    @staticmethod
+    def record(own: Attributes, counts: Counts) -> dict[str, Any]:
+        score, since_start = float(counts.score), time.time() - own["t_start"]
+        own["episode_returns"].append(score)
+        own["episode_lengths"].append(counts.length)
+        own["episode_times"].append(since_start)
+        report = {"r": round(score, 6), "l": counts.length, "t": round(since_start, 6)}
+        if own["results_writer"]:
+            own["results_writer"].write_row(report)
+        return report
+
+    def _count(self, rows: Rows, rewards: list[Any]) -> None:
+        for env, reward in zip(rows.ids, rewards, strict=True):
+            own = self.wrappers[env]
+            own["rewards"].append(float(reward))
+            own["total_steps"] += 1

@@ -1,0 +1,133 @@
+"""From the user's factories to a backend. Their envs live where the user's code says."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from paceline._accelerate import cut
+from paceline._accelerate.chain import Chain
+from paceline._accelerate.recognise import layers_of, whole_chain
+from paceline._backends.mixed.backend import MixedBackend
+from paceline._backends.python.backend import PythonBackend
+from paceline._backends.python.factories import Factory, check_factories
+from paceline._families import FAMILIES
+from paceline._vector.backend import Backend
+from paceline._vector.errors import add_env_index
+from paceline._vector.options import PoolOptions
+
+#: The keywords that ask for workers, whatever the mode is.
+_WANT_WORKERS = ("context", "max_concurrency", "num_workers", "restart_workers", "step_timeout")
+#: Envs step in their order. If native and Python ones alternate more often, groups do not pay.
+_MOST_RUNS = 8
+
+
+def build_backend(
+    factories: Sequence[Factory], options: PoolOptions, workers: dict[str, Any], mode: str | None
+) -> tuple[Backend, list[Any] | None]:
+    """The backend, and its envs if they are the program's own objects."""
+    check_factories(factories, options)
+    wants_workers = mode == "async" or any(workers.get(name) for name in _WANT_WORKERS)
+    if wants_workers and workers.get("num_workers") != 0 and not workers.get("threads"):
+        accelerated = [functools.partial(make_accelerated, factory) for factory in factories]
+        found: Any = PythonBackend(accelerated, options, workers)
+        if isinstance(found, PythonBackend):
+            return found, None
+        return _in_this_process(found, options, None, isolated=True)[0], None
+    envs = build_envs(factories)
+    try:
+        if mode is None and _share_a_base(envs):
+            raise ValueError(
+                'several functions return the same env. With vectorization_mode="async" each gets '
+                'a copy of it, and with "sync" they all step the one object, as in gymnasium.'
+            )
+        return _in_this_process(envs, options, workers if workers.get("threads") else None, False)
+    except BaseException:
+        _close(envs)
+        raise
+
+
+def _in_this_process(
+    envs: list[Any], options: PoolOptions, threads: dict[str, Any] | None, isolated: bool
+) -> tuple[Backend, list[Any]]:
+    for env in envs:
+        cut.attach(env)
+    chains = _chains_for_groups(envs, options)
+    factories = [functools.partial(envs.__getitem__, index) for index in range(len(envs))]
+    if not chains or (threads and len(chains) < len(envs)):
+        python = PythonBackend(factories, options, threads)
+        return python, python.executor.local_envs() or []
+    python = PythonBackend(factories, options.for_part(options.num_envs))
+    backend = MixedBackend(python, chains, options, isolated)
+    return backend, _Envs(backend.placement.envs, backend.replace_envs)
+
+
+def _chains_for_groups(envs: list[Any], options: PoolOptions) -> dict[int, Chain]:
+    if _share_a_base(envs) or isinstance(options.observation_mode, tuple):
+        return {}
+    found = [whole_chain(env, options) for env in envs]
+    if len(list(itertools.groupby(isinstance(chain, str) for chain in found))) > _MOST_RUNS:
+        return {}
+    return {env: chain for env, chain in enumerate(found) if not isinstance(chain, str)}
+
+
+def _share_a_base(envs: list[Any]) -> bool:
+    return len({id(layers_of(env)[-1]) for env in envs}) < len(envs)
+
+
+def _is_whole(options: PoolOptions, env: Any) -> bool:
+    return not isinstance(whole_chain(env, options), str)
+
+
+class _Envs(list[Any]):
+    """A pool's envs. As in gymnasium, the program may put another in the place of one."""
+
+    def __init__(self, envs: list[Any], replace: Callable[[list[Any]], None]):
+        super().__init__(envs)
+        self._replace = replace
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        super().__setitem__(index, value)
+        self._replace(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+@contextlib.contextmanager
+def building() -> Iterator[None]:
+    """The context in which the user's factories run."""
+    with contextlib.ExitStack() as stack:
+        for family in FAMILIES.values():
+            stack.enter_context(family.while_building())
+        yield
+
+
+def make_accelerated(factory: Factory) -> Any:
+    with building():
+        env = factory()
+    cut.attach(env)
+    return env
+
+
+def build_envs(factories: Sequence[Factory]) -> list[Any]:
+    """Call each factory once. If one fails, the envs before it are closed."""
+    envs: list[Any] = []
+    try:
+        with building():
+            for factory in factories:
+                envs.append(factory())
+                if not hasattr(envs[-1], "step"):
+                    raise TypeError(f"its function must return an env, got {envs.pop()!r}")
+    except BaseException as error:
+        add_env_index(error, len(envs))
+        _close(envs)
+        raise
+    return envs
+
+
+def _close(envs: Sequence[Any]) -> None:
+    for env in envs:
+        with contextlib.suppress(Exception):
+            env.close()

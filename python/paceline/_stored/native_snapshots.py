@@ -1,0 +1,143 @@
+"""Loading a native env's snapshot into the Python objects that it stands for.
+
+`vectorize` saves its envs as Python envs. In its first release it saved a native snapshot, and
+under layers on batches `LAYERED`, a version byte, a CRC-32 of the rest, and a pickle of `_Layered`.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import pickle
+import time
+import zlib
+from typing import Any, NamedTuple
+
+from paceline import _core
+from paceline._accelerate.base import NotKnownError
+from paceline._accelerate.chain import Chain
+from paceline._accelerate.layers import unstack_frames
+from paceline._accelerate.recognise import recognise
+from paceline._backends.mixed.placement import view_of
+from paceline._backends.native.envs import build_pool
+from paceline._backends.python import copying
+from paceline._backends.python.backend import PythonBackend
+from paceline._vector.backend import Backend, ResetRequest
+from paceline._vector.options import PoolOptions
+from paceline._vector.pickling import check_version
+from paceline._versions import AutoresetMode
+
+LAYERED = b"paceline layers\0"
+
+#: The attributes that each layer saved, in order.
+_ATTRIBUTES = {
+    "NormalizeObservation": "epsilon _update_running_mean",
+    "NormalizeReward": "epsilon _update_running_mean gamma discounted_reward",
+    "RecordEpisodeStatistics": "episode_count episode_returns episode_lengths time_queue "
+    "return_queue length_queue",
+    "Monitor": "rewards total_steps episode_returns episode_lengths episode_times",
+}
+
+
+class _Layered(NamedTuple):
+    inner: bytes
+    #: The names of the layers, each after " in ".
+    suffix: str = ""
+    #: A pickle.
+    state: bytes = b""
+
+
+def as_python(backend: Backend, snapshots: list[bytes], env_ids: list[int] | None) -> list[bytes]:
+    """Each snapshot as that of a Python env: its own of `env_ids`, or any that it fits."""
+    converted = []
+    for index, snapshot in enumerate(snapshots):
+        if _is_native(snapshot):
+            convert = functools.partial(_convert, snapshot, backend.options)
+            envs = range(backend.options.num_envs) if env_ids is None else [env_ids[index]]
+            for env in envs:
+                try:
+                    (snapshot,) = backend.apply(convert, [env])
+                    break
+                except ValueError as error:
+                    if env == envs[-1]:
+                        raise error if env_ids else ValueError(f"state {index}: {error}") from None
+        converted.append(snapshot)
+    return converted
+
+
+def _is_native(snapshot: bytes) -> bool:
+    with contextlib.suppress(ValueError):  # The backend says what is wrong with a damaged one.
+        return snapshot.startswith(LAYERED) or not _core.snapshot_kind(snapshot).startswith(
+            "Python"
+        )
+    return False
+
+
+def _open(snapshot: bytes) -> _Layered:
+    if not snapshot.startswith(LAYERED):
+        return _Layered(snapshot)
+    header, body = snapshot[len(LAYERED) :][:5], snapshot[len(LAYERED) + 5 :]
+    if header[1:] != zlib.crc32(body).to_bytes(4, "little") or not body:
+        raise ValueError("the snapshot is damaged: its checksum is wrong")
+    check_version("snapshot", header[0], 1)
+    return _Layered(*pickle.loads(body))
+
+
+def _convert(snapshot: bytes, options: PoolOptions, original: Any) -> bytes:
+    """This works on a copy of the env, which it puts into the saved state and saves again."""
+    saved = _open(snapshot)
+    kind = _core.snapshot_kind(saved.inner) + saved.suffix
+    ended, _, undelivered = _core.snapshot_flags(saved.inner)
+    if saved.suffix and ended and options.autoreset_mode is AutoresetMode.SAME_STEP:
+        raise ValueError("the snapshot's episode had ended, under another autoreset_mode than this")
+    one = dataclasses.replace(options.for_part(1), reset_pool=0, num_threads=1)
+    try:
+        (env,) = copying.loads_envs(copying.dumps_envs([original]))
+        python = PythonBackend([lambda: env], one)
+        python.reset(ResetRequest([None], None, None))
+        chain, reason, _ = recognise(env, trusting=True)
+        if chain is None or reason is not None:
+            raise NotKnownError(reason)
+        names = [
+            layer.kind.__name__.replace("WarpFrame", "TransformObservation")
+            for layer in chain.layers
+        ]
+        if saved.suffix != "".join(f" in {name}" for name in names):
+            raise NotKnownError("it has other wrappers")
+        pool = build_pool([chain.base.config()], [0], one)
+        slot = _core.NativeSlot(pool, 0)
+        chain.push(slot)
+    except (NotKnownError, TypeError) as error:
+        raise ValueError(f"the snapshot is of {kind}, and this env is not: {error}") from None
+    with contextlib.closing(pool):
+        chain.base.restore(pool, saved.inner)
+        pool.take_ready()
+        result, finish = pool.rows([0]), type(chain.base).finish_batch
+        del result[4]["env_id"], result[4]["_env_id"]
+        if finish:
+            finish(result, [chain.base])
+        state = pickle.loads(saved.state) if saved.suffix else {}
+        header = slot.header(state.get("reward"))
+        chain.pull(slot)
+    (observation, info), ending = view_of(result, python)
+    info.update({"seeds": tuple(info["seeds"])} if "seeds" in info else {})
+    if state:
+        _load_layers(chain, state["layers"])
+        observation, ending = state["observation"], ending and (state["final_obs"], ending[1])
+        if result[2][0] or result[3][0]:
+            (ending[1] if ending else info).update(state["episodes"])
+    assert header is not None
+    python.take_over([0], [header], [((observation, info), ending)])
+    return _core.with_snapshot_flags(python.snapshot([0])[0], undelivered=undelivered)
+
+
+def _load_layers(chain: Chain, states: list[Any]) -> None:
+    for layer, saved in zip(chain.layers, states, strict=True):
+        name, own = layer.kind.__name__, vars(layer.wrapper)
+        if name == "FrameStackObservation":
+            unstack_frames(own, saved, None)
+        elif name == "RecordEpisodeStatistics":
+            saved, own["episode_start_time"] = saved[0], time.perf_counter() - saved[1]
+        elif name.startswith("Normalize"):
+            vars(own[layer.kind.moments]).update(saved[1])  # type: ignore[attr-defined]
+            saved = saved[0]
+        own.update(zip(_ATTRIBUTES.get(name, "").split(), saved, strict=False))
