@@ -75,14 +75,15 @@ class Cut:
         if self._top is None and self._backoff.is_due():
             self._go_native()
         if layer is self._top and len(args) == 1 and not kwargs and self._is_followed():
-            base = self._chain.base
+            chain = self._chain
+            base = chain.base
             result = self._step(args[0]) or self._step(base.plain_action(args[0]))
             if result is not None:
                 self._steps += 1
                 result = base.finish_step(result)
-                if self._chain.reward_type is float:
+                if chain.reward_type is float:
                     return result
-                return result[0], self._chain.reward_type(result[1]), *result[2:]
+                return result[0], chain.reward_type(result[1]), *result[2:]
         trap.wake(layer)
         return layer.__class__.step(layer, *args, **kwargs)
 

@@ -8,10 +8,14 @@ costs nothing, and only `type(obj)` shows the subclass: `obj.__class__` is the o
 
 import functools
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
 
 Names = frozenset[str]
+
+#: Objects of paceline's own that refer to an attribute's value and never use it, by the value's id.
+OWN_HOLDERS: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 _set_class = vars(object)["__class__"].__set__
 
@@ -81,6 +85,7 @@ def twin(obj: Any) -> Any:
 def is_held_elsewhere(obj: Any, name: str, known_holders: float = 0) -> bool:
     """Whether the program refers to an attribute's value, and so could use it unnoticed."""
     attributes, alone = attributes_of(obj), {name: object()}
+    known_holders += id(attributes[name]) in OWN_HOLDERS
     return sys.getrefcount(attributes[name]) > sys.getrefcount(alone[name]) + known_holders
 
 

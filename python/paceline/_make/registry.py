@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import multiprocessing
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, cast
 
@@ -90,8 +89,8 @@ def make_vec(
         num_envs: How many envs to run. A list of ids or of `env_kwargs` implies it.
         vectorization_mode: "native" runs Rust envs on threads, "sync" runs Python envs in this
             process and "async" in worker processes. The default is the native env if there is
-            one and no `wrappers`, else the id's own vector entry point, else "async". "ray" runs
-            `num_shards` pools of native or Python envs on the actors of a Ray cluster.
+            one and no `wrappers`, else the id's own vector entry point, else "sync", or "async" if
+            an option needs workers. "ray" runs `num_shards` pools on a Ray cluster.
         vector_kwargs: Options of the pool. They may also be given as keywords.
         wrappers: Functions that wrap each Python env.
         preprocessing: Atari's pipeline: "ale", "gymnasium", "sb3", "cleanrl", "envpool" or "none".
@@ -156,10 +155,13 @@ def make_vec(
             raise ValueError("rand_seed would be the same in every Python env; use reset(seed=...)")
         specs = [(ids.find_registered(one), ids.python_keywords(one, own)) for one, own in wanted]
         spec = specs[0][0]
+        if mode is None and spec.entry_point is None:
+            mode = "vector_entry_point"
         if mode != "vector_entry_point":
             for one, keywords in specs:
                 _move_options(_pool_keywords(one, keywords, native), keywords, options)
             kwargs = {k: v for k, v in kwargs.items() if k in specs[0][1] or k == "env_kwargs"}
+        is_chosen = mode is not None
         if mode is None:
             batched = spec.vector_entry_point and len(specs) == 1 and not (wrappers or options)
             mode = "vector_entry_point" if batched else _default_python_mode(options)
@@ -171,6 +173,8 @@ def make_vec(
         check_fits(num_envs, factories.ENV_BYTES)  # Before a list of that length is built.
         env_fns = factories.from_specs(specs * (num_envs // len(specs)), wrappers)
         envs = _python_pool(mode)(env_fns, **options)
+        if mode == "sync" and not is_chosen:
+            envs._backend.hint_if_costly('vectorization_mode="async"')  # type: ignore[attr-defined]
 
     if isinstance(id, (str, EnvSpec)):
         values = (num_envs if num_envs != 1 else None, mode, options, wrappers)
@@ -222,9 +226,7 @@ def _pool_keywords(spec: EnvSpec, keywords: dict[str, Any], native: bool) -> lis
 
 
 def _default_python_mode(options: dict[str, Any]) -> str:
-    """A daemon, such as a worker of `multiprocessing.Pool`, may not start processes."""
-    wants_workers = any(name in WORKER_KEYWORDS for name in options)
-    return "sync" if multiprocessing.current_process().daemon and not wants_workers else "async"
+    return "async" if any(name in WORKER_KEYWORDS for name in options) else "sync"
 
 
 def _python_pool(mode: str) -> Callable[..., VectorEnv]:

@@ -8,6 +8,7 @@ from gymnasium.vector.utils import batch_space
 
 from paceline._accelerate.explain import explain_pool
 from paceline._backends.mixed.build import build_backend
+from paceline._backends.python import stored_envs
 from paceline._backends.python.factories import Factory
 from paceline._backends.python.options import WORKER_KEYWORDS, WorkerOptions
 from paceline._stored import native_snapshots
@@ -93,10 +94,12 @@ class VectorizedEnv(VectorEnv, gymnasium.vector.VectorEnv):
         return native_snapshots.as_python(self._backend, snapshots, env_ids)
 
     def _describe_envs(self) -> Any:
-        return list(self.env_fns), self._workers, self._mode
+        return self._backend.store_envs(), self._workers, self._mode
 
     def _rebuild(self, envs: Any, options: PoolOptions) -> None:
-        self._open(envs[0], options, envs[1], envs[2] if len(envs) > 2 else None)
+        # The first release stored the factories, and had no mode.
+        stored, workers, mode = envs if len(envs) == 3 else ((envs[0], False), envs[1], None)
+        self._open(stored_envs.factories_of(stored), options, workers, mode)
 
 
 def vectorize(

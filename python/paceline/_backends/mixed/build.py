@@ -10,8 +10,10 @@ from paceline._accelerate import cut
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.recognise import layers_of, whole_chain
 from paceline._backends.mixed.backend import MixedBackend
+from paceline._backends.python.apart import probe
 from paceline._backends.python.backend import PythonBackend
 from paceline._backends.python.factories import Factory, check_factories
+from paceline._backends.python.stored_envs import InPlaceOf
 from paceline._families import FAMILIES
 from paceline._vector.backend import Backend
 from paceline._vector.errors import add_env_index
@@ -29,12 +31,14 @@ def build_backend(
     """The backend, and its envs if they are the program's own objects."""
     check_factories(factories, options)
     wants_workers = mode == "async" or any(workers.get(name) for name in _WANT_WORKERS)
-    if wants_workers and workers.get("num_workers") != 0 and not workers.get("threads"):
-        accelerated = [functools.partial(make_accelerated, factory) for factory in factories]
-        found: Any = PythonBackend(accelerated, options, workers)
+    threads = workers if workers.get("threads") else None
+    isolated = wants_workers and workers.get("num_workers") != 0 and not threads
+    if isolated:
+        wrapped = [InPlaceOf(own, functools.partial(make_accelerated, own)) for own in factories]
+        found = probe(wrapped, options, workers, functools.partial(_is_whole, options))
         if isinstance(found, PythonBackend):
             return found, None
-        return _in_this_process(found, options, None, isolated=True)[0], None
+        factories = found
     envs = build_envs(factories)
     try:
         if mode is None and _share_a_base(envs):
@@ -42,25 +46,25 @@ def build_backend(
                 'several functions return the same env. With vectorization_mode="async" each gets '
                 'a copy of it, and with "sync" they all step the one object, as in gymnasium.'
             )
-        return _in_this_process(envs, options, workers if workers.get("threads") else None, False)
+        for env in envs:
+            cut.attach(env)
+        grouped = len(_chains_for_groups(envs, options))
     except BaseException:
         _close(envs)
         raise
-
-
-def _in_this_process(
-    envs: list[Any], options: PoolOptions, threads: dict[str, Any] | None, isolated: bool
-) -> tuple[Backend, list[Any]]:
-    for env in envs:
-        cut.attach(env)
-    chains = _chains_for_groups(envs, options)
-    factories = [functools.partial(envs.__getitem__, index) for index in range(len(envs))]
-    if not chains or (threads and len(chains) < len(envs)):
-        python = PythonBackend(factories, options, threads)
-        return python, python.executor.local_envs() or []
-    python = PythonBackend(factories, options.for_part(options.num_envs))
-    backend = MixedBackend(python, chains, options, isolated)
-    return backend, _Envs(backend.placement.envs, backend.replace_envs)
+    built = [
+        InPlaceOf(own, functools.partial(envs.__getitem__, i)) for i, own in enumerate(factories)
+    ]
+    if not grouped or (threads and grouped < len(envs)):
+        python = PythonBackend(built, options, threads)
+        if mode is None and not threads:
+            python.hint_if_costly('vectorization_mode="async"')
+        return python, None if isolated else python.executor.local_envs()
+    # This notes which of the envs' objects the program holds, so no chain may hold them meanwhile.
+    python = PythonBackend(built, options.for_part(options.num_envs))
+    with python.closing_on_error():
+        backend = MixedBackend(python, _chains_for_groups(envs, options), options, isolated)
+    return backend, None if isolated else _Envs(backend.placement.envs, backend.replace_envs)
 
 
 def _chains_for_groups(envs: list[Any], options: PoolOptions) -> dict[int, Chain]:

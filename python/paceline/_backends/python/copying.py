@@ -117,7 +117,7 @@ class EnvPickler(pickling.Pickler):
         elif layers.is_results_writer(value):
             log = env_parts.reduce_log(value.file_handler, header_lines=2)[1]
             return env_parts.load_results_writer, (type(value), log, value.logger.fieldnames)
-        elif type(value).__module__ == "ale_py._ale_py" and hasattr(value, "cloneState"):
+        elif _is_ale_pys_emulator(value):
             raise TypeError(
                 "ale-py's emulator cannot save its screen or its sticky action. "
                 "paceline.vectorize runs the same env on one that can"
@@ -153,3 +153,9 @@ class EnvPickler(pickling.Pickler):
 
 def _from_fields(value: Any, fields: dict[str, Any]) -> tuple[Any, ...]:
     return NEW_OBJECT, (type(value),), fields, None, None, env_parts.load_fields
+
+
+def _is_ale_pys_emulator(value: Any) -> bool:
+    """Ours has the same module where it stands in for that one."""
+    is_named_so = type(value).__module__ == "ale_py._ale_py" and hasattr(value, "cloneState")
+    return is_named_so and not hasattr(value, "_load_from")

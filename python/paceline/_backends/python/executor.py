@@ -193,6 +193,7 @@ class Executor:
                 self.pool.call([(worker, ("undo_set_attr", number)) for worker in workers], False)
                 self.run_pending()
             raise
+        self.call_all("keep_set_attr")
         self.changes.attributes.pop(name, None)
         self.changes.attributes[name] = list(values)
 

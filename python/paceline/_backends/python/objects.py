@@ -91,7 +91,7 @@ def fingerprint(value: Any) -> Any:
         if isinstance(value, _CLOSED) or cls is types.BuiltinFunctionType or is_network(value):
             return value.__class__.__name__
         if cls is np.ndarray and not value.dtype.hasobject and value.nbytes <= _MAX_ARRAY_BYTES:
-            return value.dtype, value.shape, zlib.crc32(value.tobytes())
+            return cls, value.dtype, value.shape, zlib.crc32(value.tobytes())
         if cls in _SEQUENCES:
             content = value
         elif isinstance(value, GENERATORS) and cls is not random.SystemRandom:

@@ -8,15 +8,17 @@ object, whatever is loaded.
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import pickle
 import types
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
 
+from paceline._accelerate import trap
 from paceline._backends.python import objects
 from paceline._backends.python.layers import current_layers, is_equipment
 from paceline._backends.python.objects import fingerprint, parts
@@ -25,11 +27,15 @@ from paceline._backends.python.objects import fingerprint, parts
 Path = tuple[Any, ...]
 
 
-class _Field(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class _Field:
     value: Any
     #: `None` for a value that has parts, unless it is shared.
     fingerprint: Any
     shared: bool
+
+    def __post_init__(self) -> None:
+        trap.OWN_HOLDERS[id(self.value)] = self
 
 
 class Settings:
@@ -88,7 +94,7 @@ class Settings:
         if path not in self.changed and (old.shared or parts(value) is None):
             now = fingerprint(value)
             if by_program and not old.shared:
-                self._fields[path] = old._replace(fingerprint=now)
+                old.fingerprint = now
             elif now is None or now != old.fingerprint:
                 self.changed.add(path)
         return False

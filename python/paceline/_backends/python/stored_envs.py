@@ -13,7 +13,7 @@ import os
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def with_factories(entries: list[Entry], env_fns: Sequence[Factory]) -> dict[str
         if "copy" in entry:
             continue
         earlier = entry_of(factory)
-        entry["factory"] = earlier.get("factory", earlier) or factories.plain(factory)
+        entry["factory"] = earlier.get("factory", earlier) or factories.plain(original(factory))
     return {"entries": entries, "mixed": isinstance(env_fns, MixedFactories)}
 
 
@@ -88,7 +88,22 @@ def load_envs(pickled: bytes) -> tuple[list[Env], list[Factory]]:
     return envs, env_fns
 
 
+class InPlaceOf(NamedTuple):
+    """A factory that is called in place of the `original`, which is what a pickle stores."""
+
+    original: Factory
+    call: Factory
+
+    def __call__(self) -> Env:
+        return self.call()
+
+
+def original(factory: Factory) -> Factory:
+    return factory.original if isinstance(factory, InPlaceOf) else factory
+
+
 def entry_of(factory: Factory) -> Entry:
+    factory = original(factory)
     return factory.entry if isinstance(factory, StoredFactory) else {}
 
 

@@ -1,7 +1,7 @@
 """`paceline.SyncVectorEnv` and `paceline.AsyncVectorEnv`."""
 
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic
 
 import gymnasium
@@ -19,9 +19,6 @@ from paceline._versions import BEFORE_1_0, DEFAULT_AUTORESET_MODE, AutoresetMode
 #: The same object as in the signatures of gymnasium's classes, where those have one.
 _DEFAULT_MODE = DEFAULT_AUTORESET_MODE if BEFORE_1_0 else AutoresetMode.NEXT_STEP
 
-#: Each is called with a pool that has just been constructed, and with the kinds of its envs.
-OBSERVERS: list[Callable[[VectorEnv, list[str]], None]] = []
-
 
 class _PythonVectorEnv(VectorEnv):
     """How the two classes are constructed and pickled."""
@@ -34,8 +31,6 @@ class _PythonVectorEnv(VectorEnv):
         arguments.check_keywords(given, (*POOL_KEYWORDS, *self._own_keywords), type(self).__name__)
         env_fns = factories.as_sequence(env_fns)
         self._open(env_fns, *split_options(given, len(env_fns)))
-        for observer in OBSERVERS:
-            observer(self, self._backend.kinds())
 
     def _open(self, env_fns: Sequence[Factory], options: PoolOptions, own: dict[str, Any]) -> None:
         VectorEnv.__init__(self, self._make_backend(env_fns, options, own))

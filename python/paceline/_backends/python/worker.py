@@ -157,7 +157,9 @@ class Worker:
         made: dict[Any, tuple[Any, list[bytes]]] = {}
         for local, (env, entry) in enumerate(zip(self.envs, self._entries, strict=True)):
             settings = self._states.settings(env)
-            origin = entry.get("moved") or id(entry.get("factory", self._factories[local]))
+            origin = entry.get("moved") or id(
+                entry.get("factory", stored_envs.original(self._factories[local]))
+            )
             like, starts = made.get((origin, self._kinds[local]), (None, []))
             if "start_states" in entry:
                 starts = entry["start_states"]
@@ -261,6 +263,10 @@ class Worker:
                 set_wrapper_attr(env, name, value)
                 if given[name]:
                     setattr(env.unwrapped, name, value)
+
+    def keep_set_attr(self) -> None:
+        """Let go of the old values, since an env cannot go native while they are held."""
+        self._undo = (0, [])
 
     def undo_set_attr(self, number: int) -> None:
         """Take back that `set_attr`, if it got as far as this worker."""
