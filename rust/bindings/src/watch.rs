@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
+use pyo3::{PyTraverseError, PyVisit};
 
 /// Entries of the dicts of classes and modules, as they were when their code was recognised.
 #[pyclass(frozen, module = "paceline._core")]
@@ -23,6 +24,11 @@ impl Watch {
         sizes: Vec<(Py<PyDict>, usize)>,
     ) -> Self {
         Self { entries, sizes }
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.sizes.iter().try_for_each(|(dict, _)| visit.call(dict))?;
+        self.entries.iter().try_for_each(|(dict, _, value)| visit.call(dict).and(visit.call(value)))
     }
 
     fn is_unchanged(&self, py: Python<'_>) -> bool {
@@ -71,6 +77,11 @@ impl Gate {
             py.detach(|| thread::sleep(Duration::from_micros(50)));
         }
         std::mem::take(&mut self.state().steps)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let Ok(state) = self.0.try_lock() else { return Ok(()) };
+        state.target.iter().try_for_each(|(step, watch)| visit.call(step).and(visit.call(watch)))
     }
 
     fn is_busy(&self) -> bool {

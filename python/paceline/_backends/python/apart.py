@@ -106,7 +106,7 @@ def _export(backend: PythonBackend, is_known: Callable[[Env], bool]) -> list[Fac
 
 def _report(is_known: Callable[[Env], bool], env: Env) -> dict[type, Any] | None:
     return (
-        {type(layer): _digest(type(layer)) for layer in current_layers(env)}
+        {layer.__class__: _digest(layer.__class__) for layer in current_layers(env)}
         if is_known(env)
         else None
     )
