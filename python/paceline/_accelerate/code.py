@@ -14,6 +14,7 @@ import importlib.util
 import inspect
 import itertools
 import json
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -55,7 +56,8 @@ class Identity:
 
 def watch_of(identities: Iterable[Identity]) -> _core.Watch:
     identities = list(identities)
-    entries = {(id(entry[0]), entry[1]): entry for own in identities for entry in own.entries}
+    listed = (entry for own in identities for entry in own.entries)
+    entries = {(id(own), key): (own, sys.intern(key), value) for own, key, value in listed}
     members = map(_members, {kind for own in identities for kind in own.classes})
     return _core.Watch(list(entries.values()), [(own, len(own)) for own in members])
 

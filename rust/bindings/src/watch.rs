@@ -6,35 +6,72 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use pyo3::{PyTraverseError, PyVisit};
+use pyo3::{PyTraverseError, PyVisit, ffi};
 
 /// Entries of the dicts of classes and modules, as they were when their code was recognised.
 #[pyclass(frozen, module = "paceline._core")]
 pub struct Watch {
-    entries: Vec<(Py<PyDict>, Py<PyString>, Py<PyAny>)>,
+    entries: Vec<Entry>,
     /// A class that grows may have been given a method that hides an inherited one.
     sizes: Vec<(Py<PyDict>, usize)>,
+}
+
+struct Entry {
+    dict: Py<PyDict>,
+    key: Py<PyString>,
+    value: Py<PyAny>,
+    /// Where in the dict the entry was. Looking there takes a quarter of the time of a lookup.
+    position: ffi::Py_ssize_t,
+}
+
+/// The addresses of the key and the value at a position of a dict, or after it.
+fn item_at(
+    dict: &Bound<'_, PyDict>,
+    position: &mut ffi::Py_ssize_t,
+) -> Option<[*mut ffi::PyObject; 2]> {
+    let (mut key, mut value) = (std::ptr::null_mut(), std::ptr::null_mut());
+    // SAFETY: it is a dict, and the thread is attached. Python checks the position against the
+    // dict's present size, and the borrowed references that it writes are only compared.
+    let found = unsafe { ffi::PyDict_Next(dict.as_ptr(), position, &mut key, &mut value) };
+    (found != 0).then_some([key, value])
+}
+
+impl Entry {
+    fn new(py: Python<'_>, (dict, key, value): (Py<PyDict>, Py<PyString>, Py<PyAny>)) -> Self {
+        let (mut position, mut next) = (0, 0);
+        let wanted = [key.as_ptr(), value.as_ptr()];
+        while item_at(dict.bind(py), &mut next).is_some_and(|item| item != wanted) {
+            position = next;
+        }
+        Self { dict, key, value, position }
+    }
+
+    fn holds(&self, py: Python<'_>) -> bool {
+        let (dict, mut position) = (self.dict.bind(py), self.position);
+        item_at(dict, &mut position) == Some([self.key.as_ptr(), self.value.as_ptr()])
+            || matches!(dict.get_item(&self.key), Ok(Some(found)) if found.is(&self.value))
+    }
 }
 
 #[pymethods]
 impl Watch {
     #[new]
     fn new(
+        py: Python<'_>,
         entries: Vec<(Py<PyDict>, Py<PyString>, Py<PyAny>)>,
         sizes: Vec<(Py<PyDict>, usize)>,
     ) -> Self {
-        Self { entries, sizes }
+        Self { entries: entries.into_iter().map(|entry| Entry::new(py, entry)).collect(), sizes }
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         self.sizes.iter().try_for_each(|(dict, _)| visit.call(dict))?;
-        self.entries.iter().try_for_each(|(dict, _, value)| visit.call(dict).and(visit.call(value)))
+        self.entries.iter().try_for_each(|own| visit.call(&own.dict).and(visit.call(&own.value)))
     }
 
     fn is_unchanged(&self, py: Python<'_>) -> bool {
-        let holds = |(dict, key, value): &(Py<PyDict>, Py<PyString>, Py<PyAny>)| matches!(dict.bind(py).get_item(key), Ok(Some(found)) if found.is(value));
         self.sizes.iter().all(|(dict, size)| dict.bind(py).len() == *size)
-            && self.entries.iter().all(holds)
+            && self.entries.iter().all(|entry| entry.holds(py))
     }
 }
 
