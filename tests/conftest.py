@@ -68,3 +68,9 @@ def require(request):
             pytest.importorskip(need)
 
     return require
+
+
+@pytest.fixture(autouse=True)
+def groups_of_any_size(monkeypatch):
+    """The few cheap envs of a test would not be worth a native group beside Python ones."""
+    monkeypatch.setattr("paceline._backends.mixed.backend._LEAST_GAIN", 0)

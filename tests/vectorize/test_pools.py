@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import gc
 import os
 import pickle
 import threading
+import weakref
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -300,3 +302,17 @@ def test_snapshots_of_format_1_still_open(name):
     expected = rollout(envs, 10)
     envs.restore(zlib.decompress(Path(__file__).with_name(f"{name}.v1.snapshot.zlib").read_bytes()))
     assert_same(rollout(envs, 10), expected)
+
+
+def test_a_pool_that_is_dropped_ends_its_threads_and_its_envs_go_on():
+    held, reference = cartpole(), cartpole()
+    envs = paceline.vectorize([lambda: held, cartpole], num_threads=2)
+    envs.reset(seed=0)
+    envs.step([0, 0])
+    reference.reset(seed=0)
+    reference.step(0)
+    backend = weakref.ref(envs._backend)
+    del envs
+    gc.collect()
+    assert backend() is None
+    assert_same(held.step(1), reference.step(1))

@@ -1,5 +1,6 @@
 """`paceline.vectorize`, and the pool that it returns."""
 
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import gymnasium
 from gymnasium.vector.utils import batch_space
 
 from paceline._accelerate.explain import explain_pool
+from paceline._backends.mixed.backend import MixedBackend
 from paceline._backends.mixed.build import build_backend
 from paceline._backends.python import stored_envs
 from paceline._backends.python.factories import Factory
@@ -56,6 +58,9 @@ class VectorizedEnv(VectorEnv, gymnasium.vector.VectorEnv):
         self.env_fns, self._workers, self._mode = factories, workers, mode
         backend, self._local = build_backend(factories, options, workers, mode)
         VectorEnv.__init__(self, backend)
+        if isinstance(backend, MixedBackend):
+            # Its envs refer to it, so it would outlive this object, with its threads.
+            weakref.finalize(self, backend.release)
         if self._local is not None:
             # A factory may have seeded this very object, and a program may sample from it.
             self.single_action_space = self._local[0].action_space

@@ -169,18 +169,14 @@ def joined(parts: list[tuple[list[int], Step]], space: gymnasium.Space[Any], cou
     """One batch of arrays from several, each given with the rows that it fills."""
     if len(parts) == 1:
         return parts[0][1]
-    places = [
-        slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own for own, _ in parts
-    ]
+    rows = [row for own, _ in parts for row in own]
+    order = None if rows == sorted(rows) else np.argsort(rows)
 
     def join(*arrays: Any) -> NDArray[Any]:
-        whole = np.empty((count, *arrays[0].shape[1:]), arrays[0].dtype)
-        for place, array in zip(places, arrays, strict=True):
-            whole[place] = array
-        return whole
+        return np.concatenate(arrays) if order is None else np.concatenate(arrays)[order]
 
     observations, *outcomes, own_infos = zip(*(result for _, result in parts), strict=True)
-    if all(_are_alike(own_infos[0], info) for info in own_infos):
+    if all(_are_alike(own_infos[0], info) for info in own_infos[1:]):
         info = {key: join(*(own[key] for own in own_infos)) for key in own_infos[0]}
     else:
         columns = [infos.split(result[4], np.array(own)) for own, result in parts]

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from gymnasium.spaces import Discrete
 from paceline import _core
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.group import NativeGroup
-from paceline._backends.mixed.placement import Placement
+from paceline._backends.mixed.placement import Placement, Share
 from paceline._backends.python.backend import PythonBackend
 from paceline._vector import infos
 from paceline._vector.actions import check_shape, split_actions, to_array
@@ -27,6 +26,9 @@ from paceline._versions import AutoresetMode
 
 #: Where some envs run: in a native group, or with `None` in the Python backend.
 Part = NativeGroup | None
+
+#: As of 30 CartPoles, or 3 Atari games.
+_LEAST_GAIN = 0.3
 
 
 class MixedBackend(Backend):
@@ -51,6 +53,9 @@ class MixedBackend(Backend):
         families = {chain.family for chain in chains.values()}
         family = families.pop() if len(families) == 1 and len(chains) == count else None
         self.capabilities = Capabilities(python_envs=True, family=family)
+        # Two backends and one batch of their results cost as much as many steps of a cheap env.
+        gains = ((4 if own.layers else 1) / own.base.steps_to_pay_off for own in chains.values())
+        chains = chains if len(chains) == count or sum(gains) >= _LEAST_GAIN else {}
         self.placement = place = Placement(python, chains, options, self._before_leaving)
         #: The group that has a slot for every env, if there is one.
         self._only = next((own for own, ids in place.ids.items() if len(ids) == count), None)
@@ -87,44 +92,41 @@ class MixedBackend(Backend):
 
     def _step_in_parts(self, actions: Any) -> Step:
         place, done = self.placement, []
-        shares = place.share_out(self._all)
-        checked = self._check(shares, actions, self._all)
-        if list(shares) == [None]:
+        turns = place.turns()
+        if len(place.in_python) == len(self._all):
             return self._noted(self._all, self.python.step(actions))
-        # The user's code may look at another env, which has to be where gymnasium's loop has it.
-        in_turn = place.unknown & place.in_python
-        runs = itertools.groupby(self._all, place.in_python.__contains__) if in_turn else ()
-        for run in [list(envs) for _, envs in runs] or [self._all]:
-            for part, rows in place.share_out(run).items():
-                envs = [run[row] for row in rows]
-                if part is None:
-                    place.settle_in()
-                    self.python.send(_picked(actions, envs), envs)
-                    done.append((envs, self._noted(envs, _unnamed(self.python.recv()))))
-                    continue
-                if envs != shares[part]:
-                    checked |= self._check({part: envs}, actions, self._all)
-                with self._about(part):
-                    done.append((envs, part.step_checked(*checked[part])))
-                place.unmoved.difference_update(envs)
+        for turn, checked in zip(
+            turns, [self._checked(own, actions) for own in turns], strict=True
+        ):
+            if place.turns() is turns:
+                done.append((turn.envs, self._step_share(turn, checked)))
+                continue
+            # An earlier env has touched another, which has left its group.
+            for share in place.share_out(turn.envs):
+                own = self._checked(share._replace(rows=np.array(share.envs)), actions)
+                done.append((share.envs, self._step_share(share, own)))
         return joined(done, self.spaces.single_observation, len(self._all))
+
+    def _step_share(self, share: Share, actions: Any) -> Step:
+        if share.group is None:
+            self.placement.settle_in()
+            self.python.send(actions, share.envs)
+            return self._noted(share.envs, _unnamed(self.python.recv()))
+        self.placement.unmoved.difference_update(share.envs)
+        return self._in(share.group, share.group.step_checked, actions, share.slots)
 
     def send(self, actions: Any, env_ids: list[int]) -> None:
         place = self.placement
         with place.lock:
             self._prepare_step(env_ids)
-            shares = place.share_out(env_ids)
-            actions = self._listed(actions, env_ids) if list(shares) != [self._only] else actions
-            checked = self._check(shares, actions, env_ids)
-            for part, rows in sorted(shares.items(), key=lambda share: share[0] is None):
-                envs = [env_ids[row] for row in rows]
-                if part is None:
-                    place.settle_in()
-                    self.python.send(_picked(actions, rows), envs)
+            shares, actions = place.share_out(env_ids), self._listed(actions, env_ids)
+            for share, checked in [(share, self._checked(share, actions)) for share in shares]:
+                if share.group is None:
+                    self.python.send(checked, share.envs)
                 else:
-                    part.pool.send(*checked[part])
-                    place.unmoved.difference_update(envs)
-                self._submit(part, envs)
+                    place.unmoved.difference_update(share.envs)
+                    share.group.pool.send(checked, share.slots)
+                self._submit(share.group, share.envs)
 
     def _prepare_step(self, envs: list[int]) -> None:
         place = self.placement
@@ -132,39 +134,43 @@ class MixedBackend(Backend):
         place.follow_patches()
         place.steps += 1
         self._passed_on = None
-        self._tracker.fail(list(place.failed))
+        if place.failed:
+            self._tracker.fail(list(place.failed))
         self._tracker.check_steppable(envs)
         if place.in_python and not self.has_own_start_states():
-            place.join_due(sorted(place.in_python.intersection(envs)))
-            place.settle_in()
+            place.join_due(sorted(place.in_python.intersection(envs, place.slots)))
+        place.settle_in()
 
     def _listed(self, actions: Any, envs: list[int]) -> Any:
         """The actions as an array or a list, with a row for each of `envs`."""
         space = self.spaces.single_action
-        if isinstance(space, Discrete):
-            # A known env refuses these wherever it happens to be.
-            array = to_array(actions, [space] * len(self._all), envs)
-            for row in np.flatnonzero((array < space.start) | (array >= space.start + space.n)):
-                text = f": action {array[row]} is outside {space}. No env was stepped."
-                raise about_env(ValueError, envs[row], text)
-            return actions if type(actions) is np.ndarray and actions.dtype.kind == "i" else array
-        if type(actions) is not np.ndarray:
-            return split_actions(space, actions, len(envs))
-        check_shape(actions.shape, (len(envs), *(space.shape or ())))
+        if not isinstance(space, Discrete):
+            if type(actions) is not np.ndarray:
+                return split_actions(space, actions, len(envs))
+            check_shape(actions.shape, (len(envs), *(space.shape or ())))
+            return actions
+        if type(actions) is not np.ndarray or (actions.dtype.kind, actions.shape) != (
+            "i",
+            (len(envs),),
+        ):
+            actions = to_array(actions, [space] * len(self._all), envs)
+        # A known env refuses these wherever it happens to be.
+        allowed, listed = range(space.start, space.start + space.n), actions.tolist()
+        if listed and (min(listed) not in allowed or max(listed) not in allowed):
+            env, action = next(
+                pair for pair in zip(envs, listed, strict=True) if pair[1] not in allowed
+            )
+            raise about_env(
+                ValueError, env, f": action {action} is outside {space}. No env was stepped."
+            )
         return actions
 
-    def _check(
-        self, shares: dict[Part, list[int]], actions: Any, envs: list[int]
-    ) -> dict[Part, Any]:
-        """Each group's actions and slots. No part may move before all are known to be good."""
-        checked: dict[Part, Any] = {}
-        for part, rows in shares.items():
-            if part is not None:
-                slots = [self.placement.slots[envs[row]][1] for row in rows]
-                own = actions if len(rows) == len(envs) else _picked(actions, rows)
-                with self._about(part):
-                    checked[part] = part.check(own, slots), slots
-        return checked
+    def _checked(self, share: Share, actions: Any) -> Any:
+        """A share's actions. No part may move before all are known to be good."""
+        own = (
+            actions[share.rows] if type(actions) is np.ndarray else [actions[r] for r in share.rows]
+        )
+        return self._in(share.group, share.group.check, own, share.slots) if share.group else own
 
     def _noted(self, envs: list[int], result: Step) -> Step:
         """Note which Python envs need a reset, so that no group moves before that is refused."""
@@ -219,10 +225,9 @@ class MixedBackend(Backend):
             self._drop_sent(part, envs)
 
         try:
-            with self._about(part):
-                if part is not None:
-                    part.pool.wait(everything)
-                uninterrupted(take)
+            if part is not None:
+                self._in(part, part.pool.wait, everything)
+            self._in(part, uninterrupted, take)
         except Exception as error:
             # The part still holds the results of its other envs.
             if (env := getattr(error, "env_index", None)) in sent:
@@ -300,10 +305,9 @@ class MixedBackend(Backend):
             place.leave_all(env for env in asked if chosen[env] and env not in place.in_python)
         place.leave_all(place.unmoved)
         place.settle_in()
-        for part, own in place.share_out(envs).items():
-            if part is not None:
-                with self._about(part):
-                    parts.append((own, part.reset(chosen[own], [place.slots[e][1] for e in own])))
+        for group, own, _, slots in place.share_out(envs):
+            if group is not None:
+                parts.append((own, self._in(group, group.reset, chosen[own], slots)))
             elif len(own) == len(envs):
                 parts.append((own, self.python.reset(request)))
             else:
@@ -388,23 +392,23 @@ class MixedBackend(Backend):
 
     def close(self, timeout: float | None, terminate: bool) -> None:
         if not self._closed and os.getpid() == self._process:
-            self.placement.close(lambda: self._settle(quietly=True))
+            self.release()
             self._closed = True
             self.python.close(timeout, terminate)
 
-    @contextlib.contextmanager
-    def _about(self, part: Part) -> Iterator[None]:
-        """Make an error name its env by the pool's id."""
+    def release(self) -> None:
+        """For a pool that the program has dropped. It may still hold the envs, which go on."""
+        if os.getpid() == self._process:
+            self.placement.close(lambda: self._settle(quietly=True))
+
+    def _in(self, part: Part, call: Callable[..., Any], *arguments: Any) -> Any:
+        """Make a part's error name its env by the pool's id."""
         try:
-            yield
+            return call(*arguments)
         except Exception as error:
             if part is not None and (slot := getattr(error, "env_index", None)) is not None:
                 add_env_index(error, int(self.placement.ids[part][slot]))
             raise
-
-
-def _picked(actions: Any, rows: list[int]) -> Any:
-    return actions[rows] if type(actions) is np.ndarray else [actions[row] for row in rows]
 
 
 def _unnamed(result: Step) -> Step:

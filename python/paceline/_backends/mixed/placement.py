@@ -1,9 +1,10 @@
 """Where each env of a pool is now, and moving envs between the Python backend and native groups."""
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,16 @@ from paceline._vector import infos
 from paceline._vector.backend import Step
 from paceline._vector.options import PoolOptions
 from paceline.spaces._tree import map_leaves
+
+
+class Share(NamedTuple):
+    """The envs of a call that are in one native group, or with `None` in the Python backend."""
+
+    group: NativeGroup | None
+    envs: list[int]
+    #: Their places among the call's envs, and in the group.
+    rows: Any
+    slots: list[int]
 
 
 class Placement:
@@ -59,6 +70,7 @@ class Placement:
         self.failed: set[int] = set()
         self.lock, self.gate = threading.RLock(), _core.Gate()
         self.steps = 0
+        self._turns: list[Share] | None = None
         self._joined_at: dict[int, int] = {}
         self._backoffs = {env: Backoff() for env in chains}
         self._arriving: dict[int, tuple[bytes, Any]] = {}
@@ -85,11 +97,12 @@ class Placement:
                 self._backoffs[env].failed()
                 continue
             self.in_python.remove(env)
+            self._turns = None
             self.unmoved.add(env)
             self._joined_at[env] = self.steps
 
     def _chain(self, env: int) -> Chain | None:
-        chain = whole_chain(self.envs[env], self._options)
+        chain, self._turns = whole_chain(self.envs[env], self._options), None
         if isinstance(chain, str):
             self.unknown.add(env)
             self._backoffs[env].failed()
@@ -114,6 +127,7 @@ class Placement:
             base = group.chains[slot].base
             group.leave(slot)
             self.in_python.add(env)
+            self._turns = None
             self.unknown.add(env)  # It may be about to be patched.
             self.unmoved.discard(env)
             self._backoffs[env].came_back(base, self.steps - self._joined_at[env])
@@ -148,12 +162,30 @@ class Placement:
         finally:
             self.lock.release()
 
-    def share_out(self, envs: Sequence[int]) -> dict[NativeGroup | None, list[int]]:
-        """The places in `envs` of each group's envs, and under `None` those of the Python envs."""
-        shares: dict[NativeGroup | None, list[int]] = {}
+    def share_out(self, envs: Sequence[int]) -> list[Share]:
+        """The shares of `envs` that each part has, the Python backend's last."""
+        found: dict[NativeGroup | None, list[int]] = {}
         for row, env in enumerate(envs):
-            shares.setdefault(None if env in self.in_python else self.slots[env][0], []).append(row)
+            found.setdefault(None if env in self.in_python else self.slots[env][0], []).append(row)
+        shares = []
+        for group, rows in sorted(found.items(), key=lambda item: item[0] is None):
+            own = [envs[row] for row in rows]
+            slots = [self.slots[env][1] for env in own] if group else []
+            shares.append(Share(group, own, np.array(rows), slots))
         return shares
+
+    def turns(self) -> list[Share]:
+        """The shares of all the envs, in an order for a lockstep step. It is kept until one moves.
+
+        The user's code may look at another env, which has to be where gymnasium's loop has it.
+        """
+        if self._turns is None:
+            everyone = range(len(self.envs))
+            runs = itertools.groupby(everyone, self.in_python.__contains__)
+            in_order = [list(run) for _, run in runs] if self.unknown else [list(everyone)]
+            shares = (share for run in in_order for share in self.share_out(run))
+            self._turns = [share._replace(rows=np.array(share.envs)) for share in shares]
+        return self._turns
 
 
 def view_of(result: Step, python: PythonBackend) -> Any:
