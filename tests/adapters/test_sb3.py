@@ -59,6 +59,28 @@ def test_the_replay_buffer_holds_the_true_transitions(mode):
     assert_counted(buffer.observations, buffer.next_observations, terminated, timeouts)
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("monitored", [False, True])
+def test_an_envs_own_keys_are_passed_on(mode, monitored):
+    class Numbered(Dice):
+        def reset(self, **keywords):
+            return super().reset(**keywords)[0], {"episode": 3}
+
+        def step(self, action):
+            info = {"env_id": "task", "joints": {0: np.float32(1.5), "final_obs": 2}}
+            return *super().step(action)[:4], info
+
+    make = (lambda: Monitor(Numbered())) if monitored else Numbered
+    ours = to_sb3(paceline.SyncVectorEnv([make] * 3, autoreset_mode=mode))
+    theirs = DummyVecEnv([lambda: Monitor(Numbered())] * 3)
+    for envs in (ours, theirs):
+        envs.seed(0)
+        envs.reset()
+    for actions in np.ones((20, 3), int):
+        assert_same(plain(ours.step(actions)[3]), plain(theirs.step(actions)[3]))
+        assert ours.reset_infos == theirs.reset_infos
+
+
 def test_options_reach_their_own_env_once():
     envs = to_sb3(paceline.make_vec("CartPole-v1", 3))
     envs.set_options([{"low": 0.1, "high": 0.1}, {}, {"low": 0.2, "high": 0.2}])
@@ -99,6 +121,8 @@ def test_envs_that_will_not_do_are_refused_with_what_to_pass():
         to_sb3(paceline.make_vec("CartPole-v1", 4, batch_size=2))
     with pytest.raises(ValueError, match='"autoreset_mode": "SameStep"'):
         to_sb3(gymnasium.make_vec("CartPole-v1", 2))
+    with pytest.raises(ValueError, match="clipped rewards"):
+        to_sb3(wrappers.TimeLimit(paceline.make_vec("ALE/Pong-v5"), 9))
 
 
 def test_ppo_passes_400_on_cartpole():

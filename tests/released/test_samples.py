@@ -1,5 +1,6 @@
 """What users stored with a release still opens, and goes on as it did there."""
 
+import numpy as np
 import pytest
 from comparison import assert_same
 from released.cases import CASES, SAMPLES, load_sample, resume
@@ -37,6 +38,15 @@ def allow_for_cut_episodes(ours, expected):
                 assert set(part.pop("episode")["l"][part.pop("_episode")]) == {3}
 
 
+def with_python_numbers(value):
+    """`SB3VecEnv` gave numpy's floats in an info as Python's, where `DummyVecEnv` keeps them."""
+    if isinstance(value, dict):
+        return {key: with_python_numbers(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return type(value)(map(with_python_numbers, value))
+    return value.item() if isinstance(value, np.floating) else value
+
+
 def parameter(path):
     marks = [pytest.mark.ray] if CASES[path.stem].needs == "ray" else []
     # Few formats changed between the releases, so most cases have their first sample read only.
@@ -53,6 +63,8 @@ def test_a_sample_goes_on_as_in_its_release(path, require):
     sample = load_sample(path)
     for form, (stored, expected) in sample["forms"].items():
         ours = resume(case, form, stored, sample)
+        if path.stem == "SB3VecEnv-hopper" and path.parent.name.startswith("0.1.0"):
+            ours = with_python_numbers(ours)
         if path.stem == "TimeLimit" and path.parent.name.startswith("0.1.0"):
             allow_for_cut_episodes(ours, expected)
         if path.parent.name == "0.1.0":

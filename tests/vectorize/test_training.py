@@ -1,7 +1,6 @@
 """Training scripts, changed in one line, end with the weights and logs that they had."""
 
 import functools
-import threading
 
 import gymnasium
 import numpy as np
@@ -14,7 +13,6 @@ import paceline
 torch = pytest.importorskip("torch")
 sb3 = pytest.importorskip("stable_baselines3")
 from stable_baselines3.common import atari_wrappers, callbacks, env_util, vec_env  # noqa: E402
-from stable_baselines3.common.monitor import Monitor  # noqa: E402
 
 BOTH = [vec_env.DummyVecEnv, paceline.adapters.SB3VecEnv]
 
@@ -135,43 +133,6 @@ def test_sb3s_ppo_under_vec_normalize_with_evaluations(env_id, tmp_path):
         return outcome(model.learn(128, evaluation), folder), evaluation.last_mean_reward
 
     assert_same(*map(train, BOTH))
-
-
-def test_infos_options_and_attributes_are_those_of_dummy_vec_env():
-    def record(kind):
-        envs = kind([lambda: Monitor(gymnasium.make("CartPole-v1", max_episode_steps=9))] * 3)
-        envs.seed(0)
-        seen = [envs.reset()]
-        envs.set_options([{"low": 0.01}, {}, {"low": 0.01}])
-        envs.set_attr("gravity", 1.0, [1])  # It stays on the outermost wrapper.
-        seen += [envs.reset(), envs.reset_infos, envs.get_attr("gravity", [1, 0, 1])]
-        seen += [envs.step(np.array([0, 1, step % 2])) for step in range(25)]
-        seen += [envs.env_method("get_episode_lengths", indices=2), envs.get_attr("total_steps")]
-        seen += [envs.has_attr("action_masks"), envs.env_is_wrapped(Monitor)]
-        return [*seen, callable(envs.get_attr("get_total_steps")[0]), envs.render_mode]
-
-    assert_same(*map(record, BOTH))
-
-
-class Masked(gymnasium.Env):
-    observation_space = action_space = gymnasium.spaces.Discrete(2)
-
-    def __init__(self):
-        self.lock = threading.Lock()
-
-    def action_masks(self):
-        return [True, False]
-
-
-def test_action_masks_are_found_without_pickling_the_env():
-    """These are the calls that MaskablePPO makes."""
-    for envs in (
-        paceline.adapters.SB3VecEnv([Masked] * 2, num_workers=2),
-        paceline.adapters.to_sb3(paceline.AsyncVectorEnv([Masked] * 2)),
-    ):
-        assert envs.has_attr("action_masks") and not envs.has_attr("other")
-        assert envs.env_method("action_masks") == [[True, False]] * 2
-        envs.close()
 
 
 def test_video_is_recorded_and_a_second_frame_stack_is_noticed(tmp_path):

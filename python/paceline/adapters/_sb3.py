@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import pkgutil
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,45 +10,43 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 
 from paceline import spaces, wrappers
-from paceline._make.vectorize import VectorizedEnv
-from paceline._vector import arguments
+from paceline._vector import arguments, pickling
 from paceline._vector.arrays import to_numpy
 from paceline._vector.foreign import capabilities_of, find_method, layers
 from paceline.adapters import _per_env
+from paceline.adapters._info_rows import info_rows
 from paceline.adapters._stepper import Stepper, record_true_scores, records_statistics
 
-#: Keys of the vector env's own, which SB3 has other places for.
-_VECTOR_KEYS = ("final_obs", "final_info", "final_env_ids", "env_id")
+#: Where the adapter's own recorder reports, so that an env's key "episode" is not in its way.
+_OWN_STATISTICS = "paceline_episode"
 
 
 class SB3Adapter(VecEnv):
     """It behaves as a `DummyVecEnv` of envs that are each in a `Monitor`."""
 
+    #: The key under which the vector env reports episodes, unless its envs do that themselves.
+    _statistics: str | None = "episode"
+
     def __init__(self, envs: VectorEnv):
         Stepper(envs, "to_sb3")  # It refuses envs that will not do.
-        self.vector_env = envs
-        self.num_envs = envs.num_envs
+        self.vector_env, self.num_envs = envs, envs.num_envs
         inside = _per_env.wrapped_in(Monitor, gymnasium.wrappers.RecordEpisodeStatistics)
-        if not (self._has_python_envs() and any(self._apply(inside, None))):
-            record_true_scores(envs)
-            envs = envs if records_statistics(envs) else wrappers.RecordEpisodeStatistics(envs)
-        self._connect(self.vector_env, envs)
-
-    def _connect(self, given: VectorEnv, stepped: VectorEnv) -> None:
-        """`stepped` is `given`, perhaps under a wrapper of ours."""
-        self.vector_env, self.num_envs = given, given.num_envs
-        self._stepper = Stepper(stepped, "to_sb3")
-        VecEnv.__init__(
-            self, self.num_envs, given.single_observation_space, given.single_action_space
-        )
-        self.metadata = dict(given.metadata)
+        if self._has_python_envs() and any(self._apply(inside, None)):
+            self._statistics = "episode" if records_statistics(envs) else None
+        else:
+            record_true_scores(envs, required=True)
+            if not records_statistics(envs):
+                self._statistics = _OWN_STATISTICS
+                envs = wrappers.RecordEpisodeStatistics(envs, stats_key=_OWN_STATISTICS)
+        self._stepper = Stepper(envs, "to_sb3")
+        super().__init__(self.num_envs, envs.single_observation_space, envs.single_action_space)
+        self.metadata = dict(envs.metadata)
 
     def reset(self) -> Any:
         self._warn_of_second_stack()
@@ -56,37 +55,38 @@ class SB3Adapter(VecEnv):
             seeds = None
         elif None not in seeds and list(seeds) == list(range(seeds[0], seeds[0] + len(seeds))):
             seeds = int(seeds[0])
-        first = self._options[0]
-        observations, info = self._stepper.reset(seeds, dict(first) or None)
-        self.reset_infos = info_rows(info, self.num_envs)
+        each = getattr(self, "_options", [{}] * self.num_envs)  # SB3 has them since 2.2.
+        observations, info = self._stepper.reset(seeds, dict(each[0]) or None)
+        self.reset_infos = self._rows(info)
         # A vector env takes one set of options, so each env with others is reset again.
-        for env, options in enumerate(self._options):
-            if not data_equivalence(options, first, exact=True):
+        for env, options in enumerate(each):
+            if options is not each[0] and pickling.dumps(options) != pickling.dumps(each[0]):
                 mask = np.arange(self.num_envs) == env
                 own = None if self._seeds[env] is None else list(self._seeds)
                 observations, info = self._stepper.reset(own, {**options, "reset_mask": mask})
-                self.reset_infos[env] = info_rows(info, self.num_envs, [env])[0]
-        self._reset_seeds()
-        self._reset_options()
+                self.reset_infos[env] = self._rows(info, [env])[0]
+        self._seeds, self._options = [None] * self.num_envs, [{} for _ in each]
         return to_numpy(observations)
 
     def step_async(self, actions: Any) -> None:
         self._actions = actions
 
     def step_wait(self) -> tuple[Any, NDArray[np.float32], NDArray[np.bool_], list[dict[str, Any]]]:
-        outcome, count = self._stepper.step(self._actions), self.num_envs
-        infos = info_rows(outcome.info, count)
+        outcome = self._stepper.step(self._actions)
+        infos, key = self._rows(outcome.info), self._statistics
         if ended := outcome.ended.tolist():
             for env, final, info, reset_info in zip(
                 ended,
                 spaces.unbatch(self.observation_space, outcome.finals),
-                info_rows(outcome.final_info, count, ended),
-                info_rows(outcome.reset_info, count, ended),
+                self._rows(outcome.final_info, ended),
+                self._rows(outcome.reset_info, ended),
                 strict=True,
             ):
-                if "episode" in infos[env]:
-                    info["episode"] = infos[env]["episode"]
-                    reset_info.pop("episode", None)
+                if key in infos[env]:
+                    info.pop(key, None)
+                    info["episode"] = infos[env][key]
+                    if outcome.reset_info is outcome.info:
+                        del reset_info[key]
                 infos[env], self.reset_infos[env] = info, reset_info
                 info["terminal_observation"] = final
         timed_out = outcome.truncated & ~outcome.terminated
@@ -147,6 +147,16 @@ class SB3Adapter(VecEnv):
             return [wrapper_class is Monitor or outer for _ in self._ids(indices)]
         return self._apply(_per_env.wrapped_in(wrapper_class), indices)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name != "_stepper"}
+        return pkgutil.resolve_name("paceline.adapters:to_sb3"), (self._stepper.envs,), state
+
+    def _rows(self, info: dict[str, Any], envs: list[int] | None = None) -> list[dict[str, Any]]:
+        """The envs' infos, without what the vector env adds and SB3 has other places for."""
+        own = ["final_obs", "final_info", "final_env_ids"] if self._stepper._same_step else []
+        own += ["env_id"] if capabilities_of(self.vector_env).dense_infos else []
+        return info_rows(info, self.num_envs, envs, skip=own)
+
     def _ids(self, indices: Any) -> list[int]:
         every = np.arange(self.num_envs)
         ids = every if indices is None else every[np.array(list(np.ravel(indices)), int)]
@@ -175,37 +185,11 @@ class SB3Adapter(VecEnv):
             )
 
     def _has_python_envs(self) -> bool:
-        """Whether there are objects for `_apply`. `vectorize` has stand-ins for native envs."""
         base = self.vector_env.unwrapped
-        return _can_apply(base) or hasattr(base, "envs")
+        return capabilities_of(base).python_envs or hasattr(base, "envs")
 
     def _apply(self, function: Callable[[Any], Any], indices: Any) -> list[Any]:
         base: Any = self.vector_env.unwrapped
-        if _can_apply(base):
+        if capabilities_of(base).python_envs:
             return list(base.apply(function, self._ids(indices)))
         return [function(base.envs[env]) for env in self._ids(indices)]
-
-
-def _can_apply(envs: Any) -> bool:
-    return capabilities_of(envs).python_envs or isinstance(envs, VectorizedEnv)
-
-
-def info_rows(
-    info: dict[str, Any], count: int, envs: list[int] | None = None
-) -> list[dict[str, Any]]:
-    """A masked info as a dict for each of `envs`."""
-    chosen = np.arange(count) if envs is None else np.array(envs)
-    rows: list[dict[str, Any]] = [{} for _ in range(len(chosen))]
-    for key, column in info.items():
-        if key in _VECTOR_KEYS or (key.startswith("_") and key[1:] in info):
-            continue
-        mask = info.get(f"_{key}")
-        present = np.arange(len(rows)) if mask is None else np.flatnonzero(to_numpy(mask)[chosen])
-        if isinstance(column, dict):
-            values = info_rows(column, count, chosen[present].tolist()) if len(present) else []
-        else:
-            array = np.asarray(to_numpy(column))[chosen[present]]
-            values = array.tolist() if array.ndim == 1 else list(array)
-        for row, value in zip(present.tolist(), values, strict=True):
-            rows[row][key] = value
-    return rows

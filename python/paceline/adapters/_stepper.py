@@ -16,6 +16,7 @@ from paceline._vector.flat_infos import nest
 from paceline._vector.foreign import (
     autoreset_mode_of,
     batch_size_of,
+    capabilities_of,
     check_life_loss,
     has_flat_infos,
     is_gymnasium_batch,
@@ -36,14 +37,23 @@ def records_statistics(envs: VectorEnv) -> bool:
     return own or any(isinstance(layer, recorders) for layer in layers(envs))
 
 
-def record_true_scores(envs: VectorEnv) -> None:
+def record_true_scores(envs: VectorEnv, required: bool = False) -> None:
     """Turn an Atari pool's statistics on. Only it knows a whole game's unclipped score."""
     pool: Any = envs.unwrapped
+    own = capabilities_of(pool)
+    if own.family != "atari" or own.python_envs or records_statistics(envs):
+        return
     # The pool would not see the episodes that a wrapper cuts short.
-    limited = any(isinstance(layer, TimeLimit) for layer in layers(envs))
-    atari = isinstance(pool, NativeVectorEnv) and pool.capabilities.family == "atari"
-    if atari and not (limited or records_statistics(envs)):
+    if isinstance(pool, NativeVectorEnv) and not any(
+        isinstance(w, TimeLimit) for w in layers(envs)
+    ):
         pool._record_statistics()
+    elif required:
+        raise ValueError(
+            "these Atari envs would report the sums of clipped rewards as their scores. Pass "
+            "record_episode_statistics=True, and any max_episode_steps, to make_vec; or put "
+            "paceline.wrappers.RecordEpisodeStatistics outermost to get those sums."
+        )
 
 
 @dataclasses.dataclass
@@ -67,6 +77,8 @@ class Stepper:
 
     With `on_device`, final observations that are torch tensors stay where they are.
     """
+
+    _flat_infos = False  # For the pickles of `to_sb3`'s result that hold a `Stepper`.
 
     def __init__(self, envs: VectorEnv, owner: str, on_device: bool = False):
         if not isinstance(envs, VectorEnv):

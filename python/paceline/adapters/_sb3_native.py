@@ -1,0 +1,155 @@
+"""Wholly known envs as one native batch, with results in Stable-Baselines3's form.
+
+The caller owns the env objects and may step them itself at any time. They join a threaded pool just
+before a step, and each leaves it again when anything touches it.
+"""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from paceline._accelerate import cut
+from paceline._accelerate.base import NotKnownError
+from paceline._accelerate.chain import Chain
+from paceline._accelerate.group import NativeGroup
+from paceline._accelerate.recognise import whole_chain
+from paceline._vector.options import PoolOptions
+from paceline.adapters._info_rows import Path, info_rows
+from paceline.spaces._tree import map_leaves
+
+Info = dict[Any, Any]
+
+
+class NativeSteps:
+    """Steps `envs` together whenever all of them are known. `options` are of a same-step pool."""
+
+    def __init__(self, envs: Sequence[Any], options: PoolOptions):
+        self.envs, self._options = list(envs), options
+        for env in envs:
+            cut.attach(env)
+        self._space = envs[0].observation_space
+        self._group: Any = None
+        self._outside = set(range(len(envs)))
+        self._backoff, self._lock = cut.Backoff(), threading.RLock()
+        #: The native steps since all envs were last made to join, and a base env of theirs.
+        self._steps, self._base = 0, None
+        #: The infos that the envs give as numpy's numbers. A batch cannot tell them from Python's.
+        self._numpy_paths: set[Path] = set()
+        self._has_seen_types = False
+
+    def step(
+        self, actions: Any, reset_infos: list[Info]
+    ) -> tuple[Any, Any, Any, list[Info]] | None:
+        """What a `VecEnv` returns, with float64 rewards; or `None`, and then no env has moved."""
+        with self._lock:
+            if not (self._has_seen_types and self._is_native()):
+                return None
+            try:
+                observations, rewards, terminated, truncated, info = self._group.step(actions)
+            except (TypeError, ValueError):
+                if self._refuses(actions):
+                    return None  # What becomes of these actions is for the envs' own code to say.
+                raise
+            self._steps += 1
+        count, dones, as_numpy = len(self.envs), terminated | truncated, self._numpy_paths
+        infos = info_rows(info, count, None, as_numpy, ("final_obs", "final_info"))
+        ended = dones.nonzero()[0].tolist()
+        if ended:
+            last_infos = info_rows(info["final_info"], count, ended, as_numpy)
+            for env, last in zip(ended, last_infos, strict=True):
+                reset_infos[env], infos[env] = infos[env], last
+        for own in infos:
+            own["TimeLimit.truncated"] = False
+        for env in ended:
+            infos[env]["TimeLimit.truncated"] = not terminated[env]
+            final = info["final_obs"][env]
+            infos[env]["terminal_observation"] = map_leaves(_as_returned, self._space, final)
+        return observations, rewards, dones, infos
+
+    def note_types(self, infos: Sequence[Info], reset_infos: Sequence[Info]) -> None:
+        """Learn from a step that the caller took, until it is known that batches can stand in."""
+        if self._has_seen_types or not self._backoff.is_due():
+            return
+        step, reset = infos[0], reset_infos[0]
+        # A column has one dtype, so FrozenLake's "prob", an int at a reset, cannot share one.
+        if any(
+            isinstance(step[k], float) != isinstance(reset[k], float) for k in step.keys() & reset
+        ):
+            self._backoff.failed()
+            return
+        self._numpy_paths = {
+            (key,) for key, value in {**reset, **step}.items() if isinstance(value, np.generic)
+        }
+        self._has_seen_types = True
+
+    def close(self) -> None:
+        """Give every env its state back."""
+        with self._lock:
+            for env in range(len(self.envs)):
+                self._leave(env)
+            if self._group is not None:
+                self._group.pool.close()
+            self._group = self._base = None
+
+    def _is_native(self) -> bool:
+        if len(self._outside) < len(self.envs) and not self._group.is_followed():
+            for env in range(len(self.envs)):
+                self._leave(env)
+        if not self._outside:
+            return True
+        if self._base is not None:
+            # The envs that stayed have gained from those steps too.
+            steps = self._steps * len(self.envs) // len(self._outside)
+            self._backoff.came_back(self._base, steps)
+            self._base = None
+        if not self._backoff.is_due():
+            return False
+        try:
+            self._join()
+        except NotKnownError:
+            self._backoff.failed()
+        return not self._outside
+
+    def _join(self) -> None:
+        chains = {env: self._chain_of(env) for env in sorted(self._outside)}
+        keys = {chain.pool_key() for chain in chains.values()}
+        if len(chains) == len(self.envs) and (self._group is None or keys != {self._group.key}):
+            if len(keys) > 1:
+                raise NotKnownError
+            self.close()
+            self._group = NativeGroup(list(chains.values()), self._options)
+        for env, chain in chains.items():
+            self._group.join(env, chain, None, functools.partial(self._leave, env))
+            self._outside.remove(env)
+        self._steps, self._base = 0, chain.base  # type: ignore[assignment]
+
+    def _chain_of(self, env: int) -> Chain:
+        chain = whole_chain(self.envs[env], self._options)
+        if isinstance(chain, str):
+            raise NotKnownError(chain)
+        # The return in gymnasium's statistics is a sum of rewards, and has their type.
+        for own in (fields.values for fields in chain.fields):
+            if isinstance(own.get("episode_returns"), np.generic):
+                self._numpy_paths.add((own.get("_stats_key", "episode"), "r"))
+        return chain
+
+    def _leave(self, env: int) -> None:
+        with self._lock:
+            if env not in self._outside:
+                self._group.leave(env)
+                self._outside.add(env)
+
+    def _refuses(self, actions: Any) -> bool:
+        try:
+            self._group.check(actions, list(range(len(self.envs))))
+        except (TypeError, ValueError):
+            return True
+        return False
+
+
+def _as_returned(space: Any, part: Any) -> Any:
+    return int(part) if isinstance(space, Discrete) else part
