@@ -14,6 +14,7 @@ class GymEnvPool(EnvPool, gym.Env):
     def __init__(self, spec: EnvSpec):
         super().__init__(spec)
         self.observation_space, self.action_space = spec.observation_space, spec.action_space
+        self.render_mode = spec._config["render_mode"]
         self._four_values = old_gym.has_four_value_step()
 
     def _present(self, step: Step, columns: dict[str, Any], reset: bool, return_info: bool) -> Any:
