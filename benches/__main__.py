@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benches import (
     atari,
+    ceilings,
     classic,
     compat,
     footprint,
@@ -49,6 +50,7 @@ PARTS: dict[str, Part] = {
     **threads.PARTS,
     **growth.PARTS,
     **send_recv.PARTS,
+    **ceilings.PARTS,
     **wrappers.PARTS,
     **ray_pool.PARTS,
     **xla.PARTS,

@@ -14,6 +14,7 @@ const IDLE_BUFFERS: usize = 4;
 pub const FINAL_INFO: &str = "final_info";
 
 /// What a pool reports for each env.
+#[derive(Clone)]
 pub struct OutputLayout {
     /// The shape of one observation, stack included.
     pub obs_shape: Vec<usize>,
@@ -134,6 +135,15 @@ pub struct Destination<'a> {
     pub columns: &'a mut [u8],
 }
 
+impl Destination<'_> {
+    /// Where its two parts start. Panics if either is too small.
+    #[inline]
+    pub(crate) fn addresses(self, layout: &OutputLayout, rows: usize) -> [*mut u8; 2] {
+        let observations = self.observations[..rows * layout.obs_bytes].as_mut_ptr();
+        [observations, self.columns[..layout.column_bytes(rows)].as_mut_ptr()]
+    }
+}
+
 /// A destination of leased buffers. There are two, so that keeping a reward does not keep the
 /// observations.
 pub struct OutputBatch {
@@ -196,15 +206,38 @@ impl<'a> Table<'a> {
     /// Panics if the destination is too small.
     #[inline]
     pub fn new(layout: &'a OutputLayout, rows: usize, destination: Destination<'a>) -> Self {
+        Self::at(layout, rows, destination.addresses(layout, rows))
+    }
+
+    #[inline]
+    fn at(layout: &'a OutputLayout, rows: usize, [observations, columns]: [*mut u8; 2]) -> Self {
         Self {
             layout,
             rows,
-            observations: destination.observations[..rows * layout.obs_bytes].as_mut_ptr(),
+            observations,
             obs_bytes: layout.obs_bytes,
-            columns: destination.columns[..layout.column_bytes(rows)].as_mut_ptr(),
+            columns,
             offsets: Offsets::new(rows),
             has_usual_infos: layout.own_columns > 0 || layout.episode_steps.is_some(),
         }
+    }
+
+    /// Lends `write` one row of a destination that other threads may be writing too.
+    ///
+    /// # Safety
+    /// `addresses` come from [`Destination::addresses`] with this `layout` and these `rows`, that
+    /// memory is still allocated, and nothing else reads or writes this row meanwhile.
+    pub unsafe fn write_one(
+        layout: &OutputLayout,
+        rows: usize,
+        addresses: [*mut u8; 2],
+        index: usize,
+        write: impl FnOnce(Row<'_>),
+    ) {
+        assert!(index < rows);
+        let table = &Table::at(layout, rows, addresses);
+        Rows { table, indices: index..index + 1 }.clear_infos();
+        write(Row { table, index });
     }
 
     /// Calls `work` on chunks of `items`, in parallel, with the rows of the same indices.
@@ -243,7 +276,7 @@ impl Rows<'_> {
     fn clear_infos(&mut self) {
         let Table { layout, columns, offsets, .. } = *self.table;
         let Range { start, end } = self.indices;
-        // SAFETY: `Table::new` checked that the memory holds every array, and only the elements of
+        // SAFETY: `Destination::addresses` checked that the memory holds every array, and only the elements of
         // these rows are written.
         let clear = |array: usize, size: usize| unsafe {
             columns.add(array + start * size).write_bytes(0, (end - start) * size);
@@ -282,7 +315,7 @@ impl Row<'_> {
     #[inline]
     pub fn observation(&mut self) -> &mut [u8] {
         let Table { observations, obs_bytes, .. } = *self.table;
-        // SAFETY: `Table::new` checked that the memory holds every row, and this row is ours alone.
+        // SAFETY: `Destination::addresses` checked that the memory holds every row, and this row is ours alone.
         unsafe {
             std::slice::from_raw_parts_mut(observations.add(self.index * obs_bytes), obs_bytes)
         }
@@ -291,7 +324,7 @@ impl Row<'_> {
     /// Writes this row's element of the array at one of the [`Offsets`].
     #[inline]
     fn put<const N: usize>(&mut self, array: usize, bytes: [u8; N]) {
-        // SAFETY: `Table::new` checked that the memory holds every array, callers pass an element
+        // SAFETY: `Destination::addresses` checked that the memory holds every array, callers pass an element
         // of the array's size, and this row is ours alone.
         unsafe { self.table.columns.add(array + self.index * N).cast::<[u8; N]>().write(bytes) }
     }

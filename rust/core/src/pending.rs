@@ -93,6 +93,13 @@ impl PendingTracker {
         self.ready.len
     }
 
+    /// The envs of those results, in the order in which they will be.
+    pub fn ready_envs(&self) -> Vec<usize> {
+        let envs =
+            std::iter::successors(Some(self.ready.front()), |&env| Some(self.ready.next[env]));
+        envs.take(self.ready.len).collect()
+    }
+
     /// Refuses an id that names no env. The other methods panic on one.
     pub fn check_id(&self, env: usize) -> Result<()> {
         if env < self.num_envs() {

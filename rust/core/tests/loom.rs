@@ -11,7 +11,7 @@ use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use loom::thread;
 use paceline_core::Error;
 use paceline_core::lease::BufferPool;
-use paceline_core::thread_pool::{Signal, Task, ThreadPool};
+use paceline_core::thread_pool::{Returns, Signal, Task, ThreadPool};
 
 /// So costly that each item is a chunk, and each thread gets a share.
 const COSTLY: u64 = 1_000_000;
@@ -147,4 +147,23 @@ fn a_buffer_has_one_holder_and_may_outlive_its_lender() {
         holder.join().unwrap();
         assert_eq!(second.get(), 2);
     });
+}
+
+#[test]
+fn returns_arrive_in_ticket_order_and_their_taker_is_always_woken() {
+    for count in [1, 2] {
+        model(3, move || {
+            let returns = Arc::new(Returns::new(2));
+            let workers = [returns.clone(), returns.clone()].map(|returns| {
+                thread::spawn(move || {
+                    let ticket = returns.draw_ticket();
+                    returns.put(ticket, Box::new(Cell::new(ticket)));
+                })
+            });
+            for ticket in 0..2 {
+                assert_eq!(returns.take(ticket, count, None).unwrap().get(), ticket);
+            }
+            workers.into_iter().for_each(|worker| worker.join().unwrap());
+        });
+    }
 }

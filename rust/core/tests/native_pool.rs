@@ -283,3 +283,56 @@ fn checking_a_snapshot_loads_it_into_no_env_of_the_pool() {
     pool.step(&[2; ENVS]).unwrap();
     assert!((0..ENVS).all(|env| pool.info("sum", env) == Some(vec![5.0])));
 }
+
+#[test]
+fn a_row_that_a_worker_wrote_is_the_one_that_its_env_would_write_now() {
+    let never = &mut || false;
+    for (batch_size, autoreset) in
+        [(1, Autoreset::NextStep), (3, Autoreset::SameStep), (7, Autoreset::SameStep)]
+    {
+        let options = Options {
+            autoreset,
+            threads: 3,
+            pin_from: None,
+            batch_size,
+            statistics: false,
+            dense_infos: false,
+            episode_steps: true,
+        };
+        let mut envs =
+            NativePool::<Adder<false>>::new(vec![CHEAP], &[0; 7], options, never).unwrap();
+        let all = ResetRequest { seeds: &[const { None }; 7], mask: None, options: &[] };
+        envs.send_reset(all, never).unwrap();
+        let saved = envs.snapshot(&[0], never).unwrap().remove(0);
+        let (spare, mut random) = (OutputPool::new(batch_size), 1u64);
+        let mut below = |limit: u64| {
+            random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            (random >> 33) % limit
+        };
+        for _ in 0..1000 {
+            let mut other = spare.lend(envs.outputs(), batch_size).unwrap();
+            match below(20) {
+                0 => envs.send_reset(all, never).unwrap(),
+                1 => envs
+                    .restore(&[&saved], &[below(7) as usize], other.destination(), never)
+                    .unwrap(),
+                2..6 => envs.wait_for_all(never).unwrap(),
+                _ => {}
+            }
+            envs.wait(never).unwrap();
+            let mark = envs.tracker().deliveries();
+            let env_ids = if below(10) == 0 {
+                envs.recv(other.destination()).unwrap()
+            } else {
+                let (batch, env_ids) = envs.recv_batch().unwrap();
+                envs.redeliver(mark);
+                assert_eq!(envs.recv(other.destination()).unwrap(), env_ids);
+                assert_eq!(batch.observations.bytes(), other.observations.bytes());
+                assert_eq!(batch.columns.bytes(), other.columns.bytes());
+                env_ids
+            };
+            let actions: Vec<_> = env_ids.iter().map(|_| below(9) as i64).collect();
+            envs.send(Actions::Discrete(&actions), &env_ids).unwrap();
+        }
+    }
+}

@@ -231,13 +231,9 @@ impl NativePool {
     }
 
     fn recv<'py>(&self, py: Python<'py>) -> PyResult<Step<'py>> {
-        self.with(|State { envs, outputs, packer, .. }| {
+        self.with(|State { envs, packer, .. }| {
             let mark = envs.tracker().deliveries();
-            let received = detached(py, |interrupt| {
-                let rows = envs.wait(interrupt)?;
-                let mut batch = outputs.lend(envs.outputs(), rows)?;
-                envs.recv(batch.destination()).map(|env_ids| (batch, env_ids))
-            });
+            let received = detached(py, |stop| envs.wait(stop).and_then(|_| envs.recv_batch()));
             received
                 .and_then(|(batch, env_ids)| packer.pack(py, &**envs, batch, Some(&env_ids)))
                 .inspect_err(|_| envs.redeliver(mark))

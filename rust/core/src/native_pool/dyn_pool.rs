@@ -1,6 +1,6 @@
 //! A pool of native envs with their type erased, which is what the bindings call.
 
-use crate::output::{Destination, OutputLayout};
+use crate::output::{Destination, OutputBatch, OutputLayout};
 use crate::pending::PendingTracker;
 use crate::thread_pool::Interrupt;
 use crate::{Action, Autoreset, DynSlot, Result, Seed, Spec, Value};
@@ -98,6 +98,9 @@ pub trait DynPool: Send {
 
     /// Writes the rows that `wait` waited for, and returns their envs.
     fn recv(&mut self, out: Destination<'_>) -> Result<Vec<usize>>;
+
+    /// As `recv`, in memory of the pool's own, which the workers have usually filled already.
+    fn recv_batch(&mut self) -> Result<(OutputBatch, Vec<usize>)>;
 
     /// See [`PendingTracker::redeliver`].
     fn redeliver(&mut self, mark: u64);

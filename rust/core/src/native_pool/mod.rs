@@ -13,7 +13,7 @@ pub use dyn_pool::{Actions, DynPool, Options, ResetRequest};
 
 use self::requests::Requests;
 use crate::lifecycle::Lifecycle;
-use crate::output::{Destination, OutputLayout, Rows, Table};
+use crate::output::{Destination, OutputBatch, OutputLayout, Rows, Table};
 use crate::pending::PendingTracker;
 use crate::slot::{Detail, DynSlot, Slot};
 use crate::thread_pool::{Interrupt, ThreadPool};
@@ -112,6 +112,7 @@ impl<E: Env> NativePool<E> {
             ActionSpace::Discrete(count) => count,
             ActionSpace::Continuous(_) => 0,
         });
+        let outputs = OutputLayout::new(&first, E::OBSERVES_TUPLE, &options);
         Ok(Self {
             threads,
             slots,
@@ -119,9 +120,9 @@ impl<E: Env> NativePool<E> {
             configs,
             fewest_actions: action_counts.min().unwrap_or(0),
             specs,
-            outputs: OutputLayout::new(&first, E::OBSERVES_TUPLE, &options),
             tracker,
-            requests: Requests::new(count),
+            requests: Requests::new(count, options.batch_size, &outputs),
+            outputs,
             spare: None,
             options,
         })
@@ -188,6 +189,7 @@ impl<E: Env> NativePool<E> {
         }
         self.wait_for_all(interrupt)?;
         self.tracker.clear();
+        self.requests.stop_writing();
         // The env that failed is about to be reset, so its error no longer matters.
         let _ = self.requests.take_failure();
         Ok(())
@@ -278,6 +280,7 @@ impl<E: Env> DynPool for NativePool<E> {
         self.threads.prepare_tasks()?;
         self.prepare_reset(request.mask, interrupt)?;
         let chosen = (0..self.slots.len()).filter(|&env| request.includes(env));
+        self.requests.make_room(chosen.clone().count(), &mut self.slots, &self.tracker)?;
         self.threads.spawn(chosen.map(|env| {
             self.tracker.submit(env);
             let slot = self.slots[env].take().expect("the env is idle");
@@ -290,6 +293,7 @@ impl<E: Env> DynPool for NativePool<E> {
         self.check_step_of(actions, env_ids)?;
         check_room_for::<E>(2 * env_ids.len())?;
         self.threads.prepare_tasks()?;
+        self.requests.make_room(env_ids.len(), &mut self.slots, &self.tracker)?;
         let width = self.action_width();
         self.threads.spawn(env_ids.iter().enumerate().map(|(row, &env)| {
             self.tracker.submit(env);
@@ -313,6 +317,16 @@ impl<E: Env> DynPool for NativePool<E> {
     fn recv(&mut self, out: Destination<'_>) -> Result<Vec<usize>> {
         let env_ids = self.tracker.deliver()?;
         self.write_rows(&env_ids, Detail::Full, out).map(|()| env_ids)
+    }
+
+    fn recv_batch(&mut self) -> Result<(OutputBatch, Vec<usize>)> {
+        let mark = self.tracker.deliveries();
+        let env_ids = self.tracker.deliver()?;
+        if let Some(batch) = self.requests.hand_over(&env_ids) {
+            return Ok((batch, env_ids));
+        }
+        let mut batch = self.requests.lend(env_ids.len()).inspect_err(|_| self.redeliver(mark))?;
+        self.write_rows(&env_ids, Detail::Full, batch.destination()).map(|()| (batch, env_ids))
     }
 
     fn redeliver(&mut self, mark: u64) {
@@ -430,6 +444,7 @@ impl<E: Env> DynPool for NativePool<E> {
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
         self.wait_for_all(interrupt)?;
+        self.requests.stop_writing();
         let chosen = (0..self.slots.len()).zip(values);
         let chosen = chosen.filter_map(|(env, value)| Some((env, value.as_ref()?)));
         for (env, value) in chosen.clone() {

@@ -77,6 +77,7 @@ impl<E: Env> NativePool<E> {
         self.tracker.check_ids(env_ids)?;
         let inputs = self.open_all(snapshots, env_ids, interrupt)?;
         self.wait_for_all(interrupt)?;
+        self.requests.stop_writing();
         let nanos = self.snapshot_nanos();
         let Self { threads, slots, tracker, .. } = self;
         with_slots(slots, env_ids, |slots| {

@@ -2,6 +2,7 @@
 
 mod affinity;
 mod gate;
+mod returns;
 mod signal;
 
 use std::ops::Range;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 pub use affinity::{available_cores, process_cores};
 use crossbeam_queue::ArrayQueue;
 use crossbeam_utils::CachePadded;
+pub use returns::Returns;
 pub use signal::Signal;
 
 use self::gate::Gate;
