@@ -65,7 +65,15 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
     def _send(self, actions: Any, env_ids: Any) -> None:
         if env_ids is None:
             self._catch_up_with_jax()
-        super()._send(actions, env_ids)
+        # The calling thread's time bounds how many cores can be used, and Rust checks ids too.
+        direct = type(env_ids) is np.ndarray and self._is_plain
+        if not (direct and self._backend.pool.send(actions, env_ids)):
+            super()._send(actions, env_ids)
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the backend never adds anything to its Rust pool's steps."""
+        return type(self._backend) is NativeBackend and self._backend.config.plain_actions
 
     def _catch_up_with_jax(self) -> None:
         if self._used_by_jax and not self._lockstep:

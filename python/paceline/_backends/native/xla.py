@@ -20,7 +20,6 @@ from jax.experimental import io_callback
 from numpy.typing import DTypeLike, NDArray
 
 from paceline import _core
-from paceline._backends.native.backend import NativeBackend
 from paceline._vector.actions import check_shape
 from paceline._vector.backend import ResetRequest, Step
 from paceline._versions import old_jax
@@ -101,13 +100,12 @@ class XlaCalls:
     """
 
     def __init__(self, envs: "NativeVectorEnv", reward_dtype: DTypeLike, masks: bool):
-        backend, python = envs._backend, _PythonSide(envs)
+        python = _PythonSide(envs)
         self._envs, self._python, self._masks = envs, python, masks
         self._fields = list(python.fields)
         self._fields[1] = self._fields[1]._replace(dtype=np.dtype(reward_dtype))
-        plain = type(backend) is NativeBackend and backend.steps_without_python()
-        self._route = _Route.RUST if plain else _Route.ASK_BACKEND
-        number = backend.pool.xla_id(_wait_for_jax, python.answer)
+        self._route = _Route.RUST if envs._is_plain else _Route.ASK_BACKEND
+        number = envs._backend.pool.xla_id(_wait_for_jax, python.answer)
         self._id = np.frombuffer(number.to_bytes(8, "little"), np.uint8)
         self.handle = jnp.asarray(self._id)
         # Otherwise each call outside `jit` would compile a program, which JAX would then keep.
@@ -216,7 +214,13 @@ class XlaCalls:
         if "final_obs" in info:
             info.setdefault("final_info", {})
             info["_final_info"] = info["_final_obs"]
-        return arrays[0], arrays[1], arrays[2], arrays[3], info
+            info["final_obs"] = self._observations(info["final_obs"])
+        return self._observations(arrays[0]), arrays[1], arrays[2], arrays[3], info
+
+    def _observations(self, batch: Any) -> Any:
+        """A tuple's parts travel as the columns of one array."""
+        is_tuple = isinstance(self._envs.single_observation_space, gymnasium.spaces.Tuple)
+        return tuple(batch.T) if is_tuple else batch
 
 
 def _wait_for_jax() -> None:
@@ -335,6 +339,8 @@ _CALLS: dict[str, Callable[..., Any]] = {
 def _flatten(result: Step, fields: list[_Field]) -> list[Any]:
     """A step's results as the arrays that the custom calls return."""
     *arrays, info = result
+    if isinstance(arrays[0], tuple):
+        arrays[0] = np.stack(arrays[0], axis=1)
     arrays.append(info.get("env_id", np.arange(len(arrays[1]))))
     for path, dtype, shape in fields[5::2]:
         *parents, key = path.split("/")

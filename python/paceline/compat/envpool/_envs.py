@@ -9,6 +9,7 @@ from gymnasium.error import NoAsyncCallError
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._vector import arguments
+from paceline._vector.arrays import map_values
 from paceline._vector.backend import Step
 from paceline.compat.envpool._spec import EnvSpec
 
@@ -47,6 +48,8 @@ class Envs(NativeVectorEnv):
             self.unused_seeds.pop(env, None)
 
     def _send(self, actions: Any, env_ids: Any) -> None:
+        if not (self._lockstep or self.unused_seeds or env_ids is None):
+            return super()._send(actions, env_ids)
         ids = arguments.env_ids(env_ids, self.num_envs)
         if self.unused_seeds:
             self._backend.deliveries()
@@ -71,12 +74,7 @@ class Envs(NativeVectorEnv):
         with contextlib.suppress(NoAsyncCallError):
             result = self._backend.recv()
             turns = self._turns[result[4]["env_id"]]
-            return result if (turns[:-1] < turns[1:]).all() else _take_rows(result, turns.argsort())
+            if (turns[:-1] < turns[1:]).all():
+                return result
+            return map_values(lambda column: column[turns.argsort()], result)
         return self._backend.pool.restore([], [])  # A batch of no rows.
-
-
-def _take_rows(result: Step, rows: Any) -> Step:
-    """The infos of a native pool are flat."""
-    observations, rewards, terminated, truncated, info = result
-    columns = {name: column[rows] for name, column in info.items()}
-    return observations[rows], rewards[rows], terminated[rows], truncated[rows], columns

@@ -168,7 +168,7 @@ class EnvPool(abc.ABC):  # noqa: B024
             done = terminated | truncated
             truncated = done & (columns["episode_step"] >= self._config["max_episode_steps"])
             terminated = done ^ truncated
-            observations = self._task.observations(self._config, observations)
+            observations = self._task.observations(xp, self._config, observations)
         step = observations, rewards.astype(np.float32), terminated, truncated, info
         return self._present(step, columns, reset, return_info)
 

@@ -69,7 +69,7 @@ class Task:
     def spaces(self, config: Config, observations: Box, actions: Any) -> tuple[Box, Any]:
         return observations, actions
 
-    def observations(self, config: Config, batch: Any) -> Any:
+    def observations(self, xp: Any, config: Config, batch: Any) -> Any:
         return batch
 
     def columns(self, xp: Any, config: Config, obs: Any, rewards: Any, info: Columns) -> Columns:
@@ -173,7 +173,7 @@ class _Procgen(Task):
             observations = Box(0, 255, (channels, height, width), np.uint8)
         return observations, actions
 
-    def observations(self, config: Config, batch: Any) -> Any:
+    def observations(self, xp: Any, config: Config, batch: Any) -> Any:
         return batch.transpose(0, 3, 1, 2) if config["channel_first"] else batch
 
 
@@ -207,11 +207,26 @@ class _Acrobot(Task):
         return {**info, "state": xp.arctan2(obs[:, 1:4:2], obs[:, 0:4:2])}
 
 
+class _ToyText(Task):
+    """EnvPool's observations are int32, and Blackjack's three numbers are one array."""
+
+    def spaces(self, config: Config, observations: Any, actions: Any) -> tuple[Any, Any]:
+        is_tuple = isinstance(observations, gymnasium.spaces.Tuple)
+        return Box(0, 31, (3,), np.int32) if is_tuple else observations, actions
+
+    def observations(self, xp: Any, config: Config, batch: Any) -> Any:
+        return (xp.stack(batch, axis=1) if isinstance(batch, tuple) else batch).astype(np.int32)
+
+
 def _limits(steps: int, reward: float) -> dict[str, Any]:
     return {"max_episode_steps": steps, "reward_threshold": reward}
 
 
-#: The envs that gymnasium has under the same id, apart from MuJoCo's. Add a line to add one.
+_ENDLESS = {"max_episode_steps": 2**31 - 1}
+_PROB, _SLIPPERY = {"prob": Info(np.float32)}, {"is_slippery": "is_slippery"}
+_RULES, _HARDCORE = {"natural": "natural", "sab": "sab"}, {"hardcore": "hardcore"}
+
+#: The ids that gymnasium has too, apart from MuJoCo's. Another takes one line.
 _GYMNASIUM_ENVS = [
     _Acrobot("Acrobot-v1", _limits(500, -100.0), {"state": Info(np.float32, (2,))}),
     Task("CartPole-v0", _limits(200, 195.0)),
@@ -219,9 +234,29 @@ _GYMNASIUM_ENVS = [
     Task("MountainCar-v0", _limits(200, -110.0)),
     Task("MountainCarContinuous-v0", _limits(999, 90.0)),
     Task("Pendulum-v1", {"max_episode_steps": 200, "version": 1}),
+    *(Task(f"LunarLander-v{n}", _limits(1000, 200.0)) for n in (2, 3)),
+    *(Task(f"LunarLanderContinuous-v{n}", _limits(1000, 200.0)) for n in (2, 3)),
+    Task("BipedalWalker-v3", {**_limits(1600, 300.0), "hardcore": False}, {}, _HARDCORE),
+    Task("BipedalWalkerHardcore-v3", {**_limits(2000, 300.0), "hardcore": True}, {}, _HARDCORE),
+    _ToyText("Blackjack-v1", {**_ENDLESS, "natural": False, "sab": True}, {}, _RULES),
+    _ToyText("CliffWalking-v0", {**_ENDLESS, "is_slippery": False}, _PROB, _SLIPPERY),
+    _ToyText("CliffWalking-v1", {**_ENDLESS, "is_slippery": False}, _PROB, _SLIPPERY),
+    _ToyText("CliffWalkingSlippery-v1", {**_ENDLESS, "is_slippery": True}, _PROB, _SLIPPERY),
+    _ToyText("FrozenLake-v1", {**_limits(100, 0.7), "size": 4}),
+    _ToyText("FrozenLake8x8-v1", {**_limits(200, 0.85), "size": 8}),
+    _ToyText("Taxi-v3", _limits(200, 8.0)),
 ]
 
 
 def gymnasium_envs() -> dict[str, Task]:
-    native = set(list_envs())
-    return {task.env_id: task for task in _GYMNASIUM_ENVS if task.env_id in native}
+    """Where the installed gymnasium has another version of an id, that one stands in."""
+    native = {name: env_id for env_id in list_envs() for name in (env_id, _name(env_id))}
+    return {
+        task.env_id: dataclasses.replace(task, env_id=found)
+        for task in _GYMNASIUM_ENVS
+        if (found := native.get(task.env_id) or native.get(_name(task.env_id)))
+    }
+
+
+def _name(env_id: str) -> str:
+    return env_id.rpartition("-v")[0]

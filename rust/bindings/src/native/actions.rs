@@ -1,6 +1,6 @@
 //! Taking a batch of actions from numpy or from XLA.
 
-use numpy::{Element, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use numpy::{Element, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use paceline_core::{ActionSpace, Actions, Dtype};
 use pyo3::prelude::*;
 
@@ -53,6 +53,14 @@ impl ActionBuffer {
             _ => Actions::Discrete(fill(&mut self.discrete, Dtype::I64, dtype, bytes)),
         }
     }
+}
+
+/// The ids in a list, or in an array like those that `recv` returns, unless one is negative.
+pub fn env_ids(ids: &Bound<'_, PyAny>) -> Option<Vec<usize>> {
+    let Ok(array) = ids.cast::<PyUntypedArray>() else { return ids.extract().ok() };
+    let mut numbers: Vec<i64> = Vec::new();
+    copy::<i32, _>(ids, &[array.len()], &mut numbers)
+        .then(|| numbers.into_iter().map(|id| id.try_into().ok()).collect())?
 }
 
 fn copy<T: Element + Copy, U: From<T>>(

@@ -220,8 +220,9 @@ impl NativePool {
         })
     }
 
-    /// Returns `False`, having done nothing, if the actions need converting first.
-    fn send(&self, actions: &Bound<'_, PyAny>, env_ids: Vec<usize>) -> PyResult<bool> {
+    /// Returns `False`, having done nothing, if the actions or the ids need converting first.
+    fn send(&self, actions: &Bound<'_, PyAny>, env_ids: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let Some(env_ids) = actions::env_ids(env_ids) else { return Ok(false) };
         self.with(|State { envs, actions: buffer, .. }| {
             let Some(actions) = buffer.take(actions, envs.spec(0).actions, env_ids.len()) else {
                 return Ok(false);
