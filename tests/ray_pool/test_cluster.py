@@ -3,6 +3,7 @@ are few, and the tests marked `sweep` cover the other combinations."""
 
 import contextlib
 import itertools
+import multiprocessing
 import os
 import pickle
 import re
@@ -23,6 +24,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Text
 from interrupts import interrupt_at
 
 import paceline
+from paceline._backends.ray import placement
 
 FREE = {"num_shards": 2, "actor_options": {"num_cpus": 0.01}}
 SAMPLE = Path(__file__).with_name("cartpole.v1.pickle")
@@ -319,13 +321,49 @@ def test_the_manual_runs(ray, monkeypatch):
 
 @pytest.mark.sweep
 def test_a_hanging_env_times_out_and_reset_rebuilds_it(ray):
-    with paceline.RayVectorEnv([counter_class()] * 4, step_timeout=1, **FREE) as envs:
+    with paceline.RayVectorEnv(
+        [counter_class()] * 4, step_timeout=1, restart_workers=True, **FREE
+    ) as envs:
         envs.reset()
         with pytest.raises(TimeoutError, match="envs 2 to 3"):
             envs.step(orders(0, 0, 8, 0))
         with pytest.warns(UserWarning, match="rebuilding envs 2 to 3"):
             envs.reset()
         assert envs.step(orders(0, 0, 0, 0))[0]["name"] == ("n1",) * 4
+
+
+def test_the_envs_of_a_shard_are_apart_obey_timeouts_and_finish_closing(ray, tmp_path, monkeypatch):
+    monkeypatch.setattr("paceline._backends.ray.actors.GRACE", 0.01)
+    monkeypatch.setattr(placement, "place", lambda ray, own, *_: ({"num_cpus": 0.01}, 1))
+
+    class Slow(gymnasium.Env):
+        observation_space = action_space = Discrete(9)
+        resets = 0
+
+        def reset(self, *, seed=None, options=None):
+            self.nap()
+            type(self).resets += 1
+            return self.resets, {}
+
+        def step(self, action):
+            self.nap()
+            return 0, 0.0, False, False, {}
+
+        def nap(self):
+            time.sleep(0.3)
+
+        def close(self):
+            self.nap()
+            (tmp_path / str(os.getpid())).touch()
+
+    with paceline.RayVectorEnv([Slow] * 2) as envs:
+        for name, arguments in [("reset", ()), ("step", ([0, 0],)), ("call", ("nap",))]:
+            getattr(envs, f"{name}_async")(*arguments)
+            with pytest.raises(multiprocessing.TimeoutError, match=f"{name}_wait"):
+                getattr(envs, f"{name}_wait")(timeout=0.01)
+            resets = envs.reset()[0]
+        assert resets.tolist() == [4, 4]
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 @pytest.mark.sweep
