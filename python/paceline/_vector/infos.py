@@ -121,6 +121,10 @@ def _common_dtype(values: list[Any]) -> np.dtype[Any] | None:
     first = values[0]
     if not (type(first) in (int, float, bool) or isinstance(first, (np.number, np.ndarray))):
         return None
+    # The usual mixture, as of a step's 0.5 with a reset's 1, is told apart without numpy.
+    if {*map(type, values)} == {int, float} and all(abs(value) < 2**53 for value in values):
+        whole = type(first) is int and all(value == int(value) for value in values)
+        return np.dtype(int if whole else float)
     allowed = (int, float, np.generic, np.ndarray, list, tuple)
     if not all(isinstance(v, allowed) and not np.ma.isMaskedArray(v) for v in values):
         return None

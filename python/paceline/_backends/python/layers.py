@@ -77,7 +77,7 @@ def is_equipment(layer: Any, name: str, base: Any) -> bool:
         return True
     if layer is base and name in _OF_MUJOCO and is_mujoco(base):
         return True
-    if type(value).__module__ == "builtins" and type(value) is not list:
+    if value is None or type(value) in (bool, int, float, str, dict, tuple):
         return False
     if is_mujoco(base) and (
         type(value).__module__.partition(".")[0] == "mujoco"

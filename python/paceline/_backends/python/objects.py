@@ -1,10 +1,12 @@
 """Looks into the objects that an env holds, and runs none of their code."""
 
 import collections
+import contextlib
 import dis
 import enum
 import functools
 import gc
+import pickle
 import random
 import sys
 import types
@@ -24,7 +26,7 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _CLOSED = (gymnasium.Env, gymnasium.Space, EnvSpec, types.ModuleType, types.CodeType)
 _SEQUENCES = (list, tuple, collections.deque, set, frozenset)
 #: Beyond these sizes, a value has no fingerprint.
-_MAX_OBJECTS, _MAX_ARRAY_BYTES = 2000, 2**22
+_MAX_OBJECTS, _MAX_BYTES = 2000, 2**22
 _LIBRARIES = {"ale_py", "gymnasium", "mujoco", "numpy", "paceline", "shimmy", "stable_baselines3"}
 
 
@@ -69,6 +71,8 @@ def _has_only_attributes(cls: type) -> bool:
 def parts(value: Any) -> dict[Any, Any] | None:
     """The named parts of an object, a small dict, a closure or a cell. Other values have none."""
     cls: Any = type(value)
+    if cls in (int, float, bool, str, type(None)):
+        return None
     if cls is dict:
         return value if len(value) <= 64 and all(type(key) is str for key in value) else None
     if cls is types.FunctionType:
@@ -78,8 +82,31 @@ def parts(value: Any) -> dict[Any, Any] | None:
     return vars(value) if _has_only_attributes(cls) else None
 
 
+class _Checksum(pickle.Pickler):
+    """Of a table of Python's own numbers and containers, far sooner than a walk in Python."""
+
+    def __init__(self, value: Any):
+        self.sum = self._bytes = 0
+        super().__init__(self, 4)
+        self.fast = True  # Otherwise the bytes would depend on which equal items are one object.
+        self.dump(value)
+
+    def write(self, data: Any) -> None:
+        self.sum, self._bytes = zlib.crc32(data, self.sum), self._bytes + len(data)
+        if self._bytes > _MAX_BYTES:
+            raise OverflowError
+
+    def reducer_override(self, value: Any) -> Any:
+        raise ValueError
+
+
 def fingerprint(value: Any) -> Any:
     """Something that is equal for equal values, or `None` for a large or opaque value."""
+    if isinstance(value, IMMUTABLE) and value == value:
+        return type(value), value
+    if type(value) in (dict, list) and len(value) > 8:
+        with contextlib.suppress(ValueError, OverflowError, RecursionError):
+            return _Checksum(value).sum
     budget = iter(range(_MAX_OBJECTS))
 
     def visit(value: Any, depth: int) -> Any:
@@ -90,7 +117,7 @@ def fingerprint(value: Any) -> Any:
             return cls, value if value == value else "NaN"
         if isinstance(value, _CLOSED) or cls is types.BuiltinFunctionType or is_network(value):
             return value.__class__.__name__
-        if cls is np.ndarray and not value.dtype.hasobject and value.nbytes <= _MAX_ARRAY_BYTES:
+        if cls is np.ndarray and not value.dtype.hasobject and value.nbytes <= _MAX_BYTES:
             return cls, value.dtype, value.shape, zlib.crc32(value.tobytes())
         if cls in _SEQUENCES:
             content = value

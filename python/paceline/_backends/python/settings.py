@@ -50,6 +50,11 @@ class Settings:
         self._fields: dict[Path, _Field] = {}
         self._note_all(self._chain, [(depth,) for depth in range(len(self._chain))])
         self._built = set(self._fields)
+        for own in map(vars, self._chain):
+            # Python reads attributes more slowly after `vars`, until their dict is filled afresh.
+            fields = dict(own)
+            own.clear()
+            own.update(fields)
 
     @functools.cached_property
     def code(self) -> objects.EpisodeCode:
@@ -77,7 +82,10 @@ class Settings:
         self._fields = {}
         for path, _, value in self._walk():
             old = before.get(path)
-            self._note(path, value, old is not None and old.shared and old.value is value)
+            if old is not None and old.value is value:
+                self._fields[path] = old
+            else:
+                self._note(path, value, False)
 
     def _look_at(self, path: Path, owner: Any, value: Any, by_program: bool) -> bool:
         """Note a change. Returns whether the program has put another object in the field."""
@@ -178,6 +186,8 @@ class _Merger:
         return path in self._settings.changed or path in self._saved_changes
 
     def _merge(self, path: Path, saved: Any, live: Any, assigned: bool) -> Any:
+        if saved is live:
+            return live
         if hasattr(type(live), "_load_from") and type(saved) is type(live):
             live._load_from(saved, self._as_start)
             return live
@@ -199,7 +209,7 @@ class _Merger:
         return live if self._as_start and not changed and not _equal(live, saved) else saved
 
     def _merge_inside(self, path: Path, saved: Any, live: Any) -> Any:
-        if id(saved) in self._entered or saved is live:
+        if id(saved) in self._entered:
             return saved
         is_function = type(live) is types.FunctionType
         if is_function and saved.__code__.co_code != live.__code__.co_code:
