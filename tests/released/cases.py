@@ -346,7 +346,10 @@ def resume(case, form, stored, sample):
                 Path(folder, "statistics.npz").write_bytes(stored)
                 envs.load(Path(folder, "statistics.npz"))
         if form not in ("pickle", "snapshot"):
-            results.append(condensed(reset(envs, 1)))
+            # In 0.1.0 an integer gave Procgen's env `i` the seed `seed + i`.
+            listed = case.needs == "procgen" and isinstance(envs, VectorEnv)
+            seed = list(range(1, 1 + envs.num_envs)) if listed else 1
+            results.append(condensed(reset(envs, seed)))
         elif case.pending:
             results.append(condensed(envs.recv()))
         return results + play(envs, sample["actions"])

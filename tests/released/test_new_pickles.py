@@ -11,9 +11,6 @@ from paceline.scenarios import Scenario
 
 #: It also finds names in the pickles that a pickle holds as bytes.
 PRIVATE_MODULE = re.compile(rb"paceline(?:\.[a-z]\w*)*\._(?!stored\.)[\w.]+")
-#: The function that finds a user's local class again is stored, so it has to stay where it is or be
-#: listed in `_stored/old_names.py`.
-EXCEPTIONS = {f"{mode}-callbacks": {b"paceline._vector.pickling"} for mode in ("sync", "async")}
 #: One Procgen game stands for all, and one Ray pool for both.
 NAMES = [n for n, case in CASES.items() if case.needs != "procgen" or "maze" in n or "make" in n]
 NAMES.remove("ray-factories")
@@ -34,4 +31,4 @@ def test_a_new_pickle_names_no_private_module(name, require):
             reset(built, 0)
             built.step(sample_action(built))
             stored.append(getattr(built, "spec", None))
-        assert set(PRIVATE_MODULE.findall(pickle.dumps(stored))) <= EXCEPTIONS.get(name, set())
+        assert not set(PRIVATE_MODULE.findall(pickle.dumps(stored)))

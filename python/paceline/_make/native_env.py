@@ -14,13 +14,13 @@ from paceline import _core
 from paceline._accelerate.chain import copy_generator
 from paceline._make import ids
 from paceline._make.registry import make_vec
-from paceline._vector import arguments, pickling
+from paceline._stored import versions
+from paceline._vector import arguments
 from paceline._vector.arrays import host_array
 from paceline._vector.options import POOL_KEYWORDS
 from paceline._versions import AutoresetMode
 
 #: The first version had no number, and was the object's `__dict__`.
-PICKLE_VERSION = 2
 
 #: The options of a pool that mean something for one env.
 _OWN_POOL_KEYWORDS = ("record_episode_statistics", "reset_pool")
@@ -236,7 +236,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
     def __getstate__(self) -> dict[str, Any]:
         self._send_changes()
         return {
-            "version": PICKLE_VERSION,
+            "version": versions.SINGLE_ENV.version,
             "pool": self._envs,
             "arguments": self._arguments,
             "needs_reset": self._needs_reset,
@@ -249,7 +249,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         if "_envs" in state:
             self._read_version_1(state)
             return
-        pickling.check_version("pickle", state["version"], PICKLE_VERSION)
+        versions.SINGLE_ENV.check(state["version"])
         self._attach(state["pool"], state["needs_reset"])
         self._arguments = state["arguments"]
         self._np_random, self._np_random_seed = state["np_random"]

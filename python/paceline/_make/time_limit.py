@@ -4,9 +4,7 @@ from typing import Any
 
 import gymnasium
 
-from paceline._vector import pickling
-
-PICKLE_VERSION = 1
+from paceline._stored import versions
 
 
 class TimeLimit(gymnasium.wrappers.TimeLimit):
@@ -46,7 +44,7 @@ class TimeLimit(gymnasium.wrappers.TimeLimit):
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            "version": PICKLE_VERSION,
+            "version": versions.SINGLE_TIME_LIMIT.version,
             "env": self.env,
             "max_episode_steps": self._max_episode_steps,
             "elapsed_steps": self._elapsed_steps,
@@ -54,7 +52,7 @@ class TimeLimit(gymnasium.wrappers.TimeLimit):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        pickling.check_version("pickle", state["version"], PICKLE_VERSION)
+        versions.SINGLE_TIME_LIMIT.check(state["version"])
         TimeLimit.__init__(self, state["env"], int(state["max_episode_steps"]))
         self._elapsed_steps = state["elapsed_steps"]
         self._observation_space, self._action_space, self._metadata = state["overrides"]

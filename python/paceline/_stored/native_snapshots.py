@@ -21,9 +21,9 @@ from paceline._backends.mixed.placement import view_of
 from paceline._backends.native.envs import build_pool
 from paceline._backends.python import copying
 from paceline._backends.python.backend import PythonBackend
+from paceline._stored import versions
 from paceline._vector.backend import Backend, ResetRequest
 from paceline._vector.options import PoolOptions
-from paceline._vector.pickling import check_version
 from paceline._versions import AutoresetMode
 
 LAYERED = b"paceline layers\0"
@@ -78,7 +78,7 @@ def _open(snapshot: bytes) -> _Layered:
     header, body = snapshot[len(LAYERED) :][:5], snapshot[len(LAYERED) + 5 :]
     if header[1:] != zlib.crc32(body).to_bytes(4, "little") or not body:
         raise ValueError("the snapshot is damaged: its checksum is wrong")
-    check_version("snapshot", header[0], 1)
+    versions.LAYERED_SNAPSHOT.check(header[0])
     return _Layered(*pickle.loads(body))
 
 

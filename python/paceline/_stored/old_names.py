@@ -14,7 +14,8 @@ _MOVED = {
     "_native": {"NativeVectorEnv": "paceline:NativeVectorEnv"},
     "_outputs": {"Outputs": "paceline._vector.outputs:Outputs"},
     "_python_envs": {"_make": "paceline._backends.python.factories:make_env"},
-    "_python_envs.pickling": {"find_class": "paceline._vector.pickling:find_class"},
+    "_python_envs.pickling": {"find_class": "paceline._stored.pickling:find_class"},
+    "_vector.pickling": {"find_class": "paceline._stored.pickling:find_class"},
     "_python_envs.vector_envs": {
         "AsyncVectorEnv": "paceline:AsyncVectorEnv",
         "SyncVectorEnv": "paceline:SyncVectorEnv",

@@ -5,7 +5,7 @@ import pickle
 import traceback
 from typing import Any
 
-from paceline._vector import pickling
+from paceline._stored import pickling
 from paceline._vector.errors import add_env_index
 
 

@@ -13,14 +13,13 @@ from gymnasium.utils import seeding
 from gymnasium.vector.async_vector_env import AsyncState
 
 from paceline import _core
-from paceline._vector import arguments, arrays, flat_infos, pickling
+from paceline._stored import pickling, versions
+from paceline._vector import arguments, arrays, flat_infos
 from paceline._vector.backend import Backend, Finish, ResetRequest, Step
 from paceline._vector.options import PoolOptions
 from paceline._versions import VectorEnvBase
 
 Self = TypeVar("Self", bound="VectorEnv")
-
-PICKLE_VERSION = 2
 
 
 class Absent:
@@ -453,7 +452,7 @@ class VectorEnv(VectorEnvBase):
                 "own": {name: getattr(self, name) for name in kept},
             }
             return {
-                "version": PICKLE_VERSION,
+                "version": versions.POOL.version,
                 "num_envs": self.num_envs,
                 "settings": pickling.dumps(settings),
                 "start_states": self._start_states,
@@ -463,7 +462,7 @@ class VectorEnv(VectorEnvBase):
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        pickling.check_version("pickle", state["version"], PICKLE_VERSION)
+        versions.POOL.check(state["version"])
         if state["version"] == 1:
             self._resume({**state, **self._read_version_1(state)})
         else:

@@ -17,7 +17,8 @@ from gymnasium.vector import VectorEnv
 import paceline
 from paceline._backends.python import copying
 from paceline._make.native_env import NativeEnv
-from paceline._vector import arguments, pickling
+from paceline._stored import versions
+from paceline._vector import arguments
 
 
 def name_of(source: Any) -> str:
@@ -141,12 +142,12 @@ class Experience:
 
     def __getstate__(self) -> dict[str, Any]:
         plan = {**vars(self._plan), "source": _pack(self._plan.source)}
-        return {**vars(self), "_plan": plan, "version": 3}
+        return {**vars(self), "_plan": plan, "version": versions.EXPERIENCE.version}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         version = vars(self).pop("version", 1)
-        pickling.check_version("pickle", version, 3)
+        versions.EXPERIENCE.check(version)
         if version > 1:  # Version 1 holds the plan itself.
             plan = state["_plan"]
             vars(self)["_plan"] = Plan(**{**plan, "source": _unpack(plan["source"])})

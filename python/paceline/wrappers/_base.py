@@ -10,16 +10,14 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline import _core, spaces
-from paceline._vector import arguments, flat_infos, foreign, pickling
+from paceline._stored import versions, wrapper_snapshots
+from paceline._vector import arguments, flat_infos, foreign
 from paceline._vector.arrays import converter_like, from_numpy, to_numpy
 from paceline._vector.backend import Capabilities, Finish, Step
 from paceline._versions import AutoresetMode, DictInfoToList, VectorWrapper
-from paceline.wrappers import _stored
 from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask
 
 Self = TypeVar("Self", bound="Wrapper")
-
-PICKLE_VERSION = 2
 
 
 def below_ours(env: Any) -> Any:
@@ -205,10 +203,14 @@ class Wrapper(VectorWrapper):
             left_out = ("_guard", "_finish", *self._helpers)
             attributes = {name: value for name, value in vars(self).items() if name not in left_out}
             helpers = self._describe_helpers()
-            return {"version": PICKLE_VERSION, "attributes": attributes, "helpers": helpers}
+            return {
+                "version": versions.WRAPPER.version,
+                "attributes": attributes,
+                "helpers": helpers,
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        pickling.check_version("pickle", state["version"], PICKLE_VERSION)
+        versions.WRAPPER.check(state["version"])
         vars(self).update(state["attributes"])
         self._guard, self._finish = _core.CallGuard(), None
         if state["version"] > 1:  # Version 1 has the helpers themselves among the attributes.
@@ -272,10 +274,10 @@ class Wrapper(VectorWrapper):
             raise ValueError(f"{self.unwrapped} ignores reset_mask, and would reset every env")
         return mask.copy(), {**(rest or {}), "reset_mask": mask}
 
-    def _state_of(self, ids: Ids) -> _stored.State:
+    def _state_of(self, ids: Ids) -> wrapper_snapshots.State:
         arrays = [self._starting[ids], *self._save(ids)]
         labels = self._labels()
-        return _stored.State(type(self).__name__, arrays, labels and ["", *labels])
+        return wrapper_snapshots.State(type(self).__name__, arrays, labels and ["", *labels])
 
     def _unpack(self, snapshots: list[bytes]) -> tuple[list[NDArray[Any]], list[bytes]]:
         return self._state_of(np.empty(0, np.int64)).unpack(snapshots)

@@ -15,13 +15,13 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline import _core
+from paceline._stored import statistics_file
 from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
 from paceline._vector.foreign import layers
 from paceline._vector.outputs import Outputs, kernel_input
 from paceline._versions import RunningMeanStd
 from paceline.spaces._tree import leaf_paths, leaves, map_leaves, map_space, require_arrays
-from paceline.wrappers import _statistics_file
 from paceline.wrappers._base import Wrapper
 from paceline.wrappers._batch import Batch, Ids, Mask
 
@@ -89,7 +89,7 @@ class _Normalizer(Wrapper, abc.ABC):
             path: The file, which gets numpy's npz format.
         """
         stored = [layer._as_stored() for layer in self._normalizers()]
-        _statistics_file.write(arguments.path("path", path), stored)
+        statistics_file.write(arguments.path("path", path), stored)
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Replace the statistics of this wrapper, and of the normalisers inside it.
@@ -97,7 +97,7 @@ class _Normalizer(Wrapper, abc.ABC):
         Args:
             path: A file that `save` wrote. If it is refused, nothing changes.
         """
-        stored = _statistics_file.read(arguments.path("path", path))
+        stored = statistics_file.read(arguments.path("path", path))
         held, updates = " and ".join(map(str, stored)), []
         for layer in self._normalizers():
             own = layer._as_stored()
@@ -112,8 +112,8 @@ class _Normalizer(Wrapper, abc.ABC):
         for layer, numbers in updates:
             layer._set_numbers(numbers)
 
-    def _as_stored(self) -> _statistics_file.Layer:
-        return _statistics_file.Layer(self._subject, list(self._statistics()), self._numbers())
+    def _as_stored(self) -> statistics_file.Layer:
+        return statistics_file.Layer(self._subject, list(self._statistics()), self._numbers())
 
     def _save(self, ids: Ids) -> list[NDArray[Any]]:
         return [np.broadcast_to(part, (len(ids), *part.shape)) for part in self._numbers()]

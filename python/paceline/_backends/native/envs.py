@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from paceline import _core
 from paceline._backends.native.family import PINNED, NativeEnvConfig
 from paceline._families import FAMILIES
-from paceline._vector import actions, arguments, pickling
+from paceline._stored import pickling
+from paceline._vector import actions, arguments
 from paceline._vector.backend import Capabilities, ResetRequest
 from paceline._vector.memory import check_fits
 from paceline._vector.options import PoolOptions

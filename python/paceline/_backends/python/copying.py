@@ -15,10 +15,8 @@ import numpy as np
 from gymnasium.utils import EzPickle
 
 from paceline._backends.python import layers
-from paceline._stored import env_parts
-from paceline._vector import pickling
+from paceline._stored import env_parts, pickling, versions
 
-VERSION = 1
 NEW_OBJECT = vars(copyreg)["__newobj__"]
 
 
@@ -32,7 +30,7 @@ def dumps_envs(envs: Sequence[Any]) -> bytes:
     file = io.BytesIO()
     try:
         EnvPickler(file, [chain[-1] for chain in chains]).dump(
-            (VERSION, _libraries(chains), list(envs))
+            (versions.ENV_COPIES.version, _libraries(chains), list(envs))
         )
     except Exception as error:
         names = " and ".join(dict.fromkeys(type(chain[-1]).__name__ for chain in chains))
@@ -43,7 +41,7 @@ def dumps_envs(envs: Sequence[Any]) -> bytes:
 def loads_envs(pickled: bytes, *, moved: bool = False) -> list[Any]:
     """The envs that `dumps_envs` pickled. If they are `moved`, their originals never ran."""
     version, libraries, envs = pickle.loads(pickled)
-    pickling.check_version("copy of envs", version, VERSION)
+    versions.ENV_COPIES.check(version)
     chains = [layers.layers(env) for env in envs]
     upgraded = {name for name, now in _libraries(chains).items() if now != libraries.get(name)}
     for layer in (layer for chain in chains for layer in reversed(chain)):

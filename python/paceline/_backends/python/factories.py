@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from paceline._vector import arguments, pickling
+from paceline._stored import pickling
+from paceline._vector import arguments
 from paceline._vector.memory import check_fits
 from paceline._vector.options import PoolOptions
 

@@ -33,10 +33,7 @@ from paceline._backends.python.layers import (
 )
 from paceline._backends.python.layers import layers as layers
 from paceline._backends.python.settings import Settings
-from paceline._stored import env_parts
-from paceline._vector import pickling
-
-PAYLOAD_VERSION = 3
+from paceline._stored import env_parts, pickling, versions
 
 _MUJOCO_OBJECTS = ("model", "data", "mujoco_renderer")
 #: What gymnasium's wrappers, and SB3's `Monitor`, gather over many episodes.
@@ -77,7 +74,7 @@ class EnvStates:
             if "model" in settings.code.assigned or settings.code.assigns_any:
                 extras["model"] = env_parts.reduce_model(base.model, base.fullpath)[1]
         extras = {name: value for name, value in extras.items() if value}
-        extras |= {"version": PAYLOAD_VERSION, "changed": settings.changed}
+        extras |= {"version": versions.PYTHON_SNAPSHOT.version, "changed": settings.changed}
         try:
             return dumps(chain, ([_state(layer, chain) for layer in chain], views, extras))
         except (TypeError, pickle.PicklingError) as error:
@@ -250,7 +247,7 @@ def loads(chain: Sequence[Any], pickled: bytes) -> Any:
 def _unpickle(chain: list[Any], payload: bytes) -> tuple[Any, Any, dict[str, Any]]:
     states, views, *rest = loads(chain, payload)
     extras = rest[0] if rest else {"version": 1}
-    pickling.check_version("snapshot", extras["version"], PAYLOAD_VERSION)
+    versions.PYTHON_SNAPSHOT.check(extras["version"])
     return states, views, extras
 
 

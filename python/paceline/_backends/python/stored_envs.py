@@ -20,8 +20,7 @@ import numpy as np
 from paceline._backends.python import copying, factories, objects, state
 from paceline._backends.python.factories import Env, Factory, MixedFactories
 from paceline._backends.python.layers import KeepVideos, current_layers, is_equipment, saves_itself
-from paceline._stored import env_parts
-from paceline._vector import pickling
+from paceline._stored import env_parts, pickling
 from paceline._versions import get_wrapper_attr, set_wrapper_attr
 
 Entry = dict[str, Any]

@@ -10,7 +10,7 @@ import pickle
 import sys
 from typing import Any
 
-from paceline._vector import pickling
+from paceline._stored import pickling
 
 #: The pickle, and the references that it numbers.
 Message = tuple[bytes, list[Any]]

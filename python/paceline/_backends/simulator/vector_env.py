@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium
 
 from paceline._backends.simulator.backend import SETTINGS, SimulatorBackend
-from paceline._vector import pickling
-from paceline._vector.env import PICKLE_VERSION, Absent, VectorEnv
+from paceline._stored import versions
+from paceline._vector.env import Absent, VectorEnv
 from paceline._versions import AutoresetMode
 
 
@@ -85,12 +85,16 @@ class SimulatorVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
             ours = ("_backend", "_guard", "_state", "_finish", "capabilities")
             attributes = {name: value for name, value in vars(self).items() if name not in ours}
             attributes |= {name: getattr(self, name) for name in SETTINGS}
-            return {"version": PICKLE_VERSION, "attributes": attributes, **self._backend.save()}
+            return {
+                "version": versions.SIMULATOR.version,
+                "attributes": attributes,
+                **self._backend.save(),
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_seeds" in state:
             state = _read_version_1(dict(state))
-        pickling.check_version("pickle", state["version"], PICKLE_VERSION)
+        versions.SIMULATOR.check(state["version"])
         attributes = dict(state["attributes"])
         VectorEnv.__init__(self, SimulatorBackend(*map(attributes.pop, SETTINGS)))
         vars(self).update(attributes)

@@ -12,7 +12,8 @@ from paceline import _core
 from paceline._families.atari import games, pipelines, roms
 from paceline._families.atari.ale_settings import Settings
 from paceline._families.atari.ale_types import PUBLIC_MODULE, Action, ALEState
-from paceline._vector import arguments, pickling
+from paceline._stored import versions
+from paceline._vector import arguments
 
 Bytes = NDArray[np.uint8]
 
@@ -289,10 +290,15 @@ class ALEInterface:
 
     def __getstate__(self) -> dict[str, Any]:
         game = self._name and (self._game.setup(), self._game.save())
-        return {"version": 1, "name": self._name, "settings": self._settings.values, "game": game}
+        return {
+            "version": versions.ALE_INTERFACE.version,
+            "name": self._name,
+            "settings": self._settings.values,
+            "game": game,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        pickling.check_version("pickle of an ALEInterface", state["version"], 1)
+        versions.ALE_INTERFACE.check(state["version"])
         self.__init__()  # type: ignore[misc]
         self._settings.values.update(state["settings"])
         if name := state["name"]:

@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline._vector.pickling import check_version
+from paceline._stored import versions
 
-VERSION = 2
 _MAGIC = b"PACEWRAP"
 _HEADER = struct.Struct("<8sII")
 
@@ -53,7 +52,7 @@ class State(NamedTuple):
             if len(snapshot) < _HEADER.size + 4 or not snapshot.startswith(_MAGIC):
                 raise ValueError(f"snapshot {row} was not taken through a {self.wrapper} wrapper")
             _, version, length = _HEADER.unpack_from(snapshot)
-            check_version("snapshot", version, VERSION)
+            versions.WRAPPER_SNAPSHOT.check(version)
             if struct.pack("<I", zlib.crc32(memoryview(snapshot)[:-4])) != snapshot[-4:]:
                 raise ValueError(f"snapshot {row} is damaged: it was cut short or altered")
             (kind, order), offset = layouts[version], _HEADER.size + length

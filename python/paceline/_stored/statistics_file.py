@@ -14,9 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline._vector.pickling import check_version
-
-VERSION = 2
+from paceline._stored import versions
 
 
 class Layer(NamedTuple):
@@ -47,7 +45,10 @@ def write(path: Path, layers: list[Layer]) -> None:
     names = json.dumps([layer[:2] for layer in layers])
     with path.open("wb") as file:
         np.savez(
-            file, *(n for layer in layers for n in layer.numbers), version=VERSION, layers=names
+            file,
+            *(n for layer in layers for n in layer.numbers),
+            version=versions.STATISTICS_FILE.version,
+            layers=names,
         )
 
 
@@ -58,7 +59,7 @@ def read(path: Path) -> list[Layer]:
         version = int(entries["version"])
     except (KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} does not hold a wrapper's statistics: {error}") from error
-    check_version("file of statistics", version, VERSION)
+    versions.STATISTICS_FILE.check(version)
     numbers = [value for name, value in entries.items() if name.startswith("arr_")]
     if version == 1:
         return [Layer(str(entries["kind"]).split()[0], None, numbers)]

@@ -67,14 +67,6 @@ def _all_classes() -> list[type]:
     return [known for known in classes if hasattr(known, "__module__")]
 
 
-def check_version(what: str, found: int, newest: int) -> None:
-    if not 1 <= found <= newest:
-        raise ValueError(
-            f"the {what} has format version {found}, and this paceline reads up to {newest}; "
-            "it is damaged, or you need to upgrade paceline"
-        )
-
-
 _SPEC_FIELDS = [field.name for field in dataclasses.fields(EnvSpec) if field.init]
 
 
