@@ -1,5 +1,7 @@
 """Envs that raise or hang and workers that die, with real processes and real signals."""
 
+import copy
+import functools
 import multiprocessing
 import os
 import pickle
@@ -11,13 +13,16 @@ import traceback
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from python_envs.processes import run_script
 from python_envs.samples import (
     MODES,
     Counter,
+    Sampler,
     TwoArguments,
     Unpicklable,
+    assert_same,
     returning,
     sleep_on_three,
 )
@@ -184,6 +189,18 @@ def test_a_checkpoint_after_a_death_reports_the_restart_too(build, mode, undeliv
         for result in (twin.recv() if undelivered else twin.step([0] * 4), envs.step([0] * 4)):
             truncated, info = result[3:]
             assert truncated.tolist() == info["restarted"].tolist() == [True, True, False, False]
+
+
+def test_a_lost_episode_ends_on_its_last_observation_whatever_the_caller_did_to_it(build):
+    space = spaces.Dict(place=spaces.Box(0, 1, (2,)), name=spaces.Text(5))
+    factory = functools.partial(Sampler, space, spaces.Discrete(2), [], 99)
+    envs = build("processes", [factory] * 3, restart_workers=True)
+    seen = envs.reset(seed=0)[0]
+    last = copy.deepcopy(seen)
+    seen["place"][:] = 0
+    for process in envs.processes:
+        os.kill(process.pid, signal.SIGKILL)
+    assert_same(envs.step([0] * 3)[0], last)
 
 
 def test_a_reset_or_call_is_repeated_by_a_workers_successor(build):

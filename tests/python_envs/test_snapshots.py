@@ -213,9 +213,9 @@ class Randomised(gymnasium.Wrapper):
     def __init__(self):
         super().__init__(gymnasium.make("Ant-v5"))
         self.parts = [self.unwrapped.model, self.unwrapped.data]
-        self.torso = self.unwrapped.data.body("torso").xpos
 
     def reset(self, *, seed=None, options=None):
+        self.torso = self.unwrapped.data.body("torso").xpos
         result = super().reset(seed=seed)
         self.parts[0].body_mass[1] = self.np_random.uniform(0.2, 0.5)
         self.parts[0].opt.gravity[2] = self.np_random.uniform(-12, -8)
@@ -240,8 +240,11 @@ def test_a_mujoco_envs_model_is_restored_and_views_into_it_stay_live(build, fact
     envs = build("sync", [factory])
     envs.reset(seed=0)
     play(envs, 5)
+    fresh = build("sync", [factory])
+    fresh.restore(envs.snapshot())
     with copy.deepcopy(envs) as twin:
-        assert_same(play(twin, 10), play(envs, 10))
+        expected = play(envs, 10)
+        assert_same([play(twin, 10), play(fresh, 10)], [expected] * 2)
 
 
 def test_a_saved_snapshot_of_payload_version_2_opens(build):

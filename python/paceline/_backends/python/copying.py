@@ -64,16 +64,16 @@ def _add_new_fields(layer: Any) -> None:
     own = vars(layer)
     with contextlib.suppress(Exception):
         if isinstance(layer, gymnasium.Wrapper):
-            new = type(layer)(layer.env, **own.get("_saved_kwargs", {}))
+            new = layer.__class__(layer.env, **own.get("_saved_kwargs", {}))
         else:
-            new = type(layer)(**layer.spec.kwargs)
+            new = layer.__class__(**layer.spec.kwargs)
         own.update({name: value for name, value in vars(new).items() if name not in own})
 
 
 def has_own_pickle(layer: Any) -> bool:
     """Whether the layer's class says how to pickle it. `EzPickle` only says how to make another."""
     hooks = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__slots__")
-    classes = [base for base in type(layer).__mro__ if base not in (object, EzPickle)]
+    classes = [base for base in layer.__class__.__mro__ if base not in (object, EzPickle)]
     return any(vars(base).get(hook) for base in classes for hook in hooks)
 
 
@@ -150,7 +150,7 @@ class EnvPickler(pickling.Pickler):
 
 
 def _from_fields(value: Any, fields: dict[str, Any]) -> tuple[Any, ...]:
-    return NEW_OBJECT, (type(value),), fields, None, None, env_parts.load_fields
+    return NEW_OBJECT, (value.__class__,), fields, None, None, env_parts.load_fields
 
 
 def _is_ale_pys_emulator(value: Any) -> bool:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector.utils import batch_space, iterate
 
 from paceline._vector.backend import Step
 from paceline._vector.spaces import Space
+from paceline.spaces import unbatch
 
 
 class LastObservations:
     def __init__(self, space: Space):
-        self._batch_space = batch_space(space, 1)
+        self._space = space
         self._last: dict[int, Any] = {}
         #: The envs that have been replaced, and have not reported it yet.
         self._replaced: set[int] = set()
@@ -27,7 +27,7 @@ class LastObservations:
         """Returns, as `replace` does, those from a worker that has since been replaced."""
         ids = result[4]["env_id"] if named else np.arange(len(result[1]))
         # The caller may write into the batch.
-        rows = iterate(self._batch_space, copy.deepcopy(result[0]))
+        rows = unbatch(self._space, copy.deepcopy(result[0]))
         self._last.update(zip(ids.tolist(), rows, strict=True))
         if "restarted" in result[4]:
             self._replaced.difference_update(ids[result[4]["_restarted"]].tolist())

@@ -107,9 +107,11 @@ class EnvStates:
         """
         chain, settings = current_layers(envs[index]), self.settings(envs[index])
         self_saving = [depth for depth, layer in enumerate(chain) if saves_itself(layer)]
-        if fresh and (self_saving or is_mujoco(chain[-1])):
-            # Wrappers further out might write a log or a video of this reset.
-            chain[min(self_saving, default=-1)].reset()
+        # The copy of an env is fresh to its pool, but has a generator if its original was reset.
+        lacks_views = is_mujoco(chain[-1]) and vars(chain[-1]).get("_np_random") is None
+        if fresh and (self_saving or lacks_views):
+            # Wrappers further out may have been given an episode, and would end its video.
+            chain[0 if lacks_views else self_saving[0]].reset()
             chain = current_layers(envs[index])
         states, views, extras = _unpickle(chain, payload)
         if "model" in extras:

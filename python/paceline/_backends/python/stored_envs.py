@@ -9,6 +9,7 @@ worker kept for it.
 import builtins
 import contextlib
 import functools
+import itertools
 import os
 import pickle
 import threading
@@ -36,10 +37,10 @@ def entries_of(envs: Sequence[Env], given: Sequence[dict[str, bool]]) -> list[En
     except TypeError:
         copied = [env for env in copied if _succeeds(copying.dumps_envs, [env])]
         pickled = copying.dumps_envs(copied)
-    places = {id(env): place for place, env in enumerate(copied)}
+    ids, places = set(map(id, copied)), itertools.count()
     return [
-        {"given": names, "copy": (pickled, places[id(env)])}
-        if id(env) in places
+        {"given": names, "copy": (pickled, next(places))}
+        if id(env) in ids
         else {"given": names, "fields": _dump_fields(env, names)}
         for env, names in zip(envs, given, strict=True)
     ]
