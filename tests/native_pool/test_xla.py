@@ -186,13 +186,13 @@ def test_a_compiled_program_can_outlive_its_pool(route):
 
 def test_a_reset_outside_jit_compiles_once(make):
     envs, twin = (make("CartPole-v1", autoreset_mode="Disabled") for _ in range(2))
-    (handle, reset, _), compiled = envs.xla(), []
     for seed in (0, None, 7, 2**70, [1, None, 2], np.int64(5)):
+        handle, reset, _ = envs.xla()
         mask = np.array([True, seed is None, True])
         handle, result = reset(handle, seed=seed, reset_mask=mask)
         assert_result(result, twin.reset(seed=seed, options={"reset_mask": mask}))
-        compiled.append(reset.__self__._compiled._cache_size())
-    assert compiled[-1] <= 2
+    assert reset == envs.xla()[1]
+    assert reset.__self__._compiled._cache_size() <= 2
 
 
 def test_a_pickled_pool_goes_on_with_the_batch_that_jax_received(make, route):
@@ -233,6 +233,9 @@ for layout in (PartitionSpec(), PartitionSpec("d")):
     np.testing.assert_array_equal(observe(spread), twin.step(actions)[0])
 np.testing.assert_array_equal(observe(actions), twin.step(actions)[0])
 whole = PartitionSpec()
+if not hasattr(jax, "shard_map"):  # Before 0.6.1.
+    from jax.experimental.shard_map import shard_map
+    jax.shard_map = shard_map
 with pytest.raises(ValueError, match="shard_map"):
     jax.shard_map(observe, mesh=mesh, in_specs=whole, out_specs=whole)(actions)
 with pytest.raises(ValueError, match="pmap"):

@@ -28,8 +28,8 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
     __module__ = "paceline"
 
     _backend: NativeBackend
-    #: Whether JAX may have received batches, which this object does not see.
-    _used_by_jax = False
+    #: Once this is set, JAX may receive batches, which this object does not see.
+    _calls: "XlaCalls | None" = None
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
         """Get a reset and a step that work under `jax.jit` and `jax.lax.scan`, as in ale-py.
@@ -59,8 +59,9 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         from paceline._backends.native.xla import XlaCalls
 
         with self._guard:
-            self._used_by_jax = True
-            return XlaCalls(self, reward_dtype, masks)
+            # New calls would compile their programs again.
+            self._calls = self._calls or XlaCalls(self, reward_dtype, masks)
+            return self._calls
 
     def _send(self, actions: Any, env_ids: Any) -> None:
         if env_ids is None:
@@ -76,7 +77,7 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         return type(self._backend) is NativeBackend and self._backend.config.plain_actions
 
     def _catch_up_with_jax(self) -> None:
-        if self._used_by_jax and not self._lockstep:
+        if self._calls and not self._lockstep:
             self._received = self._backend.pool.last_received() or self._received
 
     def __getstate__(self) -> dict[str, Any]:
@@ -85,6 +86,7 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
 
     def _resume(self, state: dict[str, Any]) -> None:
         super()._resume(state)
+        self._calls = None
         self._backend.pool.set_last_received(self._received or [])
 
     def _describe_envs(self) -> Any:

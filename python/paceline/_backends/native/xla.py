@@ -107,9 +107,13 @@ class XlaCalls:
         self._route = _Route.RUST if envs._is_plain else _Route.ASK_BACKEND
         number = envs._backend.pool.xla_id(_wait_for_jax, python.answer)
         self._id = np.frombuffer(number.to_bytes(8, "little"), np.uint8)
-        self.handle = jnp.asarray(self._id)
         # Otherwise each call outside `jit` would compile a program, which JAX would then keep.
         self._compiled = jax.jit(self._trace, static_argnums=(0, 1))
+
+    @property
+    def handle(self) -> Any:
+        """A new array each time, because a program may take over the memory of its arguments."""
+        return jnp.array(self._id)
 
     def reset(self, handle: Any, seed: Any = None, reset_mask: Any = None) -> tuple[Any, Any]:
         """Returns `handle, (obs, info)`."""
@@ -121,7 +125,7 @@ class XlaCalls:
                     f"of shape {reset_mask.shape}"
                 )
         if any(isinstance(leaf, jax.Array) for leaf in jax.tree_util.tree_leaves(seed)):
-            seeds = None, jnp.asarray(seed)
+            seeds: tuple[Any, Any] = None, jnp.asarray(seed)
         else:
             # Python's integers are of any size. The padding lets most seeds share a program.
             data = pickle.dumps(seed)

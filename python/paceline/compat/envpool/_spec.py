@@ -120,11 +120,10 @@ class EnvSpec:
         self.gen_config: Any = collections.namedtuple(  # type: ignore[misc]
             "Config", names, defaults=[defaults[name] for name in names]
         )
-        self.config = self.gen_config(*(given[name] for name in names))
+        self.config: Any = self.gen_config(*(given[name] for name in names))
         self.gymnasium_observation_space, self.gymnasium_action_space = spaces
-        self.observation_space, self.action_space = (
-            map(old_gym.space, spaces) if self._for_gym else spaces
-        )
+        own_spaces = [old_gym.space(space) if self._for_gym else space for space in spaces]
+        self.observation_space, self.action_space = own_spaces
         self.reward_threshold: float | None = given.get("reward_threshold")
 
     def _of_one_env(self, **changes: Any) -> "EnvSpec":
