@@ -102,9 +102,9 @@ def test_atari_results_have_ale_pys_keys_and_dtypes(make):
 
 def test_a_program_holds_only_its_platforms_route(make, route):
     handle, _, step = make("CartPole-v1").xla()
-    text = jax.jit(step).lower(handle, np.zeros(3, np.int32)).as_text()
+    text = jax.jit(step).lower(handle, np.zeros(3, np.int32)).compile().as_text()
     native = "cpu" in xla.NATIVE_PLATFORMS
-    assert ("paceline_step" in text, "callback" in text) == (native, not native)
+    assert ("paceline_step" in text, "cpu_callback" in text) == (native, not native)
 
 
 def test_a_reset_takes_traced_masks_and_seeds(make):

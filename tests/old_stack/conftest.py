@@ -6,4 +6,4 @@ from paceline._versions import GYMNASIUM
 
 collect_ignore_glob = [] if GYMNASIUM < (1, 1) else ["*.py"]
 if importlib.util.find_spec("envpool") is None:  # Only CleanRL's stack has it.
-    collect_ignore_glob.append("*/test_envpool.py")
+    collect_ignore_glob.append("test_envpool.py")
