@@ -12,7 +12,7 @@ from gymnasium.envs.classic_control import CartPoleEnv, pendulum
 from vectorize_kit import cleanrl_atari, copy_of_sb3, make_atari, pair, play_alike
 
 import paceline
-from paceline._accelerate import code, recognise
+from paceline._accelerate import code, old_wrappers, recognise
 
 
 def why_not(env):
@@ -220,6 +220,8 @@ def test_an_opencv_that_rounds_otherwise_does_the_resizing_itself(monkeypatch):
 def test_the_digests_are_those_of_the_installed_libraries():
     for name in recognise.known_wrappers():
         module, _, short = name.partition(":")
+        if name in old_wrappers.WRAPPERS or module.startswith("gym."):
+            continue  # tests/old_stack has those.
         file = f"{module.rpartition('.')[2]}.py"
         home = sys.modules[module] if module.startswith("gymnasium") else copy_of_sb3(file)
         assert code.identify(getattr(home, short)).name == name

@@ -44,6 +44,10 @@ class Chain:
         self.true_dtype = self.dtype
         #: The info keys that statistics are written under.
         self.keys: list[str] = []
+        #: Whether one of those reports arrays, as gymnasium 0.29's wrapper does.
+        self.reports_arrays = False
+        #: Whether observations are gymnasium 0.29's `LazyFrames`, and not arrays.
+        self.has_lazy_frames = False
 
     def absorb(self, wrapper: str, fields: Fields, unchanged: str, **arguments: Any) -> bool:
         """Give a wrapper to the base env, unless a layer on batches changes one of `unchanged`."""
@@ -65,6 +69,8 @@ class Chain:
         self.layers.append(BatchLayer(kind, arguments, fields.layer))
 
     def require_arrays(self) -> None:
+        if self.has_lazy_frames:
+            raise NotKnownError("is not known outside FrameStack")
         if not _is_box(self.base.observations):
             raise NotKnownError(f"is not known on {self.base.observations}")
 

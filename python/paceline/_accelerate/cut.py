@@ -90,7 +90,7 @@ class Cut:
     def reset(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
         is_plain = not args and all(value is None for value in kwargs.values())
         if layer is self._top and is_plain and kwargs.keys() <= {"seed", "options"}:
-            if result := self._is_followed() and self._reset_natively():
+            if self._is_followed() and (result := self._reset_natively()) is not None:
                 return result
         elif self._top is not None and self._may_reach_further:
             self._wake()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from paceline import _core, _resize
-from paceline._accelerate import code, purity, trap
+from paceline._accelerate import code, old_wrappers, purity, trap
 from paceline._accelerate.wrappers import GRAY, RESIZE, TRANSFORM_OBSERVATION, WARP_FRAME
 
 Kernel = Callable[[Any, Any], Any]
@@ -17,7 +17,7 @@ Kernel = Callable[[Any, Any], Any]
 def speed_up(layer: Any) -> None:
     """Give a wrapper a faster `observation`, if it is one of these."""
     name = code.identify(layer.__class__).name
-    if name == TRANSFORM_OBSERVATION and hasattr(layer.func, "__code__"):
+    if name == TRANSFORM_OBSERVATION and hasattr(getattr(layer, "func", None), "__code__"):
         name = code.identify(layer.func).name
     if name in _KERNELS and type(layer) is layer.__class__:
         function = getattr(getattr(layer, "func", None), "__code__", None)
@@ -46,6 +46,13 @@ def _resized(wrapper: Any, image: Any) -> Any:
     return small if small is None or space is None else small.reshape(space.shape)
 
 
+def _resized_before_1_0(wrapper: Any, image: Any) -> Any:
+    if not ("cv2" in sys.modules and _resize.is_opencvs(sys.modules["cv2"].resize)):
+        return None
+    small = _resize.resize_area(image, wrapper.shape[::-1])
+    return small if small is None else small.reshape(wrapper.observation_space.shape)
+
+
 def _gray(wrapper: Any, image: Any) -> Any:
     if image.shape[2:] != (3,):
         return None
@@ -62,4 +69,9 @@ def _warped(wrapper: Any, image: Any) -> Any:
     return None if small is None else small[:, :, None]
 
 
-_KERNELS: dict[str | None, Kernel] = {RESIZE: _resized, GRAY: _gray, WARP_FRAME: _warped}
+_KERNELS: dict[str | None, Kernel] = {
+    RESIZE: _resized,
+    GRAY: _gray,
+    WARP_FRAME: _warped,
+    f"gymnasium.wrappers.{old_wrappers.RESIZE}": _resized_before_1_0,
+}

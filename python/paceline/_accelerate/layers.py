@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from paceline._accelerate import purity, trap
 from paceline._accelerate.base import NotNowError
 from paceline._vector.errors import add_env_index
+from paceline._versions import TRANSFORM_FUNCTION
 
 
 class Rows(NamedTuple):
@@ -73,13 +74,16 @@ class Layer:
                 raise NotNowError(f"has a {name} of another shape or dtype than the other envs'")
             self._arrays[name][env] = value
 
+    def _function(self, env: int) -> Any:
+        return getattr(self.wrappers[env], TRANSFORM_FUNCTION)
+
     def _each(
         self, rows: Rows, call: Callable[[Any, Any], Any], values: Iterable[Any]
     ) -> list[Any]:
         results = []
         for env, value in zip(rows.ids, values, strict=True):
             try:
-                results.append(call(self.wrappers[env].func, value))
+                results.append(call(self._function(env), value))
             except Exception as error:
                 add_env_index(error, env)
                 raise
@@ -116,7 +120,7 @@ class TransformObservation(Layer):
 
     def reset(self, rows: Rows, observations: Any) -> Any:
         if self._elementwise:
-            return self.wrappers[rows.ids[0]].func(observations)
+            return self._function(rows.ids[0])(observations)
         return np.stack(self._each(rows, lambda func, value: func(value), observations))
 
 
@@ -145,7 +149,7 @@ class FrameStackObservation(Layer):
 
     def join(self, env: int, wrapper: Any, steps: int) -> None:
         super().join(env, wrapper, steps)
-        self._stacks[env] = stacked_frames(vars(wrapper), self._stacks[env])
+        self._stacks[env] = stacked_frames(wrapper.obs_queue, self._stacks[env])
         self._padding[env] = wrapper.padding_value
 
     def leave(self, env: int) -> None:
@@ -168,9 +172,9 @@ class FrameStackObservation(Layer):
         return stacks
 
 
-def stacked_frames(wrapper: dict[str, Any], like: NDArray[Any]) -> NDArray[Any]:
-    """The frames in the attributes of a `FrameStackObservation`, as one array."""
-    frames = list(wrapper["obs_queue"])
+def stacked_frames(queue: Iterable[Any], like: NDArray[Any]) -> NDArray[Any]:
+    """The frames that a wrapper keeps, as one array."""
+    frames = list(queue)
     if len(frames) != len(like) or any(np.shape(frame) != like.shape[1:] for frame in frames):
         raise NotNowError("has frames that were replaced")
     return np.array(frames, like.dtype)
@@ -234,10 +238,12 @@ class _Normaliser(Layer):
 
 class NormalizeObservation(_Normaliser):
     moments = "obs_rms"
+    result_dtype: Any = np.float32
 
     def reset(self, rows: Rows, observations: Any) -> Any:
         deviations = self._deviations(rows, observations)
-        return ((observations - self._means[rows.pick]) / deviations).astype(np.float32, copy=False)
+        normalised = (observations - self._means[rows.pick]) / deviations
+        return normalised.astype(self.result_dtype, copy=False)
 
 
 class NormalizeReward(_Normaliser):
@@ -251,17 +257,17 @@ class NormalizeReward(_Normaliser):
 
     def join(self, env: int, wrapper: Any, steps: int) -> None:
         super().join(env, wrapper, steps)
-        discounted = wrapper.discounted_reward
+        discounted = getattr(wrapper, self.state[0])
         if type(discounted) is not np.ndarray or (discounted.shape, discounted.dtype) != (
             (1,),
             float,
         ):
-            raise NotNowError(f"has discounted_reward={discounted!r:.60}")
+            raise NotNowError(f"has {self.state[0]}={discounted!r:.60}")
         self._returns[env], self._gammas[env] = discounted[0], wrapper.gamma
 
     def leave(self, env: int) -> None:
         super().leave(env)
-        self.wrappers[env].discounted_reward = self._returns[env, None].copy()
+        setattr(self.wrappers[env], self.state[0], self._returns[env, None].copy())
 
     def step(self, rows: Rows, batch: Transitions) -> None:
         rewards, pick = batch.rewards.astype(np.float64, copy=False), rows.pick
@@ -283,7 +289,7 @@ class TransformReward(Layer):
         rewards = batch.rewards
         if rewards.dtype != object:
             if self._elementwise:
-                batch.rewards = self.wrappers[rows.ids[0]].func(rewards)
+                batch.rewards = self._function(rows.ids[0])(rewards)
                 return
             rewards = map(self._given_type, rewards)
         # Each result keeps its type, which decides the precision of what the next layer does.

@@ -5,7 +5,7 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
-from paceline._accelerate import code, trap
+from paceline._accelerate import code, old_wrappers, trap
 from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.wrappers import WRAPPERS, Entry
@@ -32,7 +32,7 @@ def known_bases() -> dict[str, type[Base]]:
 
 @functools.cache
 def known_wrappers() -> dict[str, Entry]:
-    own = (family.wrappers() for family in FAMILIES.values())
+    own = (old_wrappers.WRAPPERS, *(family.wrappers() for family in FAMILIES.values()))
     return {**WRAPPERS, **{name: entry for entries in own for name, entry in entries.items()}}
 
 

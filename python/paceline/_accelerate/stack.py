@@ -155,7 +155,8 @@ def _add_to_info(info: dict[str, Any], values: dict[str, Any], row: int, count: 
     """Add one env's numbers, and dicts of numbers, as gymnasium's vector envs do."""
     for key, value in values.items():
         if key not in info:
-            info[key] = {} if isinstance(value, dict) else np.zeros(count, type(value))
+            is_dict, like = isinstance(value, dict), np.asarray(value)
+            info[key] = {} if is_dict else np.zeros((count, *like.shape), like.dtype)
             info[f"_{key}"] = np.zeros(count, bool)
         info[f"_{key}"][row] = True
         if isinstance(value, dict):

@@ -47,6 +47,9 @@ class Statistics(Layer):
     changes = "info"
     #: The attributes that are out of date while a base env counts for the wrapper.
     counted: tuple[str, ...]
+    sums_in_float32 = False
+    #: For a wrapper that reports arrays of one element, the dtype of each.
+    report_dtypes: tuple[tuple[str, Any], ...] = ()
 
     def __init__(self, count: int, own_limit: int | None, reward_type: type):
         super().__init__(count)
@@ -96,7 +99,7 @@ class Statistics(Layer):
 
 
 class RecordEpisodeStatistics(Statistics):
-    counted = ("episode_returns", "episode_lengths", "episode_start_time")
+    counted: tuple[str, ...] = ("episode_returns", "episode_lengths", "episode_start_time")
 
     @staticmethod
     def key(own: Attributes) -> str:

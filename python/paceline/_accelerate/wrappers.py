@@ -14,6 +14,7 @@ import numpy as np
 from paceline._accelerate import code, layers, purity, statistics, trap
 from paceline._accelerate.base import Fields, NotKnownError, NotNowError, is_integer
 from paceline._accelerate.chain import Chain
+from paceline._versions import BEFORE_1_0, TRANSFORM_FUNCTION
 
 Entry = Callable[[Fields, Chain], None]
 
@@ -29,7 +30,7 @@ WRAPPERS: dict[str, Entry] = {}
 #: By what it is applied to, and the name of the `func` that a subclass gives a `Transform` wrapper.
 FUNCTIONS: dict[str, dict[str, Entry]] = {"observation": {}, "reward": {}, "action": {}}
 #: The classes of the moments that normalisers keep.
-RUNNING_MEANS = [f"{_GYM}.utils:RunningMeanStd"]
+RUNNING_MEANS = [f"{_GYM}.utils:RunningMeanStd", f"{_GYM}.normalize:RunningMeanStd"]
 
 #: The longest side of an image that a native env makes.
 MAX_SIDE = 2048
@@ -45,7 +46,7 @@ def is_size(size: Any) -> bool:
 
 def _read_known_function(fields: Fields, chain: Chain, kind: str) -> bool:
     """Pass a wrapper on to the entry for its `func`, if that is a library's own for this `kind`."""
-    function = fields.take("func")
+    function = fields.take(TRANSFORM_FUNCTION)
     name = code.identify(function).name if hasattr(function, "__code__") else None
     if chain.trusting and name is None and hasattr(function, "__code__"):
         maker = function.__qualname__.partition(".")[0]
@@ -63,7 +64,7 @@ def _read_known_function(fields: Fields, chain: Chain, kind: str) -> bool:
 
 def _try_users_function(fields: Fields, chain: Chain, sample: Any) -> tuple[Any, Any]:
     """What tells an elementwise `func` from others, if it is one, and its result for `sample`."""
-    function = fields.take("func")
+    function = fields.take(TRANSFORM_FUNCTION)
     if chain.trusting:
         return None, sample
     if not purity.is_pure(function):
@@ -130,7 +131,10 @@ def _record_video(fields: Fields, chain: Chain) -> None:
 
 def add_statistics(fields: Fields, chain: Chain, kind: type[statistics.Statistics]) -> None:
     key = kind.key(fields.values)
+    if key in chain.keys and (kind.report_dtypes or chain.reports_arrays):
+        raise NotKnownError("reports under the same key as a wrapper inside it")
     chain.keys.append(key)
+    chain.reports_arrays |= bool(kind.report_dtypes)
     own = {"key": key, "kind": kind, "reward_type": chain.reward_type}
     if not chain.absorb("Statistics", fields, "reward info", **own):
         fields.watched.update(kind.counted)
@@ -226,7 +230,7 @@ def _frame_stack(fields: Fields, chain: Chain) -> None:
         chain.add(layers.FrameStackObservation, fields, chain.shape, chain.dtype, repeats)
 
 
-def _normaliser(fields: Fields, chain: Chain, name: str) -> Any:
+def read_moments(fields: Fields, chain: Chain, name: str) -> Any:
     """Returns the dtype of the moments, which are trapped too: a program may share them."""
     moments = Fields(fields.take(name))
     trap.wake(moments.layer)
@@ -241,7 +245,8 @@ def _normaliser(fields: Fields, chain: Chain, name: str) -> Any:
     chain.helpers.append(moments)
     chain.identities.append(identity)
     fields.check("epsilon", lambda epsilon: type(epsilon) is float)
-    fields.flag("_update_running_mean")
+    if not BEFORE_1_0:
+        fields.flag("_update_running_mean")
     return np.asarray(moments.values["mean"]).dtype
 
 
@@ -252,7 +257,7 @@ def _normalize_observation(fields: Fields, chain: Chain) -> None:
     if given is None:
         raise NotKnownError("is outside a func that decides its precision")
     dtype = np.result_type(
-        given if given.kind == "f" else float, _normaliser(fields, chain, "obs_rms")
+        given if given.kind == "f" else float, read_moments(fields, chain, "obs_rms")
     )
     chain.add(layers.NormalizeObservation, fields, chain.shape, dtype)
     chain.dtype = chain.true_dtype = np.dtype(np.float32)
@@ -263,7 +268,7 @@ def _normalize_observation(fields: Fields, chain: Chain) -> None:
 
 @entry(f"{_GYM}.stateful_reward:NormalizeReward")
 def _normalize_reward(fields: Fields, chain: Chain) -> None:
-    _normaliser(fields, chain, "return_rms")
+    read_moments(fields, chain, "return_rms")
     fields.number("gamma")
     chain.add(layers.NormalizeReward, fields)
     chain.reward_type = np.float64

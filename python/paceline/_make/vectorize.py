@@ -1,5 +1,6 @@
 """`paceline.vectorize`, and the pool that it returns."""
 
+import sys
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from paceline._backends.mixed.build import build_backend
 from paceline._backends.python import stored_envs
 from paceline._backends.python.factories import Factory
 from paceline._backends.python.options import WORKER_KEYWORDS, WorkerOptions
+from paceline._make.gym_pools import vectorize_either
 from paceline._stored import native_snapshots
 from paceline._vector import arguments
 from paceline._vector.env import VectorEnv
@@ -35,11 +37,7 @@ class VectorizedEnv(VectorEnv, gymnasium.vector.VectorEnv):
         require_native: bool = False,
         **options: Any,
     ):
-        if callable(env_fns) or not isinstance(env_fns, Iterable) or isinstance(env_fns, str):
-            raise TypeError(
-                f"env_fns must be a list of functions that each make an env: {env_fns!r}"
-            )
-        factories, mode = list(env_fns), getattr(vectorization_mode, "value", vectorization_mode)
+        factories, mode = _listed(env_fns), getattr(vectorization_mode, "value", vectorization_mode)
         arguments.choice("vectorization_mode", mode, [None, "sync", "async"])
         arguments.check_keywords(options, [*POOL_KEYWORDS, *WORKER_KEYWORDS], "vectorize")
         pool_options, workers = split_options(options, len(factories))
@@ -107,6 +105,12 @@ class VectorizedEnv(VectorEnv, gymnasium.vector.VectorEnv):
         self._open(stored_envs.factories_of(stored), options, workers, mode)
 
 
+def _listed(env_fns: Iterable[Factory]) -> list[Factory]:
+    if callable(env_fns) or not isinstance(env_fns, Iterable) or isinstance(env_fns, str):
+        raise TypeError(f"env_fns must be a list of functions that each make an env: {env_fns!r}")
+    return list(env_fns)
+
+
 def vectorize(
     env_fns: Iterable[Factory],
     vectorization_mode: str | None = None,
@@ -129,7 +133,7 @@ def vectorize(
             packs envs that run any Python into `N` processes.
 
     Returns:
-        The vector env.
+        The vector env. The envs of OpenAI's gym get gym's own class, with each env accelerated.
 
     Example:
         >>> def make_env():
@@ -138,4 +142,13 @@ def vectorize(
         >>> envs.backend
         'native'
     """
-    return VectorizedEnv(env_fns, vectorization_mode, require_native=require_native, **pool_options)
+
+    def ours(factories: Sequence[Factory]) -> VectorizedEnv:
+        return VectorizedEnv(
+            factories, vectorization_mode, require_native=require_native, **pool_options
+        )
+
+    factories = _listed(env_fns)
+    if "gym" in sys.modules and factories and callable(factories[0]) and not require_native:
+        return vectorize_either(ours, factories, vectorization_mode, pool_options)
+    return ours(factories)

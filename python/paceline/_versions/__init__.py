@@ -5,7 +5,9 @@ earlier release lacks, or keeps somewhere else.
 """
 
 import enum
+import functools
 import importlib
+import math
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -27,6 +29,9 @@ NUMPY_1 = release(np.__version__) < (2, 0)
 SAME_STEP_0_29 = "SameStep0.29"
 #: What the installed gymnasium's vector envs do.
 DEFAULT_AUTORESET_MODE = SAME_STEP_0_29 if BEFORE_1_0 else "NextStep"
+
+#: The attribute in which `TransformObservation` and `TransformReward` keep their function.
+TRANSFORM_FUNCTION = "f" if BEFORE_1_0 else "func"
 
 #: Until ale-py 0.9, shimmy had its env for gymnasium.
 ATARI_ENTRY_POINTS = ("ale_py.env:AtariEnv", "shimmy.atari_env:AtariEnv")
@@ -84,6 +89,7 @@ __all__ = [
     "GYMNASIUM",
     "NUMPY_1",
     "SAME_STEP_0_29",
+    "TRANSFORM_FUNCTION",
     "VECTOR_WRAPPERS",
     "AutoresetMode",
     "DictInfoToList",
@@ -95,11 +101,20 @@ __all__ = [
     "get_wrapper_attr",
     "has_wrapper_attr",
     "is_space_dtype_shape_equiv",
+    "numpy_has_system_sines",
     "release",
     "set_wrapper_attr",
     "start_of",
     "vector_wrappers",
 ]
+
+
+@functools.cache
+def numpy_has_system_sines() -> bool:
+    """Some builds of numpy have sines of their own, whose last bit differs from the system's."""
+    angles = np.linspace(-20, 20, 1001)
+    pairs = ((math.sin, np.sin), (math.cos, np.cos))
+    return all(list(map(ours, angles)) == theirs(angles).tolist() for ours, theirs in pairs)
 
 
 def start_of(space: Any) -> Any:

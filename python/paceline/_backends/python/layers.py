@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 
 from paceline._stored.env_parts import is_instance
+from paceline._versions import ATARI_ENTRY_POINTS, old_gym
 
 #: Fields that say how a layer was set up or is watched, and not where it is.
 _OF_ANY_LAYER = {"spec", "render_mode"}
@@ -19,7 +20,7 @@ _OF_EZPICKLE = {"_ezpickle_args", "_ezpickle_kwargs"}
 def layers(env: Any) -> list[Any]:
     """The env's wrappers from the outside in, and then the base env."""
     chain: list[Any] = [env]
-    while isinstance(chain[-1], gymnasium.Wrapper):
+    while isinstance(chain[-1], gymnasium.Wrapper) or old_gym.is_a(chain[-1], "Wrapper"):
         chain.append(chain[-1].env)
     # The time limit of `paceline.make` keeps its count in its env's snapshot.
     return [layer for layer in chain if not hasattr(layer.__class__, "_saved_by_env")]
@@ -38,7 +39,7 @@ def is_mujoco(layer: Any) -> bool:
 
 
 def is_atari(layer: Any) -> bool:
-    return is_instance(layer, "ale_py.env", "AtariEnv")
+    return any(is_instance(layer, *name.split(":")) for name in ATARI_ENTRY_POINTS)
 
 
 def is_results_writer(value: Any) -> bool:

@@ -99,7 +99,7 @@ class InPlaceOf(NamedTuple):
 
 
 def original(factory: Factory) -> Factory:
-    return factory.original if isinstance(factory, InPlaceOf) else factory
+    return original(factory.original) if isinstance(factory, InPlaceOf) else factory
 
 
 def entry_of(factory: Factory) -> Entry:

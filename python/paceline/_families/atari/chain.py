@@ -31,6 +31,9 @@ _COLOURS = {
     ("Resize", "Gray"): "gray_after_resize",
     ("Gray", "Resize"): "gymnasium_gray_before_resize",
     ("Warp",): "gray_before_resize",
+    ("OpenCvGray",): "open_cv_gray_after_resize",
+    ("Resize", "OpenCvGray"): "open_cv_gray_after_resize",
+    ("OpenCvGray", "Resize"): "gray_before_resize",
 }
 _POOLING = ("MaxAndSkip", "AtariPreprocessing")
 _MAX_KEYS = 4
@@ -70,6 +73,10 @@ class ChainBase(Base):
         #: The wrappers that keep frames: the one that pools with its attribute, and the stack.
         self._buffers: tuple[Fields, str] | None = None
         self._stack: Fields | None = None
+        #: The class of that stack's observations, if they are gymnasium 0.29's `LazyFrames`.
+        self._lazy: Any = None
+        #: The `report_dtypes` of the statistics under "episode".
+        self._report_dtypes: tuple[tuple[str, Any], ...] = ()
         #: What each info key was last told by a statistics wrapper.
         self._reports: dict[str, dict[str, Any]] = {}
         self._options: dict[str, Any] = {
@@ -83,13 +90,14 @@ class ChainBase(Base):
     # Reading the wrappers.
 
     def absorb(self, wrapper: str, fields: Fields, **arguments: Any) -> bool:
-        if wrapper in ("Gray", "Resize", "Warp"):
+        if wrapper in ("Gray", "OpenCvGray", "Resize", "Warp"):
             return self._absorb_image(wrapper, arguments["shape"])
         if wrapper == "Stack":
             size = arguments["depth"] * math.prod(self._options["frame_shape"])
             if self._stack or size > pipelines.MAX_OBSERVATION:
                 return False
             self._stack, self._options["stack"] = fields, (arguments["depth"], arguments["zeros"])
+            self._lazy = arguments.get("lazy")
             return True
         if wrapper == "Statistics":
             return self._absorb_statistics(fields, **arguments)
@@ -128,6 +136,8 @@ class ChainBase(Base):
         self._keys += [] if key in self._keys else [key]
         fields.add_state(*kind.counted)
         config = {"wrapper": "Statistics", "key": self._keys.index(key), "id": len(self._layers)}
+        config["float32"] = kind.sums_in_float32
+        self._report_dtypes = kind.report_dtypes or self._report_dtypes
         self._layers.append(_Layer(config, fields, {}, kind, reward_type))
         return True
 
@@ -142,7 +152,7 @@ class ChainBase(Base):
         else:
             return False
         self._images = images
-        size = options["size"] if wrapper == "Gray" else shape[:2]
+        size = options["size"] if wrapper.endswith("Gray") else shape[:2]
         options.update(colour=colour, size=size, frame_shape=shape)
         return True
 
@@ -167,7 +177,7 @@ class ChainBase(Base):
     def pool_key(self) -> Hashable:
         # The rows of a native pool have one shape and one set of info keys.
         form = [self._options[name] for name in ("frame_shape", "stack", "scale_obs")]
-        return "atari", *form, *self._keys
+        return "atari", *form, *self._keys, self._report_dtypes
 
     def settings(self) -> Hashable:
         parts = [self._keywords, self._options, *(layer.config for layer in self._layers)]
@@ -213,8 +223,8 @@ class ChainBase(Base):
             except ValueError:
                 raise NotNowError("has frames that the console cannot show") from None
         if self._stack:
-            own = self._stack.values
-            slot.set("stack", layers.stacked_frames(own, own["stacked_obs"]).tobytes())
+            queue = self._stack.values["frames" if self._lazy else "obs_queue"]
+            slot.set("stack", layers.stacked_frames(queue, self._like_stack()).tobytes())
         self._slot, self._own_game = slot, self._ale._game
 
     def _numbers(self, layer: _Layer) -> Sequence[Any]:
@@ -231,6 +241,10 @@ class ChainBase(Base):
         if not all(isinstance(v, np.bool_) or is_integer(v, lowest, highest) for v in values):
             raise NotNowError("has a wrapper that has not been reset")
         return values
+
+    def _like_stack(self) -> Any:
+        shape = (self._options["stack"][0], *self._options["frame_shape"])
+        return np.empty(shape, np.float32 if self._options["scale_obs"] else np.uint8)
 
     def _buffer_arrays(self) -> list[Any]:
         return list(self._buffers[0].values[self._buffers[1]]) if self._buffers else []
@@ -262,11 +276,13 @@ class ChainBase(Base):
         self._ale._game = self._own_game
 
     def _pull_stack(self, slot: _core.NativeSlot, own: dict[str, Any]) -> None:
-        like, padding = own["stacked_obs"], None
+        like, padding = self._like_stack(), None
+        stack = slot.get("observation").view(like.dtype).reshape(like.shape)
+        if self._lazy:
+            return own["frames"].extend(frame.copy() for frame in stack)
         if own["padding_type"] == "reset" and (first := slot.get("first_observation")).size:
             first = first.reshape(like.shape[1:])
             padding = first.astype(np.float32) / 255.0 if self._options["scale_obs"] else first
-        stack = slot.get("observation").view(like.dtype).reshape(like.shape)
         layers.unstack_frames(own, stack, padding)
 
     # Completing results.
@@ -293,9 +309,15 @@ class ChainBase(Base):
             for row in np.flatnonzero(info.pop("_has_finished")).tolist():
                 bases[row]._record_episodes()
             del info["has_finished"]
+        for row in info["_final_obs"].nonzero()[0].tolist() if "final_obs" in info else ():
+            if lazy := bases[row]._lazy:
+                info["final_obs"][row] = lazy(list(info["final_obs"][row]))
         for part in (info, info["final_info"]) if "final_info" in info else (info,):
             if "has_finished" in part:
                 del part["has_finished"], part["_has_finished"]
+            if "episode" in part:
+                for name, dtype in bases[int(part["_episode"].argmax())]._report_dtypes:
+                    part["episode"][name] = part["episode"][name].astype(dtype)[:, None]
             # The emulator has timed the episode, but a Monitor reports the time since its start.
             for row in np.flatnonzero(part["_episode"]).tolist() if "episode" in part else ():
                 if report := bases[row]._reports.get("episode"):

@@ -1,6 +1,7 @@
 """Putting our emulator under ale-py's envs."""
 
 import contextlib
+import functools
 import inspect
 import sys
 from collections.abc import Iterator
@@ -29,7 +30,15 @@ def in_place() -> Iterator[None]:
                 stack.callback(setattr, ale_py, "ALEInterface", ale_py.ALEInterface)
                 ale_py.ALEInterface = ours
 
+        def replace_in_gym(module: Any) -> None:
+            """ale-py 0.7's env has imported the class by name."""
+            ours = stand_in_class(sys.modules["ale_py"])
+            if ours is not None and module.ALEInterface in (ours, ours._original):
+                stack.callback(setattr, module, "ALEInterface", ours._original)
+                module.ALEInterface = sys.modules["ale_py"].ALEInterface
+
         stack.callback(when_imported("ale_py", replace))
+        stack.callback(when_imported("gym.envs.atari.environment", replace_in_gym))
         yield
 
 
@@ -51,12 +60,35 @@ def take_over(fields: Fields) -> None:
             getattr(ours, f"set{suffix}")(name, getattr(theirs, f"get{suffix}")(name))
     ours.loadROM(theirs.getString("rom_file"))
     state = theirs.cloneState()
-    ours.setMode(state.getCurrentMode())
-    ours.setDifficulty(state.getDifficulty())
+    _set_variant(ours, state.getCurrentMode(), state.getDifficulty())
     was_seeded = "_np_random_seed" in fields.values
-    if was_seeded or ours.getFrameNumber() != theirs.getFrameNumber():
+    if was_seeded or ours.getFrameNumber() != theirs.getFrameNumber() or _was_reset(theirs):
         raise NotNowError("has been played on ale-py's own emulator")
     fields.values["ale"] = ours
+
+
+def _was_reset(theirs: Any) -> bool:
+    """A reset leaves the frame number at 0, and before gymnasium 1.0 no trace in the env."""
+    state = theirs.cloneState()
+    variant = state.getCurrentMode(), state.getDifficulty()
+    return not state.equals(_first_state(type(theirs), theirs.getString("rom_file"), *variant))
+
+
+@functools.lru_cache(16)
+def _first_state(kind: Any, rom: str, mode: int, difficulty: int) -> Any:
+    ale = kind()
+    ale.loadROM(rom)
+    _set_variant(ale, mode, difficulty)
+    return ale.cloneState()
+
+
+def _set_variant(ale: Any, mode: int, difficulty: int) -> None:
+    """Some games refuse the very difficulty that they are loaded with."""
+    loaded = ale.cloneState()
+    if loaded.getCurrentMode() != mode:
+        ale.setMode(mode)
+    if loaded.getDifficulty() != difficulty:
+        ale.setDifficulty(difficulty)
 
 
 def _is_unpatched(kind: Any) -> bool:

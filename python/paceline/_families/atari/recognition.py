@@ -3,15 +3,19 @@
 from typing import Any
 
 from paceline._accelerate.base import Base, Fields, NotKnownError
+from paceline._backends.native.family import NativeEnvConfig
 from paceline._families.atari import games, own_emulator
 from paceline._families.atari.chain import ChainBase
 from paceline._families.atari.pipelines import MAX_FRAMES
+from paceline._versions import ATARI_ENTRY_POINTS
 
 
 class AleBase(ChainBase):
     def __init__(self, name: str, fields: Fields):
-        fields.expect(continuous=False, sound_obs=False)
-        fields.check("render_mode", lambda mode: mode != "human")
+        # Older releases lack some of these.
+        fields.expect(**dict.fromkeys({"continuous", "sound_obs"} & fields.values.keys(), False))
+        for mode in {"render_mode", "_render_mode"} & fields.values.keys():
+            fields.check(mode, lambda mode: mode != "human")
         super().__init__(name, fields, *read_game(fields))
 
     def variant(self) -> dict[str, Any]:
@@ -19,6 +23,26 @@ class AleBase(ChainBase):
         given = {"mode": own.get("_game_mode"), "difficulty": own.get("_game_difficulty")}
         valid = {"mode": cartridge["modes"], "difficulty": cartridge["difficulties"]}
         return {name: value for name, value in given.items() if value in valid[name]}
+
+
+class FourValueBase(AleBase):
+    """The env of ale-py 0.7, for gym before 0.26. It is done one step after its game is over."""
+
+    def __init__(self, name: str, fields: Fields):
+        fields.expect(_render_mode=None)  # Otherwise each info has a picture.
+        super().__init__(name, fields)
+
+    def config(self) -> NativeEnvConfig:
+        config = super().config()
+        config.engine_config["four_values"] = True
+        return config
+
+    def finish_step(self, result: Any) -> Any:
+        observation, reward, done, _, info = super().finish_step(result)
+        return observation, reward, done, info
+
+    def finish_reset(self, result: Any) -> Any:
+        return super().finish_step(result)[0]
 
 
 def read_game(fields: Fields) -> tuple[Any, dict[str, Any]]:
@@ -50,4 +74,7 @@ def _is_frameskip(skip: Any) -> bool:
     return plain and (len(bounds) == 1 or bounds[0] < bounds[1])
 
 
-BASES: dict[str, type[Base]] = {"ale_py.env:AtariEnv": AleBase}
+BASES: dict[str, type[Base]] = {
+    **dict.fromkeys([*ATARI_ENTRY_POINTS, "ale_py.env.gym:AtariEnv"], AleBase),
+    "gym.envs.atari.environment:AtariEnv": FourValueBase,
+}

@@ -6,13 +6,19 @@ from paceline._accelerate.base import Fields, NotKnownError
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.wrappers import SB3_ATARI, Entry, entry, is_size
 from paceline._families.atari.pipelines import MAX_FRAMES
+from paceline._versions import old_gym
 
 WRAPPERS: dict[str, Entry] = {}
 
 
+@entry("gym.wrappers.atari_preprocessing:AtariPreprocessing", WRAPPERS)
 @entry("gymnasium.wrappers.atari_preprocessing:AtariPreprocessing", WRAPPERS)
 def _atari_preprocessing(fields: Fields, chain: Chain) -> None:
-    width, height = map(int, fields.check("screen_size", is_size))
+    size = fields.check("screen_size", lambda size: is_size(size) or is_size((size, size)))
+    width, height = map(int, np.broadcast_to(size, 2))
+    if old_gym.is_a(fields.layer, "Env") and old_gym.installed() == (0, 23):
+        fields.expect(terminal_on_life_loss=False)  # That release keeps `game_over` otherwise.
+        fields.check("ale", lambda ale: ale is chain.base.fields.values["ale"])
     gray, new_axis = fields.flag("grayscale_obs"), fields.flag("grayscale_newaxis")
     screen = (chain.shape[:2] if gray else chain.shape), np.uint8
     if [(np.shape(frame), frame.dtype) for frame in fields.take("obs_buffer")] != [screen] * 2:

@@ -13,6 +13,7 @@ from paceline._backends.native.family import NativeEnvConfig
 from paceline._families.classic.config import make_config
 from paceline._families.classic.systems import NAMED_VALUES, SYSTEMS
 from paceline._vector.backend import Step
+from paceline._versions import BEFORE_1_0, numpy_has_system_sines
 
 #: The Rust env's attribute that has `state`, and then a number for `last_u` or for its precision.
 _WHOLE_STATE = "_whole_state"
@@ -27,8 +28,8 @@ class ClassicBase(Base):
     def __init__(self, name: str, fields: Fields):
         super().__init__(name, fields)
         self._system, default = SYSTEMS[name].name, _default_config(name)
-        if default.action_space.shape and np.__version__.startswith("1."):
-            raise NotKnownError("computes in another precision under numpy 1")
+        if not numpy_has_system_sines():
+            raise NotKnownError("uses a numpy whose sin and cos differ from the system's")
         actions = self.env.action_space
         if actions.shape != default.action_space.shape or not (
             actions.shape or actions == default.action_space
@@ -79,7 +80,8 @@ class ClassicBase(Base):
         if numbers.tobytes() == self._pushed and not terminated:
             return
         if self._system == "CartPole":
-            own.update(state=numbers.copy(), steps_beyond_terminated=0 if terminated else None)
+            state = tuple(numbers) if steps and BEFORE_1_0 else numbers.copy()
+            own.update(state=state, steps_beyond_terminated=0 if terminated else None)
         elif self._system == "MountainCar":
             own["state"] = tuple(numbers) if steps else numbers.copy()
         elif self._system == "Pendulum":
@@ -105,4 +107,4 @@ class ClassicBase(Base):
 def _parameter(fields: Fields, name: str) -> float:
     if names := NAMED_VALUES.get(name):
         return float(names.index(fields.check(name, lambda v: type(v) is str and v in names)))
-    return float(fields.number(name))
+    return 0.0 if BEFORE_1_0 and name == "_sutton_barto_reward" else float(fields.number(name))

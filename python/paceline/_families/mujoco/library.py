@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import math
 import os
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from paceline import _core
 from paceline._backends.native.family import NotNativeError
+from paceline._versions import numpy_has_system_sines
 
 _FUNCTIONS = [
     "step",
@@ -73,13 +73,9 @@ def standard_normal() -> int:
     return _address(ctypes.CDLL(np.random._generator.__file__), "random_standard_normal")
 
 
-@functools.cache
 def check_trigonometry() -> None:
-    """Some builds of numpy have sines of their own, whose last bit differs from the system's."""
-    angles = np.linspace(-20, 20, 1001)
-    for ours, theirs in ((math.sin, np.sin), (math.cos, np.cos)):
-        if list(map(ours, angles)) != theirs(angles).tolist():
-            raise NotNativeError("this numpy's sin and cos round differently from the system's")
+    if not numpy_has_system_sines():
+        raise NotNativeError("this numpy's sin and cos round differently from the system's")
 
 
 @functools.cache

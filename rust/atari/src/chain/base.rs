@@ -24,6 +24,8 @@ pub struct Info {
     /// It has the lives and the frame numbers, which are always the game's present ones.
     pub has_counters: bool,
     pub seeds: Option<[u32; 2]>,
+    /// Gym's `TimeLimit.truncated`. No snapshot has it, since gym's envs are never in our pools.
+    pub cut_short: Option<bool>,
     pub episodes: [Option<Episode>; MAX_KEYS],
 }
 
@@ -33,14 +35,16 @@ pub struct Base {
     pub info: Info,
     /// Episodes that ended, with their layer's id. Those that end inside a reset reach no info.
     pub finished: Vec<(u32, Episode)>,
+    /// Gym's interface before 0.26: `terminated` is its one flag, `done`.
+    pub four_values: bool,
     /// The observation is the present screen, which is copied only if it is needed.
     shows_screen: bool,
 }
 
 impl Base {
-    pub fn new(env: AtariEnv) -> Self {
+    pub fn new(env: AtariEnv, four_values: bool) -> Self {
         let info = Info::default();
-        Self { env, info, finished: Vec::new(), shows_screen: false }
+        Self { env, info, finished: Vec::new(), four_values, shows_screen: false }
     }
 
     pub fn ale(&mut self) -> &mut AleEnv {
@@ -61,7 +65,13 @@ impl Base {
     pub fn step(&mut self, action: u8, shown: Option<usize>) -> StepResult {
         self.info = Info { has_counters: true, ..Info::default() };
         self.shows_screen = true;
-        let ale = self.ale();
+        let ale = &mut *self.env.inner;
+        if self.four_values {
+            // ale-py 0.7 looks at the game before it acts.
+            let terminated = ale.game.is_over() || ale.game.is_truncated();
+            let reward = ale.step(ale.action(action.into()), shown).reward;
+            return StepResult { reward, terminated, truncated: false };
+        }
         ale.step(ale.action(action.into()), shown)
     }
 
@@ -98,6 +108,6 @@ impl Info {
             let (score, length, seconds) = (input.get()?, input.get()?, input.get()?);
             *episode = present.then_some(Episode { score, length, seconds });
         }
-        Ok(Self { has_counters, seeds, episodes })
+        Ok(Self { has_counters, seeds, cut_short: None, episodes })
     }
 }

@@ -19,7 +19,9 @@ impl Layer {
         let padded = |some: &[f64]| std::array::from_fn(|at| some.get(at).copied().unwrap_or(0.0));
         match self {
             Self::TimeLimit { steps, .. } => padded(&[*steps as f64]),
-            Self::IdleRecorder { step_id } => padded(&[*step_id as f64]),
+            Self::IdleRecorder { step_id, flags, episode_id } => {
+                padded(&[*step_id as f64, flags[0].into(), flags[1].into(), *episode_id as f64])
+            }
             Self::Statistics(own) => [
                 own.score as f64,
                 own.length as f64,
@@ -37,14 +39,17 @@ impl Layer {
         }
     }
 
-    fn set_numbers(&mut self, [first, second, total_steps, seconds, ..]: Numbers, actions: usize) {
+    fn set_numbers(&mut self, [first, second, third, fourth, ..]: Numbers, actions: usize) {
         match self {
             Self::TimeLimit { steps, .. } => *steps = first as u64,
-            Self::IdleRecorder { step_id } => *step_id = first as i64,
+            Self::IdleRecorder { step_id, flags, episode_id } => {
+                (*step_id, *episode_id) = (first as i64, fourth as i64);
+                *flags = [second != 0.0, third != 0.0];
+            }
             Self::Statistics(own) => {
                 (own.score, own.length) = (first as i64, second as u64);
-                own.total_steps = total_steps as u64;
-                let elapsed = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+                own.total_steps = third as u64;
+                let elapsed = Duration::try_from_secs_f64(fourth).unwrap_or_default();
                 own.since = Instant::now().checked_sub(elapsed).unwrap_or_else(Instant::now);
                 (own.ended, own.restarted) = (false, false);
                 own.rewards.clear();

@@ -49,6 +49,11 @@ pub enum Layer {
     IdleRecorder {
         #[serde(skip)]
         step_id: i64,
+        /// Before gymnasium 1.0 it also keeps the latest flags, and counts an episode at its end.
+        #[serde(skip)]
+        flags: [bool; 2],
+        #[serde(skip)]
+        episode_id: i64,
     },
     AtariPreprocessing(Preprocessing),
 }
@@ -59,6 +64,8 @@ pub struct Statistics {
     pub key: usize,
     /// Its name in the log of finished episodes.
     pub id: u32,
+    /// Whether the score is a `float32`, as before gymnasium 1.0.
+    float32: bool,
     #[serde(skip)]
     pub score: i64,
     #[serde(skip)]
@@ -99,7 +106,11 @@ pub fn step(layers: &mut [Layer], base: &mut Base, action: u8, shown: Option<usi
         Layer::TimeLimit { limit, steps } => {
             let mut result = step(inner, base, action, shown);
             *steps += 1;
-            result.truncated |= steps >= limit;
+            if steps >= limit && base.four_values {
+                base.info.cut_short = Some(!std::mem::replace(&mut result.terminated, true));
+            } else {
+                result.truncated |= steps >= limit;
+            }
             result
         }
         Layer::Statistics(statistics) => {
@@ -139,9 +150,12 @@ pub fn step(layers: &mut [Layer], base: &mut Base, action: u8, shown: Option<usi
             let result = step(inner, base, action, shown);
             StepResult { reward: result.reward.signum(), ..result }
         }
-        Layer::IdleRecorder { step_id } => {
+        Layer::IdleRecorder { step_id, flags, episode_id } => {
+            let result = step(inner, base, action, shown);
             *step_id += 1;
-            step(inner, base, action, shown)
+            *flags = [result.terminated, result.truncated];
+            *episode_id += i64::from(result.ended());
+            result
         }
         Layer::AtariPreprocessing(own) => own.step(inner, base, action, shown),
         Layer::NoopReset { .. } | Layer::FireReset => step(inner, base, action, shown),
@@ -197,6 +211,9 @@ impl Statistics {
         }
         self.ended = result.ended();
         self.score += result.reward;
+        if self.float32 {
+            self.score = self.score as f32 as i64;
+        }
         self.length += 1;
         self.total_steps += 1;
         if result.ended() {

@@ -27,6 +27,8 @@ pub struct Config {
     layers: Vec<Layer>,
     /// The info keys of the statistics.
     keys: Vec<String>,
+    #[serde(default)]
+    four_values: bool,
 }
 
 pub struct ChainEnv {
@@ -60,7 +62,7 @@ impl Env for ChainEnv {
     type Config = Config;
 
     fn new(config: &Config) -> Result<Self> {
-        let base = Box::new(Base::new(AtariEnv::new(&config.base)?));
+        let base = Box::new(Base::new(AtariEnv::new(&config.base)?, config.four_values));
         let (layers, keys) = (config.layers.clone(), config.keys.clone());
         let env = Self { base, layers, keys, first_frames: None };
         if env.keys.len() > MAX_KEYS || env.statistics().any(|own| own.key >= env.keys.len()) {
@@ -78,6 +80,9 @@ impl Env for ChainEnv {
             let parts = [("r", Dtype::F64), ("l", Dtype::I64), ("t", Dtype::F64)];
             columns
                 .extend(parts.map(|(part, dtype)| Column::scalar(format!("{key}/{part}"), dtype)));
+        }
+        if self.base.four_values {
+            columns.push(Column::scalar("TimeLimit.truncated", Dtype::Bool));
         }
         Spec { infos: Layout::new(columns), ..self.base.env.spec() }
     }
@@ -127,6 +132,9 @@ impl Env for ChainEnv {
         }
         if !self.base.finished.is_empty() {
             row.set(HAS_FINISHED, true);
+        }
+        if let Some(cut_short) = info.cut_short {
+            row.set(EPISODES + 3 * self.keys.len(), cut_short);
         }
         for (key, episode) in info.episodes[..self.keys.len()].iter().enumerate() {
             if let Some(episode) = episode {
