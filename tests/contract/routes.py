@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from contract.subjects import CARTPOLE, MUJOCO, PENDULUM, PROCGEN, Subject, from_id
+from contract.subjects import CARTPOLE, MUJOCO, PENDULUM, PROCGEN, Subject
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
@@ -127,7 +127,9 @@ def through_envpool(task, needs=None):
     return Subject(f"envpool-{task}", functools.partial(EnvPoolRoute, task), "native", None, needs)
 
 
-ATARI = from_id("atari", "ALE/Breakout-v5", "native", "ale_py", preprocessing="envpool")
+# The default pipeline follows ale-py's `xla()`, which has other dtypes than its `step`.
+BREAKOUT = functools.partial(paceline.make_vec, "ALE/Breakout-v5", preprocessing="envpool")
+ATARI = Subject("atari", BREAKOUT, "native", "ALE/Breakout-v5", "ale_py")
 COMPILED = [compiled(inner) for inner in (CARTPOLE, PENDULUM, ATARI, PROCGEN, MUJOCO)]
 ENVPOOL = [
     through_envpool("Breakout-v5", "ale_py"),

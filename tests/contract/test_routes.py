@@ -83,7 +83,9 @@ sweep = functools.partial(pytest.param, marks=pytest.mark.sweep)
     [
         (COMPILED[0], "SameStep", 2),
         (COMPILED[1], "Disabled", 4),
-        *(sweep(s, mode, size) for s in COMPILED for mode in MODES for size in (3, 4)),
+        *(sweep(subject, mode, 3) for subject in COMPILED for mode in MODES),
+        # Python delivers parts of a full batch, and gives MuJoCo's infos in narrower dtypes.
+        *(sweep(subject, mode, 4) for subject in COMPILED[:-1] for mode in MODES),
     ],
     ids=str,
 )
