@@ -204,7 +204,7 @@ def test_a_starts_observation_is_normalised_as_that_of_a_real_reset(build, sourc
         envs.set_reset_states(envs.snapshot())
     play(envs, 30)
     reference = copy.deepcopy(envs.envs[0])
-    np.testing.assert_allclose(envs.reset()[0][0], reference.reset(seed=0)[0], atol=1e-5)
+    np.testing.assert_allclose(envs.reset(seed=5)[0][0], reference.reset(seed=0)[0], atol=1e-5)
     action = np.ones(1, np.float32)
     np.testing.assert_allclose(envs.step([action])[0][0], reference.step(action)[0], atol=1e-5)
 

@@ -48,6 +48,7 @@ pub struct Helpers {
     observation_bytes: Py<PyAny>,
     reward: Py<PyAny>,
     save_state: Py<PyAny>,
+    seed_env: Py<PyAny>,
 }
 
 /// The shared memory that carries a pool's messages.

@@ -386,7 +386,10 @@ impl Driver for Call<'_, '_> {
                 keywords.set_item(intern!(py, "options"), options)?;
             }
             let env = self.context.env()?;
-            let returned = env.call_method(intern!(py, "reset"), (), Some(&keywords))?;
+            let returned = match self.state.start_states {
+                Some(_) => self.context.helpers.seed_env.bind(py).call((env,), Some(&keywords))?,
+                None => env.call_method(intern!(py, "reset"), (), Some(&keywords))?,
+            };
             let [observation, info] = unpack(returned, "reset", "observation, info")?;
             self.state.set_present(observation, info, self.context.helpers)?;
         }

@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 
 from paceline._backends.python import objects
+from paceline._backends.python.layers import current_layers
 from paceline._stored.env_parts import is_instance
 
 View = tuple[Any, dict[str, Any]]
@@ -60,6 +61,22 @@ def _leaves_alone(layer: Any, observation: Any) -> bool:
         return np.array_equal(layer.observation(observation), observation)
     except (TypeError, ValueError, IndexError):
         return False
+
+
+def reset_unseen(env: Any, **keywords: Any) -> Any:
+    """A reset that only seeds the env, and so must leave no trace in its statistics."""
+    counting = [
+        vars(layer)
+        for layer in current_layers(env)
+        if _is_wrapper(layer, "NormalizeObservation") and vars(layer).get("_update_running_mean")
+    ]
+    for fields in counting:
+        fields["_update_running_mean"] = False
+    try:
+        return env.reset(**keywords)
+    finally:
+        for fields in counting:
+            fields["_update_running_mean"] = True
 
 
 def reset_around(chain: Sequence[Any], depth: int, view: View) -> View:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from paceline import _core
-from paceline._backends.python import copying, isolation, spaces, stored_envs, values
+from paceline._backends.python import copying, isolation, normalizers, spaces, stored_envs, values
 from paceline._backends.python.factories import ENV_BYTES, Env, Factory
 from paceline._backends.python.kinds import kind
 from paceline._backends.python.layers import current_layers, layers
@@ -35,6 +35,7 @@ def helpers(states: EnvStates) -> Any:
         observation_bytes=values.observation_bytes,
         reward=values.reward,
         save_state=states.save,
+        seed_env=normalizers.reset_unseen,
     )
 
 
