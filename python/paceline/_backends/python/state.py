@@ -152,6 +152,8 @@ class EnvStates:
             (_begin_episode if as_start else KeepVideos.install)(layer)
         settings.changed |= extras.get("changed", set())
         settings.accept(chain)
+        if as_start and is_atari(chain[-1]):
+            _begin_atari_info((raw_view or views[0])[1])
         if raw_view is not None:
             views = normalizers.reset_around(chain, cut, raw_view), None
         return views, "restarted" in extras
@@ -294,6 +296,12 @@ def _set_generators(layer: Any, generators: dict[str, tuple[Any, Any]]) -> None:
             setattr(layer, name, value)
         if state is not None:
             objects.set_generator_state(getattr(layer, name), state)
+
+
+def _begin_atari_info(info: dict[str, Any]) -> None:
+    info.pop("seeds", None)
+    if "episode_frame_number" in info:
+        info["episode_frame_number"] = 0
 
 
 def _begin_episode(layer: Any) -> None:
