@@ -47,6 +47,17 @@ def with_python_numbers(value):
     return value.item() if isinstance(value, np.floating) else value
 
 
+def allow_for_python_snapshots(name, form, ours, expected):
+    """`vectorize` now saves its envs as `SyncVectorEnv` does, and restores them as that does."""
+    if (name, form) == ("vectorize-ended", "snapshot"):
+        # A restore repeats the whole of the latest info.
+        assert ours[0][1].pop("episode")["l"].tolist() == [7, 7] and all(ours[0][1].pop("_episode"))
+    if (name, form) == ("vectorize-stacked-car", "start states"):
+        # A start has the earlier frames that were saved, and not copies of its last one.
+        for result in (*ours, *expected):
+            result[0] = result[0][:, -2:]
+
+
 def parameter(path):
     marks = [pytest.mark.ray] if CASES[path.stem].needs == "ray" else []
     # Few formats changed between the releases, so most cases have their first sample read only.
@@ -69,6 +80,7 @@ def test_a_sample_goes_on_as_in_its_release(path, require):
             allow_for_cut_episodes(ours, expected)
         if path.parent.name == "0.1.0":
             allow_for_corrections(path.stem, ours, expected)
+        allow_for_python_snapshots(path.stem, form, ours, expected)
         assert_same(ours, expected, case.tolerance, form)
 
 
