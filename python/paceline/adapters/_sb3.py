@@ -16,7 +16,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 
 from paceline import spaces, wrappers
-from paceline._vector import arguments, pickling
+from paceline._stored import pickling
+from paceline._vector import arguments
 from paceline._vector.arrays import to_numpy
 from paceline._vector.foreign import capabilities_of, find_method, layers
 from paceline.adapters import _per_env

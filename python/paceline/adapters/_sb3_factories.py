@@ -19,14 +19,14 @@ from paceline._backends.mixed.build import build_envs
 from paceline._backends.python.hint import CostHint
 from paceline._backends.python.options import WORKER_KEYWORDS, WorkerOptions
 from paceline._backends.python.stored_envs import dump_envs, load_envs
-from paceline._vector import arguments, pickling
+from paceline._stored import versions
+from paceline._vector import arguments
 from paceline._vector.options import PoolOptions, split_options
 from paceline.adapters import _per_env
 from paceline.adapters._sb3_apart import BroughtHome, InWorkers, open_envs
 from paceline.adapters._sb3_native import NativeSteps
 
 #: Version 1 had no number, and held a pool from `vectorize`.
-PICKLE_VERSION = 2
 
 _KEYWORDS = ("num_threads", "thread_affinity_offset", "copy", *WORKER_KEYWORDS.keys() - {"worker"})
 _make = _per_env.make  # Pickles of version 1 have this name.
@@ -193,12 +193,12 @@ class SB3VecEnv(DummyVecEnv):
             stored = [self._apply(dump, env)[0] for env, dump in enumerate(dumps)]
         left_out = ("envs", "_env_fns", "_native", "_apart", "_hint")
         attributes = {name: value for name, value in vars(self).items() if name not in left_out}
-        return {"version": PICKLE_VERSION, "envs": stored, "attributes": attributes}
+        return {"version": versions.SB3_VEC_ENV.version, "envs": stored, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_pool" in state:
             return self._read_version_1(state)
-        pickling.check_version("pickle", state["version"], PICKLE_VERSION)
+        versions.SB3_VEC_ENV.check(state["version"])
         vars(self).update(state["attributes"])
         pool_options, workers = self._parse_keywords(self.num_envs)
         if isinstance(state["envs"], bytes):
