@@ -18,6 +18,8 @@ MODES = ["NextStep", "SameStep", "Disabled"]
 def build(backend, factories, **options):
     if backend == "sync":
         return paceline.SyncVectorEnv(factories, **options)
+    if backend == "vectorize":
+        return paceline.vectorize(factories, **options)
     options.setdefault("num_workers", 2)
     return paceline.AsyncVectorEnv(factories, threads=backend == "threads", **options)
 

@@ -9,9 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
-from python_envs.samples import assert_same, play
-
-import paceline
+from python_envs.samples import Counter, assert_same, play
 
 
 class Body:
@@ -118,7 +116,8 @@ class Scaled(gymnasium.RewardWrapper):
 
 @pytest.mark.parametrize("shape", CONFIGS)
 @pytest.mark.parametrize("holder", ["field", "closure"])
-def test_envs_go_on_using_an_object_that_they_share_with_the_program(build, shape, holder):
+@pytest.mark.parametrize("backend", ["sync", "vectorize"])
+def test_envs_go_on_using_an_object_that_they_share_with_the_program(build, backend, shape, holder):
     make, read, write = CONFIGS[shape]
     config = make()
 
@@ -128,8 +127,9 @@ def test_envs_go_on_using_an_object_that_they_share_with_the_program(build, shap
             return Scaled(env, config, read)
         return wrappers.TransformReward(env, lambda reward: reward * read(config))
 
-    envs = build("sync", [factory] * 2)
+    envs = build(backend, [factory] * 2)
     envs.reset(seed=0)
+    play(envs, 3)
     saved = envs.snapshot()
     for scale in (2.0, 3.0):
         envs.restore(saved)
@@ -253,8 +253,79 @@ def test_an_env_that_builds_a_model_for_each_episode_is_restored_with_it(build):
     assert_same(play(envs, 8), first)
 
 
-def test_set_attr_outlasts_a_reset_pool_of_make_vec():
-    with paceline.make_vec("Pendulum-v1", 2, "async", reset_pool=2) as envs:
-        envs.set_attr("g", [1.0, 2.0])
-        envs.reset(seed=0)
-        assert envs.get_attr("g") == (1.0, 2.0)
+@pytest.mark.parametrize("backend", ["sync", "vectorize"])
+@pytest.mark.parametrize("outer", [[], [clipped]])
+def test_a_constant_and_a_scripts_global_outlast_start_states(build, backend, outer):
+    script = {"__name__": "__main__", "scale": 1.0}
+    exec("function = lambda reward: reward * scale", script)
+
+    def factory():
+        env = wrappers.TransformReward(gymnasium.make("CartPole-v1"), script["function"])
+        return functools.reduce(lambda env, wrapper: wrapper(env), outer, env)
+
+    envs = build(backend, [factory] * 2)
+    envs.reset(seed=0)
+    play(envs, 4)
+    envs.restore(envs.snapshot())
+    envs.set_reset_states(envs.snapshot())
+    envs.envs[0].unwrapped.gravity, script["scale"] = 1.0, 2.0
+    envs.reset()
+    assert envs.step([0, 0])[1].tolist() == [2, 2] and envs.get_attr("gravity") == (1.0, 9.8)
+
+
+def advance(env):
+    env.place += 1
+
+
+HANDLERS = {0: advance}
+
+
+class Dispatcher(Counter):
+    """Its step gets to the assignment by a way that no name in it shows."""
+
+    def __init__(self, way):
+        super().__init__()
+        self.way, self.place = way, 0
+
+    def on_0(self):
+        self.place += 1
+
+
+class ByTable(Dispatcher):
+    def step(self, action):
+        HANDLERS[action](self)
+        return self.buffer, self.place, False, False, {}
+
+
+class ByName(Dispatcher):
+    def step(self, action):
+        getattr(self, f"on_{action}")()
+        return self.buffer, self.place, False, False, {}
+
+
+@pytest.mark.parametrize("cls", [ByTable, ByName])
+def test_a_field_that_a_step_assigns_indirectly_belongs_to_the_episode(build, cls):
+    envs = build("sync", [lambda: cls(None)], reset_pool=1)
+    envs.set_attr("way", "mine")
+    for _ in range(2):
+        envs.reset()
+        assert [envs.step([0])[1].item() for _ in range(2)] == [1, 2]
+    assert envs.get_attr("way") == ("mine",)
+
+
+def test_what_a_reset_builds_around_a_shared_object_holds_that_object_after_a_start(build):
+    config = {"prize": 1.0}
+
+    def deal(env):
+        env.games = [types.SimpleNamespace(rules=env.length)]
+
+    def pay(env, action):
+        return env.buffer, env.games[0].rules["prize"], False, False, {}
+
+    class Dealer(Counter):
+        step = pay
+
+    envs = build("sync", [lambda: Dealer(config, on_reset=deal)], reset_pool=1)
+    envs.reset()
+    config["prize"] = 2.0
+    assert envs.step([0])[1].item() == 2.0

@@ -11,7 +11,7 @@ import random
 import sys
 import types
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -27,6 +27,7 @@ _CLOSED = (gymnasium.Env, gymnasium.Space, EnvSpec, types.ModuleType, types.Code
 _SEQUENCES = (list, tuple, collections.deque, set, frozenset)
 #: Beyond these sizes, a value has no fingerprint.
 _MAX_OBJECTS, _MAX_BYTES = 2000, 2**22
+_BY_NAME = ("setattr", "getattr", "__setattr__", "__dict__", "vars", "globals", "exec", "eval")
 _LIBRARIES = {"ale_py", "gymnasium", "mujoco", "numpy", "paceline", "shimmy", "stable_baselines3"}
 
 
@@ -150,14 +151,16 @@ def _held_by(value: Any) -> list[Any]:
     return [part for part in held if not isinstance(part, (*IMMUTABLE, types.ModuleType))]
 
 
-def _reach(roots: Iterable[Any], stop: Iterable[Any] = ()) -> tuple[list[Any], dict[int, int]]:
+def _reach(
+    roots: Iterable[Any], enters: Callable[[Any], bool] = lambda value: True
+) -> tuple[list[Any], dict[int, int]]:
     """The objects that `roots` lead to, nearest first, and how many of them hold each."""
     found, holders = list(roots), collections.Counter[int]()
-    seen = {*map(id, found), *map(id, stop)}
+    seen = set(map(id, found))
     for value in found:
         for part in _held_by(value) if len(found) < _MAX_OBJECTS else ():
             holders[id(part)] += 1
-            if id(part) not in seen and not isinstance(part, gymnasium.Space):
+            if id(part) not in seen and not isinstance(part, gymnasium.Space) and enters(part):
                 seen.add(id(part))
                 found.append(part)
     return found, holders
@@ -173,7 +176,8 @@ def shared_ids(chain: Sequence[Any]) -> set[int]:
     *counts, unheld = [sys.getrefcount(value) for value in found]
     pairs = list(zip(found, counts, strict=False))[len(own) :]
     outside = [value for value, count in pairs if count - unheld > holders[id(value)]]
-    return set(map(id, _reach(outside, stop=own)[0]))
+    ends = set(map(id, own))
+    return set(map(id, _reach(outside, lambda value: id(value) not in ends)[0]))
 
 
 class EpisodeCode(NamedTuple):
@@ -182,14 +186,26 @@ class EpisodeCode(NamedTuple):
     assigned: frozenset[str]
     #: The names that it mentions, outside the known libraries.
     mentioned: frozenset[str]
-    #: It also assigns to names that are computed, as with `setattr`.
+    #: It may assign to others too: it computes names, as for `setattr`, or cannot all be read.
     assigns_any: bool
 
 
 def episode_code(chain: Sequence[Any]) -> EpisodeCode:
-    found = _reach(chain)[0]
+    # What moves an env's state to native code and back is no part of the env.
+    found = _reach([*chain, *map(vars, chain)], lambda value: not _is_ours(value))[0]
     functions = [value for value in found if type(value) is types.FunctionType]
-    return _read_code({*map(type, found)}, functions)
+    classes = {layer.__class__ for layer in chain} | set(map(type, found[2 * len(chain) :]))
+    code = _read_code(classes, functions)
+    methods = [
+        getattr(layer.__class__, name, None) for layer in chain for name in ("step", "reset")
+    ]
+    is_compiled = not all(any(_functions_in(method)) for method in methods)
+    return code._replace(assigns_any=True) if is_compiled else code
+
+
+def _is_ours(value: Any) -> bool:
+    owner = value if type(value) is types.FunctionType else type(value)
+    return str(owner.__module__).partition(".")[0] == "paceline"
 
 
 def _read_code(classes: set[type], functions: list[Any]) -> EpisodeCode:
@@ -203,20 +219,21 @@ def _read_code(classes: set[type], functions: list[Any]) -> EpisodeCode:
         functions += [member[name] for member in members for name in names & member.keys()]
         fresh = {f for candidate in functions for f in _functions_in(candidate)} - done
         if not fresh:
-            dynamic = not mentioned.isdisjoint(("setattr", "__setattr__", "__dict__", "vars"))
+            dynamic = not mentioned.isdisjoint(_BY_NAME)
             return EpisodeCode(frozenset(assigned), frozenset(mentioned), dynamic)
         done |= fresh
         functions = []
         for function in fresh:
             used, stored = _names_in(function.__code__)
-            names, assigned = names | used, assigned | stored
+            names, assigned = names | (used - {"__init__"}), assigned | stored
             if is_library(function.__globals__.get("__name__")):
                 continue
-            mentioned |= used
+            names, mentioned = names | used, mentioned | used
             named = [function.__globals__.get(name) for name in used]
             modules = [vars(value) for value in named if isinstance(value, types.ModuleType)]
             named += [module.get(name) for module in modules for name in used]
             named += gc.get_referents(*(function.__closure__ or ()))
+            named += [item for table in named for item in _items_of(table)]
             own = [value for value in named if not is_library(getattr(value, "__module__", "sys"))]
             classes = classes | {v if isinstance(v, type) else type(v) for v in own}
             functions += own
@@ -229,6 +246,14 @@ def _functions_in(member: Any) -> Iterator[Any]:
     elif isinstance(member, (property, staticmethod, classmethod, functools.partial)):
         for part in gc.get_referents(member):
             yield from _functions_in(part)
+    else:
+        yield from (item for item in _items_of(member) if type(item) is types.FunctionType)
+
+
+def _items_of(table: Any) -> list[Any]:
+    """The contents of what may be a table of handlers."""
+    is_table = type(table) in (dict, list, tuple) and len(table) < _MAX_OBJECTS
+    return gc.get_referents(table) if is_table else []
 
 
 @functools.lru_cache(4096)

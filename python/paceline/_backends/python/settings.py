@@ -26,6 +26,8 @@ from paceline._backends.python.objects import fingerprint, parts
 #: The depth of a layer, and then the keys that lead from it to a field.
 Path = tuple[Any, ...]
 
+_CLOSURES = (types.FunctionType, types.CellType)
+
 
 @dataclasses.dataclass(eq=False)
 class _Field:
@@ -123,7 +125,10 @@ class Settings:
         `changed` is `None` for a state that does not say.
         """
         merger = _Merger(self, changed, as_start)
-        return merger.merge_parts((depth,), self._chain[depth], saved, vars(self._chain[depth]))
+        merged = merger.merge_parts((depth,), self._chain[depth], saved, vars(self._chain[depth]))
+        if merger.links:
+            _relink(merged, merger.links, {id(live) for _, live in merger.links.values()})
+        return merged
 
     def _note(self, path: Path, value: Any, shared: bool) -> None:
         # Python keeps constant tuples with their code, and a function is shared through its cells.
@@ -166,6 +171,8 @@ class _Merger:
     def __init__(self, settings: Settings, changed: Any, as_start: bool):
         self._settings, self._saved_changes, self._as_start = settings, changed, as_start
         self._entered: set[int] = set()
+        #: Each shared object's saved copy, and what takes its place, by the copy's id.
+        self.links: dict[int, tuple[Any, Any]] = {}
 
     def merge_parts(self, path: Path, owner: Any, saved: Any, live: Any) -> dict[Any, Any]:
         merged = dict(saved)
@@ -195,18 +202,23 @@ class _Merger:
             return saved
         field, changed = self._settings._fields.get(path), self._has_changed(path, live)
         if field is not None and field.shared and field.value is live:
-            if self._as_start and not (changed and self._settings._in_worker):
-                return live
-            if changed and fingerprint(live) is not None:
-                return _overwrite(live, saved)
-            # Another env's constant must not be written into this one's.
-            return live if _equal(live, saved) else saved
+            kept = self._merge_shared(saved, live, changed)
+            self.links[id(saved)] = saved, kept
+            return kept
         if type(live).__name__ == "RunningMeanStd" and not self._as_start:
             return _overwrite(live, saved)  # Programs hold on to these.
         if type(saved) is type(live) and parts(live) is not None and parts(saved) is not None:
             return self._merge_inside(path, saved, live)
         # Where the two are equal, the saved one is taken, since other saved fields may hold it.
         return live if self._as_start and not changed and not _equal(live, saved) else saved
+
+    def _merge_shared(self, saved: Any, live: Any, changed: bool) -> Any:
+        if self._as_start and not (changed and self._settings._in_worker):
+            return live
+        if changed and fingerprint(live) is not None:
+            return _overwrite(live, saved)
+        # Another env's constant must not be written into this one's.
+        return live if _equal(live, saved) else saved
 
     def _merge_inside(self, path: Path, saved: Any, live: Any) -> Any:
         if id(saved) in self._entered:
@@ -227,6 +239,19 @@ class _Merger:
         function.__kwdefaults__ = like.__kwdefaults__
         vars(function).update(vars(like))
         return function
+
+
+def _relink(value: Any, links: dict[int, tuple[Any, Any]], seen: set[int]) -> None:
+    """Make what an episode has built, such as `Game(config)`, hold the shared objects too."""
+    inner: Any = value if type(value) in (list, dict) else parts(value)
+    if not inner or id(value) in seen or len(seen) > 500 or isinstance(value, _CLOSURES):
+        return
+    seen.add(id(value))
+    for key, part in list(enumerate(inner) if type(inner) is list else inner.items()):
+        if id(part) in links:
+            inner[key] = links[id(part)][1]
+        else:
+            _relink(part, links, seen)
 
 
 def _is_under(path: Path, roots: set[Path]) -> bool:

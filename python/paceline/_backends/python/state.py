@@ -71,7 +71,7 @@ class EnvStates:
             extras |= self._random.get_states()
         if is_mujoco(base):
             extras["physics"] = physics.save(base)
-            if "model" in settings.code.assigned or settings.code.assigns_any:
+            if "model" in settings.code.assigned or "setattr" in settings.code.mentioned:
                 extras["model"] = env_parts.reduce_model(base.model, base.fullpath)[1]
         extras = {name: value for name, value in extras.items() if value}
         extras |= {"version": versions.PYTHON_SNAPSHOT.version, "changed": settings.changed}
