@@ -141,6 +141,24 @@ def test_verify_gives_the_env_and_its_reference_the_same_keywords(capsys):
     assert main(["verify", "CartPole-v1", *(f"--set={each}" for each in given)]) == 0
 
 
+@pytest.mark.parametrize(
+    ("env_id", "needs", "given"),
+    [
+        ("CartPole-v1", None, "num_workers=1 batch_size=2 reset_pool=0"),
+        ("Hopper-v5", "mujoco", "xml_file=own.xml"),
+        ("ALE/Pong-v5", "ale_py", "grayscale=0 maxpool=1 max_num_frames_per_episode=None"),
+        ("ALE/Pong-v5", "ale_py", "preprocessing=none frameskip=[2,5] mode=1.0 sound_obs=0"),
+        ("PongNoFrameskip-v4", "stable_baselines3", "preprocessing=sb3 screen_size=[64,48]"),
+    ],
+)
+def test_verify_takes_what_make_vec_takes(env_id, needs, given, require, monkeypatch, tmp_path):
+    require(needs)
+    models = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
+    (tmp_path / "own.xml").write_bytes((models / "hopper.xml").read_bytes())
+    monkeypatch.chdir(tmp_path)
+    assert main(["verify", env_id, "--steps=5", *(f"--set={each}" for each in given.split())]) == 0
+
+
 ROWS, BOTH, FIRST = np.arange(4.0).reshape(2, 2), np.array([True, True]), np.array([True, False])
 
 

@@ -13,8 +13,9 @@ from gymnasium.vector import AutoresetMode
 
 
 @on(*EVERY)
-def test_a_trajectory_depends_on_its_seed_and_actions_alone(make, mode):
-    envs, alone = make(5, seed=10, autoreset_mode=mode), make(1, seed=13, autoreset_mode=mode)
+def test_a_trajectory_depends_on_its_seed_and_actions_alone(subject, make, mode):
+    seed = [10, 11, 12, 13, 14] if subject is PROCGEN else 10  # Procgen draws from an integer.
+    envs, alone = make(5, seed=seed, autoreset_mode=mode), make(1, seed=13, autoreset_mode=mode)
     actions = actions_for(envs, 17)
     ours = [row(result, 3) for result in play(envs, actions) if len(result) == 5]
     theirs = [row(r, 0) for r in play(alone, [a[3:4] for a in actions]) if len(r) == 5]

@@ -73,6 +73,8 @@ class Session:
         for env, model in enumerate(self.models):
             model.reset(None if seed is None else seed + env)
             model.progress.pending = not self.lockstep
+        if seed is not None and self.envs.capabilities.family == "procgen":
+            seed = list(range(seed, seed + NUM_ENVS))  # Procgen draws from an integer.
         if self.lockstep:
             self.check_obs(self.envs.reset(seed=seed)[0], range(NUM_ENVS))
         else:

@@ -92,7 +92,7 @@ def test_statistics_are_those_of_gymnasiums_wrapper(make):
 @pytest.mark.parametrize("reset_pool", [0, 3])
 def test_each_env_of_a_mixed_pool_is_what_it_is_alone(subject, make, reset_pool):
     ids, keywords = zip(*MIXES[subject] * 2, strict=True)
-    envs = started(list(ids), 4, env_kwargs=keywords, reset_pool=reset_pool)
+    envs = started(list(ids), 4, seed=[0, 1, 2, 3], env_kwargs=keywords, reset_pool=reset_pool)
     actions = actions_for(envs, 17)
     results = play(envs, actions)
     for env in (1, 2):

@@ -144,7 +144,7 @@ def test_start_states_are_drawn_evenly_and_by_each_envs_seed(make):
         states[source.restore(snapshots)[0].tobytes()] = snapshots[0]
         if len(states) == 3:
             break
-    envs, alone = make(), make(1, seed=2)
+    envs, alone = make(seed=[0, 1, 2]), make(1, seed=2)
     for pool in (envs, alone):
         pool.set_reset_states(states.values())
     drawn = starts(envs, 60)
@@ -156,7 +156,7 @@ def test_start_states_are_drawn_evenly_and_by_each_envs_seed(make):
 
 @on(*POOLS)
 def test_a_reset_pool_holds_that_many_fresh_starts_also_in_a_copy(make):
-    fresh = {obs.tobytes() for obs in make(4).reset(seed=0)[0]}
+    fresh = {obs.tobytes() for obs in make(4).reset(seed=[0, 1, 2, 3])[0]}
     with copy.deepcopy(make(reset_pool=4)) as envs:
         assert {obs for each in starts(envs, 20) for obs in each} == fresh
 

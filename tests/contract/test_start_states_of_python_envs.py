@@ -41,11 +41,11 @@ def test_a_native_env_starts_alike_in_a_python_pool(env_id, kwargs, require):
     python = paceline.SyncVectorEnv([lambda: paceline.make(env_id, **kwargs)] * 3)
     native.action_space.seed(0)
     for envs in (native, python):
-        envs.reset(seed=0)
+        envs.reset(seed=[0, 1, 2])
         for _ in range(3):
             envs.step([1, 0, 1])
         envs.set_reset_states(envs.snapshot([0]))
-        envs.reset(seed=7)
+        envs.reset(seed=[7, 8, 9])
     for step in range(90):
         if step == 40:
             native.set_reset_states(None)

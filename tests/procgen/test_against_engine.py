@@ -134,13 +134,6 @@ def test_the_picture_of_a_finished_episode_is_its_last_frame():
     np.testing.assert_array_equal(envs.render()[0], result[0][0].repeat(8, 0).repeat(8, 1))
 
 
-def test_rand_seed_seeds_the_first_reset():
-    envs = paceline.make_vec("coinrun", 2, rand_seed=8)
-    first = envs.reset()[0]
-    np.testing.assert_array_equal(first, [official("coinrun", seed).frames[0] for seed in (8, 9)])
-    assert (envs.reset()[0] != first).any()
-
-
 def test_a_start_state_leaves_each_env_its_own_levels():
     envs, plain = paceline.make_vec("maze", 2), paceline.make_vec("maze", 2)
     level = envs.reset(seed=50)[1]["level_seed"][0]

@@ -1,9 +1,11 @@
+import pickle
+
 import numpy as np
 import pytest
 from comparison import assert_same
 from procgen_lockstep import official
 
-from paceline.compat.procgen import ProcgenEnv, ProcgenGym3Env
+from paceline.compat.procgen import ENV_NAMES, ProcgenEnv, ProcgenGym3Env
 
 
 def report(games):
@@ -46,18 +48,94 @@ def test_a_training_script_finds_what_it_uses():
     assert_same(kept, copy)
 
 
-def test_states_pass_between_us_and_the_official_engine():
-    env, theirs = ProcgenGym3Env(1, "fruitbot", rand_seed=0), official("fruitbot", 9)
+@pytest.mark.parametrize("game", ENV_NAMES)
+def test_states_pass_between_us_and_the_official_engine(game):
+    env = ProcgenGym3Env(3, game, rand_seed=0, use_backgrounds=False)
+    theirs = official(game, 9, 3, use_backgrounds=False)
     for _ in range(20):
         theirs.act(7)
-    env.callmethod("set_state", [theirs.get_state()])
+    env.callmethod("set_state", [theirs.get_state(i) for i in range(3)])
     reward, observation, first = env.observe()
     assert_same((observation, reward, first, env.get_info()), report(theirs))
-    env.act(np.array([1]))
-    theirs.act(1)
-    assert env.callmethod("get_state") == [theirs.get_state()]
-    with pytest.raises(ValueError, match="no state of fruitbot"):
-        env.set_state([official("maze", 0).get_state()])
+    env.act(np.array([1, 2, 9]))
+    theirs.act([1, 2, 9])
+    assert env.callmethod("get_state") == [theirs.get_state(i) for i in range(3)]
+
+
+def test_a_state_brings_its_options_and_a_bad_one_changes_nothing():
+    env = ProcgenGym3Env(1, "maze", rand_seed=0)
+    theirs = official("maze", 9, distribution_mode="easy", start_level=7, num_levels=3)
+    state, before = theirs.get_state(), env.get_state()
+    for bad, message in [
+        (official("heist", 0).get_state(), "heist.*but this env is maze"),
+        (state[:-9], "cut short"),
+        (b"", "cut short"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            env.set_state([bad])
+    assert env.get_state() == before
+    env.set_state([state])
+    for action in (3, -1, 5, -1):
+        env.act(np.array([action]))
+        theirs.act(action)
+        assert env.get_state() == [theirs.get_state()]
+
+
+@pytest.mark.parametrize("generated", [False, True])
+def test_games_named_with_commas_take_turns_and_can_be_reseeded(generated):
+    envs = ProcgenEnv(4, "maze,bigfish", use_generated_assets=generated)
+    envs.step(np.full(4, 7))
+    assert envs.seed(2**32 - 3) == [2**32 - 3] * 4
+    theirs = [official(g, -3, 4, use_generated_assets=generated) for g in ("maze", "bigfish")]
+    assert_same(envs.reset()["rgb"], np.array([theirs[i % 2].frames[i] for i in range(4)]))
+    for games in theirs:
+        games.act(1)
+    frames = envs.step(np.ones(4, int))[0]["rgb"]
+    assert_same(frames, np.array([theirs[i % 2].frames[i] for i in range(4)]))
+
+
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+def test_sb3_seeds_the_games():
+    sb3 = pytest.importorskip("stable_baselines3")
+    from stable_baselines3.common.vec_env import VecExtractDictObs, VecMonitor
+
+    envs = VecMonitor(VecExtractDictObs(ProcgenEnv(2, "maze"), "rgb"))
+    model = sb3.PPO("MlpPolicy", envs, seed=5, n_steps=2, batch_size=4, device="cpu")
+    assert_same(model.env.reset().transpose(0, 2, 3, 1), official("maze", 5, 2).frames)
+
+
+def test_one_game_begins_a_chosen_level_and_the_others_go_on():
+    envs, plain = (ProcgenEnv(3, "bigfish", rand_seed=0, num_levels=1) for _ in range(2))
+    rewards, rng = np.zeros(3), np.random.default_rng(0)
+    while not rewards.any():
+        actions = rng.integers(15, size=3)
+        _, rewards, _, infos = envs.step(actions)
+        expected = plain.step(actions)[0]
+    index = int(rewards.argmax())
+    envs.seed(4321, index)
+    level = official("bigfish", 0, num_levels=1, start_level=4321)
+    expected["rgb"][index], infos[index]["level_seed"] = level.frames[0], np.int32(4321)
+    for each in (envs, pickle.loads(pickle.dumps(envs))):
+        assert_same(each.observe(), expected)
+        assert_same(each.env.get_info(), infos)
+        assert_same(each.env.observe()[0], rewards)
+        assert each.env.observe()[2][index]
+    with pytest.raises(ValueError, match="index must be from 0 to 2"):
+        envs.seed(1, 3)
+
+
+@pytest.mark.parametrize("generated", [False, True])
+def test_what_the_caller_was_given_is_its_own(generated):
+    env = ProcgenGym3Env(2, "maze", rand_seed=0, use_generated_assets=generated)
+    theirs = official("maze", 0, 2, use_generated_assets=generated)
+    for step in range(6):
+        if step % 3 == 2:
+            env.act(np.array([1, 7]))
+            theirs.act([1, 7])
+        (reward, observation, first), infos = env.observe(), env.get_info()
+        assert_same((observation, reward, first, infos), report(theirs))
+        reward[:], observation["rgb"][:], first[:] = 9, 0, ~first
+        infos[0].clear()
 
 
 def test_pictures_come_in_the_infos():

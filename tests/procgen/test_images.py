@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from gymnasium.error import DependencyNotInstalled
 from procgen_lockstep import official
 
 import paceline
@@ -77,10 +78,77 @@ def test_a_checkpoint_opens_where_the_images_lie_elsewhere(own, monkeypatch):
     envs.reset(seed=0)
     checkpoint, expected = pickle.dumps(envs), envs.step([7])[0]
     moved = own.rename(own.with_name("moved"))
-    with pytest.warns(UserWarning, match="official images"):
-        assert (pickle.loads(checkpoint).step([7])[0] != expected).any()
+    with pytest.raises(FileNotFoundError, match=files.RESOURCE_ROOT_VARIABLE):
+        pickle.loads(checkpoint)
     monkeypatch.setenv(files.RESOURCE_ROOT_VARIABLE, str(moved))
     np.testing.assert_array_equal(pickle.loads(checkpoint).step([7])[0], expected)
+
+
+@pytest.mark.parametrize("mode", ["native", "sync"])
+def test_a_checkpoint_opens_only_with_its_images(own, procgen_engine, mode):
+    envs, plain = paceline.make_vec("maze", 1, mode, resource_root=own), paceline.make_vec("maze")
+    envs.reset(seed=0)
+    checkpoint, name = pickle.dumps(envs), "kenney/Enemies/mouse_move.png"
+    replace(own / name, (procgen_engine / name).read_bytes())
+    with pytest.raises(ValueError, match="other images"):
+        pickle.loads(checkpoint)
+    frames = plain.reset(seed=3)[0]
+    copy = paceline.make_vec("maze", resource_root=own)
+    np.testing.assert_array_equal(copy.restore(plain.snapshot())[0], frames)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks, and reads /proc")
+def test_images_are_freed_with_their_pools_and_do_not_hang_a_child(procgen_engine, tmp_path):
+    for copy in range(5):
+        link_tree(procgen_engine / "misc_assets", tmp_path / str(copy) / "misc_assets")
+        for entry in procgen_engine.iterdir():
+            if entry.name != "misc_assets":
+                (tmp_path / str(copy) / entry.name).symlink_to(entry)
+    code = """
+import os, signal, time, psutil
+sizes = []
+for copy in range(5):
+    with paceline.make_vec("coinrun", 8, resource_root=f"{os.environ['ROOT']}/{copy}") as envs:
+        envs.reset(seed=0)
+    sizes.append(psutil.Process().memory_info().rss >> 20)
+assert sizes[4] - sizes[1] < 40, sizes
+
+envs = paceline.make_vec("coinrun", 8, num_threads=2)
+envs.async_reset(seed=0)
+time.sleep(0.01)  # A worker is now decoding a background, and holds its lock.
+if not (pid := os.fork()):
+    signal.alarm(60)
+    paceline.make_vec("coinrun", 8).reset(seed=0)
+    os._exit(0)
+assert os.waitpid(pid, 0)[1] == 0
+"""
+    run(code, ROOT=str(tmp_path))
+
+
+def test_on_another_processor_the_library_is_refused_by_that_name(monkeypatch):
+    monkeypatch.setattr(files.platform, "machine", lambda: "aarch64")
+    with pytest.raises(DependencyNotInstalled, match=r"only for x86-64.*is aarch64"):
+        paceline.make_vec("maze", use_generated_assets=True)
+
+
+@pytest.mark.parametrize("name", ["prebuilt/libenv.so", "assets/misc_assets/fishTile_072.png"])
+def test_a_file_that_is_damaged_before_the_first_picture_ends_nothing(
+    procgen_engine, tmp_path, name
+):
+    code = """
+import os, pathlib, pytest
+envs = paceline.make_vec("maze", render_mode="rgb_array")
+envs.reset(seed=0)
+file = pathlib.Path(os.environ["FILE"])
+data = bytearray(file.read_bytes())
+data[len(data) // 20 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 20)
+file.unlink()
+file.write_bytes(data)
+with pytest.warns(UserWarning, match="not smoothed.*paceline install procgen"):
+    assert envs.render()[0].shape == (512, 512, 3)
+"""
+    folder = link_tree(procgen_engine.parent, tmp_path / "data")
+    run(code, PACELINE_PROCGEN_DIR=str(folder), FILE=str(folder / name))
 
 
 def test_without_the_library_the_large_picture_is_our_own(procgen_engine, tmp_path):

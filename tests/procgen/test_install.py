@@ -20,6 +20,10 @@ def repacked(procgen_engine, tmp_path_factory):
     """A wheel of the installed files, so that these tests fetch nothing."""
     data, path = procgen_engine.parent, tmp_path_factory.mktemp("wheel") / install.WHEEL
     with zipfile.ZipFile(path, "w") as archive:
+        about = f"procgen-{files.VERSION}.dist-info"
+        metadata = f"Metadata-Version: 2.1\nName: procgen\nVersion: {files.VERSION}\n"
+        archive.writestr(f"{about}/METADATA", metadata)
+        archive.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\n")
         for file in data.rglob("*"):
             archive.write(file, f"procgen/data/{file.relative_to(data)}")
     return path
@@ -36,6 +40,10 @@ def cache(monkeypatch, tmp_path):
 def wheel(repacked, monkeypatch):
     monkeypatch.setattr(install, "SHA256", hashlib.sha256(repacked.read_bytes()).hexdigest())
     return repacked
+
+
+def folders_beside(cache):
+    return [path for path in cache.parent.iterdir() if path.is_dir()]
 
 
 def play(**variables):
@@ -57,27 +65,26 @@ def test_an_offline_install_can_be_played(cache, wheel, capsys, monkeypatch):
 
 
 def test_a_failed_download_names_the_offline_way(cache, wheel, monkeypatch):
-    pytest.importorskip("pip")
+    monkeypatch.delenv("UV_DEFAULT_INDEX", raising=False)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(cache.parent))
     with pytest.raises(OSError, match="--from"):
         install.install()
-    assert not list(cache.parent.iterdir())
+    assert not folders_beside(cache)
 
 
-def test_without_pip_the_wheel_comes_from_the_index(cache, wheel, monkeypatch, tmp_path):
+def test_the_wheel_comes_from_the_index_that_uv_is_given(cache, wheel, monkeypatch, tmp_path):
     (tmp_path / "simple" / "procgen").mkdir(parents=True)
     (tmp_path / "simple" / "procgen" / wheel.name).symlink_to(wheel)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    monkeypatch.setitem(sys.modules, "pip", None)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}/other")
-            with pytest.raises(OSError, match=r"404.*--from"):
-                install.install()
-            monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}/simple")
+            index = f"ours=http://127.0.0.1:{server.server_port}/simple"
+            monkeypatch.setenv("UV_DEFAULT_INDEX", index)
             assert files.check_images(install.install()).is_dir()
         finally:
             server.shutdown()
@@ -96,13 +103,20 @@ def test_an_interrupted_install_leaves_nothing(cache, wheel, monkeypatch):
 
     monkeypatch.setattr(install, "tqdm", interrupted)
     assert main(["install", "procgen", "--from", str(wheel)]) == 130
-    assert not list(cache.parent.iterdir())
+    assert not folders_beside(cache)
+
+
+def test_what_a_killed_install_left_is_removed_by_the_next(cache, wheel):
+    for name in (".partial-install", ".partial-x1y2"):  # The second time it is installed already.
+        (cache.parent / name / "new" / "stray").mkdir(parents=True)
+        install.install(wheel)
+        assert folders_beside(cache) == [cache] and not (cache / "stray").exists()
 
 
 def test_installs_at_the_same_time_all_succeed(cache, wheel):
     with ThreadPoolExecutor() as threads:
         assert list(threads.map(install.install, [wheel] * 3)) == [cache] * 3
-    assert list(cache.parent.iterdir()) == [cache]
+    assert folders_beside(cache) == [cache]
     assert files.check_images(cache).is_dir()
 
 
@@ -110,9 +124,11 @@ def test_installs_at_the_same_time_all_succeed(cache, wheel):
 def test_a_damaged_install_is_refused_and_then_repaired(cache, wheel, pattern):
     file = next(install.install(wheel).rglob(pattern))
     whole = file.read_bytes()
-    file.write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(DependencyNotInstalled, match=f"{pattern}.*paceline install procgen"):
-        files.check_library(files.check_images(cache))
+    middle = len(whole) // 2
+    file.write_bytes(whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :])
+    code = "import paceline; paceline.make_vec('maze', use_generated_assets=True)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert f"{pattern} is damaged" in done.stderr and "paceline install procgen" in done.stderr
     install.install(wheel)
     assert file.read_bytes() == whole
 

@@ -1,4 +1,4 @@
-"""Procgen's two snapshot formats. The crate's own tests mutate the states field by field."""
+"""Procgen's snapshot formats. The crate's own tests mutate the states field by field."""
 
 import contextlib
 import hashlib
@@ -17,6 +17,7 @@ from paceline._families.procgen import options
 HERE = Path(__file__).parent
 FORMAT_1 = HERE.parent / "released" / "earlier" / "procgen-bigfish-v0.v1.snapshot.gz"
 FORMAT_2 = HERE / "format_2.json.xz"
+FORMAT_3 = HERE / "format_3.json.xz"
 
 
 def all_games():
@@ -35,6 +36,25 @@ def test_saved_snapshots_of_format_2_go_on_as_they_did():
     sample, envs = json.loads(lzma.decompress(FORMAT_2.read_bytes())), all_games()
     envs.restore([bytes.fromhex(snapshot) for snapshot in sample["snapshots"]])
     assert digest_of_play(envs) == sample["digest"]
+
+
+def test_saved_snapshots_of_format_3_go_on_as_they_did():
+    sample = json.loads(lzma.decompress(FORMAT_3.read_bytes()))
+    envs = paceline.make_vec(["maze", "bigfish"], num_levels=3)
+    envs.restore([bytes.fromhex(snapshot) for snapshot in sample["snapshots"]])
+    assert (envs.get_attr("abandon_level"), envs.get_attr("next_level")) == ((1, 0), (77, -1))
+    assert digest_of_play(envs) == sample["digest"]
+
+
+def test_states_of_several_envs_load_and_one_of_other_options_is_not_called_damaged():
+    envs, twin = all_games(), all_games()
+    frames, _ = envs.reset(seed=0)
+    twin.reset(seed=1)
+    twin.set_attr("state", envs.get_attr("state"))
+    np.testing.assert_array_equal(twin.get_attr("observation"), frames)
+    other = paceline.make_vec(list(options.GAMES), num_levels=3, start_level=8)
+    with pytest.raises(ValueError, match="was saved with start_level 0, but this env has 8"):
+        other.set_attr("state", envs.get_attr("state"))
 
 
 def mutated(snapshot, rng):

@@ -26,12 +26,15 @@ def verify(
     """Describe the first difference from the reference under random play, if there is one."""
     family, spec = _ids.require_native(env_id)
     kwargs, options = keywords.split(kwargs)
-    for name in ("batch_size", "reset_pool"):
-        if name in options:
+    if "num_workers" in kwargs:
+        options["num_workers"] = kwargs.pop("num_workers")
+    for name, no_effect in (("batch_size", num_envs), ("reset_pool", 0)):
+        if options.get(name) not in (None, no_effect):
             raise ValueError(f"the reference has no {name}, so there is nothing to compare with")
     tools = TOOLS[family.name]
     with contextlib.closing(make_vec(env_id, num_envs, "native", options, **kwargs)) as ours:
         mode = ours.metadata["autoreset_mode"]
+        kwargs = family.python_keywords(kwargs)
         with contextlib.closing(tools.reference(spec, num_envs, mode, kwargs)) as theirs:
             difference = first_difference(ours, theirs, steps, seed, tools.tolerance)
     if difference and np.__version__.startswith("1.") and isinstance(ours.single_action_space, Box):

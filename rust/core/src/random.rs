@@ -31,6 +31,11 @@ impl Seed {
         Ok(Self::from_le_bytes(&bytes))
     }
 
+    /// The seed's 32-bit words, the lowest first, with no zeros at the end unless it is 0.
+    pub fn words(&self) -> &[u32] {
+        &self.0
+    }
+
     /// The seed, if it fits in 32 bits.
     pub fn small(&self) -> Option<u32> {
         if let [word] = self.0[..] { Some(word) } else { None }

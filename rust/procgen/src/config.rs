@@ -83,9 +83,10 @@ pub struct Config {
     pub options: Options,
     /// The folder of images, as `os.fsencode` gives it.
     images: Vec<u8>,
-    /// A checksum of the images. Envs share decoded ones only if it is the same.
+    /// A checksum of the images. Envs share decoded ones, and snapshots, only if it is the same.
     pub images_checksum: u32,
-    /// The official engine, if it is wanted and has been found fit to load.
+    /// The official engine, if it is wanted. The Python side checks it before each use that can
+    /// load it.
     pub official: Option<OfficialFiles>,
     /// Whether `render()` gives the large picture.
     pub large_picture: bool,

@@ -107,7 +107,11 @@ pub trait Game: Default + Send + 'static {
 
 /// A game of any type.
 pub trait Rules: Send {
-    fn next_level(&mut self, w: &mut World);
+    fn start_level(&mut self, w: &mut World, level: i32);
+    fn next_level(&mut self, w: &mut World) {
+        let level = w.choose_level();
+        self.start_level(w, level);
+    }
     /// Plays an action. It neither applies the time limit nor starts the next level.
     fn play(&mut self, w: &mut World, action: i32);
     fn compose(&self, w: &mut World, scene: &mut Scene) -> Result<()>;
@@ -115,8 +119,8 @@ pub trait Rules: Send {
 }
 
 impl<G: Game> Rules for G {
-    fn next_level(&mut self, w: &mut World) {
-        w.begin_level();
+    fn start_level(&mut self, w: &mut World, level: i32) {
+        w.begin_level(level);
         self.build_level(w);
     }
 

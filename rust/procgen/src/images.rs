@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::BufReader;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use paceline_core::memory::check_reserve;
 use paceline_core::{Error, Result};
@@ -28,9 +28,6 @@ struct Catalogue {
     sprites: HashMap<String, BTreeMap<Kind, Vec<String>>>,
     shared_sprites: BTreeMap<Kind, Vec<String>>,
 }
-
-static FILES: LazyLock<Catalogue> =
-    LazyLock::new(|| serde_json::from_str(CATALOGUE).expect("the catalogue is valid"));
 
 /// An image as its file has it: rows of red, green, blue and perhaps alpha, and a spare byte.
 pub struct Decoded {
@@ -75,36 +72,68 @@ pub struct Images {
     sprites: Vec<Sprite>,
     /// For each kind, the sprites of its themes.
     themes: Vec<Range<SpriteId>>,
-    backgrounds: Vec<(&'static str, Mutex<BackgroundForms>)>,
+    backgrounds: Vec<(String, Mutex<BackgroundForms>)>,
     decode: Decoder,
+}
+
+/// The images that one process has loaded.
+#[derive(Default)]
+struct Loaded {
+    /// By folder, checksum and game. They are freed with the last env that uses them.
+    in_use: BTreeMap<(PathBuf, u32, String), Weak<Images>>,
+    /// Kept for a program that makes one short-lived pool after another.
+    latest: Option<Arc<Images>>,
+}
+
+impl Loaded {
+    /// A forked child starts afresh: a lock that one of its parent's threads held at the fork
+    /// would never be released.
+    fn of_this_process() -> &'static Mutex<Self> {
+        struct Process {
+            id: u32,
+            loaded: Mutex<Loaded>,
+            child: OnceLock<Box<Process>>,
+        }
+        static FIRST: OnceLock<Box<Process>> = OnceLock::new();
+        let id = std::process::id();
+        let new = || Box::new(Process { id, loaded: Mutex::default(), child: OnceLock::new() });
+        let mut process = FIRST.get_or_init(new);
+        while process.id != id {
+            process = process.child.get_or_init(new);
+        }
+        &process.loaded
+    }
 }
 
 impl Images {
     /// The images of a game in a folder. `checksum` tells apart the contents that it has had.
     pub fn shared(folder: &Path, checksum: u32, game: &str) -> Result<Arc<Self>> {
-        type Key = (PathBuf, u32, String);
-        static LOADED: Mutex<BTreeMap<Key, Arc<Images>>> = Mutex::new(BTreeMap::new());
-        let (mut loaded, key) = (lock(&LOADED), (folder.to_owned(), checksum, game.to_owned()));
-        if !loaded.contains_key(&key) {
-            let folder = folder.to_owned();
-            let images = Self::new(game, Box::new(move |name| decode(&folder.join(name))))?;
-            loaded.insert(key.clone(), Arc::new(images));
+        let mut loaded = lock(Loaded::of_this_process());
+        let key = (folder.to_owned(), checksum, game.to_owned());
+        if let Some(images) = loaded.in_use.get(&key).and_then(Weak::upgrade) {
+            return Ok(images);
         }
-        Ok(loaded[&key].clone())
+        let folder = folder.to_owned();
+        let images = Arc::new(Self::new(game, Box::new(move |name| decode(&folder.join(name))))?);
+        loaded.latest = Some(images.clone());
+        loaded.in_use.retain(|_, images| images.strong_count() > 0);
+        loaded.in_use.insert(key, Arc::downgrade(&images));
+        Ok(images)
     }
 
     /// Decodes the sprites, which are small and whose proportions affect play.
     pub fn new(game: &str, decode: Decoder) -> Result<Self> {
+        let files: Catalogue = serde_json::from_str(CATALOGUE).expect("the catalogue is valid");
         let (mut sprites, mut themes) = (Vec::new(), vec![0..0; 256]);
-        for (&kind, names) in FILES.sprites[game].iter().chain(&FILES.shared_sprites) {
+        for (&kind, names) in files.sprites[game].iter().chain(&files.shared_sprites) {
             let first = sprites.len() as SpriteId;
             for name in names {
                 sprites.push(Sprite::new(&decode(name)?, true)?);
             }
             themes[usize::from(kind)] = first..sprites.len() as SpriteId;
         }
-        let names = &FILES.background_sets[&FILES.background_set_of_game[game]];
-        let backgrounds = names.iter().map(|name| (name.as_str(), Mutex::default())).collect();
+        let names = &files.background_sets[&files.background_set_of_game[game]];
+        let backgrounds = names.iter().map(|name| (name.clone(), Mutex::default())).collect();
         Ok(Self { sprites, themes, backgrounds, decode })
     }
 

@@ -13,6 +13,7 @@ mod games;
 mod images;
 mod official;
 mod play;
+mod seeds;
 mod state;
 #[cfg(test)]
 mod tests;

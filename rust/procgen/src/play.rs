@@ -11,7 +11,7 @@ use crate::games::{self, Maker, State};
 use crate::images::Images;
 use crate::state::{Codec, Form};
 use crate::world::random::Random;
-use crate::world::{STAND_STILL, World};
+use crate::world::{Outcome, STAND_STILL, World};
 
 /// How a step left the episode.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,10 +44,22 @@ impl Play {
     }
 
     /// Starts afresh, with this seed for the choice of levels.
-    pub fn seed(&mut self, seed: u32) -> Result<()> {
+    pub fn seed(&mut self, seed: u32) {
         self.state = self.blank_state(Random::new(seed));
         self.state.rules.next_level(&mut self.state.world);
-        self.show()
+    }
+
+    /// Replaces the present level with this one, as a new game would build it. What the latest
+    /// step reported stays, and so does the choice of later levels.
+    pub fn start_level(&mut self, level: i32) {
+        let old = &self.state.world;
+        let mut state = self.blank_state(old.level_picker.clone());
+        let State { rules, world } = &mut state;
+        rules.start_level(world, level);
+        world.outcome = Outcome { done: true, ..old.outcome };
+        (world.prev_level_seed, world.last_reward) = (old.prev_level_seed, old.last_reward);
+        world.has_stepped = old.has_stepped;
+        self.state = state;
     }
 
     /// Plays an action. `None` stands still and then abandons the level.

@@ -10,8 +10,8 @@
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
 
-use paceline_core::Result;
 use paceline_core::snapshot::damaged;
+use paceline_core::{Error, Result};
 
 use crate::game::{Game, camera};
 use crate::world::entity::{Entity, Kind, NONE, PELLET, PLAYER, SPACE};
@@ -141,6 +141,21 @@ impl<'a> Codec<'a> {
     /// Values that the game and its options decide.
     pub fn fixed<T: Word>(&mut self, name: &str, values: &[T]) -> Result<()> {
         values.iter().try_for_each(|&value| self.within(name, &mut { value }, value..=value))
+    }
+
+    /// An option. An official state with another value is sound, but belongs to another env. A
+    /// snapshot names its options beforehand, so there another value is damage.
+    fn option<T: Word>(&mut self, name: &str, own: T) -> Result<()> {
+        if self.form == Form::Compact {
+            return self.fixed(name, &[own]);
+        }
+        match T::from_word(self.word(own.to_word())?) {
+            Some(stored) if stored == own => Ok(()),
+            Some(stored) => Err(Error::Invalid(format!(
+                "the state was saved with {name} {stored:?}, but this env has {own:?}"
+            ))),
+            None => Err(damaged(format!("{name} is not True or False"))),
+        }
     }
 
     /// Values that are written for the official engine's sake, and that no rule reads.
@@ -288,21 +303,29 @@ pub fn transfer<G: Game>(game: &mut G, w: &mut World, c: &mut Codec<'_>) -> Resu
 fn transfer_options(w: &World, c: &mut Codec<'_>) -> Result<()> {
     let (options, flags, levels) = (&w.options, w.options.flags, w.options.levels());
     c.fixed("the version", &[0])?;
-    if c.text(&options.game)? != options.game {
-        return Err(damaged(format!("it holds no state of {}", options.game)));
+    let game = c.text(&options.game)?;
+    if game != options.game {
+        let own = &options.game;
+        if c.form == Form::Compact {
+            return Err(damaged(format!("it holds no state of {own}")));
+        }
+        return Err(Error::Invalid(format!(
+            "the state is of \"{game:.20}\", but this env is {own}"
+        )));
     }
-    c.fixed("paint_vel_info", &[flags.paint_vel_info])?;
+    c.option("paint_vel_info", flags.paint_vel_info)?;
     c.fixed("use_generated_assets", &[false])?;
-    c.fixed("use_monochrome_assets", &[flags.use_monochrome_assets])?;
-    c.fixed("restrict_themes", &[flags.restrict_themes])?;
-    c.fixed("use_backgrounds", &[flags.use_backgrounds])?;
-    c.fixed("center_agent", &[w.settings.center_agent])?;
-    c.fixed("debug_mode", &[options.debug_mode])?;
-    c.fixed("distribution_mode", &[options.mode as i32])?;
-    c.fixed("use_sequential_levels", &[flags.use_sequential_levels])?;
+    c.option("use_monochrome_assets", flags.use_monochrome_assets)?;
+    c.option("restrict_themes", flags.restrict_themes)?;
+    c.option("use_backgrounds", flags.use_backgrounds)?;
+    c.option("center_agent", w.settings.center_agent)?;
+    c.option("debug_mode", options.debug_mode)?;
+    c.option("distribution_mode", options.mode as i32)?;
+    c.option("use_sequential_levels", flags.use_sequential_levels)?;
     c.unread(&[0; 3])?;
     c.fixed("the way of moving", &[w.settings.grid_moves])?;
-    c.fixed("an end of the range of levels", &[levels.start, levels.end])?;
+    c.option("start_level", levels.start)?;
+    c.option("start_level + num_levels", levels.end)?;
     c.unread(&[0; 2])
 }
 

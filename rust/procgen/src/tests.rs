@@ -51,7 +51,8 @@ fn random_game(game: &str, seed: u32) -> Play {
     let options =
         Options { game: game.into(), mode, flags, num_levels: 0, start_level: 0, debug_mode: 0 };
     let mut play = Play::new(&options, made_up_images(game, seed)).unwrap();
-    play.seed(seed).unwrap();
+    play.seed(seed);
+    play.show().unwrap();
     play
 }
 
@@ -141,7 +142,10 @@ proptest! {
                     bytes.truncate(random.index(bytes.len()));
                 }
                 match play.read_state(&bytes, form) {
-                    Err(error) => assert!(error.to_string().starts_with("the snapshot is damaged: ")),
+                    Err(error) => {
+                        let text = error.to_string();
+                        assert!(text.starts_with("the snapshot is damaged: ") || text.starts_with("the state "));
+                    }
                     Ok(state) => {
                         (play.state, accepted) = (state, accepted + 1);
                         play.show().unwrap();

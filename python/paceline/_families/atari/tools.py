@@ -46,6 +46,22 @@ def _rom_for_ale_py(given: Keywords, folder: str) -> Iterator[None]:
         yield
 
 
+def _plain(given: Keywords) -> Keywords:
+    """The values that paceline has accepted, in the only types that the references take."""
+    defaults = COMMON | OWN[given["preprocessing"]]
+
+    def plain(name: str, value: Any) -> Any:
+        if isinstance(defaults.get(name), bool):
+            return bool(value)
+        if name in ("mode", "difficulty") and value is not None:
+            return int(value)
+        if name == "frameskip" and given.frameskip() == (1, 2):
+            return 1
+        return tuple(value) if isinstance(value, list) else value
+
+    return Keywords({name: plain(name, value) for name, value in given.items()})
+
+
 def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> VectorEnv:
     if given["preprocessing"] == "envpool":
         return atari_envpool.Reference(given, num_envs, autoreset_mode)
@@ -63,6 +79,8 @@ def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> 
 def _vector_env(given: Keywords, num_envs: int, **options: Any) -> VectorEnv:
     names = [n for n in (*COMMON, *OWN["ale"]) if n not in _NOT_ATARI_ENV + _NOT_VECTOR_ENV]
     keywords = {name: given[name] for name in names}
+    if keywords["max_num_frames_per_episode"] is None:
+        keywords["max_num_frames_per_episode"] = 2**31 - 1
     folder = tempfile.TemporaryDirectory()
     with _rom_for_ale_py(given, folder.name):
         envs = _ale_py().AtariVectorEnv(num_envs=num_envs, **keywords, **options)
@@ -108,9 +126,14 @@ def _sb3_chain(env: gymnasium.Env[Any, Any], given: Keywords) -> gymnasium.Env[A
     module = "stable_baselines3.common.atari_wrappers"
     sb3 = arguments.require(module, "This reference", "stable-baselines3 opencv-python")
     if given["preprocessing"] == "sb3":
-        names = OWN["sb3"].keys() - {"obs_type", "stack_size"}
-        env = sb3.AtariWrapper(env, **{name: given[name] for name in names})
-        env = wrappers.ReshapeObservation(env, given.screen_size())
+        names = OWN["sb3"].keys() - {"obs_type", "stack_size", "screen_size"}
+        env = warp = sb3.AtariWrapper(env, **{name: given[name] for name in names})
+        # `AtariWrapper` takes only one side, but its `WarpFrame` has two.
+        while not isinstance(warp, sb3.WarpFrame):
+            warp = warp.env
+        height, width = given.screen_size()
+        warp.__init__(warp.env, width, height)
+        env = wrappers.ReshapeObservation(env, (height, width))
         return wrappers.FrameStackObservation(env, given["stack_size"], padding_type="zero")
     fires = "FIRE" in env.get_wrapper_attr("get_action_meanings")()
     for wanted, wrapper, *keywords in (
@@ -171,10 +194,10 @@ class AtariTools(FamilyTools):
     def reference(
         self, spec: EnvSpec, num_envs: int, autoreset_mode: AutoresetMode, kwargs: dict[str, Any]
     ) -> VectorEnv:
-        return reference(pipelines.keywords(spec, kwargs), num_envs, autoreset_mode)
+        return reference(_plain(pipelines.keywords(spec, kwargs)), num_envs, autoreset_mode)
 
     def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
-        return peers(pipelines.keywords(spec, kwargs))
+        return peers(_plain(pipelines.keywords(spec, kwargs)))
 
     def verified_ids(self) -> list[str]:
         return [env_id for env_id in self.family.specs() if env_id.endswith("-v5")]

@@ -5,17 +5,41 @@ import dataclasses
 import functools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import DependencyNotInstalled
 
 from paceline._backends.native.family import Family, NativeEnvConfig
+from paceline._core import NativePool
 from paceline._families.procgen import files, options
-from paceline._vector import arguments
+from paceline._vector import arguments, seeds
 
 _ENTRY_POINT = "procgen.gym_registration:make_env"
+
+
+@dataclasses.dataclass(kw_only=True)
+class ProcgenConfig(NativeEnvConfig):
+    images: Path
+    #: Whether the official library can draw the large pictures. It is unknown until the first.
+    smooths: bool | None = None
+
+    def seeds(self, seed: Any, num_envs: int, mask: Any) -> list[int | None]:
+        return seeds.drawn_seeds(seed, num_envs)
+
+    def render(self, pool: NativePool, configs: Sequence[Any]) -> Sequence[Any]:
+        if self.render_mode and self.smooths is None:
+            try:
+                for folder in {config.images for config in configs}:
+                    files.check_library(folder)
+                    files.locate_library(folder)
+                self.smooths = True
+            except DependencyNotInstalled as error:
+                warnings.warn(f"Procgen's pictures are not smoothed. {error}", stacklevel=1)
+                self.smooths = False
+        return pool.get("smoothed_frame" if self.smooths else "frame")
 
 
 class Procgen(Family):
@@ -45,10 +69,9 @@ class Procgen(Family):
         if root is None or arguments.path("resource_root", root).is_dir():
             return kwargs
         if not os.environ.get(files.RESOURCE_ROOT_VARIABLE):
-            warnings.warn(
-                f"this pickle's resource_root {root} does not exist here, so the official images "
-                f"are used. If it had others, name their folder in {files.RESOURCE_ROOT_VARIABLE}.",
-                stacklevel=2,
+            raise FileNotFoundError(
+                f"this pickle's resource_root {root} does not exist here. Name the folder of those "
+                f"images in {files.RESOURCE_ROOT_VARIABLE}."
             )
         return {**kwargs, "resource_root": None}
 
@@ -56,7 +79,8 @@ class Procgen(Family):
         given = options.parse(spec, kwargs)
         observation_space, action_space = options.spaces()
         library = _official_library(given)
-        return NativeEnvConfig(
+        return ProcgenConfig(
+            images=given.images.folder,
             engine="procgen",
             engine_config={
                 "kind": given.kind,
@@ -78,7 +102,7 @@ class Procgen(Family):
             state_bytes=3 * 2**20 if given.flags["use_generated_assets"] else 96 * 2**10,
             metadata={"render_modes": ["rgb_array"], "render_fps": 15},
             render_mode=given.render_mode,
-            first_seed=given.rand_seed,
+            first_seed=None if given.rand_seed is None else seeds.first_draw(given.rand_seed),
             attributes={
                 "env_name": given.game,
                 "distribution_mode": given.mode,
@@ -92,9 +116,10 @@ class Procgen(Family):
 def _official_library(given: options.Options) -> files.Library | None:
     """Generated images need the official engine. The large picture uses it if it is there."""
     if given.flags["use_generated_assets"]:
-        return files.find_library(files.Images(files.installed()))
+        files.check_library(files.installed())
+        return files.locate_library(files.installed())
     with contextlib.suppress(DependencyNotInstalled):
-        return files.find_library(given.images) if given.render_mode else None
+        return files.locate_library(given.images.folder) if given.render_mode else None
     return None
 
 

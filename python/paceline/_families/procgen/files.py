@@ -5,7 +5,7 @@ import functools
 import importlib.util
 import json
 import os
-import struct
+import platform
 import sys
 import zlib
 from pathlib import Path
@@ -23,6 +23,8 @@ RESOURCE_ROOT_VARIABLE = "PACELINE_PROCGEN_RESOURCE_ROOT"
 _LIBRARY = {"darwin": "libenv.dylib", "win32": "env.dll"}.get(sys.platform, "libenv.so")
 #: Of the names and contents of all images in the wheel, in order. Our engine needs a quarter.
 _WHEEL_IMAGES_CRC = 0x9DA648CB
+#: Of the library in the Linux wheel. It ends the process if it is damaged.
+_LINUX_LIBRARY_CRC = 0xCECDAE13
 _ADVICE = "Run `paceline install procgen`."
 
 
@@ -31,8 +33,8 @@ class Images:
     """A folder of images that has been checked."""
 
     folder: Path
-    #: Of the user's own images, which may change while the process runs; 0 for the official ones.
-    checksum: int = 0
+    #: Of the images that one game uses. Snapshots carry it.
+    checksum: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,12 +54,16 @@ def cache_folder() -> Path:
 def find_images(game: str, resource_root: Any = None) -> Images:
     """The user's own images if a folder of them is named, and else the official ones."""
     if resource_root is None and not os.environ.get(RESOURCE_ROOT_VARIABLE):
-        return Images(installed())
+        return _official_images(installed(), game)
     named = os.environ[RESOURCE_ROOT_VARIABLE] if resource_root is None else resource_root
     root = arguments.path("resource_root", named).resolve()
     if root.is_file():
         raise ValueError(f"resource_root must be a folder of PNG images, and {root} is a file")
     folder = root if (root / "misc_assets").is_dir() else _image_folder(root) or root
+    return _checked_images(folder, game)
+
+
+def _checked_images(folder: Path, game: str) -> Images:
     checksum = 0
     for name in _images_of(game):
         if (crc := _png_crc(folder / name)) is None:
@@ -65,6 +71,10 @@ def find_images(game: str, resource_root: Any = None) -> Images:
             raise ValueError(f"resource_root needs the PNG image {folder / name}, which is {fault}")
         checksum = zlib.crc32(crc.to_bytes(4, "little"), checksum)
     return Images(folder, checksum)
+
+
+#: The user's own images may change while the process runs, so only these are remembered.
+_official_images = functools.cache(_checked_images)
 
 
 @functools.cache
@@ -75,10 +85,18 @@ def installed() -> Path:
         return check_images(folder, f"Correct or unset {FOLDER_VARIABLE}.")
     if cache_folder().exists():
         return check_images(cache_folder())
-    package = importlib.util.find_spec("procgen")
-    if package is not None and package.origin is not None:
-        return check_images(Path(package.origin).parent)
+    if (package := package_folder()) is not None:
+        return check_images(package)
     raise DependencyNotInstalled(f"Procgen's images are not installed. {_ADVICE}")
+
+
+def package_folder() -> Path | None:
+    """The folder of an installed `procgen` package, which is not imported."""
+    package = importlib.util.find_spec("procgen")
+    # Under `paceline run` the name may stand for our own module.
+    if package is None or package.origin is None or package.name != "procgen":
+        return None
+    return Path(package.origin).parent
 
 
 def check_images(place: Path, advice: str = _ADVICE) -> Path:
@@ -100,40 +118,42 @@ def check_images(place: Path, advice: str = _ADVICE) -> Path:
     return folder
 
 
-def find_library(images: Images) -> Library:
-    """The official engine, set up to draw these images.
+def locate_library(images: Path) -> Library:
+    """The official engine, set up to draw these images. Only `check_library` says if it can."""
+    return Library(_ascii_path(installed().parent / "prebuilt") + _LIBRARY, _ascii_path(images))
 
-    It ends the process if it cannot read an image, even one that the game does not use.
+
+def check_library(images: Path) -> None:
+    """Refuse an official engine that would end the process if it were loaded now.
+
+    It does that if it cannot read an image, even one that the game does not use.
     """
-    official = installed()
-    library = _checked_library(official)
-    if images.folder != official:
-        for name in _all_images(official):
-            if _png_crc(images.folder / name) is None:
-                raise DependencyNotInstalled(
-                    f"The official Procgen engine needs the PNG image {images.folder / name}."
-                )
-    return Library(f"{_ascii_path(library.parent)}{library.name}", _ascii_path(images.folder))
+    if (machine := platform.machine()).lower() not in ("x86_64", "amd64"):
+        raise DependencyNotInstalled(
+            f"The official Procgen engine exists only for x86-64, and this machine is {machine}."
+        )
+    if fault := wheel_fault(official := installed()):
+        raise DependencyNotInstalled(
+            f"The official Procgen engine cannot be used: {fault}. {_ADVICE} That provides it for "
+            f"Linux; elsewhere, name your platform's unpacked wheel in {FOLDER_VARIABLE}."
+        )
+    for name in _all_images(official) if images != official else ():
+        if _png_crc(images / name) is None:
+            raise DependencyNotInstalled(
+                f"The official Procgen engine needs the PNG image {images / name}."
+            )
 
 
-def check_library(images: Path, name: str = _LIBRARY) -> Path:
-    """The library that lies beside a folder of official images."""
-    library = images.parent / "prebuilt" / name
+def wheel_fault(images: Path, library_name: str = _LIBRARY) -> str | None:
+    """How a folder of images, or the library beside it, differs from the official wheel's."""
+    library = images.parent / "prebuilt" / library_name
     if not library.is_file():
-        fault = f"{library} is missing"
-    elif _is_cut_short(library):
-        fault = f"{library} is cut short"
-    elif _folder_crc(images) != _WHEEL_IMAGES_CRC:
-        fault = f"the images in {images} are not all those of procgen {VERSION}"
-    else:
-        return library
-    raise DependencyNotInstalled(
-        f"The official Procgen engine cannot be used: {fault}. {_ADVICE} That provides it for "
-        f"Linux on x86-64; elsewhere, name your platform's unpacked wheel in {FOLDER_VARIABLE}."
-    )
-
-
-_checked_library = functools.cache(check_library)
+        return f"{library} is missing"
+    if library.suffix == ".so" and zlib.crc32(library.read_bytes()) != _LINUX_LIBRARY_CRC:
+        return f"{library} is damaged, or is not that of procgen {VERSION}"
+    if _folder_crc(images) != _WHEEL_IMAGES_CRC:
+        return f"the images in {images} are not all those of procgen {VERSION}"
+    return None
 
 
 @functools.cache
@@ -169,19 +189,9 @@ def _ascii_path(folder: Path) -> str:
     """A folder's path with a separator at its end. The engine mistakes any that is not ASCII."""
     if str(folder).isascii():
         return os.path.join(folder, "")
-    if not os.path.isdir("/proc/self/fd"):
+    if not (os.path.isdir("/proc/self/fd") and folder.is_dir()):
         raise DependencyNotInstalled(f"The official Procgen engine needs an ASCII path: {folder}")
     return f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/"  # It stays open for good.
-
-
-def _is_cut_short(library: Path) -> bool:
-    """Loading a partial ELF file raises SIGBUS. Its table of sections comes last."""
-    with library.open("rb") as file:
-        header = file.read(64)
-    if len(header) < 64 or not header.startswith(b"\x7fELF\x02\x01"):
-        return len(header) < 64
-    start, size, count = struct.unpack_from("<Q10xHH", header, 40)
-    return bool(start + size * count > library.stat().st_size)
 
 
 def _png_crc(path: Path) -> int | None:

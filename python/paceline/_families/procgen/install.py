@@ -4,23 +4,14 @@ Every platform takes the Linux wheel, whose checksum is known. The images are th
 """
 
 import argparse
-import base64
-import contextlib
 import hashlib
-import html
-import http.client
-import importlib.util
 import os
 import re
 import shutil
 import subprocess
 import sys
-import tempfile
-import urllib.parse
-import urllib.request
 import zipfile
 from pathlib import Path
-from typing import Any
 
 from gymnasium.error import DependencyNotInstalled
 from tqdm import tqdm
@@ -30,8 +21,6 @@ from paceline._vector import arguments
 
 WHEEL = f"procgen-{files.VERSION}-cp310-cp310-manylinux_2_17_x86_64.manylinux2014_x86_64.whl"
 SHA256 = "4b594d14e42f0f2166e59a9e294477b906eb99c90c3343b570b7124cbc865f53"
-_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
-_OFFLINE = f"Fetch {WHEEL} elsewhere, and pass it with --from."
 
 
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -46,74 +35,51 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 def install(wheel: str | os.PathLike[str] | None = None) -> Path:
     """Install the files unless they are there and whole, and return their folder.
 
-    The folder appears complete or not at all, even when many processes install at once.
+    The folder appears complete or not at all. Processes that install at once take turns.
     """
+    from filelock import FileLock  # Only this command needs it, and its import is slow.
+
     target = files.cache_folder()
     given = None if wheel is None else _checked(arguments.path("--from", wheel))
-    if _is_installed(target):
-        return target
+    partial = target.with_name(".partial-install")
+    if _is_installed(target) and not any(target.parent.glob(".partial-*")):
+        return target  # Nothing is written, so the cache may be read-only.
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as name:
-        scratch = Path(name)
-        _unpack(given or _download(scratch), scratch / "new")
-        if target.exists() and not _is_installed(target):
-            with contextlib.suppress(FileNotFoundError):
-                target.rename(scratch / "damaged")
-        try:
-            (scratch / "new").rename(target)
-        except OSError:
-            if not _is_installed(target):  # Otherwise another process was quicker.
-                raise
+    with FileLock(target.with_name(".install.lock")):
+        for left_by_a_killed_install in target.parent.glob(".partial-*"):
+            shutil.rmtree(left_by_a_killed_install)
+        if not _is_installed(target):
+            try:
+                _unpack(given or _download(partial), partial / "new")
+                if target.exists():
+                    target.rename(partial / "damaged")
+                (partial / "new").rename(target)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
     return target
 
 
 def _is_installed(folder: Path) -> bool:
     try:
-        files.check_library(files.check_images(folder), "libenv.so")
+        return files.wheel_fault(files.check_images(folder), "libenv.so") is None
     except (DependencyNotInstalled, FileNotFoundError):
         return False
-    return True
 
 
 def _download(folder: Path) -> Path:
-    """pip knows the user's mirrors and certificates, but uv's environments have none."""
-    if importlib.util.find_spec("pip") is None:
-        try:
-            _download_from_index(folder / WHEEL)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise OSError(f"could not fetch procgen {files.VERSION}: {error}. {_OFFLINE}") from None
-        return _checked(folder)
+    """pip knows the user's mirrors and certificates. uv cannot fetch a wheel as a file."""
     command = [sys.executable, "-m", "pip", "download", f"procgen=={files.VERSION}", "--no-deps"]
     command += ["--only-binary=:all:", "--python-version=3.10", "--platform=manylinux2014_x86_64"]
     command += ["--disable-pip-version-check", f"--dest={folder}"]
-    if subprocess.run(command, check=False).returncode:
-        raise OSError(f"pip could not fetch procgen {files.VERSION}. {_OFFLINE}")
+    variables = dict(os.environ)
+    if index := variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL"):
+        variables["PIP_INDEX_URL"] = re.sub(r"^[\w.-]+=", "", index)  # uv allows NAME=URL.
+    if subprocess.run(command, env=variables, check=False).returncode:
+        raise OSError(
+            f"pip could not fetch procgen {files.VERSION}. Fetch {WHEEL} elsewhere, and pass it "
+            "with --from."
+        )
     return _checked(folder)
-
-
-def _download_from_index(target: Path) -> None:
-    named = filter(None, map(os.environ.get, _INDEX_VARIABLES))
-    index = urllib.parse.urlsplit(next(named, "https://pypi.org/simple"))
-    login, _, host = index.netloc.rpartition("@")
-
-    def fetch(url: str) -> Any:
-        request = urllib.request.Request(url)
-        if login and urllib.parse.urlsplit(url).netloc == host:
-            token = base64.b64encode(urllib.parse.unquote(login).encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {token}")
-        return urllib.request.urlopen(request, timeout=60)
-
-    with fetch(f"{index._replace(netloc=host).geturl().rstrip('/')}/procgen/") as page:
-        link = re.search(rf"""href=["']([^"']*{re.escape(WHEEL)}[^"']*)""", page.read().decode())
-    if link is None:
-        raise OSError(f"{page.url} does not list the wheel")
-    url = urllib.parse.urljoin(page.url, html.unescape(link[1]))
-    with fetch(url) as source, target.open("wb") as file:
-        size = int(source.headers.get("Content-Length", 0)) or None
-        with tqdm.wrapattr(
-            file, "write", size, desc="Fetching", leave=False, disable=None
-        ) as shown:
-            shutil.copyfileobj(source, shown)
 
 
 def _checked(place: Path) -> Path:

@@ -3,15 +3,15 @@
 import ctypes
 import functools
 import struct
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from paceline._families.procgen import files
-from paceline._families.procgen.options import Options
+from paceline._families.procgen.options import MODE_NUMBERS, Options
 
-_MODE_NUMBERS = {"easy": 0, "hard": 1, "extreme": 2, "memory": 10}
 _Pointer = ctypes.c_void_p
 
 
@@ -29,17 +29,19 @@ class _Options(ctypes.Structure):
 
 
 @functools.cache
-def _load(path: str) -> ctypes.CDLL:
-    library = ctypes.CDLL(path)
+def _load(images: Path) -> tuple[ctypes.CDLL, files.Library]:
+    files.check_library(images)
+    official = files.locate_library(images)
+    library = ctypes.CDLL(official.library)
     library.libenv_make.restype = _Pointer
-    return library
+    return library, official
 
 
 def _option(name: str, value: str | bool | int) -> _Option:
     if isinstance(value, (str, bool)):
         data = value.encode() if isinstance(value, str) else bytes([value])
         return _Option(name.encode(), 1, len(data), data)
-    return _Option(name.encode(), 2, 1, struct.pack("i", value))
+    return _Option(name.encode(), 2, 1, struct.pack("I", value % 2**32))
 
 
 def _addresses(*arrays: NDArray[Any]) -> NDArray[np.uintp]:
@@ -50,11 +52,11 @@ class Game:
     """One handle of the engine with `count` games, and the arrays that it writes."""
 
     def __init__(self, options: Options, seed: int, count: int = 1):
-        official = files.find_library(options.images)
+        self._library, official = _load(options.images.folder)
         settings: dict[str, Any] = {
             "env_name": options.game,
             "resource_root": official.images,
-            "distribution_mode": _MODE_NUMBERS[options.mode],
+            "distribution_mode": MODE_NUMBERS[options.mode],
             "render_human": options.render_mode is not None,
             "num_actions": 15,
             "num_threads": 0,
@@ -63,7 +65,6 @@ class Game:
             **options.flags,
         }
         items = (_Option * len(settings))(*map(_option, settings, settings.values()))
-        self._library = _load(official.library)
         self._handle = _Pointer(self._library.libenv_make(count, _Options(items, len(items))))
         self.frames = np.zeros((count, 64, 64, 3), np.uint8)
         self.rewards, self.firsts = np.zeros(count, np.float32), np.zeros(count, np.uint8)

@@ -36,6 +36,10 @@ MODES = {
     "exploration": tuple(EXPLORATION_LEVELS),
 }
 
+#: The official package's numbers. Its engine never sees the last.
+MODE_NUMBERS = {"easy": 0, "hard": 1, "extreme": 2, "memory": 10, "exploration": 20}
+MODE_NAMES = {number: name for name, number in MODE_NUMBERS.items()}
+
 FLAGS = {
     "center_agent": True,
     "paint_vel_info": False,
@@ -96,9 +100,7 @@ def parse(spec: EnvSpec, kwargs: dict[str, Any]) -> Options:
     modes = [mode for mode, games in MODES.items() if game in games]
     mode = arguments.choice(f"distribution_mode of {game}", given["distribution_mode"], modes)
     if mode == "exploration":
-        if given["num_levels"] is not None or given["start_level"] is not None:
-            raise ValueError("the exploration mode fixes num_levels and start_level; omit them")
-        mode, given["num_levels"], given["start_level"] = "hard", 1, EXPLORATION_LEVELS[game]
+        mode, given = "hard", given | exploration_levels(game, given)
     if arguments.flag("debug", given["debug"]):
         raise ValueError("debug=True compiles an engine, and paceline's is prebuilt")
     if arguments.flag("render", given["render"]):
@@ -127,6 +129,14 @@ def parse(spec: EnvSpec, kwargs: dict[str, Any]) -> Options:
         direct_seeds=direct_seeds,
         images=files.find_images(game, given["resource_root"]),
     )
+
+
+def exploration_levels(game: str, given: dict[str, Any]) -> dict[str, int]:
+    """The exploration mode is the hard mode with these keywords."""
+    if given.get("num_levels") is not None or given.get("start_level") is not None:
+        raise ValueError("the exploration mode fixes num_levels and start_level; omit them")
+    game = arguments.choice("env_name of the exploration mode", game, MODES["exploration"])
+    return {"num_levels": 1, "start_level": EXPLORATION_LEVELS[game]}
 
 
 def official_seeds(rand_seed: int, count: int) -> list[int]:

@@ -8,28 +8,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline._families.procgen.official import Game, limit_offset
-from paceline._families.procgen.options import Options, spaces
+from paceline._families.procgen.options import Options, official_seeds, spaces
 
 
 class ReferenceEnv(gymnasium.Env[NDArray[np.uint8], int]):
-    """One game. Every end is replayed in a second one without a time limit, to learn its cause."""
+    """Game `index` of the official package, for a `SyncVectorEnv` that is given one seed.
 
-    def __init__(self, options: Options):
+    Every end is replayed in a second game without a time limit, to learn its cause.
+    """
+
+    def __init__(self, options: Options, index: int):
         self.observation_space, self.action_space = spaces()  # type: ignore[assignment]
         self.metadata = {"render_modes": ["rgb_array"]}
         self.render_mode = options.render_mode
-        self._options = options
+        self._options, self._index = options, index
         self._game: Game
         self._ended = False
         self._clock = 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
-            self._game = Game(self._options, seed)
+            self._game = self._seeded_game(seed - self._index)
         elif not self._ended:
             self._game.act(-1)
         self._ended, self._clock = False, 0
         return self._game.frames[0].copy(), self._info()
+
+    def _seeded_game(self, seed: int) -> Game:
+        options, index = self._options, self._index
+        if index and options.flags["use_generated_assets"]:
+            # The engine cannot move such a game out of a handle, so the draw is a `rand_seed`.
+            return Game(options, official_seeds(seed, index + 1)[index] >> 1)
+        game = Game(options, seed)
+        if index:
+            game.set_state(Game(options, seed, index + 1).get_state(index))
+        return game
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         game, blind = self._game, self._options.flags["use_generated_assets"]

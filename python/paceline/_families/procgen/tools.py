@@ -1,6 +1,7 @@
 """The reference and the peers of Procgen."""
 
 import argparse
+import functools
 from typing import Any
 
 import gymnasium
@@ -23,11 +24,12 @@ class ProcgenTools(FamilyTools):
         if given.direct_seeds:
             raise ValueError("the official engine takes no direct_seeds; verify without it")
 
-        def make() -> gymnasium.Env[Any, Any]:
-            env = reference.ReferenceEnv(given)
+        def make(index: int) -> gymnasium.Env[Any, Any]:
+            env = reference.ReferenceEnv(given, index)
             return gymnasium.wrappers.TimeLimit(env, given.max_steps) if given.max_steps else env
 
-        return gymnasium.vector.SyncVectorEnv([make] * num_envs, autoreset_mode=autoreset_mode)
+        factories = [functools.partial(make, index) for index in range(num_envs)]
+        return gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=autoreset_mode)
 
     def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
         given = options.parse(spec, kwargs)

@@ -160,14 +160,17 @@ impl World {
         }
     }
 
-    /// Chooses the next level and its background, and leaves an empty grid with the agent in it.
-    pub fn begin_level(&mut self) {
-        self.level_seed = if self.options.flags.use_sequential_levels && self.outcome.complete {
-            self.level_seed.wrapping_add(997)
-        } else {
-            let levels = self.options.levels();
-            self.level_picker.between(levels.start, levels.end)
-        };
+    pub fn choose_level(&mut self) -> i32 {
+        if self.options.flags.use_sequential_levels && self.outcome.complete {
+            return self.level_seed.wrapping_add(997);
+        }
+        let levels = self.options.levels();
+        self.level_picker.between(levels.start, levels.end)
+    }
+
+    /// Chooses a level's background, and leaves an empty grid with the agent in it.
+    pub fn begin_level(&mut self, level: i32) {
+        self.level_seed = level;
         self.random = Random::new(self.level_seed as u32);
         self.background_shift = self.random.unit();
         self.background = self.random.index(self.images.background_count()) as i32;
