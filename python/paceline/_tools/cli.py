@@ -1,4 +1,4 @@
-"""The `paceline` command."""
+"""The commands of `paceline`."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ from tqdm import tqdm
 from paceline import __version__, _core
 from paceline._families import FAMILIES
 from paceline._families.tools import TOOLS
+from paceline._launch import command
 from paceline._make import ids as _ids
 from paceline._make.registry import list_envs
 from paceline._tools import keywords
@@ -30,6 +31,9 @@ _NATIVE_DEFAULTS: dict[str, Any] = {"preprocessing": ""}
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0 is success, 1 a difference from the reference, and 2 a refused request."""
+    argv = sys.argv[1:] if argv is None else argv
+    if argv and argv[0] == "run":  # The program's arguments are not ours to parse.
+        return command.run(argv[1:])
     arguments = _parser().parse_args(argv)
     try:
         return arguments.run(arguments) or 0
@@ -48,6 +52,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="paceline", description="Fast vector environments.")
     parser.add_argument("--version", action="version", version=f"paceline {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    commands.add_parser("run", help=command.HELP)
 
     listing = commands.add_parser("list", help="list the ids of the native envs")
     listing.add_argument("family", nargs="?", choices=list(FAMILIES))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from paceline import _core
 from paceline._families.atari import games, pipelines, roms
 from paceline._families.atari.ale_settings import Settings
-from paceline._families.atari.ale_types import PUBLIC_MODULE, Action, ALEState
+from paceline._families.atari.ale_types import PUBLIC_MODULE, Action, ALEState, state_bytes
 from paceline._stored import versions
 from paceline._vector import arguments
 
@@ -274,9 +274,7 @@ class ALEInterface:
         if isinstance(state, ALEState):
             self._game.restore_state(state.serialize())
         elif type(state).__name__ == "ALEState":
-            # Before 0.12, ale-py's `serialize` fails, and its pickled state is a tuple.
-            saved = state.__getstate__()
-            self._game.restore_ale_py_state(saved if isinstance(saved, bytes) else saved[0])
+            self._game.restore_ale_py_state(state_bytes(state))
         else:
             raise TypeError(f"restoreState takes a state from cloneState, got {state!r}")
 

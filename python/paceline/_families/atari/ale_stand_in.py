@@ -8,6 +8,7 @@ import contextlib
 import functools
 import operator
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,15 +16,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from paceline._families.atari import games, roms
-from paceline._families.atari.ale_interface import ALEInterface, _NotLoaded
-from paceline._families.atari.ale_settings import SETTERS
-from paceline._families.atari.ale_types import PUBLIC_MODULE
+from paceline._families.atari.ale_interface import ALEInterface, _checked_buffer, _NotLoaded
+from paceline._families.atari.ale_settings import SETTERS, Settings
+from paceline._families.atari.ale_types import PUBLIC_MODULE, state_bytes
 
 #: The releases that `make sweep-ale-py` has compared with our emulator in every game.
 VERIFIED = (
-    *("0.7.5", "0.8.0", "0.8.1", "0.9.0", "0.9.1", "0.10.0", "0.10.1", "0.10.2"),
+    *("0.7.4", "0.7.5", "0.8.0", "0.8.1", "0.9.0", "0.9.1", "0.10.0", "0.10.1", "0.10.2"),
     *("0.11.0", "0.11.1", "0.11.2", "0.12.0", "0.12.1"),
 )
+PLAYED = "its game began there, and moves to paceline at a reset"
+_MOST_RESETS = 3
+#: In ALE's state: the paddles, the frame numbers, the mode and the difficulty; and a generator.
+_STATE_HEADER, _GENERATOR = 24, re.compile(rb"(?:\d+ ){600,}\d+")
 
 
 class _Default(float):
@@ -69,6 +74,10 @@ class StandIn(ALEInterface, metaclass=_AcceptsTheOriginal):
 
     #: Why ale-py's emulator plays the loaded game, if it does.
     _why_not: str | None = None
+    #: The frame numbers after a restore, and the RAM to show while they last.
+    _stale_ram: tuple[tuple[int, int], Any] | None = None
+    #: Whether a game that ale-py plays may move to our emulator at its next reset.
+    _can_move = False
     _reported: tuple[str, str | None] | None = None
     #: The settings whose values our emulator does not offer.
     _refused: frozenset[str] = frozenset()
@@ -90,33 +99,105 @@ class StandIn(ALEInterface, metaclass=_AcceptsTheOriginal):
         return real
 
     def _set(self, key: str, value: Any, kind: type) -> None:
-        setter = SETTERS[kind]
-        getattr(self._real, setter)(key, value)
-        key = os.fsdecode(key)
+        getattr(self._real, SETTERS[kind])(key, value)
+        # A setting waits for the next `loadROM`, so a move to our emulator must wait too.
+        self._can_move = False
+        self._copy_setting(os.fsdecode(key), kind)
+
+    def _copy_setting(self, key: str, kind: type) -> None:
         try:
-            super()._set(key, getattr(self._real, f"g{setter[1:]}")(key), kind)
+            super()._set(key, getattr(self._real, f"g{SETTERS[kind][1:]}")(key), kind)
             self._refused -= {key}
         except (RuntimeError, ValueError):
             self._refused |= {key}
 
     def loadROM(self, rom: Any) -> None:
         path = Path(os.fsdecode(rom))
-        game = roms.game_in_plain_file(path)
-        self._why_not = None
-        if self._refused:
-            self._why_not = f"it has the setting {', '.join(sorted(self._refused))}"
-        elif game is None or self._original.isSupportedROM(path) != game:
-            self._why_not = "its ROM is not one that paceline knows"
-        if self._why_not:
+        why_not, self._stale_ram, self._can_move = self._obstacle(path), None, False
+        if why_not:
             self._real.loadROM(rom)
-            self._game, self._name = _NotLoaded(), None  # type: ignore[assignment]
+            self._leave_to_ale_py(why_not)
         else:
-            super().loadROM(path)
+            self._why_not = None
+            ALEInterface.loadROM(self, path)
             self._real.setString("rom_file", os.fsdecode(rom))
-        outcome = (f"ALEInterface playing {game or path.name}", self._why_not)
+        outcome = (f"ALEInterface playing {self._name or path.stem}", why_not)
         if outcome != self._reported:
             self._reported = outcome
             self._report(*outcome)
+
+    def _obstacle(self, path: Path) -> str | None:
+        if self._refused:
+            return f"it has the setting {', '.join(sorted(self._refused))}"
+        game = roms.game_in_plain_file(path)
+        if game is None or self._original.isSupportedROM(path) != game:
+            return "its ROM is not one that both emulators know"
+        return None
+
+    def _leave_to_ale_py(self, why: str) -> None:
+        if self._name is not None:
+            self._game.setup()  # This brings back a game that a native env is playing.
+        self._game, self._name, self._why_not = _NotLoaded(), None, why  # type: ignore[assignment]
+
+    # Taking over a game that ale-py's own interface has loaded. ALE's state leaves out the screen
+    # and the action that sticks, so a game moves only at a reset, and only if both then agree.
+
+    @classmethod
+    def _around(cls, real: Any, loaded_with: dict[str, Any]) -> "StandIn":
+        """`loaded_with` has the settings in force, as far as they are known."""
+        self = cls()
+        vars(self)["_real"] = real
+        for key, default in Settings(in_env=False).values.items():
+            if real.getString(key):  # An older release lacks some settings.
+                self._copy_setting(key, type(default))
+        self._why_not = self._obstacle(Path(real.getString("rom_file"))) or PLAYED
+        expected = Settings(in_env=False)
+        with contextlib.suppress(TypeError, ValueError):
+            for key, value in loaded_with.items():
+                expected.set(key, value, type(expected.values[key]))
+        is_as_loaded = expected.for_engine() == self._settings.for_engine()
+        self._can_move = self._why_not == PLAYED and is_as_loaded
+        if self._can_move:
+            # It may have been only loaded and reset, which we can repeat.
+            ours, state = self._fresh(), real.cloneState()
+            # Some games do not list the difficulty that they are loaded with, which is 0.
+            ours._game.set_variant(state.getCurrentMode(), state.getDifficulty() or None)
+            for _ in range(_MOST_RESETS):
+                if self._move_if_equal(ours):
+                    break
+                ours.reset_game()
+        return self
+
+    def _reset_ale_py(self) -> None:
+        state = self._real.cloneSystemState() if self._can_move else None
+        self._real.reset_game()
+        if state is not None:
+            ours = self._fresh()
+            ours.restoreState(state)
+            ours.reset_game()
+            self._move_if_equal(ours)
+
+    def _fresh(self) -> ALEInterface:
+        ours = ALEInterface()
+        ours._settings.values.update(self._settings.values)
+        ours.loadROM(self._real.getString("rom_file"))
+        return ours
+
+    def _move_if_equal(self, ours: ALEInterface) -> bool:
+        real = self._real
+        # Without a seed, any generator of sticky actions is as good as another.
+        theirs = state_bytes(real.cloneState(include_rng=real.getInt("random_seed") != -1))
+        own = ours._game.clone_ale_py_state(True)
+        is_equal = (
+            own[:_STATE_HEADER] == theirs[:_STATE_HEADER]
+            and all(generator in own for generator in _GENERATOR.findall(theirs))
+            and np.array_equal(ours.getRAM(), real.getRAM())
+            and np.array_equal(ours.getScreen(), real.getScreen())
+        )
+        if is_equal:
+            self._game, self._name, self._why_not = ours._game, ours._name, None
+            vars(self).pop("_real")  # This frees ALE's console.
+        return is_equal
 
     def getLegalActionSet(self) -> list[Any]:
         return [self._actions[action] for action in games.legal_actions(self._cartridge)]
@@ -153,6 +234,35 @@ class StandIn(ALEInterface, metaclass=_AcceptsTheOriginal):
         """One of ale-py's own states, which either emulator can restore."""
         return self._state_type(self._game.clone_ale_py_state(bool(include_rng)))
 
+    def restoreState(self, state: Any) -> None:
+        shown = self.getRAM()
+        super().restoreState(state)
+        self._stale_ram = (self._game.frame_numbers(), shown) if self._release < (0, 12) else None
+
+    def reset_game(self) -> None:
+        self._stale_ram = None
+        self._reset_ale_py() if self._why_not else super().reset_game()
+
+    def getRAM(self, buffer: Any = None) -> Any:
+        """Before 0.12, ale-py goes on showing the old RAM after a restore, until the next frame."""
+        if self._stale_ram is None or self._stale_ram[0] != self._game.frame_numbers():
+            self._stale_ram = None
+            return super().getRAM(buffer)
+        if buffer is None:
+            return self._stale_ram[1].copy()
+        _checked_buffer(buffer, (128,))[...] = self._stale_ram[1]
+        return None
+
+    def setRAM(self, index: int, value: int) -> None:
+        super().setRAM(index, value)
+        if self._stale_ram is not None:
+            self._stale_ram[1][index] = value
+
+    def _load_from(self, other: ALEInterface, as_start: bool) -> None:
+        super()._load_from(other, as_start)
+        vars(self).pop("_real", None)  # It is made again, with the new settings.
+        self._stale_ram = None
+
     def __reduce__(self) -> tuple[Any, ...]:
         if self._why_not:
             raise TypeError(f"cannot pickle an ALEInterface of ale-py's: {self._why_not}")
@@ -170,7 +280,8 @@ def _action_number(action: Any) -> int:
 @functools.cache
 def _class_for(ale_py: Any) -> type[StandIn]:
     library, release = ale_py._ale_py, ale_py.__version__
-    original = library.ALEInterface
+    # Under `paceline run`, a placeholder has the name.
+    original = getattr(library.ALEInterface, "_original", library.ALEInterface)
     actions = list(library.Action.__members__.values())
     members = {
         "__module__": original.__module__,
@@ -186,7 +297,7 @@ def _class_for(ale_py: Any) -> type[StandIn]:
             members[name] = _Absent(name)
         elif name in ("isSupportedROM", "setLoggerMode"):
             members[name] = staticmethod(getattr(original, name))
-        elif name not in (*SETTERS.values(), "loadROM", "act"):
+        elif name not in (*SETTERS.values(), "loadROM", "act", "reset_game"):
             members[name] = _on_either(name)
     if release in ("0.10.0", "0.10.1"):
         members["act"] = _act_as_in_0_10

@@ -66,3 +66,9 @@ class ALEState:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ALEState, (self._bytes,)
+
+
+def state_bytes(state: Any) -> bytes:
+    """One of ale-py's states. Before 0.12 its `serialize` fails, and it pickles as a tuple."""
+    saved = state.__getstate__()
+    return saved if isinstance(saved, bytes) else saved[0]

@@ -1,0 +1,173 @@
+"""What is done to each library once the program has imported it."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from paceline._launch import report
+from paceline._launch.replacing import divert, placeholder, rebind
+
+_SB3 = "stable_baselines3.common.vec_env"
+#: OpenCV's number for `INTER_AREA`, and the width of an Atari screen.
+_INTER_AREA, _SCREEN_WIDTH = 3, 160
+
+
+def _ours(module: str) -> Any:
+    return importlib.import_module(f"paceline.{module}")
+
+
+def _single_envs(library: Any) -> None:
+    """The first wrapper that is made sets up the acceleration of single envs."""
+    original = library.Wrapper.__init__
+
+    def tell(name: str, reason: str | None) -> None:
+        report.record(f"{name}: {f'partly in Python, because {reason}' if reason else 'native'}")
+
+    @functools.wraps(original)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        nonlocal is_first
+        if not is_first:
+            return original(self, *args, **kwargs)
+        is_first = False
+        _ours("_accelerate.automatic").install(library, tell)
+        return library.Wrapper.__init__(self, *args, **kwargs)
+
+    is_first = True
+    library.Wrapper.__init__ = __init__
+
+
+def _gymnasium(library: Any) -> None:
+    _single_envs(library)
+    divert(library.vector.SyncVectorEnv, lambda given: _ours("_launch.pools").new_sync(given))
+    divert(library.vector.AsyncVectorEnv, lambda given: _ours("_launch.pools").new_async(given))
+
+
+def _sb3(module: Any) -> None:
+    def new(name: str, given: dict[str, Any]) -> Any:
+        return _ours("_launch.sb3").new(name, given)
+
+    for name in ("DummyVecEnv", "SubprocVecEnv", "VecFrameStack"):
+        divert(getattr(module, name), functools.partial(new, name))
+
+
+def _ale_py(ale_py: Any) -> None:
+    original = ale_py.ALEInterface
+
+    def tell(what: str, why: str | None) -> None:
+        report.left(what, "ale-py", why) if why else report.native(what)
+
+    @functools.cache
+    def load() -> Any:
+        stand_in = _ours("_families.atari.ale_stand_in").stand_in_class(ale_py)
+        if stand_in is None:
+            tell("ALEInterface", f"paceline has not been compared with ale-py {ale_py.__version__}")
+            return original
+        stand_in._report = staticmethod(tell)
+        return stand_in
+
+    # ale-py calls its static methods while other libraries import it.
+    statics = {name: getattr(original, name) for name in ("isSupportedROM", "setLoggerMode")}
+    rebind(original, placeholder(original, load, lambda: load()(), statics))
+    if hasattr(ale_py, "AtariVectorEnv"):
+        divert(ale_py.AtariVectorEnv, lambda given: _ours("_launch.pools").new_atari(given))
+
+
+def _envpool(envpool: Any) -> None:
+    if envpool.__name__ != "envpool":  # It is not installed, and this is ours.
+        return
+
+    def replace(original: Any, env_type: str | None) -> None:
+        @functools.wraps(original)
+        def make(*args: Any, **kwargs: Any) -> Any:
+            ours, keywords = _ours("compat.envpool"), dict(kwargs)
+            named = [keywords.pop(name) for name in ("task_id", "env_type") if name in keywords]
+            given = [*args, *named, *([env_type] if env_type else [])]
+            if len(given) == 2:
+                what, why = f"EnvPool of {given[0]}", ours._serves(*given, keywords)
+                if why is None:
+                    report.native(what)
+                    return ours.make(*given, **keywords)
+                report.left(what, "EnvPool", why)
+            return original(*args, **kwargs)
+
+        rebind(original, make)
+
+    replace(envpool.make, None)
+    for env_type in ("gym", "gymnasium", "dm"):
+        if hasattr(envpool, f"make_{env_type}"):
+            replace(getattr(envpool, f"make_{env_type}"), env_type)
+
+
+def _procgen(procgen: Any) -> None:
+    if procgen.__name__ != "procgen":  # It is not installed, and this is ours.
+        return
+    version = procgen.__version__.strip()
+
+    def either(name: str) -> Callable[..., Any]:
+        original = getattr(procgen, name)
+
+        def make(*args: Any, **kwargs: Any) -> Any:
+            ours = _ours("compat.procgen")
+            try:
+                if version != ours.__version__:
+                    raise ValueError(f"paceline has not been compared with procgen {version}")
+                env = getattr(ours, name)(*args, **kwargs)
+            except Exception as error:  # The real one may take the call, or has its own words.
+                report.left(name, "procgen", str(error))
+                return original(*args, **kwargs)
+            report.native(name)
+            return env
+
+        return functools.wraps(original, updated=())(make)
+
+    def load() -> Any:
+        return _ours("compat.procgen").ProcgenGym3Env
+
+    # `ProcgenEnv` falls back on the real class, so the module that defines both keeps that.
+    real = procgen.ProcgenGym3Env
+    rebind(procgen.ProcgenEnv, either("ProcgenEnv"))
+    rebind(real, placeholder(real, load, either("ProcgenGym3Env"), {}))
+    sys.modules["procgen.env"].ProcgenGym3Env = real  # type: ignore[attr-defined]
+
+
+def _cv2(cv2: Any) -> None:
+    original = cv2.resize
+
+    @functools.cache
+    def load() -> Any:
+        return _ours("_resize").resize_area
+
+    @functools.cache
+    def tell(is_native: bool) -> None:
+        what = "cv2.resize of screens"
+        why = "paceline's is not both equal and faster here"
+        report.native(what) if is_native else report.left(what, "OpenCV", why)
+
+    @functools.wraps(original)
+    def resize(*args: Any, **kwargs: Any) -> Any:
+        interpolation = kwargs.get("interpolation")
+        if type(interpolation) is int and interpolation == _INTER_AREA:
+            given = (*args, *(kwargs[name] for name in ("src", "dsize") if name in kwargs))
+            is_plain = len(given) == len(args) + len(kwargs) - 1 == 2
+            if is_plain and getattr(given[0], "shape", ())[1:2] == (_SCREEN_WIDTH,):
+                resized = load()(*given)
+                tell(resized is not None)
+                if resized is not None:
+                    return resized
+        return original(*args, **kwargs)
+
+    resize.__module__ = "cv2"
+    rebind(original, resize)
+
+
+PATCHES: dict[str, Callable[[Any], None]] = {
+    "ale_py": _ale_py,
+    "cv2": _cv2,
+    "envpool": _envpool,
+    "gym": _single_envs,
+    "gymnasium": _gymnasium,
+    "procgen": _procgen,
+    _SB3: _sb3,
+}
