@@ -80,6 +80,19 @@ def test_attributes_are_read_and_written_as_in_gymnasium(pool):
     assert_same(*results)
 
 
+@before_1_0
+@pytest.mark.parametrize("pool", POOLS)
+def test_reset_is_given_only_the_keywords_that_the_caller_gave(pool):
+    class WithoutOptions(gymnasium.Wrapper):
+        def reset(self, seed=9):
+            return self.env.reset(seed=seed)
+
+    def factory():
+        return WithoutOptions(gymnasium.make("CartPole-v1"))
+
+    assert play_both(pool([factory] * 3), reference(factory), 30, seed=None)
+
+
 @pytest.mark.parametrize("env_id", CLASSIC)
 def test_classic_control_rounds_as_the_installed_libraries_do(env_id):
     ours = paceline.make_vec(env_id, 8, "native", max_episode_steps=150)

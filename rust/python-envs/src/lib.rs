@@ -48,6 +48,8 @@ pub struct Helpers {
     observation_bytes: Py<PyAny>,
     reward: Py<PyAny>,
     save_state: Py<PyAny>,
+    /// Before gymnasium 1.0, `reset` is not given a seed or options that are `None`.
+    omits_none: bool,
     seed_env: Py<PyAny>,
 }
 

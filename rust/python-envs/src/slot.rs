@@ -382,8 +382,11 @@ impl Driver for Call<'_, '_> {
         if seed.is_some() || self.state.start_states.is_none() || self.state.present.is_none() {
             let keywords = PyDict::new(py);
             if let Some((seed, options)) = &self.start {
-                keywords.set_item(intern!(py, "seed"), seed)?;
-                keywords.set_item(intern!(py, "options"), options)?;
+                for (name, value) in [("seed", seed), ("options", options)] {
+                    if !(self.context.helpers.omits_none && value.is_none()) {
+                        keywords.set_item(name, value)?;
+                    }
+                }
             }
             let env = self.context.env()?;
             let returned = match self.state.start_states {

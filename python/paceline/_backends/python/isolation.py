@@ -75,7 +75,7 @@ def _state_spans() -> list[tuple[Any, int, int]]:
     spans = _span_of(words, _PYTHON, before=4)
     state: Any = np.random.get_state(legacy=False)
     if state["bit_generator"] == "MT19937":
-        generator = np.random.get_bit_generator()  # type: ignore[attr-defined]
+        generator = np.random.mtrand._rand._bit_generator  # numpy 1.23 has no public name for it.
         spans += _span_of(state["state"]["key"].tobytes(), generator, after=4)
         np.random.set_state({**state, "gauss": np.pi})
         spans += _span_of(struct.pack("d", np.pi), _NUMPY, before=struct.calcsize("P"))

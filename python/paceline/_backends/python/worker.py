@@ -18,7 +18,7 @@ from paceline._vector.errors import add_env_index
 from paceline._vector.infos import info_column
 from paceline._vector.memory import check_fits
 from paceline._vector.options import PoolOptions
-from paceline._versions import get_wrapper_attr, has_wrapper_attr, set_wrapper_attr
+from paceline._versions import BEFORE_1_0, get_wrapper_attr, has_wrapper_attr, set_wrapper_attr
 
 #: The name of a method of `Worker`, and its arguments.
 Request = tuple[Any, ...]
@@ -32,6 +32,7 @@ def helpers(states: EnvStates) -> Any:
         info_column=info_column,
         info_dict=values.info_dict,
         load_state=states.load,
+        omits_none=BEFORE_1_0,
         observation_bytes=values.observation_bytes,
         reward=values.reward,
         save_state=states.save,

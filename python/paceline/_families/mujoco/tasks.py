@@ -121,7 +121,8 @@ _ALL = [
     *_both(
         "Reacher",
         "reacher",
-        {"ctrl_cost_weight": 1, "reward_dist_weight": 1},
+        # Version 4 has no weight, so the cost keeps the action's dtype under any numpy.
+        {"ctrl_cost_weight": np.float32(1), "reward_dist_weight": 1},
         bodies=("fingertip", "target"),
     ),
     *_both("Swimmer", "swimmer"),
