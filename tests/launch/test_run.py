@@ -112,8 +112,8 @@ def test_a_missing_package_is_supplied_only_to_a_program_that_needs_it(tmp_path)
         "import importlib.util\n"
         "try:\n    import procgen\nexcept ImportError:\n    print('optional')\n"
         "print(importlib.util.find_spec('procgen'))\n"
-        "import procgen\n"
-        "print(len(procgen.ENV_NAMES))\n"
+        "from procgen.env import ENV_NAMES\n"
+        "print(len(ENV_NAMES))\n"
     )
     if python(script).returncode == 0:
         pytest.skip("procgen is installed")

@@ -18,4 +18,4 @@ def test_envpool():
 
 
 def test_procgen():
-    assert same_output("procgen") == ["ProcgenEnv: native", "ProcgenGym3Env: native"]
+    assert same_output("procgen") == ["2 x Procgen: native"]

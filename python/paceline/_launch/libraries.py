@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -101,35 +100,25 @@ def _envpool(envpool: Any) -> None:
 
 
 def _procgen(procgen: Any) -> None:
-    if procgen.__name__ != "procgen":  # It is not installed, and this is ours.
+    """The package's other ways to make an env all end in this class. Forks before 0.10 lack it."""
+    if procgen.__name__ != "procgen" or not hasattr(procgen, "ProcgenGym3Env"):
         return
-    version = procgen.__version__.strip()
+    original = procgen.ProcgenGym3Env
 
-    def either(name: str) -> Callable[..., Any]:
-        original = getattr(procgen, name)
-
-        def make(*args: Any, **kwargs: Any) -> Any:
-            ours = _ours("compat.procgen")
-            try:
-                if version != ours.__version__:
-                    raise ValueError(f"paceline has not been compared with procgen {version}")
-                env = getattr(ours, name)(*args, **kwargs)
-            except Exception as error:  # The real one may take the call, or has its own words.
-                report.left(name, "procgen", str(error))
-                return original(*args, **kwargs)
-            report.native(name)
-            return env
-
-        return functools.wraps(original, updated=())(make)
-
+    @functools.cache
     def load() -> Any:
-        return _ours("compat.procgen").ProcgenGym3Env
+        ours = _ours("compat.procgen.env")
+        ours.create_random_seed = lambda: procgen.env.create_random_seed()  # Programs replace it.
+        return ours.ProcgenGym3Env
 
-    # `ProcgenEnv` falls back on the real class, so the module that defines both keeps that.
-    real = procgen.ProcgenGym3Env
-    rebind(procgen.ProcgenEnv, either("ProcgenEnv"))
-    rebind(real, placeholder(real, load, either("ProcgenGym3Env"), {}))
-    sys.modules["procgen.env"].ProcgenGym3Env = real  # type: ignore[attr-defined]
+    def make(*args: Any, **kwargs: Any) -> Any:
+        if why := _ours("compat.procgen._package").why_left_alone(*args, **kwargs):
+            report.left("Procgen", "the procgen package", why)
+            return original(*args, **kwargs)
+        report.native("Procgen")
+        return load()(*args, **kwargs)
+
+    rebind(original, placeholder(original, load, make, {}))
 
 
 def _cv2(cv2: Any) -> None:
