@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 
 import paceline
+from paceline._accelerate import trap
 
 ASSETS = pathlib.Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 
@@ -70,6 +71,11 @@ def rollout(envs, steps):
         *arrays, info = envs.step(np.tile(action, (envs.num_envs, 1)))
         rows.append([array.tobytes() for array in (*arrays, *(info[key] for key in sorted(info)))])
     return rows
+
+
+def assert_stepped_natively(*envs):
+    """An env whose state is in native code has something to wake."""
+    assert all(trap.attributes_of(env.unwrapped).wake for env in envs)
 
 
 def edited_xml(folder, name, *replacements):

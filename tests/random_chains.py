@@ -72,6 +72,14 @@ def classic_chain(rng, sb3):
     return make, chain
 
 
+def mujoco_chain(rng, sb3):
+    """Tasks whose rewards need no `np.linalg.norm`, which rounds as the machine's BLAS does."""
+    pytest.importorskip("mujoco")
+    env_id = rng.choice(["HalfCheetah-v5", "Hopper-v5", "InvertedPendulum-v5", "Walker2d-v4"])
+    chain = rng.sample([*outer_wrappers(rng, sb3), wrappers.ClipAction], rng.randint(0, 5))
+    return functools.partial(gymnasium.make, env_id, max_episode_steps=rng.randint(5, 50)), chain
+
+
 GAMES = ["Breakout", "Pong", "SpaceInvaders", "Qbert", "Seaquest", "Freeway", "Berzerk", "AirRaid"]
 
 
@@ -124,4 +132,4 @@ def atari_chain(rng, sb3):
 
 
 #: For each family, a function of a `random.Random` and of SB3's wrappers.
-FAMILIES = {"atari": atari_chain, "classic": classic_chain}
+FAMILIES = {"atari": atari_chain, "classic": classic_chain, "mujoco": mujoco_chain}

@@ -20,7 +20,7 @@ def callbacks(mujoco):
 
 def assert_runs_as_python(reason, env_id="Hopper-v5", **kwargs):
     with paceline.make_vec(env_id, 1, **kwargs) as envs:
-        assert envs.backend == "async"
+        assert envs.backend == "sync"
         theirs = gymnasium.make_vec(env_id, 1, "sync", **kwargs)
         reset_both(envs, theirs, seed=0)
         play_both(envs, theirs, 3)
@@ -59,12 +59,12 @@ def test_a_frame_skip_that_no_step_could_use_is_refused(frame_skip, mode):
 def test_a_task_with_other_code_runs_as_a_python_env(monkeypatch):
     cls = type(gymnasium.make("Hopper-v5").unwrapped)
     monkeypatch.setattr(cls, "control_cost", lambda self, action: 7.0)
-    assert_runs_as_python("code of gymnasium's HopperEnv")
+    assert_runs_as_python("HopperEnv is edited, patched")
 
 
 def test_so_does_an_unknown_mujoco(mujoco, monkeypatch):
     monkeypatch.setattr(mujoco, "__version__", "9.0.0")
-    assert_runs_as_python("MuJoCo 3 or 4")
+    assert_runs_as_python("MuJoCo 2.3 to 4")
 
 
 def test_so_does_a_keyword_that_only_gymnasium_can_use():
@@ -78,16 +78,12 @@ def test_so_does_a_pool_made_under_a_callback(callbacks):
         paceline.make_vec("Hopper-v5", 1, "native")
 
 
-def test_a_later_callback_is_refused_and_nothing_is_lost(callbacks):
+def test_a_later_callback_takes_effect(callbacks):
     ours, theirs = pair("Hopper-v5")
     reset_both(ours, theirs, seed=0)
-    callbacks.set_mjcb_control(lambda model, data: None)
-    actions = ours.action_space.sample()
-    for call in (ours.reset, lambda: ours.step(actions), lambda: ours.send(actions)):
-        with pytest.raises(RuntimeError, match="mjcb_control"):
-            call()
-    callbacks.set_mjcb_control(None)
     play_both(ours, theirs, 3)
+    callbacks.set_mjcb_control(lambda model, data: data.qfrc_applied.fill(3.0))
+    assert play_both(ours, theirs, 30)
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -69,13 +69,14 @@ CHANGES = [
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_in_mid_episode_takes_effect(change):
+def test_a_change_in_mid_episode_takes_effect(change, caplog):
     ours, theirs = pair("Hopper-v5", max_episode_steps=15)
     reset_both(ours, theirs, seed=0)
     play_both(ours, theirs, 3)
     change(ours)
     change(theirs)
     assert play_both(ours, theirs, 35) >= 4
+    assert not caplog.records  # It would say that the pool has moved to Python.
 
 
 def test_changes_before_the_first_reset_take_effect():
@@ -123,25 +124,80 @@ def test_a_change_stays_in_its_env_and_its_pool():
         assert (envs.get_attr("model")[1].body_mass == mass).all()
 
 
-@pytest.mark.parametrize(
-    ("name", "values", "reason"),
-    [
-        ("_ctrl_cost_weight", [0.5, "much"], "env 1: .*ctrl_cost_weight='much'"),
-        ("frame_skip", [3, 0], "env 1: .*frame_skip=0"),
-        ("init_qpos", np.zeros(2), "init_qpos"),
-        ("control_cost", np.sum, "another control_cost"),
-        ("_exclude_current_positions_from_observation", False, "parts of its observation"),
-        ("np_random", np.random.Generator(np.random.MT19937()), "PCG64"),
-        ("model", lambda: gymnasium.make("Ant-v5").unwrapped.model, "other sizes"),
-        ("data", lambda: gymnasium.make("Hopper-v5").unwrapped.data, "cannot share"),
-    ],
-)
-def test_a_change_that_cannot_take_effect_is_refused_whole(name, values, reason):
-    ours, theirs = pair("Hopper-v5")
+def other_sizes(envs):
+    import mujoco
+
+    for base in envs.get_attr("unwrapped"):
+        scene = mujoco.MjSpec.from_file(base.fullpath)
+        scene.worldbody.add_geom(size=[0.1, 0, 0], pos=[0.2, 0, 0], conaffinity=1)
+        state, base.model = (base.data.qpos, base.data.qvel), scene.compile()
+        base.data = mujoco.MjData(base.model)
+        base.set_state(*state)
+
+
+def other_generator(envs):
+    envs.set_attr("np_random", [np.random.Generator(np.random.MT19937(seed)) for seed in (1, 2)])
+
+
+#: Changes that the native envs of the pool cannot follow.
+BEYOND_NATIVE = [
+    other_sizes,
+    other_generator,
+    lambda envs: envs.set_attr("control_cost", np.sum),
+    lambda envs: envs.set_attr("_healthy_reward", np.float32(0.3)),
+    lambda envs: envs.set_attr("_reset_noise_scale", np.linspace(0, 0.01, 6)),
+    lambda envs: envs.set_attr("model", envs.get_attr("model")[0]),
+]
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+@pytest.mark.parametrize("change", BEYOND_NATIVE)
+def test_a_change_that_native_code_cannot_follow_moves_the_envs_to_python(change, mode):
+    ours, theirs = pair("Hopper-v5", 2, mode, max_episode_steps=4)
     reset_both(ours, theirs, seed=0)
-    with pytest.raises(ValueError, match=f"{reason}.*sync"):
-        ours.set_attr(name, values() if name in ("model", "data") else values)
-    assert play_both(ours, theirs, 30)
+    play_both(ours, theirs, 4)
+    change(ours)
+    change(theirs)
+    assert play_both(ours, theirs, 6) >= 2
+    assert play_both(copy.deepcopy(ours), theirs, 6) >= 2
+
+
+@pytest.mark.parametrize("owner", ["task", "wrapper", "package"])
+def test_so_does_a_later_patch(owner, mujoco, monkeypatch):
+    ours, theirs = pair(["Walker2d-v5", "HalfCheetah-v5"], max_episode_steps=5)
+    reset_both(ours, theirs, seed=0)
+    play_both(ours, theirs, 3)
+    patches = {
+        "task": (type(theirs.envs[1].unwrapped), "control_cost", lambda self, action: 7.0),
+        "wrapper": (gymnasium.wrappers.TimeLimit, "step", gymnasium.Wrapper.step),
+        "package": (mujoco, "mj_step", lambda model, data, nstep: mujoco.mj_forward(model, data)),
+    }
+    monkeypatch.setattr(*patches[owner])
+    play_both(ours, theirs, 8)
+
+
+def test_a_pool_that_moves_to_python_keeps_its_results_statistics_and_start_states():
+    options = {"autoreset_mode": "SameStep", "record_episode_statistics": True, "reset_pool": 3}
+    moved, twin = (paceline.make_vec("Hopper-v5", 2, max_episode_steps=3, **options) for _ in "ab")
+    actions = np.full((2, 3), 0.2, np.float32)
+    for envs in (moved, twin):
+        envs.reset(seed=0)
+        envs.step(actions)
+        envs.send(actions[:1], [1])
+    saved = twin.snapshot()
+    moved.apply(lambda env: setattr(env.unwrapped, "_get_obs", env.unwrapped._get_obs), [0])
+    for _ in range(2):
+        results = []
+        for envs in (moved, twin):
+            envs.send(actions[:1], [0])
+            results.append([envs.recv(), *(envs.step(actions) for _ in range(7))])
+        for mine, expected in zip(*results, strict=True):
+            for info in (mine[4], expected[4]):
+                for part in (info, info.get("final_info", {})):
+                    part.get("episode", {}).pop("t", None)
+            assert_same(mine, expected)
+        moved.restore(saved)
+        twin.restore(saved)
 
 
 @pytest.mark.parametrize("fate", [os.remove, lambda path: shutil.copy(ASSETS / "ant.xml", path)])

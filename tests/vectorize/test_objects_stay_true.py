@@ -24,12 +24,17 @@ UNCOMPARED = {
     *("env", "func", "spec", "metadata", "_saved_kwargs", "_cached_spec", "_ezpickle_kwargs"),
     *("t_start", "episode_start_time", "time_queue", "episode_times", "step", "_action_set"),
     *("checked_step", "checked_data_reuse", "_previous_data"),
+    *("_ezpickle_args", "mujoco_renderer", "observation_structure"),
 }
 #: New values for attributes, given the old ones. Native code cannot follow some of them.
 WRITES = {
     "gravity": [lambda g: g * 1.5, np.float32],
     "m": [lambda m: m + 0.25, np.float64],
     "max_speed": [lambda speed: speed * 0.9],
+    "frame_skip": [lambda frames: frames % 3 + 1],
+    "_healthy_reward": [lambda reward: reward + 1, np.float64],
+    "_healthy_z_range": [lambda heights: [heights[0] + 0.1, heights[1]]],
+    "_ctrl_cost_weight": [lambda weight: weight * 2],
     "state": [lambda state: np.array(state) * 0.5],
     "_max_episode_steps": [lambda limit: limit + 3, lambda limit: 2],
     "_elapsed_steps": [lambda steps: 0, lambda steps: steps + 2],
@@ -49,6 +54,9 @@ WRITES = {
 }
 #: Changes in place, through a reference that the program may have kept for many steps.
 MUTATIONS = {
+    "init_qpos": lambda start: np.add(start, 0.01, out=start),
+    "data": lambda data: np.multiply(data.qvel, 0.5, out=data.qvel),
+    "model": lambda model: np.multiply(model.body_mass, 1.1, out=model.body_mass),
     "state": lambda state: isinstance(state, np.ndarray) and np.multiply(state, 0.5, out=state),
     "_np_random": lambda generator: generator.random(),
     "obs_rms": lambda moments: setattr(moments, "count", moments.count * 2),
@@ -87,6 +95,8 @@ def plain(value):
         return [plain(item) for item in value]
     if hasattr(value, "getRAM"):
         return value.getRAM(), value.getScreenRGB(), value.lives(), value.getFrameNumber()
+    if hasattr(value, "qpos") or hasattr(value, "qpos0"):
+        return (value.qpos, value.qvel, value.time) if hasattr(value, "qpos") else value.body_mass
     if isinstance(value, tuple) and not isinstance(value[0] if value else 0, np.ndarray):
         return np.array(value, float)
     if isinstance(value, gymnasium.Space):

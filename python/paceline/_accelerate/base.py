@@ -108,6 +108,8 @@ class Base(abc.ABC):
     #: Whether `NativeSlot.step`, and then `finish_step`, give just the types that the env does.
     #: If not, the env is native only as a row of a batch.
     steps_alone = False
+    #: Whether the native env works in memory that the program can reach, so that `send` must wait.
+    steps_in_place = False
     #: About how many native steps make up for the cost of `push` and `pull`.
     steps_to_pay_off = 100
     #: Whether `reset` has to be tried by `NativeSlot`, which refuses one that needs Python.
@@ -171,6 +173,10 @@ class Base(abc.ABC):
 
     def finish_reset(self, result: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
         return result
+
+    def start_info(self, info: dict[str, Any]) -> dict[str, Any]:
+        """What a reset to the present state would report, given the info of the latest step."""
+        return info
 
     def restore(self, pool: _core.NativePool, snapshot: bytes) -> Step:
         """Load a native snapshot into the one env of `pool`, and any settings in it into `env`."""

@@ -48,6 +48,7 @@ class NativeGroup:
         )
         #: Whether `pool.step` gives all that `step` does.
         self.is_bare = not (self._layers or self._can_step or self._finish_batch)
+        self.steps_in_place = model.base.steps_in_place
         self._watches: dict[int, _core.Watch] = {}
 
     def join(self, slot: int, chain: Chain, header: bytes | None, wake: Callable[[], None]) -> None:

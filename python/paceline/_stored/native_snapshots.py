@@ -51,7 +51,7 @@ def as_python(backend: Backend, snapshots: list[bytes], env_ids: list[int] | Non
     converted = []
     for index, snapshot in enumerate(snapshots):
         if _is_native(snapshot):
-            convert = functools.partial(_convert, snapshot, backend.options)
+            convert = functools.partial(_convert, snapshot, backend.options, env_ids is None)
             envs = range(backend.options.num_envs) if env_ids is None else [env_ids[index]]
             for env in envs:
                 try:
@@ -82,7 +82,7 @@ def _open(snapshot: bytes) -> _Layered:
     return _Layered(*pickle.loads(body))
 
 
-def _convert(snapshot: bytes, options: PoolOptions, original: Any) -> bytes:
+def _convert(snapshot: bytes, options: PoolOptions, as_start: bool, original: Any) -> bytes:
     """This works on a copy of the env, which it puts into the saved state and saves again."""
     saved = _open(snapshot)
     kind = _core.snapshot_kind(saved.inner) + saved.suffix
@@ -120,6 +120,7 @@ def _convert(snapshot: bytes, options: PoolOptions, original: Any) -> bytes:
         chain.pull(slot)
     (observation, info), ending = view_of(result, python)
     info.update({"seeds": tuple(info["seeds"])} if "seeds" in info else {})
+    info = chain.base.start_info(info) if as_start else info
     if state:
         _load_layers(chain, state["layers"])
         observation, ending = state["observation"], ending and (state["final_obs"], ending[1])

@@ -28,7 +28,7 @@ class PoolSpaces:
         mixed: bool = False,
     ):
         mode = options.observation_mode
-        self._options, self._observations = options, observations
+        self._options, self._observations, self.mixed = options, observations, mixed
         self.single_observation = mode[1] if isinstance(mode, tuple) else observations[0]
         self._differing = mode == "different" or (mixed and _differ(observations))
         if mode == "different":

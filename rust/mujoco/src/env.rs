@@ -26,6 +26,7 @@ pub struct Config {
     kind: Arc<str>,
     task: Arc<Task>,
     blueprint: Arc<Blueprint>,
+    observation_len: usize,
     /// The bits of each setting's numbers, because JSON has no infinities.
     settings: BTreeMap<String, Vec<u64>>,
     /// The names of the task's infos, and of those of all tasks in the pool.
@@ -66,34 +67,25 @@ impl Inner {
     }
 }
 
-/// Attributes travel as `f64`s, so a wide integer is cut into 32-bit words, lowest first.
-fn split_words(number: u128) -> [f64; 4] {
-    std::array::from_fn(|word| f64::from((number >> (32 * word)) as u32))
-}
-
-fn join_words(words: &[f64]) -> u128 {
-    words.iter().rev().fold(0, |number, &word| number << 32 | word as u128)
-}
-
 impl Env for MujocoEnv {
     type Config = Config;
 
     fn new(config: &Config) -> Result<Self> {
         let physics = Physics::new(config.blueprint.clone())?;
         let mut settings = Settings {
-            init_qpos: physics.get(Array::Qpos).to_vec(),
-            init_qvel: physics.get(Array::Qvel).to_vec(),
+            init_qpos: vec![0.0; physics.len(Array::Qpos)],
+            init_qvel: vec![0.0; physics.len(Array::Qvel)],
             ..Settings::default()
         };
         for (name, bits) in &config.settings {
             settings.set(name, bytemuck::cast_slice(bits))?;
         }
         if config.columns.get().is_none() {
-            let tendons = physics.get(Array::TenLength).len();
+            let tendons = physics.len(Array::TenLength);
             let columns = InfoColumns::new(&config.infos, &config.pool_infos, tendons)?;
             config.columns.get_or_init(|| Arc::new(columns));
         }
-        let mut env = Inner {
+        let env = Inner {
             kind: config.kind.clone(),
             task: config.task.clone(),
             columns: config.columns.wait().clone(),
@@ -104,10 +96,9 @@ impl Env for MujocoEnv {
             steps: 0,
             place: [0.0; 2],
             own_values: Vec::new(),
-            observation: Vec::new(),
+            observation: vec![0.0; config.observation_len],
             infos: Infos::default(),
         };
-        env.update_observation();
         Ok(Self(Box::new(env)))
     }
 
@@ -117,7 +108,7 @@ impl Env for MujocoEnv {
             frame_shape: vec![self.0.observation.len()],
             dtype: Dtype::F64,
             stack: None,
-            actions: ActionSpace::Continuous(self.0.physics.get(Array::Ctrl).len()),
+            actions: ActionSpace::Continuous(self.0.physics.len(Array::Ctrl)),
             infos: self.0.columns.layout.clone(),
             max_steps: None,
             step_nanos: STEP_NANOS,
@@ -189,7 +180,7 @@ impl Env for MujocoEnv {
                 *number = input.within(name, f64::NEG_INFINITY..=f64::INFINITY)?;
             }
         }
-        let bodies = env.physics.get(Array::BodyMass).len();
+        let bodies = env.physics.len(Array::BodyMass);
         if settings.frame_skip > Settings::MAX_FRAME_SKIP || settings.main_body as usize >= bodies {
             return Err(damaged("its frame_skip or main_body is out of range"));
         }
@@ -216,44 +207,41 @@ impl Env for MujocoEnv {
         Ok(())
     }
 
-    /// A setting, or `"progress"`: the step count, `place`, and the generator.
-    fn get(&mut self, name: &str) -> Result<Value> {
-        let env = &mut *self.0;
-        if name == "progress" {
-            let (state, increment, spare) = env.rng.parts();
-            let rest =
-                [spare.map_or(-1.0, f64::from), env.steps as f64, env.place[0], env.place[1]];
-            return Ok(Value::Floats([split_words(state), split_words(increment), rest].concat()));
-        }
-        let setting = env.settings.field(name).map(|numbers| Value::Floats(numbers.to_vec()));
-        setting.ok_or_else(|| Error::NoAttribute(format!("this env has no setting {name}")))
+    fn generator(&mut self) -> Option<&mut Pcg64> {
+        Some(&mut self.0.rng)
     }
 
-    /// Only the family's backend sets anything, and it has checked the values.
+    fn get(&mut self, name: &str) -> Result<Value> {
+        let env = &mut *self.0;
+        let numbers = match name {
+            "elapsed_steps" => return Ok(Value::Int(env.steps as i64)),
+            "place" => Some(&mut env.place[..]),
+            _ => env.settings.field(name),
+        };
+        let missing = || Error::NoAttribute(format!("this env has no setting {name}"));
+        Ok(Value::Floats(numbers.ok_or_else(missing)?.to_vec()))
+    }
+
+    /// Only the family's Python side sets anything, and it has checked the values.
     fn check_set(&self, _name: &str, _value: &Value) -> Result<()> {
         Ok(())
     }
 
-    /// An empty value leaves the env as it is.
     fn set(&mut self, name: &str, value: &Value) -> Result<()> {
-        let (env, value) = (&mut *self.0, &value.to_floats()[..]);
+        let env = &mut *self.0;
         match (name, value) {
-            (_, []) => {}
-            ("objects", &[copy, ref words @ ..]) if words.len() == 8 => {
-                let [model, data] =
-                    [0, 4].map(|at| join_words(&words[at..at + 4]) as usize as Object);
-                // SAFETY: the backend has compared these objects with the blueprint, gives them to
-                // one env only, and holds them until the pool is closed.
-                unsafe { env.physics.move_into(model, data, copy != 0.0)? };
+            ("step_in" | "copy_into", Value::Bytes { data, .. }) => {
+                let addresses: [usize; 2] = bytemuck::pod_read_unaligned(data);
+                let [model, data] = addresses.map(|address| address as Object);
+                // SAFETY: the Python side has compared these objects with the blueprint, and holds
+                // them for as long as it lets this env run.
+                unsafe { env.physics.move_into(model, data, name == "copy_into")? };
             }
-            ("np_random", &[ref words @ .., spare]) if words.len() == 8 => {
-                let spare = (spare >= 0.0).then_some(spare as u32);
-                env.rng =
-                    Pcg64::from_parts(join_words(&words[..4]), join_words(&words[4..]), spare);
-            }
-            ("keep_np_random", &[keep]) => env.keep_rng = keep != 0.0,
-            ("elapsed_steps", &[steps]) => env.steps = steps as u64,
-            _ => env.settings.set(name, value)?,
+            ("observe", _) => env.update_observation(),
+            ("keep_np_random", &Value::Int(keep)) => env.keep_rng = keep != 0,
+            ("elapsed_steps", &Value::Int(steps)) => env.steps = steps as u64,
+            ("place", Value::Floats(place)) => env.place.copy_from_slice(place),
+            _ => env.settings.set(name, &value.to_floats())?,
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! One env's `mjModel` and `mjData`, behind safe methods.
 //!
-//! An env starts with data of its own and the model that all envs of its kind share. It copies
-//! the model before changing it, and moves into the objects of a gymnasium env once Python code
-//! wants to see them.
+//! An env of `make_vec` starts with data of its own and the model that all envs of its kind share.
+//! It copies the model before changing it, and moves into the objects of a gymnasium env once Python
+//! code wants to see them. An env that stands in for a Python object only ever has that object's.
 
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::library::{Library, Object, Stage};
 #[derive(Deserialize)]
 pub struct Blueprint {
     library: Library,
-    /// The address of the model as it was compiled.
+    /// The address of the model as it was compiled, or 0 if envs step only in Python's objects.
     original: usize,
     /// The address space that a model takes, and that its data takes.
     model_bytes: usize,
@@ -50,8 +50,9 @@ impl Fields {
 
     /// # Safety
     ///
-    /// `object` must be a live struct of the kind that these fields describe.
+    /// `object` must be null, or a live struct of the kind that these fields describe.
     unsafe fn locate(&self, object: Object, field: Field) -> *mut [u8] {
+        assert!(!object.is_null(), "this env has not been given a model and data");
         // SAFETY: the anchor is a pointer in the struct, and the field lies in one or the other.
         unsafe {
             let base =
@@ -90,8 +91,8 @@ impl Array {
     }
 }
 
-/// `model` and `data` are live objects of the blueprint's sizes. While a method runs, no other
-/// thread touches the data or changes the model: the Python side sees to that for its objects.
+/// `model` and `data` are null, or live objects of the blueprint's sizes. While a method runs, no
+/// other thread touches the data or changes the model: the Python side sees to that for its objects.
 pub struct Physics {
     blueprint: Arc<Blueprint>,
     model: Object,
@@ -108,6 +109,9 @@ impl Physics {
         let (library, model, mut data) =
             (&blueprint.library, blueprint.original as Object, null_mut());
         library.clock.install();
+        if model.is_null() {
+            return Ok(Self { model, data, borrowed: true, blueprint });
+        }
         // SAFETY: the original is a live model, and the closure has nothing to drop.
         let outcome = unsafe { library.call(|| data = library.make_data.0(model)) };
         let data = allocated(outcome, data, blueprint.data_bytes)?;
@@ -147,6 +151,7 @@ impl Physics {
 
     fn run(&mut self, stages: impl Iterator<Item = Stage> + Clone) -> Result<()> {
         let (model, data) = (self.model, self.data);
+        assert!(!data.is_null(), "this env has not been given a model and data");
         // SAFETY: the objects are live, and callers pass iterators that have nothing to drop.
         unsafe {
             self.blueprint.library.call(|| stages.clone().for_each(|stage| stage.0(model, data)))
@@ -165,6 +170,10 @@ impl Physics {
     pub fn step(&mut self, frames: usize) -> Result<()> {
         let Library { step, rne_post_constraint, .. } = self.blueprint.library;
         self.run(std::iter::repeat_n(step, frames).chain(std::iter::once(rne_post_constraint)))
+    }
+
+    pub fn len(&self, array: Array) -> usize {
+        self.blueprint.arrays[array as usize].bytes / size_of::<f64>()
     }
 
     pub fn get(&self, array: Array) -> &[f64] {

@@ -46,7 +46,8 @@ class MixedBackend(Backend):
         self.python, self.options, self._closed = python, options, False
         envs = python.executor.local_envs() or []
         observations = [env.observation_space for env in envs]
-        self.spaces = PoolSpaces(observations, [env.action_space for env in envs], options)
+        actions = [env.action_space for env in envs]
+        self.spaces = PoolSpaces(observations, actions, options, python.spaces.mixed)
         self.metadata, self.render_mode = python.metadata, python.render_mode
         count = options.num_envs
         self.name = "native" if len(chains) == count else "mixed"
@@ -127,6 +128,8 @@ class MixedBackend(Backend):
                     place.unmoved.difference_update(share.envs)
                     share.group.pool.send(checked, share.slots)
                 self._submit(share.group, share.envs)
+                if share.group is not None and share.group.steps_in_place:
+                    share.group.pool.wait(True)
 
     def _prepare_step(self, envs: list[int]) -> None:
         place = self.placement
@@ -351,8 +354,14 @@ class MixedBackend(Backend):
         with self.placement.lock:
             self._settle(quietly=True)
             self.python.check_snapshots(snapshots, env_ids)
+        return self._load(snapshots, env_ids, lambda: self.python.restore(snapshots, env_ids))
+
+    def take_over(self, env_ids: list[int], headers: list[bytes], views: list[Any]) -> Step:
+        return self._load(headers, env_ids, lambda: self.python.take_over(env_ids, headers, views))
+
+    def _load(self, snapshots: list[bytes], env_ids: list[int], load: Callable[[], Step]) -> Step:
         with self._in_python(env_ids):
-            result = self.python.restore(snapshots, env_ids)
+            result = load()
             ended, _, undelivered = (
                 np.array([_core.snapshot_flags(own) for own in snapshots]).reshape(-1, 3).T
             )

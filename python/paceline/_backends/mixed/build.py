@@ -12,7 +12,7 @@ from paceline._accelerate.recognise import layers_of, whole_chain
 from paceline._backends.mixed.backend import MixedBackend
 from paceline._backends.python.apart import probe
 from paceline._backends.python.backend import PythonBackend
-from paceline._backends.python.factories import Factory, check_factories
+from paceline._backends.python.factories import Factory, MixedFactories, check_factories
 from paceline._backends.python.stored_envs import InPlaceOf
 from paceline._families import FAMILIES
 from paceline._vector.backend import Backend
@@ -55,6 +55,7 @@ def build_backend(
     built = [
         InPlaceOf(own, functools.partial(envs.__getitem__, i)) for i, own in enumerate(factories)
     ]
+    built = MixedFactories(built) if isinstance(factories, MixedFactories) else built
     if not grouped or (threads and grouped < len(envs)):
         python = PythonBackend(built, options, threads)
         if mode is None and not threads:

@@ -40,6 +40,9 @@ class Mujoco(Family):
 
     # These modules import MuJoCo, which is optional.
 
+    def bases(self) -> Mapping[str, Any]:
+        return {task.entry_point: _base for task in TASKS.values()}
+
     def pin(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
         path = {**spec.kwargs, **kwargs}.get("xml_file")
         if path is None or PINNED in kwargs:
@@ -59,6 +62,12 @@ class Mujoco(Family):
         from paceline._families.mujoco.backend import MujocoBackend
 
         return MujocoBackend
+
+
+def _base(name: str, fields: Any) -> Any:
+    from paceline._families.mujoco.recognition import MujocoBase
+
+    return MujocoBase(name, fields)
 
 
 def _model_path(given: Any) -> str:

@@ -1,97 +1,118 @@
 """A native pool of MuJoCo envs, which are also gymnasium's Python objects for those who ask."""
 
+import functools
+import os
 import secrets
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from paceline._accelerate.base import NotKnownError
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest
-from paceline._backends.native.family import NotNativeError
+from paceline._backends.python import copying
 from paceline._families.mujoco import identity, library
 from paceline._families.mujoco.blueprint import apply_changes
 from paceline._families.mujoco.config import MujocoConfig
-from paceline._families.mujoco.live_env import LiveEnv, Updates
+from paceline._families.mujoco.handed_over import hand_over
+from paceline._families.mujoco.objects import PythonObjects
 from paceline._vector.backend import ResetRequest, Step
-from paceline._vector.errors import about_env, add_env_index
+from paceline._vector.errors import add_env_index
 from paceline._vector.options import PoolOptions
-from paceline._versions import AutoresetMode
+from paceline._versions import get_wrapper_attr, set_wrapper_attr
 
-_Test = Callable[[LiveEnv], bool]
+Method = TypeVar("Method", bound=Callable[..., Any])
 
-_ADVICE = 'vectorization_mode="sync" runs gymnasium\'s own code.'
 #: Attributes that a pickle leaves out, because a new env has its own.
 _NOT_STORED = {"model", "data", "mujoco_renderer", "spec"}
 
 
-class MujocoBackend(NativeBackend):
-    """An env gets its Python object, a `LiveEnv`, when code first asks for it."""
+def _after_changes(method: Method) -> Method:
+    """Pass on what Python code has changed. If native code cannot follow, Python takes the call."""
 
+    @functools.wraps(method)
+    def run(self: Any, *arguments: Any) -> Any:
+        try:
+            self._objects.push_changes()
+        except NotKnownError as error:
+            self._hand_over(str(error))
+            return getattr(self, method.__name__)(*arguments)
+        return method(self, *arguments)
+
+    return cast(Method, run)
+
+
+class MujocoBackend(NativeBackend):
     def __init__(
         self, requests: Sequence[EnvRequest], choices: Sequence[int], options: PoolOptions
     ):
         super().__init__(requests, choices, options)
         self.direct_step = None
-        self._configs = cast(list[MujocoConfig], self.envs.configs)
-        self._live: dict[int, LiveEnv] = {}
-        #: The last seed of each env, until its Python object has been told.
-        self._seeds: list[int | None] = [None] * options.num_envs
         #: The envs that had been neither reset nor restored when last looked at.
         self._new = set(range(options.num_envs))
         #: Whether the caller may hold memory that the workers step. `send` then waits for them.
         self._lent = False
-        #: Whether the last step may have ended an episode. It is kept up only once `_lent`.
-        self._ended = True
-        self._same_step = options.autoreset_mode is AutoresetMode.SAME_STEP
+        self._is_compiled_in = False
+        self._process = os.getpid()
+
+    @property
+    def _configs(self) -> list[MujocoConfig]:
+        return cast(list[MujocoConfig], self.envs.kinds)
+
+    @functools.cached_property
+    def _objects(self) -> PythonObjects:
+        return PythonObjects(self.pool, cast(list[MujocoConfig], self.envs.configs))
 
     def __del__(self) -> None:
         """Stop the workers before the models and data that they step are freed."""
         if hasattr(self, "pool"):
             self.pool.close()
 
-    def adopt(self, envs: Sequence[gymnasium.Env[Any, Any]]) -> None:
-        """Step these envs, one for each of the pool's, with whatever has been changed in them."""
-        live = {index: LiveEnv(env, self._configs[index], False) for index, env in enumerate(envs)}
-        self._live.update(live)
-        self._lent = True
-        self._send_changes()
-
-    def update_python_envs(self) -> None:
-        """Wait for the envs that were sent, and bring the Python objects up to date."""
-        self.pool.started()
-        self._send_changes()
-        self._take_progress()
-
     def steps_without_python(self) -> bool:
         library.report_warnings()
-        return not (self._live or library.installed_callback())
+        self._is_compiled_in = True
+        return not self._objects.envs and self._objects.is_followed()
 
+    @_after_changes
     def reset(self, request: ResetRequest) -> Step:
-        result = super().reset(self._before_reset(request))
+        return self._reset(super().reset, request)
+
+    @_after_changes
+    def send_reset(self, request: ResetRequest) -> None:
+        self._reset(super().send_reset, request)
+
+    def _reset(self, reset: Callable[[ResetRequest], Any], request: ResetRequest) -> Any:
+        """New envs are seeded here, so that `np_random_seed` can tell their seeds."""
+        if self._new:
+            self._new.difference_update(self.started())
+        objects, seeds, mask = self._objects, list(request.seeds), request.mask
+        chosen = range(len(seeds)) if mask is None else np.flatnonzero(mask).tolist()
+        keeps: list[Any] = [None] * len(seeds)
+        for index in chosen:
+            has_generator = objects.has_generator(index)
+            if seeds[index] is None and index in self._new and not has_generator:
+                seeds[index] = secrets.randbits(128)
+            # In an env's first reset, the pool would replace the generator with a new one.
+            keeps[index] = has_generator and seeds[index] is None
+        if objects.envs:
+            self.pool.set("keep_np_random", keeps)
+        result = reset(request._replace(seeds=seeds))
+        objects.note_reset({i: seeds[i] for i in chosen if seeds[i] is not None or i in self._new})
         self._after_moving()
         return result
 
-    def send_reset(self, request: ResetRequest) -> None:
-        super().send_reset(self._before_reset(request))
-        self._after_moving()
-
+    @_after_changes
     def step(self, actions: Any) -> Step:
-        # Only a reset draws from a generator, and only one that the caller holds has to keep up.
-        may_draw = self._lent and (self._same_step or self._ended)
-        self._before_moving(LiveEnv.may_have_changed if may_draw else LiveEnv.has_other_values)
         result = self.pool.step(actions) or super().step(actions)
-        if self._lent:
-            self._ended = 1 in result[2].tobytes() or 1 in result[3].tobytes()
-            if may_draw and (self._ended or not self._same_step):
-                self._take_progress()
+        self._objects.pull_held_generators()
         library.report_warnings()
         return result
 
+    @_after_changes
     def send(self, actions: Any, env_ids: list[int]) -> None:
-        self._before_moving()
         super().send(actions, env_ids)
         self._after_moving()
 
@@ -100,31 +121,65 @@ class MujocoBackend(NativeBackend):
         library.report_warnings()
         return result
 
+    def _after_moving(self) -> None:
+        if self._lent:
+            self.pool.wait(True)
+            self._objects.pull_held_generators()
+        library.report_warnings()
+
+    @_after_changes
     def snapshot(self, env_ids: list[int]) -> list[bytes]:
-        self._send_changes()
         return super().snapshot(env_ids)
 
+    @_after_changes
     def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
-        self._before_moving()
+        if self._hands_over_for(snapshots):
+            return self.restore(snapshots, env_ids)
         result = super().restore(self._upgraded(snapshots), env_ids)
-        self._take_settings(self._live.keys() & env_ids)
-        self._after_moving()
+        self._objects.wake_all(env_ids)
+        library.report_warnings()
         return result
 
+    @_after_changes
     def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
-        super().check_snapshots(self._upgraded(snapshots), env_ids)
+        if self._hands_over_for(snapshots):
+            return self.check_snapshots(snapshots, env_ids)
+        return super().check_snapshots(self._upgraded(snapshots), env_ids)
 
+    @_after_changes
     def set_start_states(self, snapshots: list[bytes]) -> None:
-        super().set_start_states(self._upgraded(snapshots))
+        if self._hands_over_for(snapshots):
+            return self.set_start_states(snapshots)
+        return super().set_start_states(self._upgraded(snapshots))
 
     def _upgraded(self, snapshots: list[bytes]) -> list[bytes]:
-        configs = cast(list[MujocoConfig], self.envs.kinds)
-        kinds = {c.early_kind.encode(): c.engine_config["kind"].encode() for c in configs}
-        return [identity.renamed(snapshot, kinds) for snapshot in snapshots]
+        for config in self._configs:
+            snapshots = list(map(config.upgraded, snapshots))
+        return snapshots
+
+    def _hands_over_for(self, snapshots: list[bytes]) -> bool:
+        """The snapshots of Python envs may hold anything, so only Python envs can load them."""
+        names = tuple(name for config in self._configs for name in config.python_kinds)
+        if not any(identity.kind_starts_with(snapshot, names) for snapshot in snapshots):
+            return False
+        self._hand_over("it was given the snapshot of a Python env")
+        return True
+
+    def _hand_over(self, reason: str, envs: list[Any] | None = None) -> None:
+        if self._is_compiled_in:
+            raise RuntimeError(
+                f"this pool is used through xla(), which only native envs serve, but {reason}. "
+                "No env was moved."
+            )
+        if envs is None:
+            everyone = range(self.options.num_envs)
+            envs = self._objects.get(everyone)
+            self._objects.wake_all(everyone)
+        hand_over(self, envs, reason)
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
-        def call(index: int, env: gymnasium.Env[Any, Any]) -> Any:
-            value = env.get_wrapper_attr(name)
+        def call(index: int, env: Any) -> Any:
+            value = get_wrapper_attr(env, name)
             result = value(*args, **kwargs) if callable(value) else value
             self._lent = self._lent or not _is_detached([result, args, kwargs])
             return result
@@ -132,152 +187,50 @@ class MujocoBackend(NativeBackend):
         return self._run(call, range(self.options.num_envs))
 
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
-        self._run(lambda index, env: env.set_wrapper_attr(name, values[index]), range(len(values)))
         self._lent = self._lent or not _is_detached(list(values))
+        self._run(lambda index, env: set_wrapper_attr(env, name, values[index]), range(len(values)))
 
     def apply(self, function: Callable[[Any], Any], env_ids: list[int]) -> list[Any]:
         self._lent = True
         return self._run(lambda index, env: function(env), env_ids)
 
-    def python_state(self) -> Any:
-        """Attributes, and the changes to the model of an env that has no snapshot yet."""
-        self.update_python_envs()
-        started = set(self.started())
-        envs = {
-            index: (
-                {k: v for k, v in vars(live.base).items() if k not in _NOT_STORED},
-                {} if index in started else live.config.blueprint.changes(live.base.model),
-            )
-            for index, live in self._live.items()
-        }
-        return {"seeds": self._seeds, "envs": envs}
-
-    def load_python_state(self, state: Any) -> None:
-        def load(index: int, env: Any) -> None:
-            attributes, changes = state["envs"][index]
-            vars(env.unwrapped).update(attributes)
-            apply_changes(env.unwrapped.model, changes)
-
-        self._run(load, list(state["envs"]))
-        self._seeds = list(state["seeds"])
-
-    def close(self, timeout: float | None, terminate: bool) -> None:
-        super().close(timeout, terminate)
-        library.report_warnings()
-        while self._live:
-            self._live.popitem()[1].base.close()
-
-    def _run(self, function: Callable[[int, Any], Any], env_ids: Sequence[int]) -> list[Any]:
-        """Run Python code on some envs, and make its changes take effect, or else undo them."""
-        self._make_live(env_ids)
-        self.update_python_envs()
-        chosen = {index: self._live[index] for index in env_ids}
-        saved = [(layer, dict(vars(layer))) for live in chosen.values() for layer in live.layers]
+    def _run(self, function: Callable[[int, Any], Any], env_ids: Iterable[int]) -> list[Any]:
         results = []
-        for index in env_ids:
+        for index, env in zip(env_ids, self._objects.get(env_ids), strict=True):
             try:
-                results.append(function(index, chosen[index].env))
+                results.append(function(index, env))
             except Exception as error:
                 add_env_index(error, index)
                 raise
-        try:
-            self._send_changes()
-        except NotNativeError:
-            for layer, fields in saved:
-                vars(layer).clear()
-                vars(layer).update(fields)
-            raise
         return results
 
-    def _make_live(self, env_ids: Iterable[int]) -> None:
-        missing = sorted(set(env_ids) - self._live.keys())
-        if not missing:
+    @_after_changes
+    def python_state(self) -> Any:
+        """Attributes, and the changes to the model of an env that has no snapshot yet."""
+        started, envs = set(self.started()), {}
+        for index, env in self._objects.envs.items():
+            base, blueprint = env.unwrapped, self._objects.configs[index].blueprint
+            attributes = {k: v for k, v in vars(base).items() if k not in _NOT_STORED}
+            envs[index] = attributes, {} if index in started else blueprint.changes(base.model)
+        return {"seeds": self._objects.seeds, "envs": envs}
+
+    def load_python_state(self, state: Any) -> None:
+        if "objects" in state:
+            self._hand_over("it was saved from Python envs", copying.loads_envs(state["objects"]))
             return
-        self.pool.started()  # This wait can be interrupted, so it comes before any change.
-        for index in missing:
-            config = self._configs[index]
-            self._live[index] = LiveEnv(config.make_env(), config, True)
-        self._send_changes()
-        self._take_settings(missing)
+        for index, env in zip(state["envs"], self._objects.get(state["envs"]), strict=True):
+            attributes, changes = state["envs"][index]
+            vars(env.unwrapped).update(attributes)
+            apply_changes(env.unwrapped.model, changes)
+        self._objects.seeds[:] = state["seeds"]
 
-    def _before_moving(self, is_changed: _Test = LiveEnv.may_have_changed) -> None:
-        if callback := library.installed_callback():
-            raise RuntimeError(
-                f"MuJoCo's callback {callback} was set after this pool was made, and cannot run on "
-                f"its threads. No env was moved. Set it before make_vec, or clear it; {_ADVICE}"
-            )
-        self._send_changes(is_changed)
-
-    def _before_reset(self, request: ResetRequest) -> ResetRequest:
-        """Seed new envs here, so that `np_random_seed` can tell their seeds."""
-        self._before_moving()
-        if self._new:
-            self._new.difference_update(self.started())
-        seeds, keep = list(request.seeds), {}
-        mask = request.mask
-        for index in range(len(seeds)) if mask is None else np.flatnonzero(mask).tolist():
-            live = self._live.get(index)
-            has_generator = live is not None and live.base._np_random is not None
-            if live is not None:
-                # In an env's first reset, the pool would replace the generator with a new one.
-                keep[index] = [float(has_generator and seeds[index] is None)]
-            if seeds[index] is None and index in self._new and not has_generator:
-                seeds[index] = secrets.randbits(128)
-            if seeds[index] is not None:
-                self._seeds[index] = seeds[index]
-        if keep:
-            self._set("keep_np_random", keep)
-        return request._replace(seeds=seeds)
-
-    def _after_moving(self) -> None:
-        if self._lent:
-            self._ended = True
-            self._take_progress()  # It waits for the envs that were sent.
-        library.report_warnings()
-
-    def _send_changes(self, is_changed: _Test = LiveEnv.may_have_changed) -> None:
-        """Pass on whatever Python code has done to the envs, or refuse all of it."""
-        changed = {index: live for index, live in self._live.items() if is_changed(live)}
-        if not changed:
-            return
-        updates = _checked_updates(changed, self._live.values())
-        for name in {name for each in updates.values() for name in each}:
-            self._set(name, {index: each[name] for index, each in updates.items() if name in each})
-        for index, each in updates.items():
-            self._live[index].note_sent(each)
-
-    def _set(self, name: str, rows: dict[int, list[float]]) -> None:
-        self.pool.set(name, [rows.get(index, []) for index in range(len(self._seeds))])
-
-    def _take_progress(self) -> None:
-        started, progress = self.pool.started(), self.pool.get("progress")
-        for index, live in self._live.items():
-            if started[index]:
-                live.take_progress(progress[index].tolist(), self._seeds[index])
-                self._seeds[index] = None
-
-    def _take_settings(self, env_ids: Iterable[int]) -> None:
-        chosen = {index: self._live[index] for index in env_ids}
-        names = {name for live in chosen.values() for name in live.config.setting_attributes}
-        columns = {name: self.pool.get(name) for name in names}
-        for index, live in chosen.items():
-            live.take_settings({name: column[index].tolist() for name, column in columns.items()})
-
-
-def _checked_updates(chosen: dict[int, LiveEnv], everyone: Iterable[LiveEnv]) -> dict[int, Updates]:
-    updates = {}
-    for index, live in chosen.items():
-        try:
-            updates[index] = live.updates()
-        except NotNativeError as error:
-            raise about_env(NotNativeError, index, f": {error}. {_ADVICE}") from None
-    if any("objects" in each for each in updates.values()):
-        objects = [id(part) for live in everyone for part in (live.base.model, live.base.data)]
-        if len(set(objects)) < len(objects):
-            raise NotNativeError(
-                f"envs that step in parallel cannot share a model or data. {_ADVICE}"
-            )
-    return updates
+    def close(self, timeout: float | None, terminate: bool) -> None:
+        if os.getpid() == self._process:
+            self._objects.wake_all(list(self._objects.envs))
+            super().close(timeout, terminate)
+            library.report_warnings()
+            while self._objects.envs:
+                self._objects.envs.popitem()[1].close()
 
 
 def _is_detached(value: Any) -> bool:

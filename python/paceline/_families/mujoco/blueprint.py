@@ -5,6 +5,7 @@ MuJoCo's structs change with nearly every release, so the offsets are measured o
 
 import contextlib
 import ctypes
+import functools
 import hashlib
 import operator
 import weakref
@@ -28,6 +29,7 @@ _STATE = """time qpos qvel act history qacc_warmstart ctrl qfrc_applied xfrc_app
 #: What the last frame computed on its way, and a picture or a program reads afterwards.
 _DERIVED = """xquat xmat geom_xpos geom_xmat site_xmat cam_xpos cam_xmat light_xpos light_xdir
     subtree_com qacc sensordata""".split()  # noqa: SIM905
+_ABSENT: Field = False, 0, 0
 
 _in_use: "weakref.WeakValueDictionary[bytes, Blueprint]" = weakref.WeakValueDictionary()
 
@@ -39,10 +41,10 @@ class Blueprint:
         check_simulable(model, data)
         self.original = model
         #: The bytes of one env's data, without the arena, of which it touches little.
-        self.data_bytes = _pointer_offset(data, data.qpos) + data.nbuffer
+        self.data_bytes = _struct_offsets()[1] + data.nbuffer
         wanted = dict.fromkeys(_STATE + TASK_ARRAYS + _DERIVED)
-        self._data = _fields(data, data.qpos, [name for name in wanted if hasattr(data, name)])
-        self._model = _fields(model, model.qpos0, _model_field_names(model))
+        self._data = _fields(data, [name for name in wanted if hasattr(data, name)])
+        self._model = _fields(model, _model_field_names(model))
         found = dict(self._data["named"] + self._model["named"])
         self.engine_config = {
             "library": library.functions(),
@@ -51,7 +53,7 @@ class Blueprint:
             "data_bytes": self.data_bytes + data.narena,
             "model": self._model,
             "data": self._data,
-            "arrays": [found.get(name, (False, 0, 0)) for name in TASK_ARRAYS],
+            "arrays": [found.get(name, _ABSENT) for name in TASK_ARRAYS],
         }
 
     @classmethod
@@ -84,6 +86,25 @@ class Blueprint:
         }
 
 
+def array_fields(model: Any, data: Any) -> tuple[Field, ...]:
+    """Where `TASK_ARRAYS` lie in some model and its data."""
+    named = dict(_fields(data, TASK_ARRAYS[:-2])["named"] + _fields(model, ["body_mass"])["named"])
+    return *(named.get(name, _ABSENT) for name in TASK_ARRAYS[:-1]), _struct_offsets()[2]
+
+
+def borrowing_config(arrays: tuple[Field, ...]) -> dict[str, Any]:
+    """The Rust side's `Blueprint` for an env that only steps in Python's objects."""
+    model, data = ({"anchor": anchor, "named": []} for anchor in _struct_offsets()[:2])
+    unused = {"original": 0, "model_bytes": 0, "data_bytes": 0}
+    return {
+        "library": library.functions(),
+        "model": model,
+        "data": data,
+        "arrays": arrays,
+        **unused,
+    }
+
+
 def apply_changes(model: Any, changes: dict[str, Any]) -> None:
     for name, value in changes.items():
         setattr(*_owner(model, name), value if value.ndim else value.item())
@@ -92,7 +113,9 @@ def apply_changes(model: Any, changes: dict[str, Any]) -> None:
 def check_simulable(model: Any, data: Any) -> None:
     """Refuse a model whose state a snapshot would not hold whole."""
     sleeps = model.opt.enableflags & int(getattr(mujoco.mjtEnableBit, "mjENBL_SLEEP", 0))
-    if model.nplugin or model.nflex or sleeps:
+    if not hasattr(mujoco, "mj_stateSize"):
+        raise NotNativeError(f"MuJoCo {mujoco.__version__} does not say what its state is made of")
+    if model.nplugin or getattr(model, "nflex", 0) or sleeps:
         raise NotNativeError("its model has plugins, flexes or sleeping bodies")
     known = sum(np.size(getattr(data, name, ())) for name in _STATE)
     if known != mujoco.mj_stateSize(model, int(mujoco.mjtState.mjSTATE_INTEGRATION)):
@@ -119,9 +142,22 @@ def _owner(struct: Any, name: str) -> tuple[Any, str]:
     return getattr(struct, group) if group else struct, name
 
 
-def _fields(struct: Any, first: Any, names: list[str]) -> dict[str, Any]:
-    """The Rust side's `Fields`. `first` is the first array in the struct's buffer."""
-    anchor = _pointer_offset(struct, first)
+@functools.cache
+def _struct_offsets() -> tuple[int, int, Any]:
+    """Where any model and any data point to their first array, and the field of the time step."""
+    body = "<body><joint/><geom size='1'/></body>"
+    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{body}</worldbody></mujoco>")
+    data, anchor = mujoco.MjData(model), _pointer_offset(model, model.qpos0)
+    return anchor, _pointer_offset(data, data.qpos), _number_field(model, "opt.timestep", anchor)
+
+
+def _fields(struct: Any, names: list[str]) -> dict[str, Any]:
+    """The Rust side's `Fields`."""
+    is_data = isinstance(struct, mujoco.MjData)
+    anchor, start = (
+        _struct_offsets()[is_data],
+        (struct.qpos if is_data else struct.qpos0).ctypes.data,
+    )
     named: list[tuple[str, Field]] = []
     for name in names:
         value = getattr(*_owner(struct, name))
@@ -129,10 +165,10 @@ def _fields(struct: Any, first: Any, names: list[str]) -> dict[str, Any]:
             field = _number_field(struct, name, anchor)
         elif not value.size:
             field = None
+        elif 0 <= (offset := value.ctypes.data - start) < struct.nbuffer:
+            field = False, offset, value.nbytes
         elif 0 <= (offset := value.ctypes.data - struct._address) < anchor:
             field = True, offset, value.nbytes
-        elif 0 <= (offset := value.ctypes.data - first.ctypes.data) < struct.nbuffer:
-            field = False, offset, value.nbytes
         else:
             raise NotNativeError(f"MuJoCo {mujoco.__version__} keeps {name} in an unknown place")
         if field:

@@ -13,10 +13,13 @@ import numpy as np
 from gymnasium.envs.mujoco import mujoco_env
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from paceline import _core
+from paceline._accelerate.base import NotKnownError
+from paceline._accelerate.recognise import recognise
 from paceline._backends.native.family import PINNED, NativeEnvConfig, NotNativeError, with_defaults
-from paceline._families.mujoco import identity, library, rules
+from paceline._families.mujoco import identity, library
 from paceline._families.mujoco.blueprint import Blueprint
-from paceline._families.mujoco.tasks import Task, encode, find_task
+from paceline._families.mujoco.tasks import Task, find_task
 from paceline._stored import env_parts
 
 #: Modes in which `step` draws nothing.
@@ -27,17 +30,15 @@ _ARENA_BYTES = 64 << 10
 
 @dataclasses.dataclass(kw_only=True)
 class MujocoConfig(NativeEnvConfig):
-    task: Task
     #: The kind that early releases wrote in this env's snapshots.
     early_kind: str
+    #: How the kind begins when this env is saved as a Python env.
+    python_kinds: tuple[bytes, ...]
     blueprint: Blueprint
     #: Makes gymnasium's env, as new.
     make_env: Callable[[], Any]
-    observed: dict[str, bool]
-    #: The attribute of gymnasium's env that holds each setting.
-    setting_attributes: dict[str, str]
-    #: The initial value of each setting.
-    settings: dict[str, list[float]]
+    #: Notices a patch to the code of that env.
+    watch: _core.Watch
 
     def pool_wide(self) -> dict[str, Any]:
         return {}
@@ -56,11 +57,9 @@ class MujocoConfig(NativeEnvConfig):
         """Gymnasium's tasks take any options, and ignore them."""
         return []
 
-    def with_limit(self, limit: int | None) -> "MujocoConfig":
-        """The same env with another time limit, for envs that are adopted without their own."""
-        settings = {**self.settings, "max_episode_steps": [float(limit or np.inf)]}
-        engine_config = {**self.engine_config, "settings": _as_bits(settings)}
-        return dataclasses.replace(self, settings=settings, engine_config=engine_config)
+    def upgraded(self, snapshot: bytes) -> bytes:
+        kinds = self.early_kind, self.engine_config["kind"]
+        return identity.renamed(snapshot, *(kind.encode() for kind in kinds))
 
 
 def task_of(spec: EnvSpec) -> Task:
@@ -69,20 +68,16 @@ def task_of(spec: EnvSpec) -> Task:
     return task
 
 
-def check_runnable(task: Task) -> None:
-    """Refuse a task that, in this process as it now is, would not give gymnasium's data."""
-    cls: Any = load_env_creator(task.entry_point)
-    library.check_version()
-    rules.check(task.id, cls)
-    if task.robot in ("InvertedDoublePendulum", "Reacher"):
-        library.check_trigonometry()
-    if callback := library.installed_callback():
-        raise NotNativeError(f"MuJoCo's callback {callback} is set, and cannot run on its threads")
+def _check_can_run(task: Task) -> None:
+    """This comes before a model is compiled, which fails under a callback."""
+    library.check_can_run(task.robot)
+    if reason := library.interference():
+        raise NotNativeError(reason)
 
 
 def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
     task = task_of(spec)
-    check_runnable(task)
+    _check_can_run(task)
     pinned = kwargs.pop(PINNED, None)
     cls: Any = load_env_creator(task.entry_point)
     defaults = _defaults(cls)
@@ -95,57 +90,44 @@ def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
     spec = dataclasses.replace(spec, kwargs=plain, max_episode_steps=None)
     kwargs = copy.deepcopy({**checker, **kwargs, "max_episode_steps": limit})
     if pinned is None:
-        base: Any = gymnasium.make(spec, **kwargs).unwrapped
-        early_digest = identity.source_digest(base.fullpath, base.model)
+        env: Any = gymnasium.make(spec, **kwargs)
+        path = env.unwrapped.fullpath
+        early_digest = identity.source_digest(path, env.unwrapped.model)
     else:
         early_digest, version, path, packed = pinned
-        base = _make_env(spec, kwargs, env_parts.load_model(version, path, packed), path).unwrapped
-    path = base.fullpath
-
-    attributes = task.attributes(base)
-    values = {**task.constants, **{s: getattr(base, name) for s, name in attributes.items()}}
-    settings = {setting: encode(setting, value, base.model) for setting, value in values.items()}
-    settings["max_episode_steps"] = [float(limit or np.inf)]
-    infos = _info_names(base)
-    kind = _kind(task, given, defaults)
-    blueprint = Blueprint.of(base.model, base.data)
+        env = _make_env(spec, kwargs, env_parts.load_model(version, path, packed), path)
+    chain, reason, _ = recognise(env)
+    if chain is None or reason is not None:
+        raise NotNativeError(reason)
+    base: Any = chain.base
+    kind, blueprint = _kind(task, given, defaults), Blueprint.of(base.model, base.data)
+    try:
+        own_kind = kind + identity.model_digest(base.model)
+        engine_config = base.engine_config(own_kind, blueprint.engine_config)
+    except NotKnownError as error:
+        raise NotNativeError(f"{cls.__name__} {error}") from None
     return MujocoConfig(
         engine="mujoco",
-        engine_config={
-            "kind": kind + identity.model_digest(base.model),
-            "task": {
-                "robot": task.robot,
-                "v5": task.version == 5,
-                "bodies": [base.model.body(name).id for name in task.bodies],
-                "standard_normal": library.standard_normal(),
-                **task.observed(base),
-            },
-            "blueprint": blueprint.engine_config,
-            "settings": _as_bits(settings),
-            "infos": infos,
-            "pool_infos": infos,
-        },
-        observation_space=base.observation_space,
-        action_space=base.action_space,
+        engine_config=engine_config,
+        observation_space=env.observation_space,
+        action_space=env.action_space,
         state_bytes=blueprint.data_bytes + _ARENA_BYTES,
         reserved_bytes=base.data.narena,
-        metadata=dict(base.metadata),
-        render_mode=base.render_mode,
-        frames_per_step=base.frame_skip,
+        metadata=dict(env.metadata),
+        render_mode=env.render_mode,
+        frames_per_step=base.env.frame_skip,
         python_envs=True,
-        task=task,
         early_kind=kind + early_digest,
+        python_kinds=tuple(f"Python {name}".encode() for name in (spec.id, cls.__name__)),
         blueprint=blueprint,
         make_env=lambda: _make_env(spec, kwargs, copy.copy(blueprint.original), path),
-        observed=task.observed(base),
-        setting_attributes=attributes,
-        settings=settings,
+        watch=chain.watch(),
     )
 
 
 def pinned_model(spec: EnvSpec, path: str) -> tuple[Any, ...]:
     """An XML file's early digest, and the arguments from which `load_model` makes its model."""
-    check_runnable(task_of(spec))
+    _check_can_run(task_of(spec))
     path = os.path.abspath(mujoco_env.expand_model_path(path))
     model = mujoco.MjModel.from_xml_path(path)
     return identity.source_digest(path, model), *env_parts.reduce_model(model, path)[1]
@@ -180,11 +162,6 @@ def _make_env(spec: EnvSpec, kwargs: dict[str, Any], model: Any, path: str) -> A
     return env
 
 
-def _as_bits(settings: dict[str, list[float]]) -> dict[str, list[int]]:
-    """JSON has no infinities."""
-    return {name: np.array(row).view(np.uint64).tolist() for name, row in settings.items()}
-
-
 def _defaults(cls: type) -> dict[str, Any]:
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not p.empty}
@@ -198,18 +175,3 @@ def _kind(task: Task, given: dict[str, Any], defaults: dict[str, Any]) -> str:
             value = np.asarray(given[name])
             parts.append(f"{name}={(value * 1.0 if value.dtype.kind in 'iu' else value).tolist()}")
     return " ".join([*parts, "with model "])
-
-
-def _info_names(env: Any) -> list[str]:
-    """Run gymnasium's rules once without physics, which also shows that the model suits them."""
-    base: Any = object.__new__(env.__class__)
-    vars(base).update(vars(env), _np_random=None)
-    base.do_simulation = base.set_state = lambda *arguments: None
-    try:
-        base.reset_model()
-        observation, *_, info = base.step(np.zeros(base.action_space.shape, np.float32))
-    except (IndexError, KeyError, ValueError) as error:
-        raise NotNativeError(f"its model does not suit the task: {error}") from None
-    if observation.shape != env.observation_space.shape or not env.action_space.shape[0]:
-        raise NotNativeError("its model does not suit the task's observation or action space")
-    return list(info)

@@ -5,7 +5,7 @@ import itertools
 import pathlib
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import mujoco
@@ -37,8 +37,8 @@ _FIELDS = {
 }
 #: What MuJoCo may compute from meshes, which some releases do in single precision.
 _FROM_MESHES = ("body_mass", "body_ipos", "geom_pos", "inertia", "vertices")
-#: Where a snapshot holds the length of its kind, and then the kind.
-_KIND_LENGTH = slice(12, 20)
+#: Where a snapshot's kind begins.
+_KIND_START = 20
 
 
 def model_digest(model: Any) -> str:
@@ -88,15 +88,16 @@ def _xml_texts(path: pathlib.Path, folder: pathlib.Path) -> Iterator[bytes]:
             yield from _xml_texts(included, folder)
 
 
-def renamed(snapshot: bytes, kinds: Mapping[bytes, bytes]) -> bytes:
-    """A snapshot with its kind replaced, if that is in `kinds` and the snapshot is undamaged."""
-    start = _KIND_LENGTH.stop
-    end = start + int.from_bytes(snapshot[_KIND_LENGTH], "little")
-    kind = kinds.get(snapshot[start:end])
-    if kind is None or snapshot[-4:] != _checksum(snapshot[:-4]):
+def kind_starts_with(snapshot: bytes, beginnings: tuple[bytes, ...]) -> bool:
+    return snapshot.startswith(beginnings, _KIND_START)
+
+
+def renamed(snapshot: bytes, old: bytes, new: bytes) -> bytes:
+    """An undamaged snapshot of the kind `old` as one of the kind `new`, which is as long."""
+    start = _KIND_START
+    if not snapshot.startswith(old, start) or snapshot[-4:] != _checksum(snapshot[:-4]):
         return snapshot
-    # The two digests are of one length.
-    content = snapshot[:start] + kind + snapshot[end:-4]
+    content = snapshot[:start] + new + snapshot[start + len(old) : -4]
     return content + _checksum(content)
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import operator
 import os
 from typing import Any
 
@@ -33,6 +34,9 @@ _CALLBACKS = {
     for name, getter in vars(mujoco).items()
     if name.startswith("get_mjcb_")
 }
+#: Gets the functions that gymnasium's tasks call.
+_called = operator.attrgetter("mj_step", "mj_forward", "mj_resetData", "mj_rnePostConstraint")
+_UNPATCHED = _called(mujoco._functions)
 
 
 def _address(library: ctypes.CDLL, name: str) -> int:
@@ -42,12 +46,16 @@ def _address(library: ctypes.CDLL, name: str) -> int:
         raise NotNativeError(f"{os.path.basename(library._name)} does not export {name}") from None
 
 
-def check_version() -> None:
+def check_can_run(robot: str) -> None:
+    """Refuse a robot that the installed libraries would give other data for."""
     single = getattr(mujoco, "MJTNUM_BYTES", 8) != 8
-    if single or mujoco.__version__.partition(".")[0] not in ("3", "4"):
+    if single or not mujoco.__version__.startswith(("2.3.", "3.", "4.")):
         raise NotNativeError(
-            f"it needs MuJoCo 3 or 4 in double precision, not {mujoco.__version__}"
+            f"it needs MuJoCo 2.3 to 4 in double precision, not {mujoco.__version__}"
         )
+    functions()
+    if robot in ("InvertedDoublePendulum", "Reacher") and not numpy_has_system_sines():
+        raise NotNativeError("this numpy's sin and cos round differently from the system's")
 
 
 @functools.cache
@@ -73,11 +81,6 @@ def standard_normal() -> int:
     return _address(ctypes.CDLL(np.random._generator.__file__), "random_standard_normal")
 
 
-def check_trigonometry() -> None:
-    if not numpy_has_system_sines():
-        raise NotNativeError("this numpy's sin and cos round differently from the system's")
-
-
 @functools.cache
 def _callback_pointers() -> Any:
     """The stretch of the library's memory that holds its callbacks."""
@@ -91,9 +94,11 @@ def _first_callback(pointers: bytes) -> str | None:
     return next((name for name, getter in _CALLBACKS.items() if getter() is not None), None)
 
 
-def installed_callback() -> str | None:
-    """The name of a MuJoCo callback that has been set from Python. Every step asks."""
-    return _first_callback(_callback_pointers().raw)
+def interference() -> str | None:
+    """Why MuJoCo would now run Python code, which a pool's threads cannot. Every step asks."""
+    if callback := _first_callback(_callback_pointers().raw):
+        return f"MuJoCo's callback {callback} is set"
+    return None if _called(mujoco) == _UNPATCHED else "a function of the mujoco package is patched"
 
 
 def report_warnings() -> None:

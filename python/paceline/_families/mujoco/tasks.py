@@ -10,30 +10,23 @@ import numpy as np
 
 from paceline._backends.native.family import NotNativeError
 
-#: Attributes of gymnasium's envs, by the name of the Rust side's setting.
-_ATTRIBUTES = {
-    "frame_skip": ["frame_skip"],
-    "init_qpos": ["init_qpos"],
-    "init_qvel": ["init_qvel"],
-    "ctrl_cost_weight": ["_ctrl_cost_weight", "_reward_control_weight"],
-    "contact_cost_weight": ["_contact_cost_weight", "_impact_cost_weight"],
-    "contact_cost_range": ["_contact_cost_range", "_impact_cost_range"],
-} | {
-    name: [f"_{name}"]
-    for name in [
-        "contact_force_range",
-        "forward_reward_weight",
-        "healthy_angle_range",
-        "healthy_reward",
-        "healthy_state_range",
-        "healthy_z_range",
-        "main_body",
-        "reset_noise_scale",
-        "reward_dist_weight",
-        "reward_near_weight",
-        "terminate_when_unhealthy",
-    ]
+#: The Rust side's settings. Gymnasium's attribute for one has its name after an underscore.
+_SETTINGS = """contact_cost_range contact_cost_weight contact_force_range ctrl_cost_weight
+    forward_reward_weight healthy_angle_range healthy_reward healthy_state_range healthy_z_range
+    main_body reset_noise_scale reward_dist_weight reward_near_weight
+    terminate_when_unhealthy""".split()  # noqa: SIM905
+_ATTRIBUTES = {name: name for name in ("frame_skip", "init_qpos", "init_qvel")}
+_ATTRIBUTES |= {name: f"_{name}" for name in _SETTINGS}
+#: The robots that call a setting otherwise.
+_RENAMED = {
+    "HumanoidStandup": {
+        "contact_cost_weight": "_impact_cost_weight",
+        "contact_cost_range": "_impact_cost_range",
+    },
+    "Pusher": {"ctrl_cost_weight": "_reward_control_weight"},
+    "Reacher": {"ctrl_cost_weight": "_reward_control_weight"},
 }
+_PARTS = ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")
 _MAX_FRAME_SKIP = 1_000_000
 
 
@@ -56,29 +49,27 @@ class Task:
     def entry_point(self) -> str:
         return f"gymnasium.envs.mujoco.{self.module}_v{self.version}:{self.robot}Env"
 
-    def attributes(self, env: Any) -> dict[str, str]:
-        """The attribute of a newly made env that holds each setting."""
-        pairs = ((setting, name) for setting, names in _ATTRIBUTES.items() for name in names)
-        return {s: name for s, name in pairs if name in vars(env) and s not in self.constants}
+    def attributes(self, fields: Mapping[str, Any]) -> dict[str, str]:
+        """The attribute that holds each setting, in an env whose `vars` are `fields`."""
+        pairs = (_ATTRIBUTES | _RENAMED.get(self.robot, {})).items()
+        return {s: name for s, name in pairs if name in fields and s not in self.constants}
 
-    def shaping_keywords(self, env: Any) -> dict[str, Any]:
-        """The keywords that make an env with the model and the observations of `env`."""
-        names = [name for name in vars(env) if name.endswith(("_observation", "_contact_forces"))]
-        keywords = {name[1:]: getattr(env, name) for name in names if name.startswith("_")}
-        takes_file = self.version == 5 or self.robot == "Ant"
-        return keywords | ({"xml_file": env.fullpath} if takes_file else {})
+    def switches(self) -> dict[str, str]:
+        """The attribute behind each of the Rust side's options that shape the observation."""
+        options = {"exclude_position": "_exclude_current_positions_from_observation"}
+        if self.version == 5:
+            return options | {f"include_{p}": f"_include_{p}_in_observation" for p in _PARTS}
+        return options | (
+            {"include_cfrc_ext": "_use_contact_forces"} if self.robot == "Ant" else {}
+        )
 
-    def observed(self, env: Any) -> dict[str, bool]:
-        """The options that shape the observation."""
-        fields = vars(env)
-        options = {
-            "exclude_position": bool(fields.get("_exclude_current_positions_from_observation", 1))
-        }
-        for part in ("cinert", "cvel", "qfrc_actuator", "cfrc_ext"):
-            value = fields.get(f"_include_{part}_in_observation", True)
-            if self.robot == "Ant":
-                value = bool(fields.get("_use_contact_forces", value))
-            options[f"include_{part}"] = value is True
+    def observed(self, fields: Mapping[str, Any]) -> dict[str, bool]:
+        options = dict.fromkeys(["exclude_position", *(f"include_{p}" for p in _PARTS)], True)
+        for option, name in self.switches().items():
+            value = fields.get(name, True)
+            # The humanoids test their switches with `is True`.
+            is_strict = self.robot != "Ant" and option != "exclude_position"
+            options[option] = value is True if is_strict else bool(value)
         return options
 
 
@@ -171,6 +162,8 @@ def _encode(setting: str, value: Any, model: Any) -> list[float] | None:
     if setting == "ctrl_cost_weight":
         encoded.append(float((value * np.float32(1)).dtype == np.float32))
     if setting == "healthy_reward":
+        if array.itemsize < 8:
+            return None
         encoded.append(float(array.dtype.kind != "f"))
     return encoded
 

@@ -95,7 +95,7 @@ impl NativePool {
         work(self.lock()?.as_mut().ok_or_else(closed)?)
     }
 
-    /// Lends `work` an env that has nothing pending.
+    /// Lends `work` an env that is not with a worker.
     fn with_slot<T>(
         &self,
         env: usize,

@@ -158,7 +158,7 @@ pub trait DynPool: Send {
     /// Takes every result that is ready off the queue, for [`Self::repeat_rows`] to write.
     fn take_ready(&mut self) -> Result<Vec<usize>>;
 
-    /// Lends `work` an env that has nothing pending.
+    /// Lends `work` an env that is not with a worker.
     fn with_slot(&mut self, env: usize, work: &mut dyn FnMut(&mut dyn DynSlot)) -> Result<()>;
 
     /// Replaces an idle env with a new one, from a config in JSON.

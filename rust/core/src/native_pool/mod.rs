@@ -402,7 +402,8 @@ impl<E: Env> DynPool for NativePool<E> {
     }
 
     fn with_slot(&mut self, env: usize, work: &mut dyn FnMut(&mut dyn DynSlot)) -> Result<()> {
-        let slot = self.idle_slot(env)?;
+        self.tracker.check_id(env)?;
+        let slot = self.slots[env].as_mut().ok_or(Error::Pending(env))?;
         work(slot);
         let status = slot.lifecycle.status();
         self.tracker.set_status(env, status);

@@ -11,7 +11,7 @@ use crate::{Action, Env, Error, InfoRow, Result, Spec, Value};
 /// The kind of a snapshot that has a header and nothing else.
 const HEADER_ONLY: &str = "lifecycle";
 
-/// A slot with its type erased. Nothing may be pending for it.
+/// A slot with its type erased.
 pub trait DynSlot {
     fn spec(&self) -> &Spec;
 
