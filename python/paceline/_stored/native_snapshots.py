@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 from paceline import _core
 from paceline._accelerate.base import NotKnownError
 from paceline._accelerate.chain import Chain
-from paceline._accelerate.layers import unstack_frames
+from paceline._accelerate.layers import NormalizeObservation, unstack_frames
 from paceline._accelerate.recognise import recognise
 from paceline._backends.mixed.placement import view_of
 from paceline._backends.native.envs import build_pool
-from paceline._backends.python import copying
+from paceline._backends.python import copying, normalizers
 from paceline._backends.python.backend import PythonBackend
 from paceline._stored import versions
+from paceline._backends.python.layers import current_layers
 from paceline._vector.backend import Backend, ResetRequest
 from paceline._vector.options import PoolOptions
 from paceline._versions import AutoresetMode
@@ -47,21 +48,37 @@ class _Layered(NamedTuple):
 
 
 def as_python(backend: Backend, snapshots: list[bytes], env_ids: list[int] | None) -> list[bytes]:
-    """Each snapshot as that of a Python env: its own of `env_ids`, or any that it fits."""
-    converted = []
+    """The snapshots as those of the Python envs `env_ids`, or with `None` as start states."""
+    if not any(map(_is_native, snapshots)):
+        return snapshots
+    if env_ids is None:
+        return _as_start_states(backend, snapshots)
+    return [
+        backend.apply(functools.partial(_convert, own, backend.options, False), [env])[0]
+        if _is_native(own)
+        else own
+        for own, env in zip(snapshots, env_ids, strict=True)
+    ]
+
+
+def _as_start_states(backend: Backend, snapshots: list[bytes]) -> list[bytes]:
+    """A native state serves each kind of env that it fits, unless that has states of its own."""
+    states = [own for own in snapshots if not _is_native(own)]
+    examples = dict(zip(backend.kinds(), range(backend.options.num_envs), strict=True))
+    served = {_core.snapshot_kind(own) for own in states}
+    envs = [env for kind, env in examples.items() if kind not in served] or [0]
     for index, snapshot in enumerate(snapshots):
-        if _is_native(snapshot):
-            convert = functools.partial(_convert, snapshot, backend.options, env_ids is None)
-            envs = range(backend.options.num_envs) if env_ids is None else [env_ids[index]]
-            for env in envs:
-                try:
-                    (snapshot,) = backend.apply(convert, [env])
-                    break
-                except ValueError as error:
-                    if env == envs[-1]:
-                        raise error if env_ids else ValueError(f"state {index}: {error}") from None
-        converted.append(snapshot)
-    return converted
+        refusals = []
+        for env in envs if _is_native(snapshot) else ():
+            try:
+                states += backend.apply(
+                    functools.partial(_convert, snapshot, backend.options, True), [env]
+                )
+            except ValueError as error:
+                refusals.append(getattr(error, "env_message", f": {error}"))
+        if len(refusals) == len(envs):
+            raise ValueError(f"state {index}{refusals[0]}")
+    return states
 
 
 def _is_native(snapshot: bytes) -> bool:
@@ -121,14 +138,29 @@ def _convert(snapshot: bytes, options: PoolOptions, as_start: bool, original: An
     (observation, info), ending = view_of(result, python)
     info.update({"seeds": tuple(info["seeds"])} if "seeds" in info else {})
     info = chain.base.start_info(info) if as_start else info
-    if state:
+    if as_start:
+        (observation, info), ending = _reset_layers(env, chain, (observation, info)), None
+    elif state:
         _load_layers(chain, state["layers"])
         observation, ending = state["observation"], ending and (state["final_obs"], ending[1])
-        if result[2][0] or result[3][0]:
+        if ending or (undelivered and ended):
             (ending[1] if ending else info).update(state["episodes"])
     assert header is not None
     python.take_over([0], [header], [((observation, info), ending)])
     return _core.with_snapshot_flags(python.snapshot([0])[0], undelivered=undelivered)
+
+
+def _reset_layers(env: Any, chain: Chain, view: Any) -> Any:
+    """Under start states, the layers on batches were reset as if the env had returned `view`."""
+    if not chain.layers:
+        return view
+    for layer in chain.layers:
+        if layer.kind is NormalizeObservation:
+            # The mean becomes the observation, from which a load then gets it back exactly.
+            vars(layer.wrapper.obs_rms).update(mean=layer.wrapper.obs_rms.mean * 0, count=1e-300)
+            layer.wrapper._update_running_mean = True
+    layers = current_layers(env)
+    return normalizers.reset_around(layers, layers.index(chain.layers[0].wrapper), view)
 
 
 def _load_layers(chain: Chain, states: list[Any]) -> None:

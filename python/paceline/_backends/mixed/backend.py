@@ -336,6 +336,9 @@ class MixedBackend(Backend):
             self.placement.settle_in()
             yield
 
+    def kinds(self) -> list[str]:
+        return self.python.kinds()
+
     def started(self) -> list[int]:
         with self._in_python(self._all):
             return [env for env in self.python.started() if env not in self.placement.failed]

@@ -156,6 +156,11 @@ class EnvStates:
             _begin_atari_info((raw_view or views[0])[1])
         if raw_view is not None:
             views = normalizers.reset_around(chain, cut, raw_view), None
+        if as_start and is_atari(chain[-1]):
+            # The episode has its whole frame limit, and has not been seeded.
+            counters = chain[-1]._get_info().items()
+            views[0][1].update({key: value for key, value in counters if key in views[0][1]})
+            views[0][1].pop("seeds", None)
         return views, "restarted" in extras
 
 
