@@ -6,10 +6,10 @@ from typing import Any
 from paceline._families import FAMILIES
 from paceline._families.atari.env import AtariEnv
 from paceline._make.native_env import NativeEnv
+from paceline._make.outer_layers import Passthrough, TimeLimit
 from paceline._make.single import from_keywords
-from paceline._make.time_limit import TimeLimit
 
-__all__ = ["AtariEnv", "NativeEnv", "TimeLimit"]
+__all__ = ["AtariEnv", "NativeEnv", "Passthrough", "TimeLimit"]
 
 
 def __getattr__(name: str) -> Any:

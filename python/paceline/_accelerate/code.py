@@ -34,6 +34,9 @@ _ROOTS = frozenset(
 #: Members that running code names, but that cannot change its data.
 _IGNORED = frozenset(["render", "close", "metadata", "spec", "__init__", "__dict__", "__doc__"])
 
+#: Where the classes of `paceline.make` say that they are. They are known unless they are patched.
+_OWN_MODULE = "paceline.envs"
+
 #: A dict, a key, and the value that it had.
 Entry = tuple[dict[str, Any], str, Any]
 
@@ -94,11 +97,15 @@ def attribute(owner: ModuleType | type, name: str, value: Any) -> Identity:
 def is_patched(kind: type) -> bool:
     """Whether a member that runs is a function from another module than its class."""
     return any(
-        function.__globals__.get("__name__") != base.__module__
+        not _is_at_home(str(function.__globals__.get("__name__")), base.__module__)
         for base, members in _running_members(kind).items()
         for value in members.values()
         for function in _functions_of(value)
     )
+
+
+def _is_at_home(module: str, home: str) -> bool:
+    return module == home or (home == _OWN_MODULE and module.startswith("paceline."))
 
 
 def known_name(kind: type) -> str | None:
@@ -137,8 +144,12 @@ def _identify_class(kind: type) -> Identity:
     lineage, digester = _running_members(kind), _Digester()
     digester.entries += [(_members(b), *item) for b, own in lineage.items() for item in own.items()]
     name = None
+    if lineage and (first := next(iter(lineage))).__module__ == _OWN_MODULE:
+        parent = next(base for base in lineage if base.__module__ != _OWN_MODULE)
+        if identify(parent).name and not is_patched(kind):
+            name = f"{_OWN_MODULE}:{first.__name__}"
     # Looking at the members' names first spares us from parsing the user's own files.
-    if lineage and all(" ".join(members) in _known_members() for members in lineage.values()):
+    elif lineage and all(" ".join(members) in _known_members() for members in lineage.values()):
         own, *inherited = (_names().get(digester.of_members(m), []) for m in lineage.values())
         possible = [list(bases) for bases in itertools.product(*inherited)]
         matches = [name for name in own if any(b in possible for b in _known()[name]["bases"])]

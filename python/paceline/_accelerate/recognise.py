@@ -100,7 +100,7 @@ def _read(layer: Any, chain: Chain | None, alone: bool, trusting: bool) -> Chain
     # Class attributes that are only defaults, such as `_np_random`, are read like any field.
     methods = {name for name in identity.running if hasattr(getattr(kind, name), "__get__")}
     for method in methods & fields.values.keys():
-        if not trusting:
+        if not (trusting or isinstance(getattr(kind, method), property)):
             raise NotKnownError(f"has a patched method, {method}")
     fields.watched.update(methods, _STRUCTURE)
     if chain is None:

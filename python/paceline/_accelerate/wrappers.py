@@ -80,6 +80,7 @@ def _try_users_function(fields: Fields, chain: Chain, sample: Any) -> tuple[Any,
 
 
 @entry("gymnasium.core:Wrapper")
+@entry("paceline.envs:Passthrough")
 def _holder(fields: Fields, chain: Chain) -> None:
     """A wrapper that overrides nothing, such as SB3's `AtariWrapper`."""
 
@@ -100,6 +101,13 @@ def _checker(fields: Fields, chain: Chain) -> None:
 @entry(f"{_GYM}.common:OrderEnforcing")
 def _order(fields: Fields, chain: Chain) -> None:
     chain.before_push.append(lambda: fields.expect(_has_reset=True))
+
+
+@entry("paceline.envs:TimeLimit")
+def _own_time_limit(fields: Fields, chain: Chain) -> None:
+    # It takes its count from a `restore` when that is next read.
+    chain.before_push.append(lambda: fields.layer._elapsed_steps)
+    _time_limit(fields, chain)
 
 
 @entry(f"{_GYM}.common:TimeLimit")

@@ -1,14 +1,12 @@
 """One native env with the interface of `gymnasium.Env`."""
 
 import contextlib
-import copy
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
-from numpy.typing import NDArray
 
 from paceline import _core
 from paceline._accelerate.chain import copy_generator
@@ -54,8 +52,6 @@ class NativeEnv(gymnasium.Env[Any, Any]):
     def _attach(self, envs: Any, needs_reset: bool) -> None:
         self._envs, self._pool, self._needs_reset = envs, envs._backend.pool, needs_reset
         self._slot = _core.NativeSlot(self._pool, 0)
-        #: Arrays that were handed out as attributes, each with a copy that shows up writes to it.
-        self._lent: dict[str, tuple[NDArray[Any], NDArray[Any]]] = {}
         #: The steps of the episode that was restored last, until a `TimeLimit` takes the number.
         self._restored_steps: int | None = None
         #: Whether the native env has a generator that stands for `np_random`.
@@ -71,7 +67,6 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         if np.iterable(seed):
             raise TypeError(f"a seed must be an integer or None, got {seed!r}")
         (seed,) = arguments.seeds(seed, 1)
-        self._send_writes()
         if seed is None:
             self._send_generator()
         observations, info = self._envs.reset(seed=seed, options=options)
@@ -83,8 +78,6 @@ class NativeEnv(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._needs_reset:
             raise ResetNeeded("Cannot call env.step() before calling env.reset()")
-        if self._lent:
-            self._send_writes()
         if self._draws_in_steps:
             self._send_generator()
         try:
@@ -102,7 +95,6 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         if self.render_mode is None:
             gymnasium.logger.warn('render() needs render_mode="rgb_array" when the env is made')
             return None
-        self._send_writes()
         return self._envs.render()[0]
 
     def snapshot(self) -> bytes:
@@ -113,7 +105,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         """
         if self._needs_reset:
             raise ResetNeeded("snapshot() needs reset() first")
-        self._send_changes()
+        self._send_generator()
         return self._envs.snapshot()[0]
 
     def restore(self, snapshot: bytes) -> tuple[Any, dict[str, Any]]:
@@ -147,7 +139,6 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         self._after_restore()
 
     def _after_restore(self) -> None:
-        self._lent.clear()
         self._needs_reset, self._restored_steps = False, self._pool.steps()[0]
         self._take_generator()
 
@@ -185,47 +176,23 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         if bits := self._pcg64():
             copy_generator(self._slot, bits)
 
-    def _send_changes(self) -> None:
-        """Bring the native env up to date, and keep watching the arrays that were handed out."""
-        self._send_writes(keep=True)
-        if not self._needs_reset:
-            self._send_generator()
-
-    def _send_writes(self, keep: bool = False) -> None:
-        """Pass on writes such as `env.state[0] = 1`. After a step, an old array is only a copy."""
-        lent, self._lent = self._lent, {}
-        for name, (array, original) in lent.items():
-            if not np.array_equal(array, original, equal_nan=True):
-                with contextlib.suppress(AttributeError):  # A frame, which anyone may draw on.
-                    self._set_native(name, array)
-            if keep:
-                self._lent[name] = array, array.copy()
-
-    def _set_native(self, name: str, value: Any) -> None:
-        with _about_one_env():
-            self._envs.set_attr(name, [copy.copy(value)])
+    def _can_hand_over(self) -> bool:
+        """Whether another pool may go on with the episode. It takes `_np_random` as it is now."""
+        return not (self._needs_reset or self._envs._backend.lent) and self._pcg64() is not None
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "_envs" not in vars(self):
             raise AttributeError(f"a native env has no attribute {name!r}")
-        self._send_writes(keep=True)
         with _about_one_env():
-            value = self._envs.call("get_wrapper_attr", name)[0]
-        if not isinstance(value, np.ndarray):
-            return value
-        if name not in self._lent or not np.array_equal(self._lent[name][0], value):
-            self._lent[name] = value, value.copy()
-        return self._lent[name][0]
+            return self._envs.call("get_wrapper_attr", name)[0]
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = name in vars(self) or hasattr(type(self), name) or name.endswith("_space")
         if own or name.startswith("_") or not hasattr(self, name):
             super().__setattr__(name, value)
         else:
-            self._set_native(name, value)
-            self._lent.pop(name, None)
-            if isinstance(value, np.ndarray):
-                self._lent[name] = value, value.copy()
+            with _about_one_env():
+                self._envs.set_attr(name, [value])
 
     @property
     def _keywords_in_snapshots(self) -> dict[str, Any] | None:
@@ -234,7 +201,8 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         return self._arguments if own or self.spec is None else None
 
     def __getstate__(self) -> dict[str, Any]:
-        self._send_changes()
+        if not self._needs_reset:
+            self._send_generator()
         return {
             "version": versions.SINGLE_ENV.version,
             "pool": self._envs,

@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 from paceline._families.atari.env import AtariEnv
 from paceline._make import ids
 from paceline._make.native_env import NativeEnv
-from paceline._make.time_limit import TimeLimit
+from paceline._make.outer_layers import Passthrough, TimeLimit
 from paceline._vector import arguments
 
 
@@ -23,7 +23,7 @@ def make(id: str | EnvSpec, **kwargs: Any) -> gymnasium.Env[Any, Any]:
             game, as in `gymnasium.make`, unless `preprocessing` says otherwise.
 
     Returns:
-        The env, inside a `TimeLimit` if it has one.
+        The env, inside as many layers as gymnasium gives it.
 
     Example:
         >>> env = paceline.make("CartPole-v1")
@@ -43,6 +43,9 @@ def make(id: str | EnvSpec, **kwargs: Any) -> gymnasium.Env[Any, Any]:
     if not kwargs.get("record_episode_statistics") and "preprocessing" not in kwargs:
         kwargs["max_episode_steps"] = -1
     env: gymnasium.Env[Any, Any] = without_wrappers(id, **kwargs)
+    checked = not kwargs.get("disable_env_checker", spec.disable_env_checker)
+    for _ in range(checked + spec.order_enforce):
+        env = Passthrough(env)
     if limit not in (None, -1):
         env = TimeLimit(env, arguments.integer("max_episode_steps", limit, 1))
     if mode == "human":

@@ -21,8 +21,8 @@ from paceline._backends.mixed.placement import view_of
 from paceline._backends.native.envs import build_pool
 from paceline._backends.python import copying, normalizers
 from paceline._backends.python.backend import PythonBackend
-from paceline._stored import versions
 from paceline._backends.python.layers import current_layers
+from paceline._stored import versions
 from paceline._vector.backend import Backend, ResetRequest
 from paceline._vector.options import PoolOptions
 from paceline._versions import AutoresetMode

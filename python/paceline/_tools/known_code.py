@@ -17,6 +17,8 @@ def main() -> None:
     makers = [name.rpartition(".")[0] for name in functions]
     classes = [*recognise.known_bases(), *recognise.known_wrappers(), *wrappers.RUNNING_MEANS]
     for name in (*classes, *makers):
+        if name.startswith("paceline."):
+            continue
         try:
             code.record(pkgutil.resolve_name(name), digests)
         except (ImportError, AttributeError) as error:

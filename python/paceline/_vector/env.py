@@ -155,7 +155,9 @@ class VectorEnv(VectorEnvBase):
         with self._guard:
             self._check_idle("step_async")
             if env_ids is None and self._lockstep:
-                return self._laid_out(self._backend.step(actions))
+                result = self._backend.step(actions)
+                self._direct_step = self._backend.direct_step
+                return self._laid_out(result)
             self._send(actions, env_ids)
             return self._recv(None)
 
@@ -390,6 +392,7 @@ class VectorEnv(VectorEnvBase):
             self._backend.set_attr(name, each)
             self._assigned.pop(name, None)
             self._assigned[name] = list(each)
+            self._direct_step = None  # As after a `call`.
 
     def apply(self, function: Callable[[Any], Any], env_ids: Any = None) -> list[Any]:
         """Call a function on Python envs, wherever they run. See `capabilities.python_envs`.
@@ -572,6 +575,7 @@ class VectorEnv(VectorEnvBase):
 
     def _check_call(self, name: str) -> None:
         self._check_idle("call_async")
+        self._direct_step = None  # The program may write into what it gets, which `step` must see.
         # Gymnasium's SyncVectorEnv lets these through, and a simulator's are not the pool's.
         if name in ("reset", "step", "close") and self.backend not in ("sync", "simulator"):
             raise ValueError(f"call() cannot run `{name}`; use the vector env's own `{name}`")

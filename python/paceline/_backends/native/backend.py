@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from paceline._backends.native.envs import EnvRequest, NativeEnvs, build_pool, check_memory
 from paceline._backends.native.family import NativeEnvConfig
+from paceline._backends.native.lent import LentArrays
 from paceline._families import FAMILIES
 from paceline._vector import arguments
 from paceline._vector.backend import Backend, ResetRequest, Step
@@ -46,6 +47,7 @@ class NativeBackend(Backend):
         self.spaces = PoolSpaces(observations, envs.action_spaces, options, mixed=True)
         self.pool = build_pool(envs.kinds, choices, options)
         self.direct_step = self.pool.step if self.config.plain_actions else None
+        self.lent = LentArrays()
         self._start_states: list[bytes] = []
         if options.reset_pool:
             starts = (state for kind in envs.kinds for state in _fresh_starts(kind, options))
@@ -74,6 +76,7 @@ class NativeBackend(Backend):
         self.pool.send_reset(_encode_seeds(seeds), mask, options)
 
     def step(self, actions: Any) -> Step:
+        self.send_writes(keep=False)
         result = self.direct_step(actions) if self.direct_step else None
         if result is None:
             result = self.pool.step(self._convert(actions, range(self.options.num_envs)))
@@ -81,6 +84,7 @@ class NativeBackend(Backend):
         return result
 
     def send(self, actions: Any, env_ids: list[int]) -> None:
+        self.send_writes(keep=False)
         if not (self.config.plain_actions and self.pool.send(actions, env_ids)):
             self.pool.send(self._convert(actions, env_ids), env_ids)
 
@@ -100,12 +104,14 @@ class NativeBackend(Backend):
         return self.pool.kinds()
 
     def snapshot(self, env_ids: list[int]) -> list[bytes]:
+        self.send_writes()
         return self.pool.snapshot(env_ids)
 
     def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
         self.pool.check_snapshots(snapshots, env_ids)
 
     def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
+        self.send_writes(keep=False)
         return self.pool.restore(snapshots, env_ids)
 
     def set_start_states(self, snapshots: list[bytes]) -> None:
@@ -121,12 +127,23 @@ class NativeBackend(Backend):
             self.pool.set_start_states(self._start_states)
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
+        self.send_writes()
         if name in ("render", "has_wrapper_attr", "get_wrapper_attr", "set_wrapper_attr"):
             return getattr(self, f"_{name}")(*args, **kwargs)
         values = self._get_wrapper_attr(name)
         return [value(*args, **kwargs) if callable(value) else value for value in values]
 
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
+        self.send_writes()
+        self._write(name, values)
+        self.lent.lend(name, values)
+
+    def send_writes(self, keep: bool = True) -> None:
+        """Pass on writes such as `state[0] = 1`. Without `keep`, the arrays become mere copies."""
+        if self.lent:
+            self.lent.send_writes(self._write, keep)
+
+    def _write(self, name: str, values: Sequence[Any]) -> None:
         if names := self.config.named_values.get(name):
             values = [names.index(arguments.choice(name, value, names)) for value in values]
         if all(isinstance(v, bytes) or getattr(v, "dtype", None) == np.uint8 for v in values):
@@ -175,7 +192,7 @@ class NativeBackend(Backend):
         if name == "spec":
             specs = [request.full_spec() for request in envs.requests]
             return [specs[choice] for choice in envs.choices]
-        return self.pool.get(name)
+        return self.lent.read(name, self.pool.get(name))
 
     def _set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> list[bool]:
         if not (force or self._has_wrapper_attr(name)[0]):
@@ -186,6 +203,7 @@ class NativeBackend(Backend):
     def _reset_arguments(
         self, request: ResetRequest
     ) -> tuple[list[int | None], list[bool] | None, list[float]]:
+        self.send_writes(keep=False)
         seeds, mask, options = request
         encoded = self.config.reset_options(options or {})
         if mask is None:

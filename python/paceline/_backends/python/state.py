@@ -153,14 +153,9 @@ class EnvStates:
         settings.changed |= extras.get("changed", set())
         settings.accept(chain)
         if as_start and is_atari(chain[-1]):
-            _begin_atari_info((raw_view or views[0])[1])
+            _begin_atari_info((raw_view or views[0])[1], chain[-1].ale)
         if raw_view is not None:
             views = normalizers.reset_around(chain, cut, raw_view), None
-        if as_start and is_atari(chain[-1]):
-            # The episode has its whole frame limit, and has not been seeded.
-            counters = chain[-1]._get_info().items()
-            views[0][1].update({key: value for key, value in counters if key in views[0][1]})
-            views[0][1].pop("seeds", None)
         return views, "restarted" in extras
 
 
@@ -303,10 +298,10 @@ def _set_generators(layer: Any, generators: dict[str, tuple[Any, Any]]) -> None:
             objects.set_generator_state(getattr(layer, name), state)
 
 
-def _begin_atari_info(info: dict[str, Any]) -> None:
+def _begin_atari_info(info: dict[str, Any], ale: Any) -> None:
     info.pop("seeds", None)
     if "episode_frame_number" in info:
-        info["episode_frame_number"] = 0
+        info["episode_frame_number"] = ale.getEpisodeFrameNumber()
 
 
 def _begin_episode(layer: Any) -> None:

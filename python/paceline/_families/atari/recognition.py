@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from paceline._accelerate.base import Base, Fields, NotKnownError
+from paceline import _core
+from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError
 from paceline._backends.native.family import NativeEnvConfig
 from paceline._families.atari import games, own_emulator
 from paceline._families.atari.chain import ChainBase
@@ -45,6 +46,39 @@ class FourValueBase(AleBase):
         return super().finish_step(result)[0]
 
 
+class OwnAtariBase(ChainBase):
+    """The env of `paceline.make`. Its `ale` is a view into a pool of one."""
+
+    def __init__(self, name: str, fields: Fields):
+        given, options = fields.take("_keywords"), fields.take("_envs")._backend.options
+        extras = ("continuous", "sound_obs", "scale_obs", "clip_reward", "max_episode_steps")
+        if given["preprocessing"] != "none" or any(map(given.get, extras)) or options.reset_pool:
+            raise NotKnownError("is native by itself, and cannot join a pool")
+        if options.record_episode_statistics:
+            raise NotKnownError("keeps statistics of its own")
+        _check_action_count(fields, len(fields.take("_action_set")))
+        names = ("game", "rom_dir", "full_action_space", "frameskip", "obs_type")
+        super().__init__(name, fields, fields.take("_ale"), {key: given[key] for key in names})
+        fields.add_state("_envs", "_pool", "_slot", other_holders=float("inf"))
+
+    def push(self, slot: _core.NativeSlot) -> None:
+        if not self.env._can_hand_over():
+            raise NotNowError("has not been reset, or has no generator of numpy's default kind")
+        super().push(slot)
+
+    def pull(self, slot: _core.NativeSlot) -> None:
+        super().pull(slot)
+        # The env's snapshots carry the count of the time limit that `make` put around it.
+        limits = (own.fields for own in self._layers if hasattr(own.fields.layer, "_saved_by_env"))
+        steps = next((limit.values["_elapsed_steps"] for limit in limits), slot.progress()[0])
+        self.fields.values["_slot"].go_on_from(steps)
+
+
+def _check_action_count(fields: Fields, count: int) -> None:
+    if getattr(fields.layer.action_space, "n", None) != count:
+        raise NotKnownError(f"has another action space than its own, {fields.layer.action_space}")
+
+
 def read_game(fields: Fields) -> tuple[Any, dict[str, Any]]:
     """The env's emulator, which is now ours, and the keywords that shape a step."""
     own_emulator.take_over(fields)
@@ -57,8 +91,7 @@ def read_game(fields: Fields) -> tuple[Any, dict[str, Any]]:
     fields.add_state("_action_set")  # It is a list, which a program could change in place.
     if actions not in (minimal, legal):
         raise NotKnownError("has a changed _action_set")
-    if getattr(fields.layer.action_space, "n", None) != len(actions):
-        raise NotKnownError(f"has another action space than its own, {fields.layer.action_space}")
+    _check_action_count(fields, len(actions))
     return ale, {
         "game": ale._name,
         "rom_dir": ale.getString("rom_file") or None,
@@ -77,4 +110,5 @@ def _is_frameskip(skip: Any) -> bool:
 BASES: dict[str, type[Base]] = {
     **dict.fromkeys([*ATARI_ENTRY_POINTS, "ale_py.env.gym:AtariEnv"], AleBase),
     "gym.envs.atari.environment:AtariEnv": FourValueBase,
+    "paceline.envs:AtariEnv": OwnAtariBase,
 }

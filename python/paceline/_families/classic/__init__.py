@@ -8,6 +8,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from paceline._backends.native.family import Family, NativeEnvConfig
 from paceline._families.classic.config import make_config
+from paceline._families.classic.own_env import OwnClassicBase
 from paceline._families.classic.recognition import ClassicBase
 from paceline._families.classic.systems import IDS, SYSTEMS
 

@@ -16,7 +16,7 @@ from paceline._vector.backend import Step
 from paceline._versions import BEFORE_1_0, numpy_has_system_sines
 
 #: The Rust env's attribute that has `state`, and then a number for `last_u` or for its precision.
-_WHOLE_STATE = "_whole_state"
+WHOLE_STATE = "_whole_state"
 
 
 @functools.cache
@@ -70,12 +70,12 @@ class ClassicBase(Base):
             "Pendulum": [np.nan if own.get("last_u") is None else own["last_u"]],
             "MountainCarContinuous": [state.dtype == np.float32],
         }
-        slot.set(_WHOLE_STATE, [*state.tolist(), *map(float, extras.get(self._system, ()))])
-        self._pushed = slot.get(_WHOLE_STATE).tobytes()
+        slot.set(WHOLE_STATE, [*state.tolist(), *map(float, extras.get(self._system, ()))])
+        self._pushed = slot.get(WHOLE_STATE).tobytes()
 
     def pull(self, slot: _core.NativeSlot) -> None:
         super().pull(slot)
-        own, numbers = self.fields.values, slot.get(_WHOLE_STATE)
+        own, numbers = self.fields.values, slot.get(WHOLE_STATE)
         steps, _, terminated = slot.progress()
         if numbers.tobytes() == self._pushed and not terminated:
             return
