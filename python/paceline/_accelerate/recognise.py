@@ -85,7 +85,7 @@ def outermost_known(env: Any) -> Any:
     for layer in layers_of(env)[::-1]:
         table = known_bases() if known is None else known_wrappers()
         if code.identify(layer.__class__).name not in table:
-            _warn_if_a_version_is_the_cause(layer.__class__)
+            warn_if_a_version_is_the_cause(layer.__class__)
             break
         known = layer
     return known
@@ -125,7 +125,7 @@ def _why_not(kind: type) -> str:
 
 
 @functools.lru_cache(256)
-def _warn_if_a_version_is_the_cause(kind: type) -> None:
+def warn_if_a_version_is_the_cause(kind: type) -> None:
     name = f"{kind.__module__}:{kind.__name__}"
     if name in (*known_bases(), *known_wrappers()) and not code.is_patched(kind):
         warnings.warn(

@@ -8,6 +8,7 @@ from typing import Any, cast
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from paceline._accelerate.recognise import warn_if_a_version_is_the_cause
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest, check_memory
 from paceline._backends.native.family import NotNativeError
@@ -247,6 +248,8 @@ def _make_native_if_suitable(
     wants_workers = mode != "ray" and any(name in WORKER_KEYWORDS for name in given)
     if may_fall_back and (wants_workers or isinstance(given.get("observation_mode"), tuple)):
         return None
+    if any(_has_changed(one, own, mode) for one, own in wanted):
+        return None
     copies = [(one, dict(own)) for one, own in wanted]
     try:
         return _make_native(copies, num_envs, dict(options), on_ray=mode == "ray")
@@ -255,6 +258,18 @@ def _make_native_if_suitable(
             return None
         name = env_id if isinstance(env_id, str) else env_id.id
         raise NotNativeError(f"{name} has no native env here: {error}") from None
+
+
+def _has_changed(env_id: str | EnvSpec, keywords: dict[str, Any], mode: str | None) -> bool:
+    """Whether the Python env is patched, so that only it gives the data that the program wants."""
+    family, spec = ids.require_native(env_id)
+    kind = family.changed_class(spec, keywords)
+    if kind is not None and (mode == "native" or "preprocessing" in keywords):
+        cause = f"{kind.__name__} is edited, patched or of an unknown version"
+        raise NotNativeError(f"{spec.id} has no native env here: {cause}")
+    if kind is not None:
+        warn_if_a_version_is_the_cause(kind)
+    return kind is not None
 
 
 def _make_native(

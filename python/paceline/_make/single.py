@@ -31,7 +31,7 @@ def make(id: str | EnvSpec, **kwargs: Any) -> gymnasium.Env[Any, Any]:
         >>> obs, reward, terminated, truncated, info = env.step(0)
     """
     found = ids.find_native(id)
-    if found is None or found[0].python_fallback:
+    if found is None or found[0].python_fallback or found[0].changed_class(found[1], kwargs):
         return gymnasium.make(ids.find_registered(id), **ids.python_keywords(id, kwargs))
     spec = found[1]
     mode = kwargs.get("render_mode", spec.kwargs.get("render_mode"))

@@ -131,6 +131,10 @@ class Family(abc.ABC):
         """The `Base` that runs each of the family's Python envs natively, by its class's name."""
         return {}
 
+    def changed_class(self, spec: EnvSpec, kwargs: dict[str, Any]) -> type | None:
+        """The Python env's class, if it no longer does what the native env does."""
+        return None
+
     def wrappers(self) -> Mapping[str, Any]:
         """The entries for wrappers that only this family knows, as in `_accelerate/wrappers.py`."""
         return {}

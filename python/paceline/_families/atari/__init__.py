@@ -1,11 +1,13 @@
 """Atari 2600 games on paceline's own emulator."""
 
 import contextlib
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
+from paceline._accelerate import code
 from paceline._backends.native.family import Family, NativeEnvConfig
 from paceline._families.atari import games, own_emulator, pipelines, recognition, roms, wrappers
 from paceline._versions import ATARI_ENTRY_POINTS
@@ -32,6 +34,14 @@ class Atari(Family):
 
     def bases(self) -> Mapping[str, Any]:
         return recognition.BASES
+
+    def changed_class(self, spec: EnvSpec, kwargs: dict[str, Any]) -> type | None:
+        kind = getattr(sys.modules.get("ale_py.env"), "AtariEnv", None)
+        if kind is None or not code.is_patched(kind):
+            return None
+        # The references of these two pipelines do not use the class.
+        is_batched = pipelines.keywords(spec, kwargs)["preprocessing"] in ("ale", "envpool")
+        return None if is_batched else kind
 
     def wrappers(self) -> Mapping[str, Any]:
         return wrappers.WRAPPERS

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from paceline._accelerate import code
 from paceline._backends.native.family import Family, NativeEnvConfig
 from paceline._families.classic.config import make_config
 from paceline._families.classic.own_env import OwnClassicBase
@@ -31,7 +32,13 @@ class ClassicControl(Family):
 
     def bases(self) -> Mapping[str, Any]:
         # Acrobot's first observation has numpy's float32 sines, which vary by processor.
-        return {name: ClassicBase for name, system in SYSTEMS.items() if system.name != "Acrobot"}
+        known = {name: ClassicBase for name, system in SYSTEMS.items() if system.name != "Acrobot"}
+        return {**known, "paceline.envs:NativeEnv": OwnClassicBase}
+
+    def changed_class(self, spec: EnvSpec, kwargs: dict[str, Any]) -> type | None:
+        kind: Any = load_env_creator(str(spec.entry_point))
+        is_known = isinstance(kind, type) and code.identify(kind).name == spec.entry_point
+        return None if is_known or spec.entry_point not in self.bases() else kind
 
     def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
         return make_config(spec, kwargs)
