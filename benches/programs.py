@@ -1,6 +1,7 @@
 """The factories of real training scripts: `vectorize` and `SB3VecEnv` beside what they replace."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -16,10 +17,15 @@ from paceline._tools.bench.contest import Field, Report, Settings
 GAME = "BreakoutNoFrameskip-v4"
 
 
-def cleanrl_atari() -> gymnasium.Env[Any, Any]:
+class Unknown(gymnasium.RewardWrapper[Any, Any]):
+    def reward(self, reward: Any) -> Any:
+        return 2 * reward
+
+
+def cleanrl_atari(innermost: Callable[[Any], Any] = lambda env: env, **keywords: Any) -> Any:
     from stable_baselines3.common import atari_wrappers as sb3
 
-    env = wrappers.RecordEpisodeStatistics(gymnasium.make(f"ale_py:{GAME}"))
+    env = wrappers.RecordEpisodeStatistics(innermost(gymnasium.make(f"ale_py:{GAME}", **keywords)))
     env = sb3.EpisodicLifeEnv(sb3.MaxAndSkipEnv(sb3.NoopResetEnv(env, noop_max=30), skip=4))
     env = wrappers.ResizeObservation(sb3.ClipRewardEnv(sb3.FireResetEnv(env)), (84, 84))
     return wrappers.FrameStackObservation(wrappers.GrayscaleObservation(env), 4)
@@ -35,11 +41,6 @@ def cleanrl_continuous(env_id: str) -> gymnasium.Env[Any, Any]:
 
 def cleanrl_cartpole() -> gymnasium.Env[Any, Any]:
     return wrappers.RecordEpisodeStatistics(gymnasium.make("CartPole-v1"))
-
-
-class Unknown(gymnasium.RewardWrapper[Any, Any]):
-    def reward(self, reward: Any) -> Any:
-        return 2 * reward
 
 
 FACTORIES: dict[str, Factory] = {

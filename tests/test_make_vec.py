@@ -1,8 +1,10 @@
 """Ids, keywords and limits of `make_vec`."""
 
+import copy
 import inspect
 
 import gymnasium
+import numpy as np
 import pytest
 
 import paceline
@@ -77,3 +79,40 @@ def test_the_memory_limit_of_any_enclosing_cgroup_holds(line, file, tmp_path, mo
     monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
     with pytest.raises(ValueError, match=r"allows 0\.06 GiB"):
         paceline.make_vec("CartPole-v1", 1_000_000)
+
+
+@pytest.mark.parametrize(
+    "env_id", ["MountainCar-v0", "Acrobot-v1", "ale_py:BreakoutNoFrameskip-v4"]
+)
+def test_a_patched_class_is_followed(env_id, monkeypatch):
+    pytest.importorskip("ale_py")
+    kind = type(gymnasium.make(env_id).unwrapped)
+
+    def shaped(self, action, step=kind.step):
+        observation, reward, *rest = step(self, action)
+        return observation, reward + 5, *rest
+
+    monkeypatch.setattr(kind, "step", shaped)
+    envs, env = paceline.make_vec(env_id, 2), paceline.make(env_id)
+    envs.reset(seed=0)
+    env.reset(seed=0)
+    assert min(*envs.step([0, 1])[1], env.step(0)[1]) >= 4
+    with pytest.raises(ValueError, match=f"{kind.__name__} is edited, patched"):
+        paceline.make_vec(env_id, 2, "native")
+
+
+@pytest.mark.parametrize("then", ["step", "step_async", "copy"])
+def test_a_write_into_a_state_reaches_its_env(then):
+    results = []
+    for envs in (paceline.make_vec("Pendulum-v1", 2), paceline.make_vec("Pendulum-v1", 2, "sync")):
+        envs.reset(seed=0)
+        envs.step(actions := np.ones((2, 1), np.float32))
+        states = envs.get_attr("state")
+        states[1][1] += 1
+        envs = copy.deepcopy(envs) if then == "copy" else envs
+        if then == "step_async":
+            envs.step_async(actions)
+        results.append([(envs.step_wait() if then == "step_async" else envs.step(actions))[0]])
+        states[1][1] += 1  # A step has made a new state.
+        results[-1].append(envs.step(actions)[0])
+    np.testing.assert_allclose(*results, atol=1e-6)
