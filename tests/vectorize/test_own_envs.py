@@ -1,4 +1,4 @@
-"""The envs of `paceline.make` inside `vectorize` and `accelerate`, beside the same envs left alone."""
+"""The envs of `paceline.make` in `vectorize` and `accelerate`, beside the same envs left alone."""
 
 import copy
 import functools

@@ -1,6 +1,7 @@
 """One native env with the interface of `gymnasium.Env`."""
 
 import contextlib
+import pkgutil
 from typing import Any
 
 import gymnasium
@@ -226,9 +227,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
     def _read_version_1(self, state: dict[str, Any]) -> None:
         envs = state["_envs"]
         if envs.capabilities.family == "atari":
-            from paceline._families.atari.env import AtariEnv
-
-            self.__class__ = AtariEnv
+            self.__class__ = pkgutil.resolve_name("paceline.envs:AtariEnv")
         vars(self).update(state, _arguments=state["spec"].kwargs)
         self._attach(envs, needs_reset=not envs._backend.started())
         if not self._needs_reset:

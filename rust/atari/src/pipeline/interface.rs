@@ -61,6 +61,8 @@ impl<'a> Ale<'a> {
             return Err(Error::Invalid(format!("{} is not {}", game.name, self.0.game.name)));
         }
         self.0.game.assign(game);
+        // The frames that were kept are of another game.
+        self.0.keep_only_screen();
         Ok(())
     }
 
