@@ -57,7 +57,7 @@ def test_generated_images_refuse_snapshots_and_play_on():
 def test_python_wrappers_run_around_the_native_env():
     wrappers = [gymnasium.wrappers.GrayscaleObservation]
     with contextlib.closing(paceline.make_vec("maze", 2, "sync", wrappers=wrappers)) as envs:
-        obs, info = envs.reset(seed=[4, 9])
+        obs, info = envs.reset(seed=4)
     assert obs.shape == (2, 64, 64)
-    expected = paceline.make_vec("maze", 2).reset(seed=[4, 9])[1]
+    expected = paceline.make_vec("maze", 2).reset(seed=4)[1]
     assert info["level_seed"].tolist() == expected["level_seed"].tolist()

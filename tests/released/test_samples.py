@@ -49,9 +49,6 @@ def with_python_numbers(value):
 
 def allow_for_python_snapshots(name, form, ours, expected):
     """`vectorize` now saves its envs as `SyncVectorEnv` does, and restores them as that does."""
-    if (name, form) == ("vectorize-ended", "snapshot"):
-        # A restore repeats the whole of the latest info.
-        assert ours[0][1].pop("episode")["l"].tolist() == [7, 7] and all(ours[0][1].pop("_episode"))
     if (name, form) == ("vectorize-stacked-car", "start states"):
         # A start has the earlier frames that were saved, and not copies of its last one.
         for result in (*ours, *expected):

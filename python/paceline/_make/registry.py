@@ -174,6 +174,7 @@ def make_vec(
         check_fits(num_envs, factories.ENV_BYTES)  # Before a list of that length is built.
         env_fns = factories.from_specs(specs * (num_envs // len(specs)), wrappers)
         envs = _python_pool(mode)(env_fns, **options)
+        envs._draws_seeds = native and ids.require_native(wanted[0][0])[0].draws_seeds
         if mode == "sync" and not is_chosen:
             envs._backend.hint_if_costly('vectorization_mode="async"')  # type: ignore[attr-defined]
 

@@ -17,6 +17,7 @@ from paceline._stored import pickling, versions
 from paceline._vector import arguments, arrays, flat_infos
 from paceline._vector.backend import Backend, Finish, ResetRequest, Step
 from paceline._vector.options import PoolOptions
+from paceline._vector.seeds import drawn_seeds
 from paceline._versions import VectorEnvBase
 
 Self = TypeVar("Self", bound="VectorEnv")
@@ -72,6 +73,9 @@ class VectorEnv(VectorEnvBase):
         "the envs of this pool are not Python objects of this process. Use call(), get_attr() "
         'and set_attr(), or make the pool with vectorization_mode="sync".'
     )
+
+    #: Whether one integer seeds the envs as Procgen's package does, and not as gymnasium does.
+    _draws_seeds = False
 
     def __init__(self, backend: Backend):
         options = backend.options
@@ -445,7 +449,8 @@ class VectorEnv(VectorEnvBase):
         with self._guard:
             self._check_idle("pickle")
             started = self._backend.started()
-            kept = ("single_action_space", "action_space", "_np_random", "_np_random_seed")
+            kept = ["single_action_space", "action_space", "_np_random", "_np_random_seed"]
+            kept += ["_draws_seeds"] * self._draws_seeds
             settings = {
                 "envs": self._describe_envs(),
                 "options": self._backend.options.keywords(),
@@ -511,6 +516,7 @@ class VectorEnv(VectorEnvBase):
     def _begin_reset(self, reset: Callable[[ResetRequest], Any], seed: Any, options: Any) -> Any:
         """Check the arguments, and hand them to one of the backend's ways to reset."""
         backend, states = self._backend, self._start_states
+        seed = drawn_seeds(seed, self.num_envs) if self._draws_seeds else seed
         request = backend.parse_reset(seed, options)
         if request.options and (backend.has_own_start_states() if states is None else states):
             raise ValueError(

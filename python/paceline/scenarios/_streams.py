@@ -14,9 +14,10 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
 from gymnasium.vector import VectorEnv
 
-import paceline
 from paceline._backends.python import copying
+from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
 from paceline._make.native_env import NativeEnv
+from paceline._make.registry import make_vec
 from paceline._stored import versions
 from paceline._vector import arguments
 
@@ -53,9 +54,9 @@ class Plan:
         mode, options = self.vectorization_mode, {**self.vector_kwargs, **vector_kwargs}
         if isinstance(self.source, (str, EnvSpec)):
             wrappers = self.wrappers
-            envs = paceline.make_vec(self.source, num_envs, mode, options, wrappers, **self.kwargs)
+            envs = make_vec(self.source, num_envs, mode, options, wrappers, **self.kwargs)
         else:
-            backend = paceline.SyncVectorEnv if mode == "sync" else paceline.AsyncVectorEnv
+            backend = SyncVectorEnv if mode == "sync" else AsyncVectorEnv
             make_one = functools.partial(_make_one, _pack(self.source), self.kwargs, self.wrappers)
             envs = backend([make_one] * num_envs, **options)
         try:

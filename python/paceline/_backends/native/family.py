@@ -114,6 +114,8 @@ class Family(abc.ABC):
     #: Whether programs count on the Python env too. `make` then gives that, and so does `make_vec`
     #: for an option of Python pools, or when `config` raises a `NotNativeError`.
     python_fallback = False
+    #: Whether one integer seeds a pool by `drawn_seeds`, also where its envs run in Python.
+    draws_seeds = False
 
     @abc.abstractmethod
     def specs(self) -> Mapping[str, EnvSpec]:

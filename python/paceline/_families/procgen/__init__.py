@@ -44,6 +44,7 @@ class ProcgenConfig(NativeEnvConfig):
 
 class Procgen(Family):
     name = "procgen"
+    draws_seeds = True
 
     @functools.cached_property
     def _specs(self) -> dict[str, EnvSpec]:
