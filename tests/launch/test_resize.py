@@ -41,6 +41,16 @@ def test_screens_are_resized_natively_also_when_cropped(size, channels):
         np.testing.assert_array_equal(_resize.resize_area(image, size), expected, strict=True)
 
 
+@on_x86
+@pytest.mark.parametrize("size", [(84, 84), (64, 64), (200, 250)])
+def test_a_run_of_images_that_differ_in_single_pixels(size):
+    random, image = np.random.default_rng(0), picture((210, 160, 3), 1)
+    for row in random.permutation(210):
+        image[row, random.integers(160)] ^= 0xFF
+        expected = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        np.testing.assert_array_equal(_core.resize_area(image, *size[::-1]), expected)
+
+
 def test_an_opencv_that_rounds_otherwise_keeps_the_work(monkeypatch):
     real = cv2.resize
 

@@ -94,6 +94,7 @@ def test_sound_is_left_to_ale_py_and_a_subclass_is_served():
     assert "ALEInterface playing breakout: native" in report
 
 
+@pytest.mark.sweep
 def test_envpool_keeps_the_envs_whose_episodes_differ():
     pytest.importorskip("envpool")
     atari, classic = same_output("envpool")

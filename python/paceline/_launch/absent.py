@@ -13,6 +13,7 @@ from typing import Any
 from paceline._launch import report
 
 _NAMES = ("envpool", "procgen")
+_IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError", "Exception")
 
 
 def offer() -> None:
@@ -62,7 +63,11 @@ def _catches_import_error(filename: str, line: int) -> bool:
     import ast
     import linecache
 
-    for node in ast.walk(ast.parse("".join(linecache.getlines(filename)))):
+    try:
+        tree = ast.parse("".join(linecache.getlines(filename)))
+    except SyntaxError:  # A notebook's cell may have more than Python in it.
+        return False
+    for node in ast.walk(tree):
         if isinstance(node, ast.Try):
             caught = [
                 ast.unparse(each.type) if each.type else "Exception" for each in node.handlers
@@ -75,6 +80,3 @@ def _catches_import_error(filename: str, line: int) -> bool:
         if is_inside and any(word in " ".join(caught) for word in _IMPORT_ERRORS):
             return True
     return False
-
-
-_IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError", "Exception")

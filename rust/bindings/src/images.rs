@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use numpy::{PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
-use paceline_atari::image::{self, Resize, Shape};
+use paceline_atari::image::{self, Resizer, Shape};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -24,7 +24,7 @@ struct Request {
 }
 
 thread_local! {
-    static PLANS: RefCell<Vec<(Request, Resize)>> = const { RefCell::new(Vec::new()) };
+    static PLANS: RefCell<Vec<(Request, Resizer)>> = const { RefCell::new(Vec::new()) };
 }
 
 fn checked(height: usize, width: usize, channels: usize) -> PyResult<Shape> {
@@ -61,9 +61,9 @@ fn resize_area(image: Image<'_>, height: usize, width: usize) -> NewImage<'_> {
             let index = plans.iter().position(|(planned, _)| *planned == request);
             if index.is_none() {
                 plans.truncate(KEPT_PLANS - 1);
-                plans.insert(0, (request, Resize::area(source, height, width)));
+                plans.insert(0, (request, Resizer::new(source, height, width)));
             }
-            image::resize(&plans[index.unwrap_or(0)].1, pixels, out);
+            out.copy_from_slice(plans[index.unwrap_or(0)].1.run(pixels));
         });
     })
 }

@@ -1,8 +1,8 @@
 //! The pipelines' resizing and gray, for an image that is already in memory.
 
 use super::palette;
-use super::resize::{LANES, OVERREAD};
-pub use super::resize::{Resize, Shape};
+pub use super::resize::Shape;
+use super::resize::{LANES, OVERREAD, Resize};
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Bytes, HasAvx2};
 
@@ -16,35 +16,62 @@ fn vectorised(work: impl FnOnce()) {
     work();
 }
 
-/// Fills `out` with the resized `image`, which has the shape `resize.source`.
-pub fn resize(resize: &Resize, image: &[u8], out: &mut [u8]) {
-    let (stride, groups) = (resize.source.width * resize.source.channels, resize.groups());
-    let mut floats = vec![[0.0; LANES]; 2 * groups];
-    let (sums, totals) = floats.split_at_mut(groups);
-    let mut bytes = vec![[0; LANES]; groups];
-    // The row that `sums` was made from. Most games draw each line twice or more.
-    let mut summed: &[u8] = &[];
-    vectorised(
-        #[inline(always)]
-        || {
-            for (taps, out) in resize.rows.iter().zip(out.chunks_exact_mut(resize.width)) {
-                for (tap, &weight) in taps.weights.iter().enumerate() {
-                    let line = &image[resize.source_row(taps, tap) * stride..];
-                    if line[..stride] != *summed {
-                        summed = &line[..stride];
-                        if line.len() < stride + OVERREAD {
-                            resize.across(&[line, &[0; OVERREAD]].concat(), sums);
-                        } else {
+/// OpenCV's `INTER_AREA` from one shape to one size. From one screen to the next most rows stay
+/// the same, so it keeps the last image and its result, and makes only the rows that changed.
+pub struct Resizer {
+    resize: Resize,
+    image: Vec<u8>,
+    result: Vec<u8>,
+    changed: Vec<bool>,
+}
+
+impl Resizer {
+    pub fn new(source: Shape, height: usize, width: usize) -> Self {
+        // A black image has a black result.
+        Self {
+            resize: Resize::area(source, height, width),
+            image: vec![0; source.height * source.width * source.channels + OVERREAD],
+            result: vec![0; height * width * source.channels],
+            changed: vec![false; source.height],
+        }
+    }
+
+    pub fn run(&mut self, new: &[u8]) -> &[u8] {
+        let Self { resize, image, result, changed } = self;
+        let (stride, groups) = (resize.source.width * resize.source.channels, resize.groups());
+        let rows = image.chunks_exact_mut(stride).zip(new.chunks_exact(stride));
+        for ((old, new), changed) in rows.zip(&mut *changed) {
+            *changed = old != new;
+            if *changed {
+                old.copy_from_slice(new);
+            }
+        }
+        let (mut floats, mut bytes) = (vec![[0.0; LANES]; 2 * groups], vec![[0; LANES]; groups]);
+        let (sums, totals) = floats.split_at_mut(groups);
+        // The row that `sums` was made from. Most games draw each line twice or more.
+        let mut summed: &[u8] = &[];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (taps, out) in resize.rows.iter().zip(result.chunks_exact_mut(resize.width)) {
+                    if !(0..taps.weights.len()).any(|tap| changed[resize.source_row(taps, tap)]) {
+                        continue;
+                    }
+                    for (tap, &weight) in taps.weights.iter().enumerate() {
+                        let line = &image[resize.source_row(taps, tap) * stride..];
+                        if line[..stride] != *summed {
+                            summed = &line[..stride];
                             resize.across(line, sums);
                         }
+                        resize.down(sums, weight, tap == 0, totals);
                     }
-                    resize.down(sums, weight, tap == 0, totals);
+                    resize.finish(totals, &mut bytes);
+                    out.copy_from_slice(&bytes.as_flattened()[..out.len()]);
                 }
-                resize.finish(totals, &mut bytes);
-                out.copy_from_slice(&bytes.as_flattened()[..out.len()]);
-            }
-        },
-    );
+            },
+        );
+        &self.result
+    }
 }
 
 /// Fills `out` with gymnasium's gray of an RGB image whose rows have `width` pixels.
