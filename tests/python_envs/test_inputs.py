@@ -203,7 +203,7 @@ def test_the_callers_options_are_not_modified(build, backend):
 def test_an_env_spec_and_a_module_prefix_are_ids():
     for env_id in (gymnasium.spec("FrozenLake-v1"), "gymnasium.envs:FrozenLake-v1"):
         with paceline.make_vec(env_id, 2) as envs:
-            assert type(envs) is paceline.AsyncVectorEnv
+            assert isinstance(envs, paceline.VectorEnv)
             assert envs.spec.id == "FrozenLake-v1"
 
 

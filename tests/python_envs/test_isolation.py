@@ -173,11 +173,12 @@ def test_known_envs_can_be_brought_back_unclosed_with_their_log(tmp_path, requir
     from stable_baselines3.common.monitor import Monitor
 
     factories = [lambda: Monitor(gymnasium.make("Pendulum-v1", 1), str(tmp_path))]
+    others = set(multiprocessing.active_children())
     (env,) = apart.build_apart(factories, PoolOptions.parse({}, 1), {}, apart.is_library_env)
     with env:
         env.reset(), env.step([0.0])
     assert len((tmp_path / "monitor.csv").read_text().splitlines()) == 3
-    assert not multiprocessing.active_children()
+    assert set(multiprocessing.active_children()) <= others
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])

@@ -27,12 +27,12 @@ class GlobalRandom:
         #: The seeds of the states that the envs began with, by the states' digests.
         self._untouched: dict[int, tuple[list[int], int]] = {}
 
-    def seed(self, envs: range) -> None:
-        """Give each env a stream that depends on its index, and not on its worker's."""
-        numpy_seed, python_seed = np.random.randint(2**31, size=4), random.getrandbits(128)
-        for local, env in enumerate(envs):
-            self.native.switch_to(local)
-            self.set_states({"global_seeds": ([*numpy_seed.tolist(), env], python_seed + env)})
+    def draw_seeds(self) -> tuple[list[int], int]:
+        return np.random.randint(2**31, size=4).tolist(), random.getrandbits(128)
+
+    def seed(self, seeds: tuple[list[int], int], env: int) -> None:
+        """Give the running env a stream that depends on its index, and not on its worker's."""
+        self.set_states({"global_seeds": ([*seeds[0], env], seeds[1] + env)})
 
     def get_states(self) -> dict[str, Any]:
         """The states of the running env. The envs of a worker share torch's."""

@@ -52,7 +52,7 @@ class Settings:
         self._fields: dict[Path, _Field] = {}
         self._note_all(self._chain, [(depth,) for depth in range(len(self._chain))])
         self._built = set(self._fields)
-        for own in map(vars, self._chain):
+        for own in (layer.__dict__ for layer in self._chain):
             # Python reads attributes more slowly after `vars`, until their dict is filled afresh.
             fields = dict(own)
             own.clear()

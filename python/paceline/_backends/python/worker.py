@@ -122,10 +122,11 @@ class Worker:
         actions: list[Any] = []
         # Unpickling the factories imports modules, which may seed the global generators.
         factories = list(self._factories)
-        if self._random is not None:
-            self._random.seed(self._share)
+        seeds = None if self._random is None else self._random.draw_seeds()
         for local, factory in enumerate(factories):
             with self._running(local, timed=False):
+                if self._random is not None and seeds is not None:
+                    self._random.seed(seeds, self._share[local])
                 env = factory()
                 if not hasattr(env, "step"):
                     raise TypeError(f"its function must return an env, got {env!r}")
