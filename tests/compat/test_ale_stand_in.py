@@ -183,3 +183,11 @@ def test_a_setting_that_waits_for_the_next_load_is_not_applied_early():
     both("loadROM", rom("seaquest"))
     assert both.ours._why_not is None
     play(both, 20)
+
+
+def test_a_copy_goes_on_as_ale_py_does():
+    both = loaded("seaquest")
+    play(both, 40)
+    both.ours = pickle.loads(pickle.dumps(both.ours))
+    play(both, 40)
+    assert type(both.ours) is StandIn and both("getInt", "random_seed") == 7

@@ -19,7 +19,7 @@ def _ours(module: str) -> Any:
 
 def _single_envs(library: Any) -> None:
     """The first wrapper that is made sets up the acceleration of single envs."""
-    original = library.Wrapper.__init__
+    original, is_first = library.Wrapper.__init__, True
 
     def tell(name: str, reason: str | None) -> None:
         report.record(f"{name}: {f'partly in Python, because {reason}' if reason else 'native'}")
@@ -33,7 +33,6 @@ def _single_envs(library: Any) -> None:
         _ours("_accelerate.automatic").install(library, tell)
         return library.Wrapper.__init__(self, *args, **kwargs)
 
-    is_first = True
     library.Wrapper.__init__ = __init__
 
 

@@ -15,7 +15,8 @@ from paceline._launch import report
 from paceline._make.registry import make_vec
 from paceline._make.vectorize import VectorizedEnv
 
-_Sync, _Async = gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv
+_Sync: Any = gymnasium.vector.SyncVectorEnv
+_Async: Any = gymnasium.vector.AsyncVectorEnv
 #: Of gymnasium's arguments, those that `vectorize` does not take.
 _NOT_OFFERED = ("worker", "observation_space", "action_space")
 _ALE_INFOS = ("env_id", "lives", "frame_number", "episode_frame_number")
@@ -32,7 +33,7 @@ class _Pool(VectorizedEnv):
         return object.__new__, (VectorizedEnv,), self.__getstate__()
 
 
-class SyncVectorEnv(_Pool, _Sync):  # type: ignore[misc]
+class SyncVectorEnv(_Pool, _Sync):
     def __init__(self, *args: Any, **kwargs: Any):
         options = _arguments(_Sync, args, kwargs)
         env_fns = options.pop("env_fns")
@@ -47,18 +48,18 @@ class SyncVectorEnv(_Pool, _Sync):  # type: ignore[misc]
             report.pool(what, self.explain())
         except (TypeError, ValueError) as error:
             report.left(what, "gymnasium", str(error))
-            vars(self).clear()
+            self.__dict__.clear()
             self.__class__ = _Sync  # type: ignore[assignment]
             _Sync.__init__(self, made, **options)
         self.env_fns = env_fns
 
 
-class AsyncVectorEnv(_Pool, _Async):  # type: ignore[misc]
+class AsyncVectorEnv(_Pool, _Async):
     def __init__(self, *args: Any, **kwargs: Any):
         options = _arguments(_Async, args, kwargs)
         VectorizedEnv.__init__(self, options.pop("env_fns"), "async", **options)
         defaults = {"shared_memory": True, "context": None, "daemon": True, "worker": None}
-        vars(self).update({name: options.get(name, value) for name, value in defaults.items()})
+        self.__dict__.update({name: options.get(name, value) for name, value in defaults.items()})
         report.pool(f"AsyncVectorEnv of {self.num_envs}", self.explain())
 
     @property
@@ -100,10 +101,10 @@ def new_atari(given: dict[str, Any]) -> Any:
         if keywords.pop("thread_affinity_offset") >= 0:
             raise ValueError("it was given thread_affinity_offset=")
         keywords["num_threads"] = keywords["num_threads"] or None
-        pool = make_vec(games.env_id(keywords.pop("game")), **keywords)
+        pool: Any = make_vec(games.env_id(keywords.pop("game")), **keywords)
     except Exception as error:  # The real one may take the call, or has its own words for it.
         return report.left(what, "ale-py", str(error))
-    pool.__class__ = _atari_class(type(pool), ale_py.AtariVectorEnv)
+    pool.__class__ = _atari_class(pool.__class__, ale_py.AtariVectorEnv)
     report.native(what)
     return pool
 

@@ -18,7 +18,7 @@ def rebind(original: Any, replacement: Any) -> None:
                     setattr(module, name, replacement)
 
 
-def divert(original: type, choose: Callable[[dict[str, Any]], Any]) -> None:
+def divert(original: Any, choose: Callable[[dict[str, Any]], Any]) -> None:
     """Have calls of a class give what `choose` makes of their arguments, unless that is `None`.
 
     The class stays in place, so its subclasses, its pickles and `isinstance` are as they were.
@@ -26,7 +26,7 @@ def divert(original: type, choose: Callable[[dict[str, Any]], Any]) -> None:
     """
     signature, new = inspect.signature(original), original.__new__
 
-    @functools.wraps(original.__init__)  # type: ignore[misc]
+    @functools.wraps(original.__init__)
     def __new__(cls: type, *args: Any, **kwargs: Any) -> Any:
         # A pickle or a copy calls this with no arguments.
         if cls is original and (args or kwargs):
@@ -38,7 +38,7 @@ def divert(original: type, choose: Callable[[dict[str, Any]], Any]) -> None:
                 return made
         return new(cls)
 
-    original.__new__ = staticmethod(__new__)  # type: ignore[assignment]
+    original.__new__ = staticmethod(__new__)
 
 
 def placeholder(

@@ -124,7 +124,7 @@ class StandIn(ALEInterface, metaclass=_AcceptsTheOriginal):
         outcome = (f"ALEInterface playing {self._name or path.stem}", why_not)
         if outcome != self._reported:
             self._reported = outcome
-            self._report(*outcome)
+            type(self)._report(*outcome)
 
     def _obstacle(self, path: Path) -> str | None:
         if self._refused:
