@@ -21,7 +21,8 @@ def speed_up(layer: Any) -> None:
         name = code.identify(layer.func).name
     if name in _KERNELS and type(layer) is layer.__class__:
         function = getattr(getattr(layer, "func", None), "__code__", None)
-        layer.__class__ = _faster_class(layer.__class__, _KERNELS[name], function)
+        kind: Any = layer.__class__
+        layer.__class__ = _faster_class(kind, _KERNELS[name], function)
 
 
 @functools.lru_cache(64)

@@ -76,6 +76,8 @@ class VectorEnv(VectorEnvBase):
 
     #: Whether one integer seeds the envs as Procgen's package does, and not as gymnasium does.
     _draws_seeds = False
+    #: The backend's shortcut for a step, whenever nothing has to be checked first.
+    _direct_step: Callable[[Any], Step | None] | None
 
     def __init__(self, backend: Backend):
         options = backend.options

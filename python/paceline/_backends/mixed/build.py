@@ -52,7 +52,7 @@ def build_backend(
     except BaseException:
         _close(envs)
         raise
-    built = [
+    built: list[Factory] = [
         InPlaceOf(own, functools.partial(envs.__getitem__, i)) for i, own in enumerate(factories)
     ]
     built = MixedFactories(built) if isinstance(factories, MixedFactories) else built

@@ -8,13 +8,14 @@ worker kept for it.
 
 import builtins
 import contextlib
+import dataclasses
 import functools
 import itertools
 import os
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,8 @@ def load_envs(pickled: bytes) -> tuple[list[Env], list[Factory]]:
     return envs, env_fns
 
 
-class InPlaceOf(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class InPlaceOf:
     """A factory that is called in place of the `original`, which is what a pickle stores."""
 
     original: Factory
