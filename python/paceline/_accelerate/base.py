@@ -2,6 +2,7 @@
 
 import abc
 import math
+import sys
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar
@@ -14,6 +15,7 @@ from paceline._backends.native.family import NativeEnvConfig
 from paceline._vector.backend import Step
 
 _MUTABLE = (np.ndarray, np.random.Generator, list, deque, dict)
+_UNSHARED = np.random.default_rng(0)
 
 
 class NotKnownError(Exception):
@@ -81,8 +83,16 @@ class Fields:
             raise NotNowError("has attributes that the program holds through vars()")
         for name, holders in self.state.items():
             is_mutable = isinstance(self.values.get(name), _MUTABLE)
-            if is_mutable and trap.is_held_elsewhere(self.layer, name, holders):
+            is_held = is_mutable and trap.is_held_elsewhere(self.layer, name, holders)
+            if is_held or _has_held_bits(self.values.get(name)):
                 raise NotNowError(f"has a {name} that the program holds")
+
+
+def _has_held_bits(value: Any) -> bool:
+    """Whether this is a generator whose `bit_generator` the program refers to."""
+    return isinstance(value, np.random.Generator) and (
+        sys.getrefcount(value.bit_generator) > sys.getrefcount(_UNSHARED.bit_generator)
+    )
 
 
 def is_integer(value: Any, low: int, high: int) -> bool:
@@ -103,6 +113,8 @@ class Base(abc.ABC):
     truncates = False
     #: Whether the env returns its own state as the observation, for a wrapper to write to.
     shares_observations = False
+    #: Whether the env rounds otherwise if an action is a list of Python's numbers.
+    rounds_lists_otherwise = False
     #: When the native env uses `np_random`: in "resets", also in "steps", or "never".
     draws = "resets"
     #: Whether `NativeSlot.step`, and then `finish_step`, give just the types that the env does.

@@ -15,7 +15,8 @@ from paceline._vector.options import PoolOptions
 
 _ONE_ENV = PoolOptions.parse({"autoreset_mode": "Disabled", "num_threads": 1}, 1)
 _LONGEST_WAIT = 1023
-_WAKING = threading.RLock()
+#: Held while state moves, because another thread may read an env and so bring its state back.
+_MOVING = threading.RLock()
 
 
 @dataclasses.dataclass
@@ -43,7 +44,8 @@ class Backoff:
 def attach(env: Any) -> None:
     """Make `env` as native as it can be by itself, from its next step on."""
     entry = outermost_known(env)
-    if entry is not None and not isinstance(trap.hook_of(entry), Cut):
+    is_free = entry is not None and not trap.is_dict_held_elsewhere(entry)
+    if is_free and not isinstance(trap.hook_of(entry), Cut):
         for layer in layers_of(entry)[1:]:
             if trap.hook_of(layer) is not None:
                 trap.set_hook(layer, None)
@@ -73,7 +75,8 @@ class Cut:
 
     def step(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
         if self._top is None and self._backoff.is_due():
-            self._go_native()
+            with _MOVING:
+                self._go_native()
         if layer is self._top and len(args) == 1 and not kwargs and self._is_followed():
             chain = self._chain
             base = chain.base
@@ -90,8 +93,10 @@ class Cut:
     def reset(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
         is_plain = not args and all(value is None for value in kwargs.values())
         if layer is self._top and is_plain and kwargs.keys() <= {"seed", "options"}:
-            if self._is_followed() and (result := self._reset_natively()) is not None:
-                return result
+            with _MOVING:
+                is_native = layer is self._top and self._is_followed()
+                if is_native and (result := self._reset_natively()) is not None:
+                    return result
         elif self._top is not None and self._may_reach_further:
             self._wake()
         trap.wake(layer)
@@ -135,9 +140,9 @@ class Cut:
         chain.arm(self._slot, self._wake)
 
     def _wake(self) -> None:
-        # Another thread may be about to step, and must take the way through Python.
-        self._step = lambda action: None
-        with _WAKING:
+        with _MOVING:
+            # Another thread may be about to step, and must take the way through Python.
+            self._step = lambda action: None
             chain, top = self._chain, self._top
             if top is None:
                 return

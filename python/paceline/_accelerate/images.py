@@ -29,6 +29,7 @@ def speed_up(layer: Any) -> None:
 def _faster_class(original: Any, kernel: Kernel, function: Any) -> type:
     watch = code.identify(original).watch
 
+    @functools.wraps(original.observation)
     def observation(self: Any, image: Any) -> Any:
         is_known = function is None or getattr(self.func, "__code__", None) is function
         is_image = type(image) is np.ndarray and image.dtype == np.uint8

@@ -93,11 +93,17 @@ class Layer:
 class ClipAction(Layer):
     changes = "action"
 
+    def __init__(self, count: int, *arguments: Hashable):
+        super().__init__(count, *arguments)
+        self._spaces: list[Any] = [None] * count
+
     def join(self, env: int, wrapper: Any, steps: int) -> None:
-        self._store(env, low=wrapper.env.action_space.low, high=wrapper.env.action_space.high)
+        self._spaces[env] = wrapper.env.action_space
 
     def act(self, rows: Rows, actions: NDArray[Any]) -> NDArray[Any]:
-        return actions.clip(self._arrays["low"][rows.pick], self._arrays["high"][rows.pick])
+        # A space is not trapped, since programs sample from it. So its bounds are read each time.
+        spaces = [self._spaces[env] for env in rows.ids]
+        return actions.clip(np.array([s.low for s in spaces]), np.array([s.high for s in spaces]))
 
 
 class RescaleAction(Layer):

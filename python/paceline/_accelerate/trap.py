@@ -48,8 +48,8 @@ def arm(obj: Any, wake: Callable[[], None], state: Names, watched: Names) -> Non
 
 def disarm(obj: Any) -> None:
     attributes = _own_attributes(obj)
-    attributes.wake = None
     _set_class(obj, _hooked_class(obj.__class__) if attributes.hook else obj.__class__)
+    attributes.wake = None  # Until here, a read from another thread could still be trapped.
     if not attributes.hook:
         obj.__dict__ = dict(attributes)
 
@@ -66,8 +66,11 @@ def hook_of(obj: Any) -> Any:
 
 def wake(obj: Any) -> None:
     """Bring the object's state back from native code, if it is there."""
-    if hasattr(type(obj), "_attributes") and obj._attributes.wake is not None:
-        obj._attributes.wake()
+    if hasattr(type(obj), "_attributes"):
+        # Another thread may disarm the object at any moment.
+        call = getattr(getattr(obj, "_attributes", None), "wake", None)
+        if call is not None:
+            call()
 
 
 def attributes_of(obj: Any) -> dict[str, Any]:
@@ -134,13 +137,38 @@ def disguised_class(original: type, members: dict[str, Any]) -> type:
         "__class__": property(lambda self: original, set_class),
         "__reduce_ex__": reduce,
     }
-    return type(original)(original.__name__, (original,), {**shared, **members})  # type: ignore[misc]
+    return _metaclass(original, members)(original.__name__, (original,), {**shared, **members})
+
+
+def _metaclass(original: type, members: dict[str, Any]) -> Any:
+    """Calling `type(obj)`, or patching it, has to reach the original class."""
+
+    def patch(kind: type, name: str, value: Any) -> None:
+        if name.startswith(("__", "_abc_")):
+            type.__setattr__(kind, name, value)
+        else:  # `mock.patch` puts back what it found in `vars(kind)`.
+            setattr(
+                original, name, value.__wrapped__ if value is members.get(name, patch) else value
+            )
+
+    own: dict[str, Any] = {
+        name: property(lambda kind, name=name: getattr(original, name))  # type: ignore[misc]
+        for name, member in members.items()
+        if hasattr(member, "__wrapped__")
+    }
+    own["__call__"] = lambda kind, *args, **kwargs: original(*args, **kwargs)
+    own["__delattr__"] = lambda kind, name: delattr(original, name)
+    return type("Disguise", (type(original),), {**own, "__setattr__": patch})
 
 
 def _hooked_members(original: type) -> dict[str, Any]:
     def passed_to_hook(name: str) -> Any:
         def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if (hook := self._attributes.hook) is not None:
+            try:
+                hook = self._attributes.hook
+            except AttributeError:  # The program has kept this method from an earlier time.
+                hook = None
+            if hook is not None:
                 return getattr(hook, name)(self, *args, **kwargs)
             wake(self)
             return getattr(original, name)(self, *args, **kwargs)
@@ -180,4 +208,6 @@ def _armed_class(original: type, state: Names, watched: Names) -> type:
 
     traps = {name: trapped(name) for name in (*state, "__dict__")}
     members = {**_hooked_members(original), **traps, "__setattr__": write, "__delattr__": delete}
+    if hasattr(original, "__getstate__"):
+        members["__getstate__"] = trapped("__getstate__")
     return disguised_class(original, members)

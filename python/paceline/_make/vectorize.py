@@ -93,6 +93,9 @@ class VectorizedEnv(VectorEnv, gymnasium.vector.VectorEnv):
             self._check_idle("explain")
             return explain_pool(self._backend)
 
+    def _has_own_envs(self) -> bool:
+        return self._local is not None
+
     def _readable(self, snapshots: list[bytes], env_ids: list[int] | None) -> list[bytes]:
         return native_snapshots.as_python(self._backend, snapshots, env_ids)
 

@@ -584,9 +584,12 @@ class VectorEnv(VectorEnvBase):
     def _check_call(self, name: str) -> None:
         self._check_idle("call_async")
         self._direct_step = None  # The program may write into what it gets, which `step` must see.
-        # Gymnasium's SyncVectorEnv lets these through, and a simulator's are not the pool's.
-        if name in ("reset", "step", "close") and self.backend not in ("sync", "simulator"):
+        if name in ("reset", "step", "close") and not self._has_own_envs():
             raise ValueError(f"call() cannot run `{name}`; use the vector env's own `{name}`")
+
+    def _has_own_envs(self) -> bool:
+        """Whether the program may step the envs itself, as under gymnasium's `SyncVectorEnv`."""
+        return self.backend in ("sync", "simulator")
 
     def _while_waiting(self, method: str) -> str:
         pending = self._state.value

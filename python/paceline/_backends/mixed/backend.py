@@ -63,6 +63,7 @@ class MixedBackend(Backend):
         if self._only and self._only.is_bare:
             self.direct_step = place.gate.step
         self._copy: Callable[[Any], Any] = copy.deepcopy if isolated else lambda value: value
+        self._minds_lists = any(own.base.rounds_lists_otherwise for own in chains.values())
         self._process = os.getpid()
         self._all = list(range(count))
         self._stops = options.autoreset_mode is AutoresetMode.DISABLED
@@ -82,7 +83,7 @@ class MixedBackend(Backend):
     def step(self, actions: Any) -> Step:
         place = self.placement
         with place.lock:
-            self._prepare_step(self._all)
+            self._prepare_step(self._all, actions)
             if self._only and not place.in_python:
                 result = self._only.step(actions)
                 if self._only.is_bare and (watch := self._only.only_watch()):
@@ -119,7 +120,7 @@ class MixedBackend(Backend):
     def send(self, actions: Any, env_ids: list[int]) -> None:
         place = self.placement
         with place.lock:
-            self._prepare_step(env_ids)
+            self._prepare_step(env_ids, actions)
             shares, actions = place.share_out(env_ids), self._listed(actions, env_ids)
             for share, checked in [(share, self._checked(share, actions)) for share in shares]:
                 if share.group is None:
@@ -131,7 +132,7 @@ class MixedBackend(Backend):
                 if share.group is not None and share.group.steps_in_place:
                     share.group.pool.wait(True)
 
-    def _prepare_step(self, envs: list[int]) -> None:
+    def _prepare_step(self, envs: list[int], actions: Any) -> None:
         place = self.placement
         place.shut_gate()
         place.follow_patches()
@@ -140,9 +141,18 @@ class MixedBackend(Backend):
         if place.failed:
             self._tracker.fail(list(place.failed))
         self._tracker.check_steppable(envs)
-        if place.in_python and not self.has_own_start_states():
+        if self._would_round_otherwise(actions):
+            place.leave_all(env for env in envs if env in place.slots)
+        elif place.in_python and not self.has_own_start_states():
             place.join_due(sorted(place.in_python.intersection(envs, place.slots)))
         place.settle_in()
+
+    def _would_round_otherwise(self, actions: Any) -> bool:
+        """Native envs compute with actions as float32 or float64 arrays."""
+        first = actions[0] if isinstance(actions, (list, tuple)) and actions else actions
+        if isinstance(first, np.ndarray):
+            return first.dtype.char == "e"
+        return self._minds_lists and isinstance(first, (list, tuple))
 
     def _listed(self, actions: Any, envs: list[int]) -> Any:
         """The actions as an array or a list, with a row for each of `envs`."""

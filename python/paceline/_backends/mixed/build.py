@@ -96,6 +96,12 @@ class _Envs(list[Any]):
         super().__setitem__(index, value)
         self._replace(self)
 
+    def reverse(self) -> None:
+        self[:] = self[::-1]
+
+    def sort(self, **keywords: Any) -> None:  # type: ignore[override]
+        self[:] = sorted(self, **keywords)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
 

@@ -55,3 +55,5 @@ class OwnClassicBase(Base):
         own = self.fields.values["_slot"]
         own.go_on_from(slot.progress()[0])
         own.set(WHOLE_STATE, slot.get(WHOLE_STATE))
+        if slot.progress()[2] and (header := slot.header()):
+            own.set_header(header)  # It has terminated, and now refuses to step.

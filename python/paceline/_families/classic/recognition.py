@@ -38,6 +38,7 @@ class ClassicBase(Base):
         self.observations = default.observation_space
         self.reward_type = np.float64 if self._system == "Pendulum" else float
         self.shares_observations = self._system == "MountainCarContinuous"
+        self.rounds_lists_otherwise = self._system == "MountainCarContinuous"
         self.steps_alone = not self.shares_observations
         self._parameters = {key: _parameter(fields, key) for key in SYSTEMS[name].parameters}
         fields.check("render_mode", lambda mode: mode != "human")

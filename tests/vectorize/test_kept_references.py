@@ -1,0 +1,121 @@
+"""Programs that keep hold of a part of an env, run on plain gymnasium and on paceline."""
+
+import copy
+import threading
+import time
+from unittest import mock
+
+import gymnasium
+import numpy as np
+import pytest
+from comparison import assert_same
+from gymnasium import wrappers
+
+import paceline
+
+
+def played(env, steps=3):
+    env.action_space.seed(0)
+    return [env.step(env.action_space.sample()) for _ in range(steps)]
+
+
+def started(env):
+    env.reset(seed=0)
+    played(env)
+    return env
+
+
+def pendulum():
+    return gymnasium.make("Pendulum-v1")
+
+
+def saved_methods(single, pool):
+    env = started(single(gymnasium.make("CartPole-v1")))
+    step, reset = env.unwrapped.step, env.unwrapped.reset
+    env.unwrapped.reset = lambda **keywords: reset(**keywords)
+    return step(0), step(1), env.reset(), copy.deepcopy({"step": env.step})["step"](0)
+
+
+def calling_the_type(single, pool):
+    return type(started(single(pendulum())).unwrapped)(g=3.0).reset(seed=1)
+
+
+def patching_the_type(single, pool):
+    env = started(single(pendulum()))
+    kind = type(env.unwrapped)
+    step = kind.step
+    with mock.patch.object(kind, "step", lambda *args: (step(*args)[0], 5.0, False, False, {})):
+        patched = played(env)
+    return patched, played(env), played(started(single(pendulum())))
+
+
+def holding_the_bit_generator(single, pool):
+    envs = pool([lambda: gymnasium.make("CartPole-v1")] * 2)
+    envs.reset(seed=0)
+    bits = envs.envs[0].np_random.bit_generator
+    return played(envs, 100), bits.state["state"]
+
+
+def holding_vars(single, pool):
+    attributes = vars(env := pendulum())
+    single(env).reset(seed=0)
+    attributes["_max_episode_steps"] = 2
+    return played(env)
+
+
+def changing_bounds(single, pool):
+    envs = started(pool([lambda: wrappers.ClipAction(pendulum())] * 2))
+    envs.envs[0].unwrapped.action_space.high[:] = 0.1
+    envs.envs[1].unwrapped.action_space.high = np.full(1, 0.2, np.float32)
+    return envs.step(np.ones((2, 1), np.float32))
+
+
+def actions_of_other_types(single, pool):
+    envs = started(pool([lambda: gymnasium.make("MountainCarContinuous-v0")] * 2))
+    batches = np.random.default_rng(0).uniform(-1, 1, (20, 2, 1))
+    return [envs.step(actions) for actions in (*batches.tolist(), *batches.astype(np.float16))]
+
+
+def reordering_and_resetting_the_envs(single, pool):
+    envs = started(pool([pendulum] * 3))
+    envs.envs.reverse()
+    return played(envs), envs.call("reset"), played(envs)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        saved_methods,
+        calling_the_type,
+        patching_the_type,
+        holding_the_bit_generator,
+        holding_vars,
+        changing_bounds,
+        actions_of_other_types,
+        reordering_and_resetting_the_envs,
+    ],
+)
+def test_a_program_gets_gymnasiums_data(program):
+    expected = program(lambda env: env, gymnasium.vector.SyncVectorEnv)
+    assert_same(program(paceline.accelerate, paceline.vectorize), expected)
+
+
+def test_a_thread_that_only_reads_changes_no_episode():
+    env, done, lengths = paceline.accelerate(pendulum()), threading.Event(), set()
+    env.reset(seed=0)
+
+    def look():
+        while not done.is_set() and env.unwrapped.state is not None:
+            time.sleep(1e-4)
+
+    reader = threading.Thread(target=look)
+    reader.start()
+    try:
+        for _ in range(100):
+            steps = (env.step(np.ones(1, np.float32))[3] for _ in range(300))
+            lengths.add(next(count for count, ended in enumerate(steps, 1) if ended))
+            env.reset()
+    finally:
+        done.set()
+        reader.join()
+    assert lengths == {200}
