@@ -155,7 +155,8 @@ def _make_env(spec: EnvSpec, kwargs: dict[str, Any], model: Any, path: str) -> A
         return env
 
     try:
-        env = gymnasium.make(dataclasses.replace(spec, entry_point=create), **copy.deepcopy(kwargs))
+        own = dataclasses.replace(spec, entry_point=create)
+        env: Any = gymnasium.make(own, **copy.deepcopy(kwargs))
     except mujoco.FatalError as error:
         raise MemoryError(f"no room for gymnasium's objects of an env: {error}") from None
     env.unwrapped.spec.entry_point = spec.entry_point

@@ -116,7 +116,17 @@ class PythonObjects:
         """These envs have had their first reset, or one with a seed."""
         for index, seed in seeds.items():
             self.seeds[index] = seed
-        self.wake_all(seeds)
+            if index in self.envs:
+                self._mark_reset(index)
+        self.wake_all(self._held_generators.intersection(seeds))  # A seed replaces the generator.
+
+    def _mark_reset(self, index: int) -> None:
+        """Set the attributes that a reset changes and that are not trapped."""
+        base, *wrappers = (fields.values for fields in self._chains[index].fields)
+        if self.seeds[index] is not None:
+            base["_np_random_seed"] = self.seeds[index]
+        for values in wrappers:
+            values.update({name: True for name in _RESET_FLAGS if name in values})
 
     def pull_held_generators(self) -> None:
         for index in self._held_generators:
@@ -144,11 +154,8 @@ class PythonObjects:
         if slot.header() is None:  # It needs a reset.
             chain.base.release()
             return
-        if seed is not None:
-            values["_np_random_seed"] = seed
         if seed is not None or values.get("_np_random") is None:
             values["_np_random"] = np.random.default_rng(0)
         chain.pull(slot)
-        for fields in chain.fields[1:]:
-            fields.values.update({name: True for name in _RESET_FLAGS if name in fields.values})
+        self._mark_reset(index)
         self.seeds[index] = None

@@ -233,8 +233,7 @@ class MujocoBase(Base):
         return struct.pack("PP", self.model._address, self.data._address)
 
     def finish_step(self, result: Step) -> Step:
-        *outcome, info = result
-        return *outcome, self._typed(info)
+        return *result[:4], self._typed(result[4])
 
     def finish_reset(self, result: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
         return result[0], self._typed(result[1])
