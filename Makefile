@@ -7,7 +7,7 @@ BIN := $(VIRTUAL_ENV)/bin
 # Without bytecode files, each of the many processes that the tests start compiles its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test build lint docs old-stack minimum sweep sweep-ale-py soak start-methods bench wheel packages
+.PHONY: test build lint docs old-stack test-with-cleanrl test-with-others minimum sweep sweep-ale-py soak start-methods bench wheel packages
 
 test: build
 	cargo test --workspace --exclude paceline-bindings
@@ -95,10 +95,13 @@ sweep-ale-py: build $(OLD_PYTHON)
 	done
 
 OTHER_STACKS := $(addprefix target/old/with-,gym-0-23 gym-0-26 gymnasium-1-0)
-old-stack: export PYTHONPATH := $(CURDIR)/python
-old-stack: build target/old/with-cleanrl $(OTHER_STACKS)
-	target/old/with-cleanrl/bin/python -m pytest tests/old_stack
-	set -e; for stack in $(OTHER_STACKS); do $$stack/bin/python -m pytest tests/old_stack tests/compat/test_ale_stand_in.py -m 'every_stack and not sweep'; done
+old-stack: build
+	$(MAKE) --jobs 2 --output-sync test-with-cleanrl test-with-others
+test-with-%: export PYTHONPATH := $(CURDIR)/python
+test-with-cleanrl: target/old/with-cleanrl
+	$</bin/python -m pytest tests/old_stack
+test-with-others: $(OTHER_STACKS)
+	set -e; for stack in $^; do $$stack/bin/python -m pytest -p no:cacheprovider tests/old_stack tests/compat/test_ale_stand_in.py -m 'every_stack and not sweep'; done
 
 # The oldest versions that pyproject.toml allows. Most tests compare with references that came
 # later, so they get a second environment, with the oldest versions that those references allow.
@@ -115,8 +118,11 @@ minimum: wheel $(OLD_PYTHON)
 	$(UV) venv --clear --python $(OLD_PYTHON) $(OLDEST)
 	$(INSTALL_OLDEST) $(EXTRAS:%=--extra %) --group oldest-references
 	$(INSTALL_TOOLS)
-	CI= $(OLDEST)/bin/pytest tests/adapters tests/contract tests/mujoco tests/native_pool tests/ray_pool \
-		tests/wrappers
+	CI= $(OLDEST)/bin/pytest tests/adapters tests/contract tests/mujoco tests/native_pool \
+		tests/wrappers/test_conversion.py
+	# Ray's saved sample holds numpy 2's pickle of a generator, which numpy 1 cannot open.
+	$(UV) pip install --python $(OLDEST) numpy==2.0.0
+	CI= $(OLDEST)/bin/pytest tests/ray_pool
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

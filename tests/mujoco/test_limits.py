@@ -104,7 +104,7 @@ def test_an_error_of_mujocos_names_the_env(threads):
 
 
 def test_a_pool_can_be_looked_at_after_an_error_and_then_reset(tmp_path):
-    path = edited_xml(tmp_path, "ant.xml", ("<default>", '<size memory="8K"/><default>'))
+    path = edited_xml(tmp_path, "ant.xml", ("<default>", '<size memory="8800"/><default>'))
     ours, theirs = pair("Ant-v5", xml_file=path)
     ours.reset(seed=0)
     with pytest.raises(RuntimeError, match="stack"):

@@ -17,7 +17,7 @@ from paceline._accelerate.base import Fields, NotKnownError, NotNowError
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.statistics import Attributes, Counts, RecordEpisodeStatistics
 from paceline._accelerate.wrappers import Entry
-from paceline._versions import old_gym
+from paceline._versions import NUMPY_1, old_gym
 
 WRAPPERS: dict[str, Entry] = {}
 RESIZE = "resize_observation:ResizeObservation"
@@ -80,10 +80,10 @@ class GymStatistics(RecordEpisodeStatistics):
 
     @staticmethod
     def read(own: Attributes) -> Counts:
-        arrays = own["episode_returns"], own["episode_lengths"]
-        if [(np.shape(a), np.asarray(a).dtype.name) for a in arrays] != _COUNTERS:
+        score, length = own["episode_returns"], own["episode_lengths"]
+        if not (_is_counter(score, "f") and _is_counter(length, "i")):
             raise NotNowError("has not been reset, or has changed counters")
-        return Counts(arrays[0].item(), arrays[1].item())
+        return Counts(score.item(), length.item())
 
     @staticmethod
     def write(own: Attributes, counts: Counts, rewards: Sequence[Sequence[float]] = ()) -> None:
@@ -100,13 +100,18 @@ class GymStatistics(RecordEpisodeStatistics):
         return {"r": score, "l": length, "t": round(time.perf_counter() - own["t0"], 6)}
 
     def _count(self, rows: layers.Rows, rewards: list[Any]) -> None:
-        for env, reward in zip(rows.ids, rewards, strict=True):
+        """This rounds as the wrapper's `+=` on its arrays does, which is several times slower."""
+        rounded = np.array(rewards, np.float32).tolist()
+        for env, reward, single in zip(rows.ids, rewards, rounded, strict=True):
             own = self.wrappers[env]
-            own["episode_returns"] += reward
-            own["episode_lengths"][0] += 1
+            score, length = own["episode_returns"], own["episode_lengths"]
+            stays_double = type(reward) is np.float64 and not NUMPY_1
+            score[0] = score.item() + (reward if stays_double else single)
+            length[0] = length.item() + 1
 
 
-_COUNTERS = [((1,), "float32"), ((1,), "int32")]
+def _is_counter(value: Any, type_code: str) -> bool:
+    return type(value) is np.ndarray and value.shape == (1,) and value.dtype.char == type_code
 
 
 class ArrayStatistics(GymStatistics):
@@ -117,9 +122,9 @@ class ArrayStatistics(GymStatistics):
 
     @staticmethod
     def read(own: Attributes) -> Counts:
-        counts = GymStatistics.read(own)
+        score, length, *_ = GymStatistics.read(own)
         seconds = time.perf_counter() - own["episode_start_times"].item()
-        return counts._replace(seconds=round(seconds, 6))
+        return Counts(score, length, seconds=round(seconds, 6))
 
     @staticmethod
     def write(own: Attributes, counts: Counts, rewards: Sequence[Sequence[float]] = ()) -> None:

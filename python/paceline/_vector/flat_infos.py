@@ -24,8 +24,12 @@ def flatten_step(step: Step) -> Step:
     observations, info = step[0], step[4]
     if type(observations) is not np.ndarray:
         step = (_ordered(observations), *step[1:])
-    if not info:
-        return step
+    for values in info.values():
+        if type(values) is dict or values.ndim != 1:
+            break
+    else:
+        if "final_obs" not in info:  # On most steps there is nothing to change.
+            return step
     if "final_obs" in info and "_final_obs" not in info:  # `AtariVectorEnv` has no masks.
         info["_final_obs"] = step[2] | step[3]
     return (*step[:4], {_OLD_NAMES.get(key, key): _flat(info, key) for key in info})
