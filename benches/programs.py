@@ -78,7 +78,7 @@ def race_sb3(settings: Settings) -> Report:
     def drop_in(count: int, cores: int) -> Any:
         kind, options = paceline.adapters.SB3VecEnv, {"num_threads": cores}
         envs = make_atari_env(f"ale_py:{GAME}", count, vec_env_cls=kind, vec_env_kwargs=options)
-        return VecFrameStack(envs, 4)
+        return paceline.adapters.VecFrameStack(envs, 4)
 
     contenders = [Contender("paceline", drop_in)], [Contender("DummyVecEnv", dummy)]
     return contest.run(Field("SB3 Atari", gymnasium.spaces.Discrete(4), *contenders), settings)

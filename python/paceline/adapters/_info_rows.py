@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from paceline._vector.arrays import to_numpy
-from paceline.wrappers._infos import is_mask
 
 #: The keys that lead to a value in nested dicts.
 Path = tuple[Any, ...]
@@ -20,32 +19,30 @@ def info_rows(
     skip: Container[Any] = (),
     path: Path = (),
 ) -> list[dict[Any, Any]]:
-    """The infos of `envs`, or of all `count`.
+    """The infos of `envs`, which are in rising order, or of all `count`.
 
     Args:
         as_numpy: Numbers that stay numpy's. The others become Python's, unless they are float32.
         skip: Keys that are the vector env's own.
     """
-    chosen = slice(None) if envs is None else envs
-    rows: list[dict[Any, Any]] = [{} for _ in range(count if envs is None else len(envs))]
+    chosen = range(count) if envs is None else envs
+    rows: list[dict[Any, Any]] = [{} for _ in chosen]
+    masks = {f"_{key}" for key in info}
     for key, column in info.items():
-        if key in skip or is_mask(key, info):
+        if key in skip or key in masks:
             continue
-        targets, pick = rows, chosen
-        if (mask := info.get(f"_{key}")) is not None:
-            mask = to_numpy(mask)[chosen]
-            if np.count_nonzero(mask) < len(rows):
-                targets = [rows[row] for row in mask.nonzero()[0].tolist()]
-                pick = np.arange(count)[chosen][mask].tolist()
-        if not targets:
-            continue
+        targets, present = rows, chosen
+        if (mask := info.get(f"_{key}")) is not None and False in (flags := mask.tolist()):
+            targets = [row for row, env in zip(rows, chosen, strict=True) if flags[env]]
+            present = [env for env in chosen if flags[env]]
         if isinstance(column, dict):
-            inner = None if isinstance(pick, slice) else pick
-            values = info_rows(column, count, inner, as_numpy, (), (*path, key))
+            values: Any = info_rows(column, count, list(present), as_numpy, (), (*path, key))
         else:
-            array = np.asarray(to_numpy(column))[pick]
-            builtin = array.ndim == 1 and array.dtype.char not in "ef"
-            values = array.tolist() if builtin and (*path, key) not in as_numpy else list(array)
+            values = column if type(column) is np.ndarray else np.asarray(to_numpy(column))
+            if values.ndim == 1 and values.dtype.char not in "ef" and (*path, key) not in as_numpy:
+                values = values.tolist()
+            if len(present) < count:
+                values = [values[env] for env in present]
         for row, value in zip(targets, values, strict=True):
             row[key] = value
     return rows

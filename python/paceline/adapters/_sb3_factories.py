@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
 from stable_baselines3.common.vec_env import subproc_vec_env
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv
 from stable_baselines3.common.vec_env.dummy_vec_env import DummyVecEnv
@@ -62,6 +61,7 @@ class SB3VecEnv(DummyVecEnv):
     _apart: InWorkers | BroughtHome | None = None
     _native: NativeSteps | None = None
     _hint: CostHint | None = None
+    _unbuffered: Any = None
     _started = False
 
     def __init__(
@@ -89,6 +89,20 @@ class SB3VecEnv(DummyVecEnv):
             VecEnv.__init__(self, len(self._env_fns), *spaces)
         if arguments.flag("require_native", require_native):
             self._require_native(pool_options)
+
+    @property
+    def buf_obs(self) -> Any:  # type: ignore[override]
+        """`DummyVecEnv`'s buffers. A native step's observations are copied there only on demand."""
+        own = vars(self)
+        if "buf_obs" not in own:
+            raise AttributeError("buf_obs")
+        if self._unbuffered is not None:
+            own["buf_obs"][None][:], self._unbuffered = self._unbuffered, None
+        return own["buf_obs"]
+
+    @buf_obs.setter
+    def buf_obs(self, buffers: Any) -> None:
+        vars(self).update(buf_obs=buffers, _unbuffered=None)
 
     def explain(self) -> str:
         """Say how much of each env is native, as the result of `vectorize` does.
@@ -250,15 +264,15 @@ class SB3VecEnv(DummyVecEnv):
         return self.buf_obs[None].copy() if None in self.buf_obs else super()._obs_from_buf()
 
     def _has_usual_buffers(self) -> bool:
-        return type(self)._save_obs is DummyVecEnv._save_obs and None in self.buf_obs
+        return type(self)._save_obs is DummyVecEnv._save_obs and None in self.keys
 
     def _buffered(self, observations: Any, rewards: Any, dones: Any, infos: list[Any]) -> Any:
         """Leave a native step in `DummyVecEnv`'s buffers too, which programs read."""
-        self.buf_obs[None][:], self.buf_rews[:], self.buf_dones[:] = observations, rewards, dones
-        self.buf_infos[:] = infos
+        self._unbuffered, self.buf_infos[:] = observations, infos
+        self.buf_rews[:], self.buf_dones[:] = rewards, dones
         if type(self)._obs_from_buf is not SB3VecEnv._obs_from_buf:
             observations = self._obs_from_buf()
-        return observations, np.array(self.buf_rews), dones, infos
+        return observations, self.buf_rews.copy(), dones, infos
 
 
 def _with_mode(options: dict[str, Any], mode: Any, start_method: str | None) -> dict[str, Any]:

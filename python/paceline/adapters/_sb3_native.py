@@ -67,7 +67,9 @@ class NativeSteps:
         for env in ended:
             infos[env]["TimeLimit.truncated"] = not terminated[env]
             final = info["final_obs"][env]
-            infos[env]["terminal_observation"] = map_leaves(_as_returned, self._space, final)
+            if type(final) is not np.ndarray or not final.ndim:
+                final = map_leaves(_as_returned, self._space, final)
+            infos[env]["terminal_observation"] = final
         return observations, rewards, dones, infos
 
     def note_types(self, infos: Sequence[Info], reset_infos: Sequence[Info]) -> None:

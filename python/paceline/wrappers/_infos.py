@@ -8,15 +8,6 @@ from numpy.typing import NDArray
 from paceline.wrappers._batch import Ids, Mask, per_row
 
 
-def is_mask(key: Any, info: dict[Any, Any]) -> bool:
-    """Whether `key` says which rows have another key. An env's keys need not be strings."""
-    return (
-        isinstance(key, str)
-        and key.startswith("_")
-        and (key[1:] in info or any(key == f"_{other}" for other in info))
-    )
-
-
 def take_info(info: dict[Any, Any], rows: Ids) -> dict[Any, Any]:
     def take(value: Any) -> Any:
         if isinstance(value, dict):
@@ -30,8 +21,9 @@ def merge_info(old: dict[Any, Any], new: dict[Any, Any], rows: Mask) -> dict[Any
     """A masked info with the entries of `new` in `rows`, and those of `old` elsewhere."""
     merged = {}
     both = {**old, **new}
+    masks = {f"_{key}" for key in both}
     for key, sample in both.items():
-        if is_mask(key, both):
+        if key in masks:
             continue
         from_old = old.get(f"_{key}", key in old) & ~rows
         from_new = new.get(f"_{key}", key in new) & rows
