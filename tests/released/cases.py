@@ -167,14 +167,18 @@ def _vectorize_cases():
 
 
 def _sb3_cases():
-    def case(factory, steps=(9, 14)):
-        return Case(lambda: paceline.adapters.SB3VecEnv([factory] * 2), sb3, steps, tolerance=1e-5)
+    def case(factory, steps=(9, 14), **options):
+        def build():
+            return paceline.adapters.SB3VecEnv([factory] * 2, **options)
+
+        return Case(build, sb3, steps, tolerance=1e-5)
 
     sb3, cartpoles = "stable_baselines3", pool("CartPole-v1", 2, autoreset_mode="SameStep")
     yield "SB3VecEnv-atari", case(chains.sb3_atari, (35, 45))
     yield "SB3VecEnv-cartpole", case(chains.monitored_cartpole)
     yield "SB3VecEnv-hopper", case(functools.partial(chains.cleanrl_continuous, "Hopper-v5"))
     yield "SB3VecEnv-python", case(chains.unknown_cartpole)
+    yield "SB3VecEnv-workers", case(chains.unknown_cartpole, start_method="fork")
     yield "to_sb3", Case(lambda: paceline.adapters.to_sb3(cartpoles()), sb3, tolerance=1e-6)
 
 

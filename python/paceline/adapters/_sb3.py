@@ -32,7 +32,9 @@ class SB3Adapter(VecEnv):
     """It behaves as a `DummyVecEnv` of envs that are each in a `Monitor`."""
 
     #: The key under which the vector env reports episodes, unless its envs do that themselves.
-    _statistics: str | None = "episode"
+    _statistics: Any = "episode"
+    _seeds: list[Any]
+    _options: list[dict[str, Any]]
 
     def __init__(self, envs: VectorEnv):
         Stepper(envs, "to_sb3")  # It refuses envs that will not do.
@@ -51,7 +53,7 @@ class SB3Adapter(VecEnv):
 
     def reset(self) -> Any:
         self._warn_of_second_stack()
-        seeds = self._seeds
+        seeds: Any = self._seeds
         if all(seed is None for seed in seeds):
             seeds = None
         elif None not in seeds and list(seeds) == list(range(seeds[0], seeds[0] + len(seeds))):

@@ -38,7 +38,7 @@ def open_envs(
     factories = [functools.partial(Served, fn, index) for index, fn in enumerate(env_fns)]
     if workers.get("threads"):
         return InWorkers(PythonBackend(factories, options, workers))
-    found = build_apart(factories, options, workers, functools.partial(_is_known, options))
+    found: Any = build_apart(factories, options, workers, functools.partial(_is_known, options))
     if isinstance(found, PythonBackend):
         return InWorkers(found)
     return BroughtHome([served.env for served in found], options)
@@ -61,8 +61,8 @@ class Served(gymnasium.Wrapper):
 
     def __init__(self, factory: Factory, index: int):
         super().__init__(make_accelerated(factory))
-        space = self.env.observation_space
-        self._is_box = isinstance(space, gymnasium.spaces.Box)
+        space: Any = self.env.observation_space
+        self._is_box: bool = isinstance(space, gymnasium.spaces.Box)
         self.observation_space = space if self._is_box else gymnasium.spaces.Discrete(1)
         self.action_space, self._index = _AnyAction(), index
         self._blank = np.zeros(space.shape, space.dtype) if self._is_box else np.int64(0)

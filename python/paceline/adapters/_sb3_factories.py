@@ -63,6 +63,8 @@ class SB3VecEnv(DummyVecEnv):
     _hint: CostHint | None = None
     _unbuffered: Any = None
     _started = False
+    _seeds: list[int | None]
+    _options: list[dict[str, Any]]
 
     def __init__(
         self,
@@ -102,7 +104,7 @@ class SB3VecEnv(DummyVecEnv):
 
     @buf_obs.setter
     def buf_obs(self, buffers: Any) -> None:
-        vars(self).update(buf_obs=buffers, _unbuffered=None)
+        self.__dict__.update(buf_obs=buffers, _unbuffered=None)
 
     def explain(self) -> str:
         """Say how much of each env is native, as the result of `vectorize` does.
@@ -213,7 +215,7 @@ class SB3VecEnv(DummyVecEnv):
         if "_pool" in state:
             return self._read_version_1(state)
         versions.SB3_VEC_ENV.check(state["version"])
-        vars(self).update(state["attributes"])
+        self.__dict__.update(state["attributes"])
         pool_options, workers = self._parse_keywords(self.num_envs)
         if isinstance(state["envs"], bytes):
             self.envs, self._env_fns = load_envs(state["envs"])  # type: ignore[assignment]
@@ -230,7 +232,7 @@ class SB3VecEnv(DummyVecEnv):
             stored = [pool.apply(dump, [env])[0] for env, dump in enumerate(dumps)]
         SB3VecEnv.__init__(self, [lambda own=own: load_envs(own)[0][0] for own in stored])
         ours = ("_pool", "_stepper", "vector_env", "_actions")
-        vars(self).update({n: v for n, v in state.items() if n not in ours}, _started=started)
+        self.__dict__.update({n: v for n, v in state.items() if n not in ours}, _started=started)
 
     def _parse_keywords(self, count: int | None = None) -> tuple[PoolOptions, dict[str, Any]]:
         # SB3 takes the first env's observation space, whatever the others' bounds are.

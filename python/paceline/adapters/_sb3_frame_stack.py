@@ -51,7 +51,7 @@ class VecFrameStack(vec_env.VecFrameStack):
 
     def _shift(self, key: Any, stacker: Any, frames: NDArray[Any]) -> NDArray[Any]:
         old = stacker.stacked_obs
-        outputs = vars(self).setdefault("_outputs", {})
+        outputs = self.__dict__.setdefault("_outputs", {})
         if key not in outputs:
             outputs[key] = Outputs(len(old), old.shape[1:], old.dtype)
         new = outputs[key].empty(len(old))

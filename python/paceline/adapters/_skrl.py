@@ -126,6 +126,7 @@ def _record_endings(kind: type) -> None:
     record = vars(kind).get("record_transition")
     if record is not None and not hasattr(record, _ENDING):
         setattr(kind, "record_transition", _with_endings(record))  # noqa: B010
+    subclass: type
     for subclass in type.__subclasses__(kind):
         _record_endings(subclass)
 

@@ -24,7 +24,7 @@ from paceline.wrappers._device_stacks import DeviceStacks, could_be_stacks
 
 class _Conversion(Wrapper):
     device: Any
-    _helpers = ("_convert",)
+    _helpers: tuple[str, ...] = ("_convert",)
     _convert: Converter
 
     def _actions(self, actions: Any) -> Any:
@@ -78,10 +78,9 @@ class NumpyToTorch(_Conversion):
         if stacks is None and could_be_stacks(observations):
             stacks = DeviceStacks(self.num_envs, observations, self.device)
         if stacks is not None:
-            if (
-                "final_obs" in info
-            ):  # A final stack follows the last one, and the reset's follows it.
-                info = {**info, "final_obs": stacks.send(info["final_obs"], ids)}
+            # A final stack follows the latest one, so it goes before the reset's.
+            for key in info.keys() & {"final_obs", "final_observation"}:
+                info = {**info, key: stacks.send(info[key], ids)}
             observations = stacks.send(observations, ids)
         self._stacks = stacks
         return to_torch_together(self.device, (observations, *scalars, info))

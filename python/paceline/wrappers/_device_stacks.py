@@ -52,7 +52,7 @@ class DeviceStacks:
         finals = stacks.copy()
         if rows := [row for row, stack in enumerate(stacks) if self._fits(stack)]:
             for row, tensor in zip(
-                rows, self._send(np.stack(stacks[rows]), ids[rows]), strict=True
+                rows, self._send(np.stack(list(stacks[rows])), ids[rows]), strict=True
             ):
                 finals[row] = tensor
         return finals

@@ -183,7 +183,7 @@ def stack_depth(env: Any) -> int:
         if isinstance(depth := vars(env).get(name), (int, np.integer)):
             return int(depth)
     if isinstance(env, (*VECTOR_WRAPPERS, gymnasium.Wrapper)):
-        return stack_depth(env.env)
+        return stack_depth(env.env)  # type: ignore[attr-defined]
     if isinstance(env, VectorEnv) and hasattr(env, "envs"):
         return stack_depth(env.envs[0])
     if capabilities_of(env).python_envs:
