@@ -20,7 +20,7 @@ from stable_baselines3.common import atari_wrappers, env_util  # noqa: E402
 from stable_baselines3.common.monitor import Monitor  # noqa: E402
 
 from paceline._accelerate.group import NativeGroup  # noqa: E402
-from paceline.adapters import SB3VecEnv, _sb3_stand_ins, to_sb3  # noqa: E402
+from paceline.adapters import SB3VecEnv, to_sb3  # noqa: E402
 
 ORIGINALS = {"sync": vec_env.DummyVecEnv, "async": vec_env.SubprocVecEnv}
 
@@ -142,11 +142,8 @@ def test_random_calls_give_the_originals_data(name, mode, seed, batches):
 def test_every_public_member_of_the_original_is_there(mode):
     fork = {"start_method": "fork"} if mode == "async" else {}
     theirs = ORIGINALS[mode]([Odd], **fork)
-    ours = getattr(_sb3_stand_ins, type(theirs).__name__)([Odd], **fork)
+    ours = SB3VecEnv([Odd], vectorization_mode=mode, **fork)
     ours.close(), theirs.close()
-    assert isinstance(ours, type(theirs))
-    assert isinstance(ours, _sb3_stand_ins.SubprocVecEnv) == (mode == "async")
-    assert isinstance(ours, _sb3_stand_ins.DummyVecEnv) == (mode == "sync")
     pipes = {"remotes", "work_remotes", "processes"}
     for name in (name for name in dir(theirs) if name[0] != "_" and name not in pipes):
         own, other = getattr(ours, name), getattr(theirs, name)
@@ -185,27 +182,16 @@ def test_actions_that_a_pool_refuses_are_left_to_the_envs():
     assert_same(record(SB3VecEnv), record(vec_env.DummyVecEnv))
 
 
-def test_subclasses_of_the_stand_ins_keep_their_own_code():
-    def record(dummy, subproc):
-        class Negated(dummy):
+def test_a_subclass_keeps_its_own_code():
+    def record(kind):
+        class Negated(kind):
             def _save_obs(self, env_idx, obs):
                 super()._save_obs(env_idx, -obs)
 
-        class Piped(subproc):
-            def steps_of_first(self):
-                self.remotes[0].send(("get_attr", "total_steps"))
-                return self.remotes[0].recv()
+        envs = Negated([FACTORIES["cartpole"][0]] * 2)
+        return [envs.seed(0), envs.reset(), *(envs.step(np.ones(2, int)) for _ in range(5))]
 
-        factories = [FACTORIES["cartpole"][0]] * 2
-        seen = []
-        for envs in (Negated(factories), Piped(factories, "fork")):
-            seen += [envs.seed(0), envs.reset(), *(envs.step(np.ones(2, int)) for _ in range(5))]
-        seen.append(envs.steps_of_first())
-        envs.close()
-        return seen
-
-    ours = record(_sb3_stand_ins.DummyVecEnv, _sb3_stand_ins.SubprocVecEnv)
-    assert_same(ours, record(*ORIGINALS.values()))
+    assert_same(record(SB3VecEnv), record(vec_env.DummyVecEnv))
 
 
 @pytest.mark.parametrize("options", [{}, {"start_method": "fork"}, {"num_workers": 1}])

@@ -71,7 +71,7 @@ def test_a_sample_goes_on_as_in_its_release(path, require):
     sample = load_sample(path)
     for form, (stored, expected) in sample["forms"].items():
         ours = resume(case, form, stored, sample)
-        if path.stem == "SB3VecEnv-hopper" and path.parent.name.startswith("0.1.0"):
+        if (path.parent.name, path.stem) == ("0.1.0-vectorize", "SB3VecEnv-hopper"):
             ours = with_python_numbers(ours)
         if path.stem == "TimeLimit" and path.parent.name.startswith("0.1.0"):
             allow_for_cut_episodes(ours, expected)
