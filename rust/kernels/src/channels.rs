@@ -21,8 +21,11 @@ pub fn shift_channels(
     out: &mut [u8],
 ) -> Result<()> {
     let ChannelLayout { stack, pixel, depth } = layout;
-    let whole = pixel * depth > 0 && stack > 0 && stack % (pixel * depth) == 0;
-    if !whole || old.len() % stack != 0 || [out.len(), frames.len() * depth] != [old.len(); 2] {
+    let whole = pixel * depth > 0 && stack > 0 && stack.is_multiple_of(pixel * depth);
+    if !whole
+        || !old.len().is_multiple_of(stack)
+        || [out.len(), frames.len() * depth] != [old.len(); 2]
+    {
         return Err(Error::Invalid(format!("the arrays do not fit {layout:?}")));
     }
     let inputs = old.chunks_exact(stack).zip(frames.chunks_exact(stack / depth));
