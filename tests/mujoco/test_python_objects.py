@@ -128,9 +128,9 @@ def other_sizes(envs):
     import mujoco
 
     for base in envs.get_attr("unwrapped"):
-        scene = mujoco.MjSpec.from_file(base.fullpath)
-        scene.worldbody.add_geom(size=[0.1, 0, 0], pos=[0.2, 0, 0], conaffinity=1)
-        state, base.model = (base.data.qpos, base.data.qvel), scene.compile()
+        ball = '<worldbody><geom size="0.1" pos="0.2 0 0" conaffinity="1"/>'
+        scene = pathlib.Path(base.fullpath).read_text().replace("<worldbody>", ball)
+        state, base.model = (base.data.qpos, base.data.qvel), mujoco.MjModel.from_xml_string(scene)
         base.data = mujoco.MjData(base.model)
         base.set_state(*state)
 

@@ -1,3 +1,4 @@
+import copy
 import functools
 import itertools
 import pickle
@@ -108,7 +109,8 @@ def test_one_accelerated_env_gives_gymnasiums_values_and_types(env_id):
     rng, space = np.random.default_rng(0), theirs.action_space
     for dtype in [np.float32, np.float64] * 7:
         action = rng.uniform(space.low, space.high).astype(dtype)
-        results = [env.step(action) for env in (ours, theirs)]
+        # Gymnasium 1.1's Humanoid reports views, which the reset would overwrite.
+        results = [copy.deepcopy(env.step(action)) for env in (ours, theirs)]
         if any(results[1][2:4]):
             results = [
                 (*result, *env.reset()) for result, env in zip(results, (ours, theirs), strict=True)
