@@ -271,3 +271,16 @@ def test_a_refused_call_moves_no_env():
         with pytest.raises((ValueError, TypeError)):
             ours.step(np.array(actions), ids)
     assert_same(ours.step(np.array([2, 3])), theirs.step(np.array([2, 3])))
+
+
+def test_a_late_mujoco_callback_is_refused_and_the_steps_are_still_counted():
+    mujoco = pytest.importorskip("mujoco")
+    pool, actions = envpool.make_gymnasium("Swimmer-v5", num_envs=2), np.zeros((2, 2))
+    pool.reset()
+    mujoco.set_mjcb_control(lambda model, data: None)
+    try:
+        with pytest.raises((RuntimeError, ValueError), match="mjcb_control"):
+            pool.step(actions)
+    finally:
+        mujoco.set_mjcb_control(None)
+    assert pool.step(actions)[4]["elapsed_step"].tolist() == [1, 1]

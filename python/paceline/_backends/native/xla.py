@@ -72,7 +72,10 @@ class _PythonSide:
         return envs
 
     def run(self, name: str, operands: list[Any], dtypes: list[Any]) -> list[NDArray[Any]]:
-        result = _CALLS[name](self._envs(), *operands)
+        envs = self._envs()
+        # Being asked also tells a backend that its envs have to stay native, on every route.
+        envs._backend.steps_without_python()
+        result = _CALLS[name](envs, *operands)
         arrays = _flatten(result, self.fields) if dtypes else []
         return [np.asarray(array, dtype) for array, dtype in zip(arrays, dtypes, strict=True)]
 

@@ -23,6 +23,8 @@ class Envs(NativeVectorEnv):
     def __init__(self, spec: EnvSpec):
         config = spec._config
         super().__init__(NativeBackend([spec._request], [0] * config["num_envs"], spec._options))
+        # Once asked, a backend keeps its envs native. Python envs do not report `episode_step`.
+        self._backend.steps_without_python()
         #: The seeds of the envs that have yet to be reset.
         self.unused_seeds = dict(enumerate(spec._task.seeds(config)))
         self._reset_options = spec._task.reset_options()
