@@ -10,7 +10,8 @@ from pathlib import Path
 #: A script as people write it, with no `__main__` guard. Its envs run in worker processes.
 PYTHON_ENVS = """
 import gymnasium, paceline
-ours, theirs = (library.make_vec("FrozenLake-v1", 4) for library in (paceline, gymnasium))
+ours = paceline.make_vec("FrozenLake-v1", 4, "async")
+theirs = gymnasium.make_vec("FrozenLake-v1", 4)
 with ours:
     assert (ours.reset(seed=0)[0] == theirs.reset(seed=0)[0]).all()
     for step in range(200):

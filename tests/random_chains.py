@@ -58,7 +58,7 @@ def wrapped(make, chain):
 def classic_chain(rng, sb3):
     """A function that makes the base env, and wrappers for it."""
     env_id = rng.choice(
-        ["CartPole-v1", "Pendulum-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
+        ["CartPole-v1", "Pendulum-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1"]
     )
     choices = outer_wrappers(rng, sb3)
     if env_id in ("Pendulum-v1", "MountainCarContinuous-v0"):
@@ -78,6 +78,33 @@ def mujoco_chain(rng, sb3):
     env_id = rng.choice(["HalfCheetah-v5", "Hopper-v5", "InvertedPendulum-v5", "Walker2d-v4"])
     chain = rng.sample([*outer_wrappers(rng, sb3), wrappers.ClipAction], rng.randint(0, 5))
     return functools.partial(gymnasium.make, env_id, max_episode_steps=rng.randint(5, 50)), chain
+
+
+def toy_text_chain(rng, sb3):
+    env_id, keywords = rng.choice(
+        [
+            ("Taxi-v4", {"is_rainy": True, "fickle_passenger": True}),
+            ("FrozenLake-v1", {}),
+            ("FrozenLake-v1", {"reward_schedule": (5, -1, -0.1)}),
+            ("CliffWalkingSlippery-v1", {}),
+            ("Blackjack-v1", {"sab": False, "natural": True}),
+        ]
+    )
+    make = functools.partial(gymnasium.make, env_id, rng.randint(5, 50), **keywords)
+    return make, rng.sample(outer_wrappers(rng, sb3)[:9], rng.randint(0, 4))
+
+
+def box2d_chain(rng, sb3):
+    env_id, keywords = rng.choice(
+        [
+            ("LunarLander-v3", {"enable_wind": True}),
+            ("LunarLanderContinuous-v3", {}),
+            ("BipedalWalker-v3", {"hardcore": rng.random() < 0.5}),
+        ]
+    )
+    choices = outer_wrappers(rng, sb3) + [wrappers.ClipAction] * (env_id != "LunarLander-v3")
+    make = functools.partial(gymnasium.make, env_id, rng.randint(5, 50), **keywords)
+    return make, rng.sample(choices, rng.randint(0, 5))
 
 
 GAMES = ["Breakout", "Pong", "SpaceInvaders", "Qbert", "Seaquest", "Freeway", "Berzerk", "AirRaid"]
@@ -132,4 +159,10 @@ def atari_chain(rng, sb3):
 
 
 #: For each family, a function of a `random.Random` and of SB3's wrappers.
-FAMILIES = {"atari": atari_chain, "classic": classic_chain, "mujoco": mujoco_chain}
+FAMILIES = {
+    "atari": atari_chain,
+    "box2d": box2d_chain,
+    "classic": classic_chain,
+    "mujoco": mujoco_chain,
+    "toy_text": toy_text_chain,
+}

@@ -9,6 +9,8 @@ import gymnasium
 import numpy as np
 import pytest
 from comparison import assert_same
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 import paceline
 from paceline._families.tools import TOOLS
@@ -200,11 +202,14 @@ def test_the_simplest_backend_that_is_nearly_the_fastest_is_recommended(speeds, 
     assert (advice["backend"], advice["num_workers"], advice["batch_size"]) == expected
 
 
-def test_bench_races_the_peers_and_leaves_no_worker_even_if_sigterm_is_taken(capsys):
+def test_bench_races_the_peers_and_leaves_no_worker_even_if_sigterm_is_taken(capsys, monkeypatch):
+    # With its class as the entry point, the env has no native family.
+    lake = EnvSpec("Lake-v0", FrozenLakeEnv, max_episode_steps=100)
+    monkeypatch.setitem(gymnasium.registry, lake.id, lake)
     earlier = set(multiprocessing.active_children())
     handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
-        assert main(["bench", "FrozenLake-v1", *QUICK]) == 0
+        assert main(["bench", lake.id, *QUICK]) == 0
     finally:
         signal.signal(signal.SIGTERM, handler)
     left = set(multiprocessing.active_children()) - earlier
@@ -261,7 +266,7 @@ def test_verify_fails_and_says_where_if_the_reference_differs(capsys, monkeypatc
     [
         (["verify"], "--all"),
         (["verify", "cartpole-v1"], "CartPole-v1"),
-        (["verify", "FrozenLake-v1"], "no native env"),
+        (["verify", "CarRacing-v3"], "no native env"),
         (["verify", "CartPole-v1", "--seed", "-1"], "negative"),
         (["verify", "ALE/Pong-v5", "--set", "batch_size=1"], "no batch_size"),
         (["verify", "CartPole-v1", "--set", "seed=3"], "use --seed 3"),

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 __all__ = [
     "ATARI_CARTRIDGES",
+    "HAS_NUMPY_SINES",
     "PROCGEN_IMAGES",
     "AleGame",
     "CallGuard",
@@ -45,6 +46,7 @@ _Batch: TypeAlias = tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[st
 
 __version__: str
 ATARI_CARTRIDGES: str
+HAS_NUMPY_SINES: bool
 PROCGEN_IMAGES: str
 
 def available_cores() -> int: ...

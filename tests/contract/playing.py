@@ -30,7 +30,12 @@ def play(envs, actions):
 
 def row(result, index):
     """One env's observation, reward and flags."""
-    return [column[index] for column in result[:4]]
+    return [stacked(column)[index] for column in result[:4]]
+
+
+def stacked(column):
+    """A tuple's parts as the columns of one array."""
+    return np.stack(column, axis=1) if isinstance(column, tuple) else column
 
 
 def info_row(info, index):

@@ -81,6 +81,7 @@ PENDULUM = from_id("pendulum", "Pendulum-v1", "native")
 ATARI = from_id("atari", "ALE/Breakout-v5", "native", "ale_py")
 PROCGEN = from_id("procgen", "procgen-bigfish-v0", "native", "procgen")
 MUJOCO = from_id("mujoco", "Swimmer-v5", "native", "mujoco")
+LANDER = from_id("lander", "LunarLander-v3", "native", "Box2D")
 SYNC = from_id("sync", "CartPole-v1", "sync")
 ASYNC = from_id("async", "Pendulum-v1", "async", num_workers=2)
 THREADS = from_id("threads", "CartPole-v1", "async", num_workers=2, threads=True)
@@ -98,10 +99,16 @@ RAY = Subject("ray", on_ray, "ray", "CartPole-v1", "ray")
 
 #: Native envs that are slow enough to run on threads without the GIL.
 COSTLY = [ATARI, PROCGEN, MUJOCO]
-NATIVE = [CARTPOLE, PENDULUM, *COSTLY]
-OTHER_CLASSIC = [
-    from_id(env_id, env_id, "native")
-    for env_id in ("Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
+NATIVE = [CARTPOLE, PENDULUM, *COSTLY, LANDER]
+#: Native envs that go through the tests of snapshots alone.
+OTHER_NATIVE = [
+    *(
+        from_id(i, i, "native")
+        for i in ("Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
+    ),
+    from_id("walker", "BipedalWalkerHardcore-v3", "native", "Box2D"),
+    from_id("taxi", "Taxi-v4", "native"),
+    from_id("blackjack", "Blackjack-v1", "native"),
 ]
 PYTHON = [SYNC, ASYNC, THREADS]
 WRAPPED = [wrapped(CARTPOLE), wrapped(SYNC)]

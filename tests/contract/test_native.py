@@ -18,9 +18,10 @@ from contract.subjects import (
     ATARI,
     CARTPOLE,
     COSTLY,
+    LANDER,
     MUJOCO,
     NATIVE,
-    OTHER_CLASSIC,
+    OTHER_NATIVE,
     PENDULUM,
     PROCGEN,
     on,
@@ -113,7 +114,7 @@ def test_envs_that_do_not_fit_together_are_refused(ids, message):
         paceline.make_vec(ids)
 
 
-@on(*NATIVE, *OTHER_CLASSIC)
+@on(*NATIVE, *OTHER_NATIVE)
 def test_actions_may_have_any_dtype_that_holds_them(make):
     envs, twin = make(), make()
     for dtype in [*np.typecodes["AllInteger"], bool, float, object]:
@@ -122,7 +123,7 @@ def test_actions_may_have_any_dtype_that_holds_them(make):
     assert_same(envs.step(actions.tolist()), twin.step(actions))
 
 
-@on(*NATIVE, *OTHER_CLASSIC)
+@on(*NATIVE, *OTHER_NATIVE)
 def test_bad_action_values_are_refused_and_nothing_moves(make):
     envs, twin = make(), make()
     for good in actions_for(envs, 2):
@@ -158,7 +159,7 @@ def test_unknown_keywords_options_and_attributes_are_named(subject, make):
     envs = make(seed=None)
     with pytest.raises(gymnasium.error.ResetNeeded):
         envs.render()
-    if subject is not MUJOCO:  # Gymnasium's tasks take any options and attributes.
+    if subject not in (MUJOCO, LANDER):  # Gymnasium's tasks take any options and attributes.
         with pytest.raises((TypeError, ValueError), match="options"):
             envs.reset(options={"reset_msk": None})
         with pytest.raises(AttributeError, match="nonsense"):
@@ -201,7 +202,7 @@ def test_a_refused_set_attr_changes_no_env(subject, make):
     assert_same(envs.get_attr(name), before)
 
 
-@on(*NATIVE, *OTHER_CLASSIC)
+@on(*NATIVE, *OTHER_NATIVE)
 def test_taking_and_restoring_a_snapshot_changes_no_byte_of_it(make):
     envs, twin = make(), make(seed=None)
     play(envs, actions_for(envs, 5))
@@ -210,7 +211,7 @@ def test_taking_and_restoring_a_snapshot_changes_no_byte_of_it(make):
     assert twin.snapshot() == snapshots == envs.snapshot()
 
 
-@on(*NATIVE, *OTHER_CLASSIC)
+@on(*NATIVE, *OTHER_NATIVE)
 @pytest.mark.parametrize(("mode", "steps"), [("NextStep", 2), ("SameStep", 7)])
 def test_damage_under_a_fitting_checksum_is_refused_or_playable(make, mode, steps):
     envs = make(1, autoreset_mode=mode, record_episode_statistics=True)
@@ -233,7 +234,7 @@ def test_damage_under_a_fitting_checksum_is_refused_or_playable(make, mode, step
     assert_same(envs.reset(seed=0)[0], make(1).reset(seed=0)[0])
 
 
-@on(*NATIVE, *OTHER_CLASSIC)
+@on(*NATIVE, *OTHER_NATIVE)
 def test_a_start_state_that_is_accepted_never_fails_a_reset(make):
     envs = make(1)
     refused = 0

@@ -7,14 +7,14 @@ import random
 import numpy as np
 import pytest
 from comparison import assert_same
-from contract.playing import actions_for, in_new_process, play, resume_all, row
+from contract.playing import actions_for, in_new_process, play, resume_all, row, stacked
 from contract.subjects import (
     ASYNC,
     CARTPOLE,
     COSTLY,
     EVERY,
     MODES,
-    OTHER_CLASSIC,
+    OTHER_NATIVE,
     POOLS,
     UNIFORM,
     WRAPPED,
@@ -35,7 +35,7 @@ def test_a_run_resumed_in_a_new_process_equals_the_uninterrupted_one(make):
     assert_same(in_new_process(resume_all, runs), expected)
 
 
-@on(*EVERY, *OTHER_CLASSIC)
+@on(*EVERY, *OTHER_NATIVE)
 def test_a_copy_is_independent_and_samples_the_same_actions(make):
     envs = make()
     play(envs, actions_for(envs, 3))
@@ -44,13 +44,13 @@ def test_a_copy_is_independent_and_samples_the_same_actions(make):
     assert_same(*runs)
 
 
-@on(*UNIFORM, *OTHER_CLASSIC)
+@on(*UNIFORM, *OTHER_NATIVE)
 def test_one_snapshot_goes_into_many_envs_of_another_pool(make):
     source, target, bystander = make(), make(4, seed=9), make(4, seed=9)
     actions = actions_for(source, 14)
     last = play(source, actions[:3])[-1][0]
     obs, _ = target.restore(source.snapshot([1]), env_ids=[3, 0])
-    assert_same(obs, last[[1, 1]])
+    assert_same(stacked(obs), stacked(last)[[1, 1]])
     for batch in actions[3:]:
         wide = batch[[1, 0, 2, 1]]
         result, expected = target.step(wide), row(source.step(batch), 1)

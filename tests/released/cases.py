@@ -166,6 +166,30 @@ def _vectorize_cases():
     return [(f"vectorize-{name}", case) for name, case in cases.items()]
 
 
+def _toy_text_cases():
+    """The first release ran these in Python."""
+    same, fickle = {"autoreset_mode": "SameStep"}, {"is_rainy": True, "fickle_passenger": True}
+    yield "Taxi", Case(pool("Taxi-v4", 2, **fickle), starts=True)
+    yield "Blackjack-pending", Case(pool("Blackjack-v1", 3, **same), pending=True)
+    yield "CliffWalking-start-states", Case(pool("CliffWalking-v1", 2), attribute=("s", 25))
+    yield "make-FrozenLake", Case(single("FrozenLake-v1", map_name="8x8"))
+    lakes = [functools.partial(gymnasium.make, "FrozenLake-v1")] * 2
+    yield "vectorize-FrozenLake", Case(lambda: paceline.vectorize(lakes))
+
+
+def _box2d_cases():
+    windy = {"continuous": True, "enable_wind": True}
+    landers = pool("LunarLander-v3", 2, max_episode_steps=200, **windy)
+    yield "LunarLander", Case(landers, "Box2D", (70, 14), tolerance=1e-4, starts=True)
+    yield (
+        "BipedalWalker",
+        Case(pool("BipedalWalkerHardcore-v3", 1), "Box2D", (12, 9), tolerance=1e-4),
+    )
+    walkers = [functools.partial(gymnasium.make, "BipedalWalker-v3", max_episode_steps=7)]
+    build = functools.partial(paceline.vectorize, walkers)
+    yield "walker-objects", Case(build, "Box2D", (12, 9), tolerance=1e-4)
+
+
 def _sb3_cases():
     def case(factory, steps=(9, 14), **options):
         def build():
@@ -236,7 +260,7 @@ def _scenario_cases():
 
 GROUPS = [
     _native_cases, _python_cases, _vectorize_cases, _sb3_cases, _single_cases, _wrapper_cases,
-    _scenario_cases,
+    _scenario_cases, _toy_text_cases, _box2d_cases,
 ]  # fmt: skip
 CASES = {name: case for group in GROUPS for name, case in group()}
 

@@ -16,6 +16,8 @@ from random_chains import FAMILIES, seeds, wrapped
 
 import paceline
 from paceline._accelerate import chain, cut
+from paceline._families.box2d import stand_in, systems
+from paceline._families.toy_text.tools import with_uncut_probs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -28,7 +30,7 @@ UNCOMPARED = {
 }
 #: New values for attributes, given the old ones. Native code cannot follow some of them.
 WRITES = {
-    "gravity": [lambda g: g * 1.5, np.float32],
+    "gravity": [lambda g: g * 1.5, lambda g: np.float32(g) if g > 0 else g / 2],
     "m": [lambda m: m + 0.25, np.float64],
     "max_speed": [lambda speed: speed * 0.9],
     "frame_skip": [lambda frames: frames % 3 + 1],
@@ -36,6 +38,11 @@ WRITES = {
     "_healthy_z_range": [lambda heights: [heights[0] + 0.1, heights[1]]],
     "_ctrl_cost_weight": [lambda weight: weight * 2],
     "state": [lambda state: np.array(state) * 0.5],
+    "s": [lambda state: state // 2],
+    "wind_power": [lambda power: power / 2],
+    "game_over": [lambda over: True],
+    "hardcore": [lambda hardcore: not hardcore],
+    "torque_noise_max": [lambda noise: 0.3],
     "_max_episode_steps": [lambda limit: limit + 3, lambda limit: 2],
     "_elapsed_steps": [lambda steps: 0, lambda steps: steps + 2],
     "_frameskip": [lambda skip: 2],
@@ -59,6 +66,8 @@ MUTATIONS = {
     "model": lambda model: np.multiply(model.body_mass, 1.1, out=model.body_mass),
     "state": lambda state: isinstance(state, np.ndarray) and np.multiply(state, 0.5, out=state),
     "_np_random": lambda generator: generator.random(),
+    "P": lambda table: table[0].update({1: [(1.0, 3, 4, False)]}),
+    "player": lambda hand: hand.append(2),
     "obs_rms": lambda moments: setattr(moments, "count", moments.count * 2),
     "return_rms": lambda moments: setattr(moments, "var", moments.var * 2),
     "obs_queue": lambda queue: queue.rotate(1),
@@ -93,6 +102,13 @@ def plain(value):
         return {**state, "uinteger": state.get("has_uint32") and state["uinteger"]}
     if isinstance(value, (collections.deque, list)):
         return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if type(value).__module__.startswith("Box2D") or hasattr(value, "ReportFixture"):
+        names = ("angle", "angularVelocity", "bodyCount", "fraction", "speed")
+        return [getattr(value, name, None) for name in names]
+    if isinstance(value, tuple) and any(isinstance(item, list) for item in value):
+        return plain(list(value))
     if hasattr(value, "getRAM"):
         return value.getRAM(), value.getScreenRGB(), value.lives(), value.getFrameNumber()
     if hasattr(value, "qpos") or hasattr(value, "qpos0"):
@@ -103,7 +119,7 @@ def plain(value):
         return repr(value)
     if isinstance(value, (int, np.integer)):
         return int(value)
-    return dict(vars(value)) if hasattr(value, "var") and hasattr(value, "count") else value
+    return dict(vars(value)) if type(value).__name__ == "RunningMeanStd" else value
 
 
 def same_attribute(name, ours, theirs):
@@ -198,6 +214,9 @@ def pushes(monkeypatch):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cut, "_LONGEST_WAIT", 1)
         patch.setattr(chain.Chain, "arm", lambda *given: made.append(arm(*given)))
+        # A Box2D env is native by itself, from its reset on.
+        use = stand_in.StandIn._use
+        patch.setattr(stand_in.StandIn, "_use", lambda *given: made.append(use(*given)))
         yield made
 
 
@@ -224,7 +243,18 @@ def step_alike(ours, theirs):
         reset_alike(ours, theirs, mask=ended)
 
 
+def can_be_saved(ours):
+    """A Box2D env cannot, in an episode in which the program has used its bodies."""
+    try:
+        return bool(ours.snapshot())
+    except TypeError as error:
+        assert "until the next reset" in str(error)
+        return False
+
+
 def run_ahead_and_restore(ours, rng):
+    if not can_be_saved(ours):
+        return
     saved = ours.snapshot()
     ours.reset(seed=rng.randrange(100))
     ours.step(ours.action_space.sample())
@@ -237,7 +267,7 @@ def test_a_pool_equals_sync_vector_env(family, seed, sb3, pushes, monkeypatch):
     count, mode = 2 if family == "atari" else rng.randint(1, 4), rng.choice(list(AutoresetMode))
     factories, deeds = draw_factories(family, rng, sb3, count), Deeds(rng, monkeypatch)
     ours = paceline.vectorize(factories, autoreset_mode=mode)
-    theirs = gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=mode)
+    theirs = with_uncut_probs(gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=mode))
     theirs.action_space.seed(seed)
     reset_alike(ours, theirs, seed)
     step_alike(ours, theirs)
@@ -252,7 +282,7 @@ def test_a_pool_equals_sync_vector_env(family, seed, sb3, pushes, monkeypatch):
             )
         elif chance < 0.18 and not deeds.kept:
             run_ahead_and_restore(ours, rng)
-        elif chance < 0.24 and not deeds.kept:
+        elif chance < 0.24 and not deeds.kept and can_be_saved(ours):
             ours = rng.choice([copy.deepcopy, lambda pool: pickle.loads(pickle.dumps(pool))])(ours)
         else:
             deeds.do_one(ours.envs[env], theirs.envs[env])
@@ -287,8 +317,9 @@ def test_a_pool_of_processes_equals_async_vector_env(family, seed, sb3):
     rng = random.Random(seed)
     factories, mode = draw_factories(family, rng, sb3, 2), rng.choice(list(AutoresetMode))
     names = {name for layer in layers(factories[0]()) for name in vars(layer)} - UNCOMPARED
+    names -= {*systems.LANDER.bodies, *systems.WALKER.bodies}  # They cannot be pickled.
     ours = paceline.vectorize(factories, "async", autoreset_mode=mode)
-    theirs = gymnasium.vector.AsyncVectorEnv(factories, autoreset_mode=mode)
+    theirs = with_uncut_probs(gymnasium.vector.AsyncVectorEnv(factories, autoreset_mode=mode))
     theirs.action_space.seed(seed)
     reset_alike(ours, theirs, seed)
     for _ in range(15):

@@ -122,10 +122,14 @@ class Base(abc.ABC):
     steps_alone = False
     #: Whether the native env works in memory that the program can reach, so that `send` must wait.
     steps_in_place = False
+    #: Whether the constructor has made the env's own `step` native, so that it needs no `Cut`.
+    steps_itself = False
     #: About how many native steps make up for the cost of `push` and `pull`.
     steps_to_pay_off = 100
     #: Whether `reset` has to be tried by `NativeSlot`, which refuses one that needs Python.
     resets_need_python = False
+    #: If the type of a reward varies: a method that gives the latest one its type.
+    typed_reward: Any = None
     #: Asked before every step. If it says no, the env goes back to Python.
     can_step: ClassVar[Callable[[], bool] | None] = None
     #: Completes a native pool's batch in place. It is given the `Base` of each row.

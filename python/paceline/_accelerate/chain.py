@@ -127,15 +127,7 @@ class Chain:
         return self.base.draws == "steps" or (self.base.draws == "resets" and not self.alone)
 
     def push_generator(self, slot: _core.NativeSlot) -> bool:
-        generator = self.base.fields.values.get("_np_random")
-        if type(generator) is not np.random.Generator:
-            return False
-        state = generator.bit_generator.state
-        if state["bit_generator"] != "PCG64":
-            return False
-        spare = state["uinteger"] if state["has_uint32"] else None
-        slot.set_generator(state["state"]["state"], state["state"]["inc"], spare)
-        return True
+        return lend_generator(self.base.fields.values.get("_np_random"), slot)
 
     def pull_generator(self, slot: _core.NativeSlot) -> None:
         copy_generator(slot, self.base.fields.values["_np_random"].bit_generator)
@@ -146,14 +138,30 @@ def _is_box(space: Any) -> bool:
     return type(space).__name__ == "Box"
 
 
+def lend_generator(generator: Any, slot: _core.NativeSlot) -> bool:
+    """Give the native env a generator's state, if it is of numpy's default kind."""
+    if type(generator) is not np.random.Generator:
+        return False
+    state = generator.bit_generator.state
+    if state["bit_generator"] != "PCG64":
+        return False
+    spare = state["uinteger"] if state["has_uint32"] else None
+    slot.set_generator(state["state"]["state"], state["state"]["inc"], spare)
+    return True
+
+
 def copy_generator(slot: _core.NativeSlot, bits: np.random.BitGenerator) -> None:
     parts = slot.generator()
     assert parts is not None
-    bits.state = {
+    bits.state = generator_state(*parts)
+
+
+def generator_state(state: int, increment: int, spare: int | None) -> dict[str, Any]:
+    return {
         "bit_generator": "PCG64",
-        "state": {"state": parts[0], "inc": parts[1]},
-        "has_uint32": int(parts[2] is not None),
-        "uinteger": parts[2] or 0,
+        "state": {"state": state, "inc": increment},
+        "has_uint32": int(spare is not None),
+        "uinteger": spare or 0,
     }
 
 

@@ -33,6 +33,8 @@ _ROOTS = frozenset(
 )
 #: Members that running code names, but that cannot change its data.
 _IGNORED = frozenset(["render", "close", "metadata", "spec", "__init__", "__dict__", "__doc__"])
+# A class that is defined inside a method assigns these.
+_IGNORED |= {"__module__", "__firstlineno__", "__static_attributes__"}
 
 #: Where the classes of `paceline.make` say that they are. They are known unless they are patched.
 _OWN_MODULE = "paceline.envs"

@@ -5,15 +5,11 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from paceline import _core
 from paceline._accelerate import images, trap
 from paceline._accelerate.base import Base, NotKnownError
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.recognise import layers_of, outermost_known, recognise
-from paceline._backends.native.envs import build_pool
-from paceline._vector.options import PoolOptions
 
-_ONE_ENV = PoolOptions.parse({"autoreset_mode": "Disabled", "num_threads": 1}, 1)
 _LONGEST_WAIT = 1023
 #: Held while state moves, because another thread may read an env and so bring its state back.
 _MOVING = threading.RLock()
@@ -50,7 +46,8 @@ def attach(env: Any) -> None:
             if trap.hook_of(layer) is not None:
                 trap.set_hook(layer, None)
         # An env that can never step alone is spared the cost of a hook.
-        if recognise(entry).chain is None or recognise(entry, alone=True).chain is not None:
+        alone = recognise(entry, alone=True).chain
+        if recognise(entry).chain is None or (alone is not None and not alone.base.steps_itself):
             trap.set_hook(entry, Cut(entry))
     for layer in layers_of(env):
         if layer is entry:
@@ -84,11 +81,13 @@ class Cut:
             if result is not None:
                 self._steps += 1
                 result = base.finish_step(result)
+                if base.typed_reward is not None:
+                    return result[0], base.typed_reward(result[1]), *result[2:]
                 if chain.reward_type is float:
                     return result
                 return result[0], chain.reward_type(result[1]), *result[2:]
         trap.wake(layer)
-        return layer.__class__.step(layer, *args, **kwargs)
+        return trap.own_method(layer, "step")(layer, *args, **kwargs)
 
     def reset(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
         is_plain = not args and all(value is None for value in kwargs.values())
@@ -100,7 +99,7 @@ class Cut:
         elif self._top is not None and self._may_reach_further:
             self._wake()
         trap.wake(layer)
-        return layer.__class__.reset(layer, *args, **kwargs)
+        return trap.own_method(layer, "reset")(layer, *args, **kwargs)
 
     def _is_followed(self) -> bool:
         return self._watch.is_unchanged() and (self._can_step is None or self._can_step())
@@ -126,7 +125,7 @@ class Cut:
             if chain is None:
                 raise NotKnownError
             if (settings := (chain.base.pool_key(), chain.base.settings())) != self._settings:
-                self._slot = _core.NativeSlot(build_pool([chain.base.config()], [0], _ONE_ENV), 0)
+                self._slot = chain.base.config().build_slot()
                 self._settings = settings
             chain.push(self._slot)
         except NotKnownError:

@@ -152,15 +152,20 @@ class FrameStackObservation(Layer):
         super().__init__(count)
         self._stacks, self._repeats = np.zeros((count, *shape), dtype), repeats
         self._padding = np.zeros((count, *shape[1:]), dtype)
+        #: The dtype of each env's frames, which a user's function may not give as its space says.
+        self._dtypes = [dtype] * count
 
     def join(self, env: int, wrapper: Any, steps: int) -> None:
         super().join(env, wrapper, steps)
         self._stacks[env] = stacked_frames(wrapper.obs_queue, self._stacks[env])
         self._padding[env] = wrapper.padding_value
+        if self._repeats:
+            self._dtypes[env] = np.result_type(*map(np.asarray, wrapper.obs_queue))
 
     def leave(self, env: int) -> None:
-        padding = self._padding[env].copy() if self._repeats else None
-        unstack_frames(vars(self.wrappers[env]), self._stacks[env], padding)
+        padding = self._padding[env].astype(self._dtypes[env]) if self._repeats else None
+        stack = self._stacks[env].astype(self._dtypes[env])
+        unstack_frames(vars(self.wrappers[env]), stack, padding)
 
     def reset(self, rows: Rows, observations: Any) -> Any:
         if self._repeats:

@@ -25,6 +25,9 @@ class LayerStack:
         self._action_layers = [own for own in self._layers[::-1] if own.changes == "action"]
         self._result_layers = [own for own in self._layers if own.changes != "action"]
         self._same_step, self._action_space = same_step, model.fields[-1].layer.action_space
+        #: Each env's `Base.typed_reward`, if it has one and a layer uses the rewards.
+        self._typed: dict[int, Any] = {}
+        self._uses_rewards = any(own.changes in ("reward", "info") for own in self._layers)
         #: Whose next result is that of a reset.
         self._resets = np.zeros(count, bool)
         # Each env's latest result, for a masked reset and for an env that leaves.
@@ -43,6 +46,8 @@ class LayerStack:
             self.forget(env)
             raise
         self._resets[env] = False
+        if self._uses_rewards and chain.base.typed_reward is not None:
+            self._typed[env] = chain.base.typed_reward
 
     def leave(self, env: int) -> None:
         for layer in self._layers:
@@ -74,8 +79,7 @@ class LayerStack:
             return self._finish(result, rows, resets.copy(), ~resets)
         # On most steps, no episode begins or ends.
         batch = Transitions(observations, rewards, terminated, truncated)
-        for layer in self._result_layers:
-            layer.step(rows, batch)
+        self._step_layers(rows, batch)
         self._keep(rows, batch.observations)
         self.rewards[rows.pick] = batch.rewards
         return self._with_latest(result, rows)
@@ -113,8 +117,7 @@ class LayerStack:
         finals = ends if self._same_step and self._observations.size else ()
         for end in finals:
             batch.observations[end] = info["final_obs"][chosen[end]]
-        for layer in self._result_layers:
-            layer.step(rows, batch)
+        self._step_layers(rows, batch)
         self._keep(rows, batch.observations)
         self.rewards[ids] = batch.rewards
         for end in finals:
@@ -124,6 +127,14 @@ class LayerStack:
             self._episodes[env][key] = report
         for end in ends:
             self._report_end(info, int(chosen[end]), rows.ids[end], len(result[1]))
+
+    def _step_layers(self, rows: Rows, batch: Transitions) -> None:
+        if self._typed:
+            pairs = zip(rows.ids, batch.rewards.tolist(), strict=True)
+            typed = (self._typed[env](reward) for env, reward in pairs)
+            batch.rewards = np.fromiter(typed, object, len(rows.ids))
+        for layer in self._result_layers:
+            layer.step(rows, batch)
 
     def _pick(self, result: Step, chosen: Any) -> Any:
         """Those rows of the observations, if any layer looks at them."""

@@ -31,8 +31,10 @@ class Hook(Protocol):
 class _Attributes(dict[str, Any]):
     """An object's `__dict__`. It carries what the subclass needs, so `vars` has no extra key."""
 
-    __slots__ = ("hook", "wake")
+    __slots__ = ("companion", "hook", "wake")
 
+    #: What the methods of a `lasting_class` work with.
+    companion: Any
     hook: Hook | None
     wake: Callable[[], None] | None
 
@@ -43,15 +45,39 @@ class _Attributes(dict[str, Any]):
 def arm(obj: Any, wake: Callable[[], None], state: Names, watched: Names) -> None:
     """Call `wake` before one of `state` is read, or one of `state` and `watched` is written."""
     _own_attributes(obj).wake = wake
-    _set_class(obj, _armed_class(obj.__class__, state, watched))
+    _set_class(obj, _armed_class(own_class(obj), state, watched))
 
 
 def disarm(obj: Any) -> None:
     attributes = _own_attributes(obj)
-    _set_class(obj, _hooked_class(obj.__class__) if attributes.hook else obj.__class__)
+    _set_class(obj, _hooked_class(own_class(obj)) if attributes.hook else own_class(obj))
     attributes.wake = None  # Until here, a read from another thread could still be trapped.
-    if not attributes.hook:
+    if type(obj) is obj.__class__:
         obj.__dict__ = dict(attributes)
+
+
+def own_class(obj: Any) -> Any:
+    """The class that an object has while it is neither armed nor hooked."""
+    return getattr(type(obj), "_own_class", obj.__class__)
+
+
+def own_method(obj: Any, name: str) -> Any:
+    """The function that an object runs while it is neither armed nor hooked."""
+    kind = own_class(obj)
+    return getattr(kind, name) if kind is obj.__class__ else vars(kind)[name]
+
+
+def lasting_class(original: type, members: dict[str, Any]) -> type:
+    """A subclass for `settle`, whose `members` stay in force under any trap."""
+    lasting: Any = disguised_class(original, {**_hooked_members(original), **members})
+    type.__setattr__(lasting, "_own_class", lasting)
+    return lasting
+
+
+def settle(obj: Any, lasting: type, companion: Any) -> None:
+    """Give an object that is not armed a `lasting_class`."""
+    _own_attributes(obj).companion = companion
+    _set_class(obj, _hooked_class(lasting) if hook_of(obj) else lasting)
 
 
 def set_hook(obj: Any, hook: Hook | None) -> None:
@@ -114,6 +140,7 @@ def _own_attributes(obj: Any) -> _Attributes:
 
 def disguised_class(original: type, members: dict[str, Any]) -> type:
     """A subclass with `members` whose instances print, pickle and copy as the original's do."""
+    shown = original.__mro__[1] if hasattr(original, "_own_class") else original
 
     def set_class(self: Any, new: type) -> None:
         wake(self)
@@ -122,7 +149,7 @@ def disguised_class(original: type, members: dict[str, Any]) -> type:
     def reduce(self: Any, protocol: int) -> Any:
         wake(self)
         disguise = type(self)
-        _set_class(self, original)
+        _set_class(self, shown)
         try:
             return self.__reduce_ex__(protocol)
         finally:
@@ -134,7 +161,7 @@ def disguised_class(original: type, members: dict[str, Any]) -> type:
         # Pickles find a script's class by this name, so it must differ.
         "__qualname__": f"{original.__qualname__} (accelerated)",
         "__doc__": original.__doc__,
-        "__class__": property(lambda self: original, set_class),
+        "__class__": property(lambda self: shown, set_class),
         "__reduce_ex__": reduce,
     }
     return _metaclass(original, members)(original.__name__, (original,), {**shared, **members})
@@ -171,12 +198,12 @@ def _hooked_members(original: type) -> dict[str, Any]:
             if hook is not None:
                 return getattr(hook, name)(self, *args, **kwargs)
             wake(self)
-            return getattr(original, name)(self, *args, **kwargs)
+            return own_method(self, name)(self, *args, **kwargs)
 
         # Programs look at the signature of `reset` to tell the versions of the interface apart.
         return functools.wraps(getattr(original, name))(method)
 
-    real_dict = next(vars(base) for base in original.__mro__ if "__dict__" in vars(base))
+    real_dict = next(vars(base) for base in original.__mro__[::-1] if "__dict__" in vars(base))
     methods = {name: passed_to_hook(name) for name in ("step", "reset") if hasattr(original, name)}
     return {"_attributes": real_dict["__dict__"], **methods}
 

@@ -1,10 +1,10 @@
 """The native env families."""
 
 from paceline._backends.native.family import Family
-from paceline._families import atari, classic, mujoco, procgen
+from paceline._families import atari, box2d, classic, mujoco, procgen, toy_text
 
 FAMILIES: dict[str, Family] = {
-    family.name: family
-    for family in (atari.FAMILY, classic.FAMILY, mujoco.FAMILY, procgen.FAMILY)
-    if family
+    package.FAMILY.name: package.FAMILY
+    for package in (atari, box2d, classic, mujoco, procgen, toy_text)
+    if package.FAMILY
 }

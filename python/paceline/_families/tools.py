@@ -1,12 +1,18 @@
-"""Each native family's reference and peers."""
+"""Each native family's reference and peers. Most need no more than gymnasium's own envs."""
 
+from paceline._families import FAMILIES, classic, mujoco, toy_text
 from paceline._families.atari.tools import AtariTools
-from paceline._families.classic.tools import ClassicTools
 from paceline._families.mujoco.tools import MujocoTools
 from paceline._families.procgen.tools import ProcgenTools
-from paceline._tools.family import FamilyTools
+from paceline._families.toy_text.tools import ToyTextTools
+from paceline._tools.family import FamilyTools, GymnasiumTools
 
-TOOLS: dict[str, FamilyTools] = {
-    tools.family.name: tools
-    for tools in (AtariTools(), ClassicTools(), MujocoTools(), ProcgenTools())
-}
+_OWN = (
+    AtariTools(),
+    GymnasiumTools(classic.FAMILY, tolerance=1e-5),
+    MujocoTools(mujoco.FAMILY, tolerance=1e-9),
+    ProcgenTools(),
+    ToyTextTools(toy_text.FAMILY),
+)
+TOOLS: dict[str, FamilyTools] = {name: GymnasiumTools(family) for name, family in FAMILIES.items()}
+TOOLS |= {tools.family.name: tools for tools in _OWN}

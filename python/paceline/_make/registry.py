@@ -53,7 +53,8 @@ def list_envs(family: str | None = None) -> list[str]:
     """List the envs that run natively.
 
     Args:
-        family: "atari", "classic_control", "mujoco" or "procgen". The default is all.
+        family: "atari", "box2d", "classic_control", "mujoco", "procgen" or "toy_text". The
+            default is all.
 
     Returns:
         Their ids.
@@ -284,10 +285,12 @@ def _make_native(
         _move_options((*POOL_KEYWORDS, "num_workers"), keywords, options)
         found = ids.find_native(env_id)
         assert found is not None
-        request = EnvRequest(found[0].name, found[1], keywords)
-        choices.append(known.setdefault(repr(request), len(requests)))
-        if choices[-1] == len(requests):
-            requests.append(dataclasses.replace(request, kwargs=found[0].pin(found[1], keywords)))
+        family, spec = found
+        for own in family.keywords_of_each(spec, keywords, num_envs // len(wanted)):
+            request = EnvRequest(family.name, spec, own)
+            choices.append(known.setdefault(repr(request), len(requests)))
+            if choices[-1] == len(requests):
+                requests.append(dataclasses.replace(request, kwargs=family.pin(spec, own)))
     if "num_workers" in options:  # A native pool's workers are its threads.
         options.setdefault("num_threads", options.pop("num_workers"))
     repeats = num_envs // len(choices)

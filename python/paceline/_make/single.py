@@ -6,7 +6,9 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from paceline._accelerate.explain import accelerate
 from paceline._families.atari.env import AtariEnv
+from paceline._families.from_gymnasium import GymnasiumFamily
 from paceline._make import ids
 from paceline._make.native_env import NativeEnv
 from paceline._make.outer_layers import Passthrough, TimeLimit
@@ -32,7 +34,8 @@ def make(id: str | EnvSpec, **kwargs: Any) -> gymnasium.Env[Any, Any]:
     """
     found = ids.find_native(id)
     if found is None or found[0].python_fallback or found[0].changed_class(found[1], kwargs):
-        return gymnasium.make(ids.find_registered(id), **ids.python_keywords(id, kwargs))
+        made = gymnasium.make(ids.find_registered(id), **ids.python_keywords(id, kwargs))
+        return accelerate(made) if found and isinstance(found[0], GymnasiumFamily) else made
     spec = found[1]
     mode = kwargs.get("render_mode", spec.kwargs.get("render_mode"))
     if mode in ("human", "rgb_array_list"):

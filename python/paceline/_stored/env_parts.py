@@ -1,4 +1,4 @@
-"""How the parts of an env that pickle cannot copy are stored: MuJoCo's objects, and open logs.
+"""How the parts of an env that pickle cannot copy are stored: MuJoCo's, Box2D's and open logs.
 
 Stored data refers to the `load_*` functions by name, so they keep their names and arguments.
 
@@ -11,6 +11,7 @@ import csv
 import functools
 import os
 import pickle
+import pkgutil
 import sys
 import warnings
 import zlib
@@ -34,6 +35,17 @@ def is_instance(value: Any, module: str, name: str) -> bool:
 
 def load_fields(target: Any, fields: Fields) -> None:
     vars(target).update(fields)
+
+
+def load_box2d(target: Any, state: tuple[Fields, Fields]) -> None:
+    """Give a new Box2D env its fields and its episode."""
+    pkgutil.resolve_name("paceline._families.box2d.stand_in:load_copy")(target, *state)
+
+
+def load_box2d_episode(env: Any, episode: Fields) -> Fields:
+    """Give a Box2D env the `set_state` that this is for, which a patched one lacks until now."""
+    pkgutil.resolve_name("paceline._families.box2d.stand_in:stand_in_of")(env)
+    return episode
 
 
 @functools.cache

@@ -89,6 +89,12 @@ def _is_native(snapshot: bytes) -> bool:
     return False
 
 
+def is_python(snapshot: bytes) -> bool:
+    with contextlib.suppress(ValueError):
+        return _core.snapshot_kind(snapshot).startswith("Python")
+    return False
+
+
 def _open(snapshot: bytes) -> _Layered:
     if not snapshot.startswith(LAYERED):
         return _Layered(snapshot)

@@ -29,6 +29,7 @@ EXPERIENCE = Format("pickle", 3)
 ALE_INTERFACE = Format("pickle of an ALEInterface", 1)
 ENV_COPIES = Format("copy of envs", 1)
 PYTHON_SNAPSHOT = Format("snapshot", 3)
+BOX2D_EPISODE = Format("snapshot", 1)
 WRAPPER_SNAPSHOT = Format("snapshot", 2)
 #: Read only.
 LAYERED_SNAPSHOT = Format("snapshot", 1)

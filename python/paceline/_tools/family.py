@@ -2,13 +2,16 @@
 
 import abc
 import argparse
+import functools
+from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from paceline._backends.native.family import Family
-from paceline._tools.bench.contenders import Contender
+from paceline._tools.bench.contenders import Contender, envpool_contenders
 from paceline._versions import AutoresetMode
 
 
@@ -35,3 +38,30 @@ class FamilyTools(abc.ABC):
 
     def add_commands(self, commands: "argparse._SubParsersAction[Any]") -> None:  # noqa: B027
         """Add subcommands to `paceline`. Each sets `run` to a function of the parsed arguments."""
+
+
+class GymnasiumTools(FamilyTools):
+    """For a family whose reference is gymnasium's own envs, and whose peer is EnvPool."""
+
+    #: EnvPool's ids, where they differ from gymnasium's.
+    envpool_ids: Mapping[str, str] = {}
+
+    def __init__(self, family: Family, tolerance: float = 0.0):
+        self.family, self.tolerance = family, tolerance
+
+    def reference(
+        self, spec: EnvSpec, num_envs: int, autoreset_mode: AutoresetMode, kwargs: dict[str, Any]
+    ) -> VectorEnv:
+        make = functools.partial(gymnasium.make, spec, **kwargs)
+        envs = gymnasium.vector.SyncVectorEnv([make] * num_envs, autoreset_mode=autoreset_mode)
+        envs.metadata = dict(envs.metadata)
+        return envs
+
+    def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
+        def own(num_envs: int, cores: int) -> Any:
+            return gymnasium.make_vec(spec, num_envs, **kwargs)
+
+        name = "gymnasium numpy" if spec.vector_entry_point else "gymnasium sync"
+        # EnvPool has none of these envs' keywords, so with any it would do other work.
+        task = self.envpool_ids.get(spec.id, spec.id)
+        return [Contender(name, own), *([] if kwargs else envpool_contenders(task))]

@@ -9,7 +9,7 @@ mod snapshot;
 mod watch;
 
 use paceline_core::memory;
-use paceline_python::{arrays, errors, fork, guard};
+use paceline_python::{arrays, errors, fork, guard, ufuncs};
 use pyo3::prelude::*;
 
 #[global_allocator]
@@ -44,6 +44,10 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     memory::check_reserve().map_err(errors::to_python)?;
     errors::import_types(module.py())?;
     arrays::load_numpy(module.py())?;
+    if let [Ok(cos), Ok(sin)] = ["cos", "sin"].map(|name| ufuncs::of_float32(module.py(), name)) {
+        paceline_classic::NUMPY_COS_SIN.get_or_init(|| Box::new(move |x| [cos(x), sin(x)]));
+    }
+    module.add("HAS_NUMPY_SINES", paceline_classic::NUMPY_COS_SIN.get().is_some())?;
     fork::watch(module)?;
     native::register(module)?;
     snapshot::register(module)?;

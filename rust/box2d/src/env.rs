@@ -15,10 +15,11 @@ use crate::physics::{Island, LANES, World};
 /// The rank of the id that Box2D gives each fixture, in the order of creation. No world has more.
 pub type Ids = [u8; 256];
 
-fn to_ids(bytes: &[u8]) -> Option<Ids> {
+fn to_ids(bytes: &[u8]) -> Result<Ids> {
     let mut seen = [false; 256];
     let is_new = |&id: &u8| !std::mem::replace(&mut seen[usize::from(id)], true);
-    bytes.iter().all(is_new).then(|| bytes.try_into().ok())?
+    let ids = bytes.try_into().ok().filter(|_| bytes.iter().all(is_new));
+    ids.ok_or_else(|| damaged("its ids are not each there once"))
 }
 
 /// An episode's rules, and its state besides the world.
@@ -180,8 +181,7 @@ impl<T: Task> Env for TaskEnv<T> {
 
     fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
         let episode = &mut *self.0;
-        let ids =
-            to_ids(input.raw(size_of::<Ids>())?).ok_or_else(|| damaged("it repeats an id"))?;
+        let ids = to_ids(input.raw(size_of::<Ids>())?)?;
         let mut first = episode.history.load(input, T::actions(episode.config.settings))?;
         let rng = input.get()?;
         if generators == Generators::Restore {
@@ -196,31 +196,33 @@ impl<T: Task> Env for TaskEnv<T> {
         Some(&mut self.0.rng)
     }
 
+    /// `"state"` is all but the generator, in a snapshot's envelope.
     fn get(&mut self, name: &str) -> Result<Value> {
         match name {
             "history" => Ok(self.0.history.entries().to_vec().into()),
             "ids" => Ok(self.0.ids.to_vec().into()),
-            _ => Err(no_attribute(name)),
+            "had_float32" => Ok(Value::Int(self.0.history.had_float32.into())),
+            "state" => {
+                let mut out = Writer::new(&T::kind(self.0.config.settings), 0);
+                self.save(&mut out).map(|()| out.finish().into())
+            }
+            _ => Err(Error::NoAttribute(format!("this env has no attribute {name:?}"))),
         }
     }
 
     fn check_set(&self, name: &str, value: &Value) -> Result<()> {
-        parse_next_ids(name, value).map(drop)
+        match name {
+            "next_ids" => to_ids(value.bytes()?).map(drop),
+            "state" => Reader::open(value.bytes()?)?.expect_kind(&T::kind(self.0.config.settings)),
+            _ => Err(Error::NoAttribute(format!("this env has no attribute {name:?} to set"))),
+        }
     }
 
     fn set(&mut self, name: &str, value: &Value) -> Result<()> {
-        self.0.next_ids = parse_next_ids(name, value)?;
+        if name == "state" {
+            return self.load(&mut Reader::reopen(value.bytes()?)?, Generators::Keep);
+        }
+        self.0.next_ids = to_ids(value.bytes()?)?;
         Ok(())
     }
-}
-
-fn no_attribute(name: &str) -> Error {
-    Error::NoAttribute(format!("this env has no attribute {name:?}"))
-}
-
-fn parse_next_ids(name: &str, value: &Value) -> Result<Ids> {
-    if name != "next_ids" {
-        return Err(no_attribute(name));
-    }
-    to_ids(value.bytes()?).ok_or_else(|| Error::Invalid("next_ids must hold each byte once".into()))
 }

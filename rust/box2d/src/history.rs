@@ -1,7 +1,7 @@
 //! How an episode began, and what has been done since.
 //!
 //! Box2D's contacts and impulses cannot be set from Python. So the only way to put gymnasium's env
-//! into the state of ours is to play the episode again there, which `_families/box2d/replay.py` does.
+//! into the state of ours is to play the episode again there, which `box2d/replay.py` does.
 
 use paceline_core::random::Pcg64;
 use paceline_core::snapshot::{Reader, damaged};
@@ -21,6 +21,8 @@ pub struct History {
     entries: Vec<u8>,
     /// The generator that a replay of the entries ends with.
     pub generator: Pcg64,
+    /// Whether the latest action was in single precision. A reset leaves this alone.
+    pub had_float32: bool,
 }
 
 impl History {
@@ -42,6 +44,7 @@ impl History {
         if generator != self.generator {
             self.add_generator(generator);
         }
+        self.had_float32 = matches!(action, Action::F32(_));
         match action {
             Action::Discrete(index) => self.entries.push(index as u8),
             Action::F32(numbers) => {

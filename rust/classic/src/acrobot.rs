@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
+use std::sync::OnceLock;
 
 use paceline_core::random::Pcg64;
 use paceline_core::{Action, ActionSpace};
@@ -10,6 +11,11 @@ use crate::control::{System, parameters};
 use crate::numbers::{clip, index, pow2, sin_cos};
 
 const GRAVITY: f64 = 9.8;
+
+type CosSin = Box<dyn Fn(f32) -> [f32; 2] + Send + Sync>;
+
+/// numpy's cosine and sine of a `float32`, which the state is after a reset.
+pub static NUMPY_COS_SIN: OnceLock<CosSin> = OnceLock::new();
 
 parameters!(Acrobot {
     dt,
@@ -32,15 +38,15 @@ impl Acrobot {
         let (m1, m2, moment) = (self.LINK_MASS_1, self.LINK_MASS_2, self.LINK_MOI);
         let (l1, c1, c2) = (self.LINK_LENGTH_1, self.LINK_COM_POS_1, self.LINK_COM_POS_2);
         let (sin, cos) = sin_cos(angle2);
-        let d1 = m1 * (c1 * c1) + m2 * (l1 * l1 + c2 * c2 + 2.0 * l1 * c2 * cos) + moment + moment;
-        let d2 = m2 * (c2 * c2 + l1 * c2 * cos) + moment;
+        let d1 = m1 * pow2(c1) + m2 * (pow2(l1) + pow2(c2) + 2.0 * l1 * c2 * cos) + moment + moment;
+        let d2 = m2 * (pow2(c2) + l1 * c2 * cos) + moment;
         let phi2 = m2 * c2 * GRAVITY * (angle1 + angle2 - FRAC_PI_2).cos();
         let phi1 = -m2 * l1 * c2 * pow2(spin2) * sin - 2.0 * m2 * l1 * c2 * spin2 * spin1 * sin
             + (m1 * c1 + m2 * l1) * GRAVITY * (angle1 - FRAC_PI_2).cos()
             + phi2;
         // The NIPS paper leaves this term out.
         let whirl = if self.book_or_nips == 0.0 { m2 * l1 * c2 * pow2(spin1) * sin } else { 0.0 };
-        let inertia = m2 * (c2 * c2) + moment - pow2(d2) / d1;
+        let inertia = m2 * pow2(c2) + moment - pow2(d2) / d1;
         let rate2 = (torque + d2 / d1 * phi1 - whirl - phi2) / inertia;
         [spin1, spin2, -(d2 * rate2 + phi1) / d1, rate2]
     }
@@ -99,7 +105,14 @@ impl System for Acrobot {
         (if risen { 0.0 } else { -1.0 }, risen)
     }
 
-    fn observe(&[angle1, angle2, spin1, spin2]: &[f64; 4]) -> [f32; 6] {
-        [angle1.cos(), angle1.sin(), angle2.cos(), angle2.sin(), spin1, spin2].map(|x| x as f32)
+    fn observe(state: &[f64; 4]) -> [f32; 6] {
+        // After a step, the four numbers all fit a `float32` only at rest, where nothing rounds.
+        let is_start = state.iter().all(|&x| f64::from(x as f32) == x);
+        let cos_sin = |angle: f64| match NUMPY_COS_SIN.get() {
+            Some(numpy) if is_start => numpy(angle as f32),
+            _ => [angle.cos() as f32, angle.sin() as f32],
+        };
+        let ([cos1, sin1], [cos2, sin2]) = (cos_sin(state[0]), cos_sin(state[1]));
+        [cos1, sin1, cos2, sin2, state[2] as f32, state[3] as f32]
     }
 }

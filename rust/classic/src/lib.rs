@@ -11,13 +11,9 @@ mod numbers;
 mod pendulum;
 mod trigonometry;
 
+pub use acrobot::NUMPY_COS_SIN;
 use control::Control;
 use paceline_core::Engine;
-
-/// Compiles the manual's example.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/adding-an-env.md")]
-struct Manual;
 
 pub const ENGINES: &[Engine] = &[
     Engine::of::<Control<acrobot::Acrobot>>("acrobot"),

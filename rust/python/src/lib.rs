@@ -5,3 +5,4 @@ pub mod arrays;
 pub mod errors;
 pub mod fork;
 pub mod guard;
+pub mod ufuncs;

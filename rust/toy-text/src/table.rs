@@ -144,24 +144,24 @@ struct State {
     last_action: Option<u32>,
     /// Taxi's passenger will pick another destination on the first move aboard.
     fickle: bool,
-    /// The way that gymnasium last drew the taxi. Only a reset changes it here.
-    orientation: u32,
+    /// From this, Python learns that it has to turn the picture of the taxi back.
+    resets: u32,
 }
 
 impl State {
     /// An absent action is -1.
     fn numbers(self) -> [f64; 4] {
         let action = self.last_action.map_or(-1.0, f64::from);
-        [self.position.into(), action, self.fickle.into(), self.orientation.into()]
+        [self.position.into(), action, self.fickle.into(), self.resets.into()]
     }
 
     fn from_numbers(numbers: &[f64], table: &Table) -> Option<Self> {
-        let &[position, action, fickle, orientation] = numbers else { return None };
+        let &[position, action, fickle, resets] = numbers else { return None };
         Some(Self {
             position: one_of(position, table.states)?,
             last_action: one_of(action + 1.0, table.actions + 1)?.checked_sub(1),
             fickle: one_of(fickle, if table.taxi.is_some() { 2 } else { 1 })? == 1,
-            orientation: one_of(orientation, 4)?,
+            resets: resets as u32,
         })
     }
 }
@@ -229,7 +229,8 @@ impl Env for TableEnv {
         if let Some(seed) = seed {
             self.rng = Pcg64::new(seed);
         }
-        self.state = State { position: self.table.starts.draw(&mut self.rng), ..State::default() };
+        let (position, resets) = (self.table.starts.draw(&mut self.rng), self.state.resets);
+        self.state = State { position, resets: resets.wrapping_add(1), ..State::default() };
         self.probability = Probability::Int(1);
         if let Some(Taxi { fickleness, .. }) = self.table.taxi {
             self.state.fickle =

@@ -91,6 +91,10 @@ class NativeBackend(Backend):
     def recv(self, timeout: float | None = None) -> Step:
         return self.pool.recv()
 
+    def last_received(self) -> list[int]:
+        """The envs that `recv` returned last, whether to Python or to JAX."""
+        return self.pool.last_received()
+
     def deliveries(self) -> int:
         return self.pool.deliveries()
 

@@ -87,7 +87,7 @@ class NativeEnvs:
 def check_memory(kinds: Sequence[NativeEnvConfig], num_envs: int) -> None:
     """An env needs its state, and its row in the batch being filled and in the one before."""
     space = kinds[0].observation_space
-    row = int(np.prod(space.shape)) * np.dtype(space.dtype).itemsize
+    row = int(np.prod(space.shape or ())) * np.dtype(space.dtype).itemsize
     each = max(kind.state_bytes for kind in kinds) + 2 * row + 512
     check_fits(num_envs, each, reserved=max(kind.reserved_bytes for kind in kinds))
 

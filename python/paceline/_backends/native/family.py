@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
-from paceline._core import NativePool
+from paceline._core import NativePool, NativeSlot
 from paceline._vector import arguments
 from paceline._vector.options import POOL_KEYWORDS
 
@@ -51,7 +52,7 @@ class NativeEnvConfig:
     engine: str
     #: The Rust env's `Config`, as JSON values.
     engine_config: dict[str, Any]
-    observation_space: gymnasium.spaces.Box
+    observation_space: gymnasium.Space[Any]
     action_space: gymnasium.Space[Any]
     #: Roughly what one env holds, its output arrays aside.
     state_bytes: int
@@ -77,6 +78,13 @@ class NativeEnvConfig:
     plain_actions: bool = True
     #: Whether `terminated` can be raised for a lost life, with no reset to follow.
     signals_life_loss: bool = False
+
+    def build_slot(self) -> NativeSlot:
+        """One such env, which steps by itself."""
+        alone: Any = {"threads": 1, "pin_from": None, "batch_size": 1, "statistics": False}
+        configs = [json.dumps(self.engine_config)]
+        pool = NativePool(self.engine, configs, [0], autoreset="Disabled", dense=False, **alone)
+        return NativeSlot(pool, 0)
 
     def pool_wide(self) -> dict[str, Any]:
         """The keywords that the hooks depend on, in which the envs of a pool must agree."""
@@ -156,6 +164,12 @@ class Family(abc.ABC):
     def python_keywords(self, kwargs: dict[str, Any]) -> dict[str, Any]:
         """Keywords that the native env takes, checked and in the form that the Python env needs."""
         return kwargs
+
+    def keywords_of_each(
+        self, spec: EnvSpec, kwargs: dict[str, Any], count: int
+    ) -> Sequence[dict[str, Any]]:
+        """One entry for all of `count` envs, or one each if the Python constructor draws lots."""
+        return [kwargs]
 
     def pin(self, spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
         """The keywords with the contents of their files, so that copies of a pool read none."""

@@ -78,7 +78,7 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
 
     def _catch_up_with_jax(self) -> None:
         if self._calls and not self._lockstep:
-            self._received = self._backend.pool.last_received() or self._received
+            self._received = self._backend.last_received() or self._received
 
     def __getstate__(self) -> dict[str, Any]:
         self._catch_up_with_jax()

@@ -313,7 +313,7 @@ def _step(envs: "NativeVectorEnv", actions: NDArray[Any]) -> Step:
     backend = envs._backend
     if envs.batch_size == envs.num_envs:
         return backend.step(actions)
-    received = backend.pool.last_received()
+    received = backend.last_received()
     if not received:
         raise gymnasium.error.ResetNeeded("this vector env needs reset() first")
     backend.send(actions, received)

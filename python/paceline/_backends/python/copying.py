@@ -98,6 +98,10 @@ class EnvPickler(pickling.Pickler):
         self._models = {id(env.data): env.model for env in simulated}
 
     def reducer_override(self, value: Any) -> Any:
+        if hasattr(type(value), "_fields_and_episode"):
+            fields, episode = value._fields_and_episode()
+            state = layers.without_drawing_aids(value, fields), episode
+            return NEW_OBJECT, (value.__class__,), state, None, None, env_parts.load_box2d
         refuse_rebuilder(value)
         if isinstance(value, gymnasium.Env):
             fields = layers.without_drawing_aids(value, vars(value))

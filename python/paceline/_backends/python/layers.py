@@ -54,11 +54,11 @@ def is_log(value: Any) -> bool:
 
 
 def saves_itself(layer: Any) -> bool:
-    set_state = getattr(layer.__class__, "set_state", None)
+    set_state = getattr(type(layer), "set_state", None)
     # MujocoEnv has a method of that name, which takes positions and velocities.
     if set_state is None or getattr(set_state, "__qualname__", "") == "MujocoEnv.set_state":
         return False
-    return hasattr(layer.__class__, "get_state")
+    return hasattr(type(layer), "get_state")
 
 
 def is_view_into(value: Any, struct: Any) -> bool:

@@ -205,7 +205,7 @@ def episode_code(chain: Sequence[Any]) -> EpisodeCode:
 
 def _is_ours(value: Any) -> bool:
     owner = value if type(value) is types.FunctionType else type(value)
-    return str(owner.__module__).partition(".")[0] == "paceline"
+    return str(getattr(owner, "__module__", "")).partition(".")[0] == "paceline"
 
 
 def _read_code(classes: set[type], functions: list[Any]) -> EpisodeCode:

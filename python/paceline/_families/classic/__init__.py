@@ -31,14 +31,12 @@ class ClassicControl(Family):
         return isinstance(spec.entry_point, str) and spec.entry_point in SYSTEMS
 
     def bases(self) -> Mapping[str, Any]:
-        # Acrobot's first observation has numpy's float32 sines, which vary by processor.
-        known = {name: ClassicBase for name, system in SYSTEMS.items() if system.name != "Acrobot"}
-        return {**known, "paceline.envs:NativeEnv": OwnClassicBase}
+        return {**dict.fromkeys(SYSTEMS, ClassicBase), "paceline.envs:NativeEnv": OwnClassicBase}
 
     def changed_class(self, spec: EnvSpec, kwargs: dict[str, Any]) -> type | None:
         kind: Any = load_env_creator(str(spec.entry_point))
         is_known = isinstance(kind, type) and code.identify(kind).name == spec.entry_point
-        return None if is_known or spec.entry_point not in self.bases() else kind
+        return None if is_known else kind
 
     def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
         return make_config(spec, kwargs)

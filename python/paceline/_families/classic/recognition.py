@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import types
 from collections.abc import Hashable
 
 import numpy as np
@@ -41,6 +42,11 @@ class ClassicBase(Base):
         self.rounds_lists_otherwise = self._system == "MountainCarContinuous"
         self.steps_alone = not self.shares_observations
         self._parameters = {key: _parameter(fields, key) for key in SYSTEMS[name].parameters}
+        if self._system == "Acrobot":
+            if not _core.HAS_NUMPY_SINES or repr(self.env.AVAIL_TORQUE) != "[-1.0, 0.0, 1]":
+                raise NotKnownError("has other sines than numpy's, or other torques than its own")
+            fields.add_state("AVAIL_TORQUE")
+            self.draws = "steps" if self._parameters["torque_noise_max"] > 0 else "resets"
         fields.check("render_mode", lambda mode: mode != "human")
         # A pool keeps the latest observation, which for one of the envs is its state.
         fields.add_state("state", other_holders=int(self.shares_observations))
@@ -60,8 +66,9 @@ class ClassicBase(Base):
         # MountainCar's step leaves a tuple. With float32 actions, that would round otherwise.
         if type(state) is tuple and not self.env.action_space.shape:
             state = np.array(state) if all(isinstance(x, (int, float)) for x in state) else None
-        dtypes = (np.float64, np.float32) if self.shares_observations else (np.float64,)
-        shape = (4,) if self._system == "CartPole" else (2,)
+        may_be_single = self.shares_observations or self._system == "Acrobot"
+        dtypes = (np.float64, np.float32) if may_be_single else (np.float64,)
+        shape = (4,) if self._system in ("CartPole", "Acrobot") else (2,)
         if type(state) is not np.ndarray or state.shape != shape or state.dtype not in dtypes:
             raise NotNowError(f"has state={state!r:.60}")
         if own.get("steps_beyond_terminated") is not None or not np.isfinite(state).all():
@@ -83,6 +90,8 @@ class ClassicBase(Base):
         if self._system == "CartPole":
             state = tuple(numbers) if steps and BEFORE_1_0 else numbers.copy()
             own.update(state=state, steps_beyond_terminated=0 if terminated else None)
+        elif self._system == "Acrobot":
+            own["state"] = numbers.astype(np.float64 if steps else np.float32)
         elif self._system == "MountainCar":
             own["state"] = tuple(numbers) if steps else numbers.copy()
         elif self._system == "Pendulum":
@@ -106,6 +115,10 @@ class ClassicBase(Base):
 
 
 def _parameter(fields: Fields, name: str) -> float:
+    # Acrobot's are those of its class, and so a part of its digest, until they are assigned.
+    if name not in fields.values and hasattr(fields.layer, name):
+        fields.watched.add(name)
+        fields = Fields(types.SimpleNamespace(**{name: getattr(fields.layer, name)}))
     if names := NAMED_VALUES.get(name):
         return float(names.index(fields.check(name, lambda v: type(v) is str and v in names)))
     return 0.0 if BEFORE_1_0 and name == "_sutton_barto_reward" else float(fields.number(name))

@@ -6,17 +6,11 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from paceline._families.classic.tools import ClassicTools
-from paceline._families.mujoco import FAMILY
 from paceline._tools.bench.contenders import Contender, envpool_contenders, python_contenders
+from paceline._tools.family import GymnasiumTools
 
 
-class MujocoTools(ClassicTools):
-    """As for classic control, the reference is gymnasium's `SyncVectorEnv`."""
-
-    family = FAMILY  # type: ignore[assignment]
-    tolerance = 1e-9
-
+class MujocoTools(GymnasiumTools):
     def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
         others = python_contenders(functools.partial(gymnasium.make, spec, **kwargs))
         own = [peer for peer in others if peer.name.startswith("gymnasium")]
