@@ -101,14 +101,15 @@ def test_the_ids_keywords_and_defaults_are_envpools():
         assert task.defaults == dict(list(theirs.items())[9:]), task_id
 
 
+def layout(value):
+    if isinstance(value, (dict, tuple)):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return [(key, layout(item)) for key, item in items]
+    return value.dtype, value.shape
+
+
 @pytest.mark.parametrize("task", ["Pong-v5", "CoinrunEasy-v0", "Humanoid-v5", *OTHER_FAMILIES])
 def test_the_spaces_and_the_layout_of_results_are_envpools(task, require):
-    def layout(value):
-        if isinstance(value, (dict, tuple)):
-            items = value.items() if isinstance(value, dict) else enumerate(value)
-            return [(key, layout(item)) for key, item in items]
-        return value.dtype, value.shape
-
     require("procgen" if "Easy" in task else None)
     ours, theirs = both(task, num_envs=2)
     assert (ours.observation_space, ours.action_space) == (
@@ -174,6 +175,36 @@ def test_procgen_plays_envpools_levels(seeding, require):
         ends += rest[1].sum()
     assert ends
     assert_same(ours.render([2, 0]), theirs.render([2, 0]))
+
+
+@pytest.mark.parametrize(
+    ("task", "keywords"),
+    [
+        ("Blackjack-v1", {"natural": True, "sab": False}),
+        ("CliffWalking-v1", {"is_slippery": True}),
+        ("FrozenLake8x8-v1", {}),
+        ("Taxi-v3", {}),
+        ("LunarLanderContinuous-v2", {}),
+        ("BipedalWalker-v3", {"hardcore": True}),
+    ],
+)
+def test_toy_text_and_box2d_have_envpools_layout_and_gymnasiums_data(task, keywords):
+    keywords = {"num_envs": 3, "max_episode_steps": 9, **keywords}
+    ours, theirs = both(task, seed=5, **keywords)
+    reference = gymnasium.make_vec(ours.spec._task.env_id, vectorization_mode="sync", **keywords)
+    assert ours.action_space == theirs.action_space
+    assert layout(ours.reset()) == layout(theirs.reset())
+    reference.reset(seed=5)
+    reference.action_space.seed(0)
+    order = np.array([2, 0, 1])
+    for _ in range(30):
+        actions = reference.action_space.sample()
+        result, (obs, reward, *_) = ours.step(actions[order], order), reference.step(actions)
+        assert layout(result) == layout(theirs.step(actions))
+        assert result[0][0] in ours.observation_space
+        obs = np.stack(obs, axis=1) if isinstance(obs, tuple) else obs
+        np.testing.assert_array_equal(result[0], obs[order])
+        assert_same(result[1], reward[order].astype(np.float32))
 
 
 def test_acrobots_state_holds_its_angles():

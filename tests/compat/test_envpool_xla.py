@@ -11,7 +11,13 @@ jax = pytest.importorskip("jax")
 
 
 @pytest.mark.parametrize(
-    ("task", "env_type"), [("Breakout-v5", "gymnasium"), ("Acrobot-v1", "dm"), ("Hopper-v5", "gym")]
+    ("task", "env_type"),
+    [
+        ("Breakout-v5", "gymnasium"),
+        ("Acrobot-v1", "dm"),
+        ("Hopper-v5", "gym"),
+        ("Blackjack-v1", "gym"),
+    ],
 )
 def test_a_scan_gives_the_python_loops_data(task, env_type):
     traced, looped = (envpool.make(task, env_type, num_envs=3, max_episode_steps=6) for _ in "ab")

@@ -91,6 +91,21 @@ def test_a_scan_gives_the_python_loops_data(make, route, env_id, keywords, x64):
         assert_result(jax.tree.map(lambda part: part[index], results), twin.step(action))  # noqa: B023
 
 
+@pytest.mark.parametrize("env_id", ["Blackjack-v1", "FrozenLake-v1"])
+def test_observations_may_be_integers_or_tuples_of_them(make, route, env_id):
+    envs, twin = (make(env_id, autoreset_mode="SameStep") for _ in range(2))
+    (handle, _, step), actions = envs.xla(), np.array([0, 1, 1])
+    for _ in range(8):
+        obs, reward, *_, info = jax.tree.map(np.asarray, step(handle, actions)[1])
+        expected, their_reward, *_, theirs = twin.step(actions)
+        assert type(obs) is type(expected)
+        np.testing.assert_array_equal(obs, expected)
+        assert_array(reward, their_reward)
+        for env in np.flatnonzero(theirs.get("_final_obs", [])):
+            final = jax.tree.map(lambda part: part[env].item(), info["final_obs"])  # noqa: B023
+            assert final == theirs["final_obs"][env]
+
+
 def test_atari_results_have_ale_pys_keys_and_dtypes(make):
     handle, _, step = make("ALE/Pong-v5").xla()
     handle, (obs, *rest, info) = jax.eval_shape(step, handle, np.zeros(3, np.int32))
