@@ -29,6 +29,7 @@ __all__ = [
     "moments",
     "normalize",
     "open_snapshot",
+    "opencv_gray",
     "resize_area",
     "resize_images",
     "shift_channels",
@@ -371,6 +372,7 @@ def normalize(
     out: NDArray[np.float32],
 ) -> None: ...
 def gymnasium_gray(image: NDArray[np.uint8]) -> NDArray[np.uint8]: ...
+def opencv_gray(image: NDArray[np.uint8]) -> NDArray[np.uint8]: ...
 def resize_area(image: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8]: ...
 def resize_images(
     images: NDArray[Any],

@@ -60,3 +60,20 @@ def _is_equal_and_faster(shape: tuple[int, ...], height: int, width: int) -> boo
         if not np.array_equal(_core.resize_area(noise, height, width), expected):
             return False
     return True
+
+
+def rgb_to_gray(image: Any) -> Image | None:
+    """`cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)`, or `None` if OpenCV must do it."""
+    if type(image) is not np.ndarray or image.dtype != _UINT8 or image.shape[2:] != (3,):
+        return None
+    is_served = 0 < len(image) <= _MAX_SIDE and image.flags.c_contiguous and _gray_is_equal()
+    return _core.opencv_gray(image) if is_served and image.size else None
+
+
+@functools.cache
+def _gray_is_equal() -> bool:
+    import cv2
+
+    noise = np.random.default_rng(0).integers(0, 256, (2000, 160, 3), np.uint8)
+    expected = inspect.unwrap(cv2.cvtColor)(noise, cv2.COLOR_RGB2GRAY)
+    return np.array_equal(_core.opencv_gray(noise), expected)

@@ -33,6 +33,7 @@ def own_preprocessing(colour=False):
             data.append(ale.act(actions[step % 4]))
             screens.append(ale.getScreenRGB() if colour else ale.getScreenGrayscale())
         data.append(cv2.resize(np.maximum(*screens[2:]), (84, 84), interpolation=cv2.INTER_AREA))
+    data.append(cv2.cvtColor(ale.getScreenRGB(), cv2.COLOR_RGB2GRAY))
     print(digest(data), isinstance(ale, ale_py.ALEInterface), flush=True)
 
 

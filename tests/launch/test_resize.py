@@ -80,6 +80,13 @@ def test_other_calls_are_left_to_opencv(image, size):
     assert _resize.resize_area(image, size) is None
 
 
+def test_gray_equals_opencvs():
+    image = picture((210, 160, 3), 0)
+    expected = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    np.testing.assert_array_equal(_resize.rgb_to_gray(image), expected, strict=True)
+    assert _resize.rgb_to_gray(image.astype(np.float32)) is None
+
+
 def test_gray_equals_gymnasiums():
     env = gymnasium.Env()
     env.observation_space = gymnasium.spaces.Box(0, 255, (700, 301, 3), np.uint8)

@@ -9,8 +9,8 @@ from paceline._launch import report
 from paceline._launch.replacing import divert, placeholder, rebind
 
 _SB3 = "stable_baselines3.common.vec_env"
-#: OpenCV's number for `INTER_AREA`, and the width of an Atari screen.
-_INTER_AREA, _SCREEN_WIDTH = 3, 160
+#: OpenCV's numbers for `INTER_AREA` and `COLOR_RGB2GRAY`, and the width of an Atari screen.
+_INTER_AREA, _RGB2GRAY, _SCREEN_WIDTH = 3, 7, 160
 
 
 def _ours(module: str) -> Any:
@@ -121,11 +121,11 @@ def _procgen(procgen: Any) -> None:
 
 
 def _cv2(cv2: Any) -> None:
-    original = cv2.resize
+    original, convert = cv2.resize, cv2.cvtColor
 
     @functools.cache
     def load() -> Any:
-        return _ours("_resize").resize_area
+        return _ours("_resize")
 
     @functools.cache
     def tell(is_native: bool) -> None:
@@ -140,13 +140,23 @@ def _cv2(cv2: Any) -> None:
             given = (*args, *(kwargs[name] for name in ("src", "dsize") if name in kwargs))
             is_plain = len(given) == len(args) + len(kwargs) - 1 == 2
             if is_plain and getattr(given[0], "shape", ())[1:2] == (_SCREEN_WIDTH,):
-                resized = load()(*given)
+                resized = load().resize_area(*given)
                 tell(resized is not None)
                 if resized is not None:
                     return resized
         return original(*args, **kwargs)
 
-    resize.__module__ = "cv2"
+    @functools.wraps(convert)
+    def cvtColor(*args: Any, **kwargs: Any) -> Any:
+        is_plain = len(args) == 2 and not kwargs and type(args[1]) is int and args[1] == _RGB2GRAY
+        if is_plain and getattr(args[0], "shape", ())[1:2] == (_SCREEN_WIDTH,):
+            gray = load().rgb_to_gray(args[0])
+            if gray is not None:
+                return gray
+        return convert(*args, **kwargs)
+
+    resize.__module__ = cvtColor.__module__ = "cv2"
+    rebind(convert, cvtColor)
     rebind(original, resize)
 
 

@@ -71,15 +71,26 @@ fn resize_area(image: Image<'_>, height: usize, width: usize) -> NewImage<'_> {
 /// What gymnasium's `GrayscaleObservation` makes of an RGB image.
 #[pyfunction]
 fn gymnasium_gray(image: Image<'_>) -> NewImage<'_> {
+    grayed(image, image::gymnasium_gray)
+}
+
+/// `cv2.cvtColor` with `COLOR_RGB2GRAY`.
+#[pyfunction]
+fn opencv_gray(image: Image<'_>) -> NewImage<'_> {
+    grayed(image, image::opencv_gray)
+}
+
+fn grayed(image: Image<'_>, kernel: fn(&[u8], usize, &mut [u8])) -> NewImage<'_> {
     let (shape, pixels) = (shape_of(&image)?, image.as_slice()?);
     if shape.channels != 3 {
         return Err(PyValueError::new_err("expected an image of 3 channels"));
     }
     let gray = Shape { channels: 1, ..shape };
-    filled(image.py(), gray, |out| image::gymnasium_gray(pixels, shape.width, out))
+    filled(image.py(), gray, |out| kernel(pixels, shape.width, out))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(gymnasium_gray, module)?)?;
+    module.add_function(wrap_pyfunction!(opencv_gray, module)?)?;
     module.add_function(wrap_pyfunction!(resize_area, module)?)
 }

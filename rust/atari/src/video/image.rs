@@ -76,6 +76,15 @@ impl Resizer {
 
 /// Fills `out` with gymnasium's gray of an RGB image whose rows have `width` pixels.
 pub fn gymnasium_gray(image: &[u8], width: usize, out: &mut [u8]) {
+    gray(image, width, out, palette::gymnasium_gray);
+}
+
+/// The same for OpenCV's gray.
+pub fn opencv_gray(image: &[u8], width: usize, out: &mut [u8]) {
+    gray(image, width, out, palette::opencv_gray);
+}
+
+fn gray(image: &[u8], width: usize, out: &mut [u8], formula: impl Fn(u8, u8, u8) -> u8) {
     let mut above: &[[u8; 3]] = &[];
     vectorised(
         #[inline(always)]
@@ -86,7 +95,7 @@ pub fn gymnasium_gray(image: &[u8], width: usize, out: &mut [u8]) {
                     continue;
                 }
                 for (out, &[r, g, b]) in out[y * width..][..width].iter_mut().zip(row) {
-                    *out = palette::gymnasium_gray(r, g, b);
+                    *out = formula(r, g, b);
                 }
                 above = row;
             }
