@@ -143,8 +143,8 @@ class OnDemandBackend(NativeBackend):
             if started := self.started():
                 backend.restore(convert(self.snapshot(started), started), started)
             backend.set_start_states(convert(self._start_states, None))
-            for env in (env for env, seed in enumerate(self._seeds) if seed is not None):
-                backend.apply(functools.partial(_note_seed, seed=self._seeds[env]), [env])
+            for env, seed in enumerate(self._seeds):
+                backend.apply(functools.partial(_note_seed, seed=seed), [env])
             first_call(backend)
             undo.pop_all()
         self._gate.shut()
@@ -154,8 +154,9 @@ class OnDemandBackend(NativeBackend):
         return backend
 
 
-def _note_seed(env: Any, seed: int) -> None:
-    env.unwrapped._np_random_seed = seed
+def _note_seed(env: Any, seed: int | None) -> None:
+    if seed is not None:
+        env.unwrapped._np_random_seed = seed
 
 
 class _Mirror:
@@ -173,5 +174,4 @@ class _Mirror:
         self._pool.restore([snapshot], [0])
         self._pool.take_ready()
         self._chain.pull(_core.NativeSlot(self._pool, 0))
-        if seed is not None:
-            _note_seed(self.env, seed)
+        _note_seed(self.env, seed)

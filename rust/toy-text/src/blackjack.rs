@@ -7,7 +7,7 @@ use paceline_core::{
 };
 use serde::Deserialize;
 
-use crate::{index, only_state};
+use crate::{index, load_generator, only_state};
 
 const ACE: u8 = 1;
 const TEN: u8 = 10;
@@ -175,11 +175,7 @@ impl Env for Blackjack {
 
     fn load(&mut self, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
         self.state = State::from_bytes(input.blob()?).ok_or_else(|| damaged("it has bad cards"))?;
-        let rng = input.get()?;
-        if generators == Generators::Restore {
-            self.rng = rng;
-        }
-        Ok(())
+        load_generator(&mut self.rng, input, generators)
     }
 
     fn generator(&mut self) -> Option<&mut Pcg64> {

@@ -6,7 +6,9 @@
 mod blackjack;
 mod table;
 
-use paceline_core::{Action, Engine, Error};
+use paceline_core::random::Pcg64;
+use paceline_core::snapshot::{Generators, Reader};
+use paceline_core::{Action, Engine, Error, Result};
 
 pub const ENGINES: &[Engine] =
     &[Engine::of::<blackjack::Blackjack>("blackjack"), Engine::of::<table::TableEnv>("table")];
@@ -17,9 +19,17 @@ fn index(action: Action<'_>) -> u32 {
     index
 }
 
-fn only_state(name: &str) -> paceline_core::Result<()> {
+fn only_state(name: &str) -> Result<()> {
     match name {
         "state" => Ok(()),
         _ => Err(Error::NoAttribute(format!("this env has no attribute {name:?}"))),
     }
+}
+
+fn load_generator(own: &mut Pcg64, input: &mut Reader<'_>, generators: Generators) -> Result<()> {
+    let saved = input.get()?;
+    if generators == Generators::Restore {
+        *own = saved;
+    }
+    Ok(())
 }

@@ -10,7 +10,7 @@ use paceline_core::{
 };
 use serde::Deserialize;
 
-use crate::{index, only_state};
+use crate::{index, load_generator, only_state};
 
 /// A Taxi state is `((row * 5 + column) * 5 + passenger) * 4 + destination`.
 const TAXI_STATES: usize = 500;
@@ -281,11 +281,7 @@ impl Env for TableEnv {
             (number, true) => Probability::Int(number as i64),
             (number, false) => Probability::Float(number),
         };
-        let rng = input.get()?;
-        if generators == Generators::Restore {
-            self.rng = rng;
-        }
-        Ok(())
+        load_generator(&mut self.rng, input, generators)
     }
 
     fn generator(&mut self) -> Option<&mut Pcg64> {

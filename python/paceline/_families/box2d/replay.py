@@ -11,7 +11,7 @@ import numpy as np
 from paceline._accelerate.chain import generator_state
 
 # The tags of `rust/box2d/src/history.rs`. A lower one is a discrete action.
-_DTYPES = {253: np.dtype("<f4"), 254: np.dtype("<f8")}
+_DTYPES: dict[int, np.dtype[Any]] = {253: np.dtype("<f4"), 254: np.dtype("<f8")}
 _GENERATOR = 255
 #: No episode has more fixtures.
 _IDS = 256

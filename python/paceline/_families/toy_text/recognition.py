@@ -79,7 +79,7 @@ class TableBase(_ToyBase):
 
     def push(self, slot: _core.NativeSlot) -> None:
         own, table = self.fields.values, self._engine_config["outcomes"]
-        state, action = own.get("s"), own.get("lastaction")
+        state, action = own.get("s", -1), own.get("lastaction")
         action = -1 if action is None else action
         if not (is_integer(state, 0, len(table) - 1) and is_integer(action, -1, len(table[0]) - 1)):
             raise NotNowError(f"has s={state!r:.30} and lastaction={action!r:.30}")

@@ -66,7 +66,7 @@ class Task:
         seeds = config["env_seed"] or range(config["seed"], config["seed"] + config["num_envs"])
         return [seed % 2**32 for seed in seeds]
 
-    def spaces(self, config: Config, observations: Box, actions: Any) -> tuple[Box, Any]:
+    def spaces(self, config: Config, observations: Any, actions: Any) -> tuple[Box, Any]:
         return observations, actions
 
     def observations(self, xp: Any, config: Config, batch: Any) -> Any:
