@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -16,58 +17,55 @@ def test_importing_paceline_loads_no_optional_package():
     assert not optional & set(loaded.stdout.split())
 
 
-#: Each part of the package may import only from its own layer and from those after it.
+#: A module may import only from its own layer and from those after it. The longest prefix counts.
 LAYERS = [
-    {"__main__"},
-    {
-        "_tools",
-        "compat",
-        "adapters",
-        "scenarios",
-        "envs",
-        "__init__",
-        "_make",
-        "_accelerate",
-        "_families",
-        "_launch",
-        "_backends",
-        "wrappers",
-    },
-    {"_vector"},
-    {"spaces"},
-    {"_core", "_imports", "_resize", "_stored", "_versions"},
+    ["__main__", "_tools", "_launch", "_families.tools"],
+    ["compat", "adapters", "scenarios", "envs"],
+    ["_make", "_families"],
+    ["_backends.mixed", "_stored.native_snapshots"],
+    ["_backends.python", "_backends.ray", "_backends.simulator"],
+    ["_accelerate"],
+    ["_backends", "wrappers"],
+    ["_vector"],
+    ["spaces"],
+    ["_core", "_imports", "_resize", "_stored", "_versions"],
 ]
 PACKAGE = Path(paceline.__file__).parent
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+    if path != PACKAGE / "__init__.py"
+}
 
 
-def layer(parts):
-    """A name that is no part's, such as `paceline.make_vec`, comes from `__init__`."""
-    name = parts[0] if parts and any(parts[0] in names for names in LAYERS) else "__init__"
-    return next(depth for depth, names in enumerate(LAYERS) if name in names)
+def layer(module):
+    if module.startswith("_families.") and module.endswith(".tools"):
+        return 0
+    depths = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+    return depths[max((name for name in depths if f"{module}.".startswith(f"{name}.")), key=len)]
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+def imports(node):
+    """The names that are imported at run time, in functions too."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        assert not node.level, "an import is relative"
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
 
 
-def test_imports_go_one_way_and_no_backend_imports_another():
-    faults = []
-    for path in PACKAGE.rglob("*.py"):
-        own = path.relative_to(PACKAGE).with_suffix("").parts
-        assert any(own[0] in names for names in LAYERS), f"{own[0]} needs a place in LAYERS"
-        for root, *parts in (name.split(".") for name in imports(path)):
-            if root == "paceline" and own != ("__init__",):
-                sideways = (
-                    own[0] == "_backends" and parts[:1] == ["_backends"] and own[1] != parts[1]
-                )
-                if sideways or layer(parts) < layer(own):
-                    faults.append(f"{'.'.join(own)} imports {'.'.join(parts) or root}")
-            is_bench = root == "benches" or (root, *parts[:2]) == ("paceline", "_tools", "bench")
-            if is_bench and own[0] not in ("_tools", "_families"):
-                faults.append(f"{'.'.join(own)} imports the benchmarks")
-    assert not faults, "\n".join(faults)
+def own_imports(module):
+    for name in imports(ast.parse(MODULES[module].read_text())):
+        assert not name.startswith("benches"), f"{module} imports the benchmarks"
+        own = name.removeprefix("paceline.") if name.startswith("paceline.") else ""
+        yield from {own if own in MODULES else own.rpartition(".")[0]} & MODULES.keys() - {module}
+
+
+def test_imports_go_down_the_layers_and_make_no_circle():
+    graph = {module: set(own_imports(module)) for module in MODULES}
+    upward = [(own, other) for own in graph for other in graph[own] if layer(other) < layer(own)]
+    assert not upward
+    graphlib.TopologicalSorter(graph).prepare()

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from paceline._families import FAMILIES
+from paceline._backends.native.family import families
 from paceline._families.atari.env import AtariEnv
 from paceline._make.native_env import NativeEnv
 from paceline._make.outer_layers import Passthrough, TimeLimit
@@ -14,7 +14,7 @@ __all__ = ["AtariEnv", "NativeEnv", "Passthrough", "TimeLimit"]
 
 def __getattr__(name: str) -> Any:
     """The entry points of classic control, which are named after gymnasium's classes."""
-    for spec in FAMILIES["classic_control"].specs().values():
+    for spec in families()["classic_control"].specs().values():
         if str(spec.entry_point).endswith(f":{name}"):
             return functools.partial(from_keywords, spec)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

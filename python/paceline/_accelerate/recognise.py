@@ -9,7 +9,7 @@ from paceline._accelerate import code, old_wrappers, trap
 from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.wrappers import WRAPPERS, Entry
-from paceline._families import FAMILIES
+from paceline._backends.native.family import families
 from paceline._vector.options import PoolOptions
 
 #: A write to one of these changes what every layer is made of.
@@ -27,12 +27,12 @@ class Recognition(NamedTuple):
 
 @functools.cache
 def known_bases() -> dict[str, type[Base]]:
-    return {name: base for family in FAMILIES.values() for name, base in family.bases().items()}
+    return {name: base for family in families().values() for name, base in family.bases().items()}
 
 
 @functools.cache
 def known_wrappers() -> dict[str, Entry]:
-    own = (old_wrappers.WRAPPERS, *(family.wrappers() for family in FAMILIES.values()))
+    own = (old_wrappers.WRAPPERS, *(family.wrappers() for family in families().values()))
     return {**WRAPPERS, **{name: entry for entries in own for name, entry in entries.items()}}
 
 
@@ -105,7 +105,7 @@ def _read(layer: Any, chain: Chain | None, alone: bool, trusting: bool) -> Chain
     fields.watched.update(methods, _STRUCTURE)
     if chain is None:
         chain = Chain(known_bases()[name](name, fields), alone, trusting)
-        chain.family = next(own.name for own in FAMILIES.values() if name in own.bases())
+        chain.family = next(own.name for own in families().values() if name in own.bases())
         if alone and not chain.base.steps_alone:
             raise NotKnownError("is native only in a pool")
     else:

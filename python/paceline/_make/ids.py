@@ -9,8 +9,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from paceline._backends.native.family import Family
-from paceline._families import FAMILIES
+from paceline._backends.native.family import Family, families
 
 
 def find_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec] | None:
@@ -20,7 +19,7 @@ def find_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec] | None:
     if isinstance(env_id, str):
         # What gymnasium has under this id counts first: the user may have replaced the env.
         registered = gymnasium.registry.get(env_id)
-        for family in FAMILIES.values():
+        for family in families().values():
             spec = family.resolve(env_id)
             if spec is not None:
                 if registered is None:
@@ -28,8 +27,8 @@ def find_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec] | None:
                 return find_native(registered)
         latest = _latest_version(env_id)
         return None if latest is None else find_native(latest)
-    families = (family for family in FAMILIES.values() if family.serves(env_id))
-    return None if env_id.additional_wrappers else next(((f, env_id) for f in families), None)
+    serving = (family for family in families().values() if family.serves(env_id))
+    return None if env_id.additional_wrappers else next(((f, env_id) for f in serving), None)
 
 
 def _latest_version(env_id: str) -> str | None:
@@ -43,7 +42,7 @@ def _latest_version(env_id: str) -> str | None:
 
 
 def _known_ids() -> list[str]:
-    return [*(i for family in FAMILIES.values() for i in family.specs()), *gymnasium.registry]
+    return [*(i for family in families().values() for i in family.specs()), *gymnasium.registry]
 
 
 def find_registered(env_id: str | EnvSpec) -> EnvSpec:

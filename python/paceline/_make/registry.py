@@ -11,12 +11,11 @@ from gymnasium.envs.registration import EnvSpec
 from paceline._accelerate.recognise import warn_if_a_version_is_the_cause
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest, check_memory
-from paceline._backends.native.family import NotNativeError
+from paceline._backends.native.family import NotNativeError, families
 from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._backends.python import factories
 from paceline._backends.python.options import WORKER_KEYWORDS
 from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
-from paceline._families import FAMILIES
 from paceline._make import ids
 from paceline._vector import arguments
 from paceline._vector.env import VectorEnv
@@ -63,8 +62,10 @@ def list_envs(family: str | None = None) -> list[str]:
         >>> "CartPole-v1" in paceline.list_envs("classic_control")
         True
     """
-    names = list(FAMILIES) if family is None else [arguments.choice("family", family, [*FAMILIES])]
-    return [env_id for name in names for env_id in FAMILIES[name].specs()]
+    names = (
+        list(families()) if family is None else [arguments.choice("family", family, [*families()])]
+    )
+    return [env_id for name in names for env_id in families()[name].specs()]
 
 
 def make_vec(

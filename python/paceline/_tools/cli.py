@@ -11,7 +11,7 @@ import gymnasium
 from tqdm import tqdm
 
 from paceline import __version__, _core
-from paceline._families import FAMILIES
+from paceline._backends.native.family import families
 from paceline._families.tools import TOOLS
 from paceline._launch import command
 from paceline._make import ids as _ids
@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("run", help=command.HELP)
 
     listing = commands.add_parser("list", help="list the ids of the native envs")
-    listing.add_argument("family", nargs="?", choices=list(FAMILIES))
+    listing.add_argument("family", nargs="?", choices=list(families()))
     listing.set_defaults(run=lambda arguments: print("\n".join(list_envs(arguments.family))))
 
     bench = commands.add_parser("bench", help="time an env beside the installed peers")
@@ -150,7 +150,7 @@ def _verify(arguments: argparse.Namespace) -> int:
     elif arguments.id is None:
         ids = [env_id for tools in TOOLS.values() for env_id in tools.verified_ids()]
     else:
-        family = FAMILIES.get(arguments.id) or _ids.require_native(arguments.id)[0]
+        family = families().get(arguments.id) or _ids.require_native(arguments.id)[0]
         ids = TOOLS[family.name].verified_ids()
     # Here num_threads may be given in either way.
     kwargs = _keywords(arguments, {**_NATIVE_DEFAULTS, "num_threads": 0})

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from paceline._families import FAMILIES
+from paceline._backends.native.family import families
 from paceline._make import ids
 from paceline._vector import arguments
 from paceline._vector.options import POOL_KEYWORDS
@@ -153,7 +153,7 @@ def atari_scenario(
             if isinstance(wrapper, type) and issubclass(wrapper, gymnasium.Wrapper):
                 raise TypeError("native envs take no single-env wrappers; pass vector_wrappers")
     if env_ids is None and options.get("sample") is not None:
-        games = [env_id for env_id in FAMILIES["atari"].specs() if env_id.endswith("-v5")]
+        games = [env_id for env_id in families()["atari"].specs() if env_id.endswith("-v5")]
         env_ids = sorted(env_id for env_id in games if env_id.startswith("ALE/"))
     evaluated = options.get("eval_env_ids")
     given = [_tasks("env_ids", tasks) for tasks in (env_ids, evaluated) if tasks is not None]

@@ -10,11 +10,11 @@ from paceline._accelerate import cut
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.recognise import layers_of, whole_chain
 from paceline._backends.mixed.backend import MixedBackend
+from paceline._backends.native.family import families
 from paceline._backends.python.apart import probe
 from paceline._backends.python.backend import PythonBackend
 from paceline._backends.python.factories import Factory, MixedFactories, check_factories
 from paceline._backends.python.stored_envs import InPlaceOf
-from paceline._families import FAMILIES
 from paceline._vector.backend import Backend
 from paceline._vector.errors import add_env_index
 from paceline._vector.options import PoolOptions
@@ -110,7 +110,7 @@ class _Envs(list[Any]):
 def building() -> Iterator[None]:
     """The context in which the user's factories run."""
     with contextlib.ExitStack() as stack:
-        for family in FAMILIES.values():
+        for family in families().values():
             stack.enter_context(family.while_building())
         yield
 

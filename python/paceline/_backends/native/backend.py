@@ -10,9 +10,8 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from paceline._backends.native.envs import EnvRequest, NativeEnvs, build_pool, check_memory
-from paceline._backends.native.family import NativeEnvConfig
+from paceline._backends.native.family import NativeEnvConfig, families
 from paceline._backends.native.lent import LentArrays
-from paceline._families import FAMILIES
 from paceline._vector import arguments
 from paceline._vector.backend import Backend, ResetRequest, Step
 from paceline._vector.memory import check_fits
@@ -32,7 +31,7 @@ class NativeBackend(Backend):
 
     def __new__(cls, requests: Sequence[EnvRequest], *_: Any, **__: Any) -> "NativeBackend":
         """A family may have a subclass of its own."""
-        own = FAMILIES[requests[0].family].backend_class() if cls is NativeBackend else None
+        own = families()[requests[0].family].backend_class() if cls is NativeBackend else None
         return super().__new__(own or cls)
 
     def __init__(

@@ -10,8 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from paceline import _core
-from paceline._backends.native.family import PINNED, NativeEnvConfig
-from paceline._families import FAMILIES
+from paceline._backends.native.family import PINNED, NativeEnvConfig, families
 from paceline._stored import pickling
 from paceline._vector import actions, arguments
 from paceline._vector.backend import Capabilities, ResetRequest
@@ -28,7 +27,7 @@ class EnvRequest:
     kwargs: dict[str, Any]
 
     def config(self) -> NativeEnvConfig:
-        return FAMILIES[self.family].config(self.spec, dict(self.kwargs))
+        return families()[self.family].config(self.spec, dict(self.kwargs))
 
     def full_spec(self) -> EnvSpec:
         """The spec with the caller's keywords and time limit, as `gymnasium.make` leaves it."""
@@ -45,7 +44,7 @@ class EnvRequest:
     def from_stored(cls, stored: Sequence[Any]) -> "EnvRequest":
         family, fields, kwargs = stored
         spec = pickling.spec_from(fields)
-        return cls(family, spec, FAMILIES[family].relocate(spec, kwargs))
+        return cls(family, spec, families()[family].relocate(spec, kwargs))
 
 
 class NativeEnvs:

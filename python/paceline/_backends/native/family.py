@@ -2,6 +2,8 @@
 
 import abc
 import contextlib
+import functools
+import importlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -182,3 +184,9 @@ class Family(abc.ABC):
     @abc.abstractmethod
     def config(self, spec: EnvSpec, kwargs: dict[str, Any]) -> NativeEnvConfig:
         """Check the caller's keywords, `max_episode_steps` among them, on top of the spec's."""
+
+
+@functools.cache
+def families() -> dict[str, Family]:
+    """By name. They are plug-ins: they import the machinery, which only looks them up."""
+    return importlib.import_module("paceline._families").FAMILIES

@@ -15,8 +15,8 @@ from gymnasium.envs.registration import EnvSpec
 from paceline import _core
 from paceline._accelerate import code
 from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError, is_integer
-from paceline._backends.native.family import NativeEnvConfig
-from paceline._families.mujoco import FAMILY, blueprint, library, shared_settings
+from paceline._backends.native.family import NativeEnvConfig, families
+from paceline._families.mujoco import blueprint, library, shared_settings
 from paceline._families.mujoco.tasks import Task, decode, encode, find_task
 from paceline._vector.backend import Step
 
@@ -213,9 +213,11 @@ class MujocoBase(Base):
         keywords = {n[1:]: values[n] for n in task.switches().values() if n in values}
         if task.version == 5 or task.robot == "Ant":
             keywords["xml_file"] = self.env.fullpath
-        made_with = spec.kwargs if spec and FAMILY.serves(spec) else {}
+        made_with = spec.kwargs if spec and families()["mujoco"].serves(spec) else {}
         try:
-            config: Any = FAMILY.config(EnvSpec(task.id, task.entry_point), made_with | keywords)
+            config: Any = families()["mujoco"].config(
+                EnvSpec(task.id, task.entry_point), made_with | keywords
+            )
         except OSError as error:
             raise ValueError(f"the snapshot needs the file of this env's model: {error}") from None
         self._compiled = config  # The pool reads its model.

@@ -80,3 +80,11 @@ class Envs(NativeVectorEnv):
                 return result
             return map_values(lambda column: column[turns.argsort()], result)
         return self._backend.pool.restore([], [])  # A batch of no rows.
+
+
+def split_action(action: Any, env_id: Any) -> tuple[Any, Any]:
+    if not isinstance(action, dict):
+        return action, env_id
+    if "action" not in action:
+        raise ValueError(f'a dict of actions needs the key "action", and has {list(action)}')
+    return action["action"], action.get("env_id") if env_id is None else env_id

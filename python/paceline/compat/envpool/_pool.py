@@ -15,7 +15,7 @@ from paceline._vector import arguments
 from paceline._vector.arrays import host_array
 from paceline._vector.backend import Step
 from paceline._versions import GYMNASIUM, AutoresetMode
-from paceline.compat.envpool._envs import Envs
+from paceline.compat.envpool._envs import Envs, split_action
 from paceline.compat.envpool._spec import EnvSpec
 
 
@@ -237,11 +237,3 @@ class GymnasiumEnvPool(EnvPool, gymnasium.vector.VectorEnv, gymnasium.Env[Any, A
 
 def _as_list(env_id: Any) -> Any:
     return None if env_id is None else np.atleast_1d(env_id)
-
-
-def split_action(action: Any, env_id: Any) -> tuple[Any, Any]:
-    if not isinstance(action, dict):
-        return action, env_id
-    if "action" not in action:
-        raise ValueError(f'a dict of actions needs the key "action", and has {list(action)}')
-    return action["action"], action.get("env_id") if env_id is None else env_id

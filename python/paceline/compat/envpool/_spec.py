@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 
 from paceline import _core
 from paceline._backends.native.envs import EnvRequest, check_memory
-from paceline._families import FAMILIES
+from paceline._backends.native.family import families
 from paceline._vector import arguments
 from paceline._vector.options import PoolOptions
 from paceline._versions import old_gym
@@ -108,7 +108,7 @@ class EnvSpec:
         self._task, self._config, self._env_type = task, given, env_type
         self._options = dataclasses.replace(options, num_threads=threads, episode_steps=True)
         # What a program has registered in gymnasium under the same id does not count.
-        family = next(each for each in FAMILIES.values() if task.env_id in each.specs())
+        family = next(each for each in families().values() if task.env_id in each.specs())
         own = {**task.keywords(given), **task.render_keywords(given)}
         self._request = EnvRequest(family.name, family.specs()[task.env_id], own)
         native = self._request.config()
@@ -169,9 +169,9 @@ class EnvSpec:
 
     def _dm(self) -> Any:
         arguments.require("dm_env", "A dm_env spec", "dm-env")
-        from paceline.compat.envpool import _dm
+        from paceline.compat.envpool import _dm_specs
 
-        return _dm
+        return _dm_specs
 
     def __repr__(self) -> str:
         return f"EnvSpec{repr(self.config).removeprefix('Config')}"

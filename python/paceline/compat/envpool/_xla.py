@@ -1,15 +1,18 @@
 """EnvPool's `xla()`: the layer's translation, traced around the native pool's calls."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 
 from paceline._backends.native.xla import XlaCalls
-from paceline.compat.envpool._pool import EnvPool, split_action
+from paceline.compat.envpool._envs import split_action
+
+if TYPE_CHECKING:
+    from paceline.compat.envpool._pool import EnvPool
 
 
-def functions(pool: EnvPool, calls: XlaCalls) -> tuple[Any, Any, Any, Any]:
+def functions(pool: "EnvPool", calls: XlaCalls) -> tuple[Any, Any, Any, Any]:
     def cast(action: Any) -> Any:
         dtype = jax.dtypes.canonicalize_dtype(pool._action_dtype)
         return jnp.asarray(action, dtype) if dtype.kind == "f" else action
