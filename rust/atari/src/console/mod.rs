@@ -82,7 +82,8 @@ impl Program {
 
     /// As [`Self::new`], but a ROM is translated only once while any console runs it.
     pub fn shared(file: &[u8], banking: Banking, emulation: Emulation) -> Result<Arc<Self>> {
-        static IN_USE: Mutex<Vec<(Vec<u8>, Emulation, Weak<Program>)>> = Mutex::new(Vec::new());
+        type Entry = (Vec<u8>, Emulation, Weak<Program>);
+        static IN_USE: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
         // A forked child may have inherited the lock in its held state, so nobody waits for it.
         let Ok(mut in_use) = IN_USE.try_lock() else {
             return Self::new(file, banking, emulation).map(Arc::new);
