@@ -3,6 +3,8 @@
 import copy
 import pickle
 import types
+import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,6 +50,16 @@ def play_and_exchange_states(game):
 @pytest.mark.parametrize("game", CARTRIDGES)
 def test_each_emulator_goes_on_from_the_others_state(game):
     play_and_exchange_states(game)
+
+
+@pytest.mark.skipif(RELEASE < (0, 12), reason="the sample is a state of ale-py 0.12")
+def test_a_stored_state_goes_on_as_in_ale_py():
+    both = loaded("breakout")
+    play(both, 100)
+    stored = zlib.decompress(Path(__file__).with_name("stand-in-state.v1.zlib").read_bytes())
+    fresh = loaded("breakout")
+    fresh.restore([fresh.ours._state_type(stored), both.theirs.cloneState(include_rng=True)])
+    play(fresh, 50, seed=1)
 
 
 @pytest.mark.sweep
