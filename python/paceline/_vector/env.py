@@ -259,7 +259,7 @@ class VectorEnv(VectorEnvBase):
         """Finish `step_async`.
 
         Args:
-            timeout: Seconds to wait for Python envs in workers. After that, reset them.
+            timeout: Seconds to wait for threads or workers. After that, reset the envs.
 
         Returns:
             What `step` returns.

@@ -17,7 +17,7 @@ from paceline._backends.python.backend import PythonBackend
 from paceline._vector import infos
 from paceline._vector.actions import check_shape, split_actions, to_array
 from paceline._vector.backend import Backend, Capabilities, ResetRequest, Step
-from paceline._vector.errors import about_env, add_env_index
+from paceline._vector.errors import about_env, add_env_index, timed_out
 from paceline._vector.options import PoolOptions
 from paceline._vector.results import Report, Results, joined
 from paceline._vector.signals import uninterrupted
@@ -197,7 +197,7 @@ class MixedBackend(Backend):
         with self.placement.lock:
             self._passed_on = None
             while self._tracker.missing():
-                self._collect(next(iter(self._sent)), may_pass_on=True)
+                self._collect(next(iter(self._sent)), may_pass_on=True, timeout=timeout)
             envs = self._tracker.deliver()
             if self._passed_on is None:
                 return self._results.take(envs, named=True)
@@ -218,7 +218,7 @@ class MixedBackend(Backend):
         if envs:
             self._sent.setdefault(part, set()).update(envs)
 
-    def _collect(self, part: Part, may_pass_on: bool = False) -> None:
+    def _collect(self, part: Part, may_pass_on: bool = False, timeout: float | None = None) -> None:
         """Take some of a busy part's results. An interrupt loses none."""
         sent = self._sent[part]
         # Only a group of all the envs has the pool's batch size, and can give its quickest first.
@@ -238,8 +238,8 @@ class MixedBackend(Backend):
             self._drop_sent(part, envs)
 
         try:
-            if part is not None:
-                self._in(part, part.pool.wait, everything)
+            if part is not None and not self._in(part, part.pool.wait, everything, timeout):
+                raise timed_out("step_wait", timeout)
             self._in(part, uninterrupted, take)
         except Exception as error:
             # The part still holds the results of its other envs.

@@ -14,6 +14,7 @@ from paceline._backends.native.family import NativeEnvConfig, families
 from paceline._backends.native.lent import LentArrays
 from paceline._vector import arguments
 from paceline._vector.backend import Backend, ResetRequest, Step
+from paceline._vector.errors import timed_out
 from paceline._vector.memory import check_fits
 from paceline._vector.options import PoolOptions
 from paceline._vector.spaces import PoolSpaces
@@ -88,6 +89,8 @@ class NativeBackend(Backend):
             self.pool.send(self._convert(actions, env_ids), env_ids)
 
     def recv(self, timeout: float | None = None) -> Step:
+        if timeout is not None and not self.pool.wait(False, timeout):
+            raise timed_out("step_wait", timeout)
         return self.pool.recv()
 
     def last_received(self) -> list[int]:

@@ -7,6 +7,7 @@ mod values;
 mod xla;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
+use std::time::Instant;
 
 use paceline_core::output::{OutputBatch, OutputPool};
 use paceline_core::pending::EnvStatus;
@@ -241,13 +242,21 @@ impl NativePool {
         })
     }
 
-    /// Waits until `recv` need not, or until `all` envs that were sent are done.
-    fn wait(&self, py: Python<'_>, all: bool) -> PyResult<()> {
+    /// Waits until `recv` need not, or until `all` envs that were sent are done. Returns false if
+    /// that takes more than `seconds`.
+    #[pyo3(signature = (all, seconds = None))]
+    fn wait(&self, py: Python<'_>, all: bool, seconds: Option<f64>) -> PyResult<bool> {
+        let start = Instant::now();
+        let is_late = || seconds.is_some_and(|limit| start.elapsed().as_secs_f64() > limit);
         self.with(|State { envs, .. }| {
-            detached(
-                py,
-                |stop| if all { envs.wait_for_all(stop) } else { envs.wait(stop).map(drop) },
-            )
+            detached(py, |interrupt| {
+                let stop = &mut || interrupt() || is_late();
+                let waited = if all { envs.wait_for_all(stop) } else { envs.wait(stop).map(drop) };
+                match waited {
+                    Err(Error::Interrupted) if is_late() => Ok(false),
+                    other => other.map(|()| true),
+                }
+            })
         })
     }
 
