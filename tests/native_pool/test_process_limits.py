@@ -71,7 +71,7 @@ print(envs.step(envs.action_space.sample())[0].ndim)
 
 def test_the_first_call_runs_no_code_of_numpys_in_which_a_signal_would_panic():
     code = """
-import numpy.lib, paceline
+import numpy.lib, paceline._core
 
 def interrupted(*arguments):
     raise KeyboardInterrupt
@@ -87,7 +87,7 @@ print(envs.step([0, 1])[1].sum())
 @pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="it needs an OpenMP runtime")
 def test_workers_use_every_core_after_openmp_has_pinned_the_main_thread():
     code = """
-import ctypes, glob, os, paceline
+import ctypes, glob, os, paceline._core
 
 cores, count = os.sched_getaffinity(0), paceline._core.available_cores()
 ctypes.CDLL("libgomp.so.1")
