@@ -157,7 +157,11 @@ class Trainer:
 
     def start(self, envs):
         self.envs, self.scores = envs, np.zeros(envs.num_envs)
-        self.obs, _ = envs.reset(seed=self.args.seed + self.steps)
+        seed, count = self.args.seed + self.steps, envs.num_envs
+        if not self.args.game.startswith("ALE/"):
+            # Gymnasium would seed Procgen otherwise from one integer. This suits both backends.
+            seed = list(range(seed * count, (seed + 1) * count))
+        self.obs, _ = envs.reset(seed=seed)
 
     def timed(self, call, *arguments):
         started = time.perf_counter()

@@ -273,7 +273,7 @@ def test_verify_fails_and_says_where_if_the_reference_differs(capsys, monkeypatc
         (["verify", "CartPole-v1", "--set", "vectorization_mode=sync"], "vectorization_mode"),
         (["bench", "CartPole-v1", "--set", "num_threads=1"], "use --num-threads 1"),
         (["bench", "FrozenLake-v1", "--set", "num_envs=3"], "use --num-envs 3"),
-        (["bench", "FrozenLake-v1", "--set", "is_slippery=nope"], "true or false"),
+        (["bench", "FrozenLake-v1", "--set", "is_slippery=nope"], "True or False"),
         (["bench", "CartPole-v1", "--set", "autoreset_mode=Disabled"], "never resets"),
         (["bench", "no/such/file.py:make"], "file.py does not exist"),
         (["bench", "my_env.py"], "my_env.py:make_env"),
