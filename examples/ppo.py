@@ -158,7 +158,7 @@ class Trainer:
     def start(self, envs):
         self.envs, self.scores = envs, np.zeros(envs.num_envs)
         seed, count = self.args.seed + self.steps, envs.num_envs
-        if not self.args.game.startswith("ALE/"):
+        if envs.single_observation_space.shape == (64, 64, 3):
             # Gymnasium would seed Procgen otherwise from one integer. This suits both backends.
             seed = list(range(seed * count, (seed + 1) * count))
         self.obs, _ = envs.reset(seed=seed)
