@@ -24,8 +24,8 @@ def reset_in_factory(index: int) -> Any:
 
 def idle_recorder(index: int) -> Any:
     def record(env: Any) -> Any:
-        never = lambda episode: False  # noqa: E731
-        return gymnasium.wrappers.RecordVideo(env, f"{tempfile.gettempdir()}/no-videos", never)
+        with tempfile.TemporaryDirectory() as folder:  # Nothing is ever written.
+            return gymnasium.wrappers.RecordVideo(env, f"{folder}/videos", lambda episode: False)
 
     return cleanrl_atari() if index else cleanrl_atari(record, render_mode="rgb_array")
 

@@ -17,6 +17,8 @@ def _row(name: str) -> Callable[[Any], float | None]:
 #: Each bar's label, the part that measures it, and how to find its ratio in that part's results.
 BARS: list[tuple[str, str, Callable[[Any], float | None]]] = [
     ("CleanRL's Atari factory, against gymnasium", "programs", _row("CleanRL Atari")),
+    ("CleanRL's Atari inside a wrapper of one's own", "programs", _row("unknown on Atari")),
+    ("CleanRL's CartPole, against gymnasium", "programs", _row("CleanRL CartPole")),
     ("SB3's make_atari_env, against DummyVecEnv", "programs", _row("SB3 Atari")),
     ("CleanRL's HalfCheetah, against gymnasium", "programs", _row("CleanRL HalfCheetah")),
     ("Atari-57, against ALE or EnvPool", "atari57", _mean),

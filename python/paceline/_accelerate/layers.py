@@ -96,6 +96,7 @@ class ClipAction(Layer):
     def __init__(self, count: int, *arguments: Hashable):
         super().__init__(count, *arguments)
         self._spaces: list[Any] = [None] * count
+        self._seen: list[bytes] | None = None
 
     def join(self, env: int, wrapper: Any, steps: int) -> None:
         self._spaces[env] = wrapper.env.action_space
@@ -103,7 +104,12 @@ class ClipAction(Layer):
     def act(self, rows: Rows, actions: NDArray[Any]) -> NDArray[Any]:
         # A space is not trapped, since programs sample from it. So its bounds are read each time.
         spaces = [self._spaces[env] for env in rows.ids]
-        return actions.clip(np.array([s.low for s in spaces]), np.array([s.high for s in spaces]))
+        seen = [space.low.tobytes() + space.high.tobytes() for space in spaces]
+        if seen != self._seen:
+            bounds = np.array([[space.low, space.high] for space in spaces]).swapaxes(0, 1)
+            self._low, self._high = bounds.copy()
+            self._seen = seen
+        return actions.clip(self._low, self._high)
 
 
 class RescaleAction(Layer):
