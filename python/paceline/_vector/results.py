@@ -171,18 +171,17 @@ def joined(parts: list[tuple[list[int], Step]], space: gymnasium.Space[Any], cou
         return parts[0][1]
     rows = [row for own, _ in parts for row in own]
     order = None if rows == sorted(rows) else np.argsort(rows)
-
-    def join(*arrays: Any) -> NDArray[Any]:
-        return np.concatenate(arrays) if order is None else np.concatenate(arrays)[order]
-
-    observations, *outcomes, own_infos = zip(*(result for _, result in parts), strict=True)
+    join: Any = np.concatenate if order is None else lambda arrays: np.concatenate(arrays)[order]
+    observations, *outcomes, own_infos = zip(*[result for _, result in parts], strict=True)
     if all(_are_alike(own_infos[0], info) for info in own_infos[1:]):
-        info = {key: join(*(own[key] for own in own_infos)) for key in own_infos[0]}
+        info = {key: join([own[key] for own in own_infos]) for key in own_infos[0]}
     else:
         columns = [infos.split(result[4], np.array(own)) for own, result in parts]
         info = infos.merge(columns, np.arange(count), count)
-    batch = map_leaves(lambda _, *arrays: join(*arrays), space, *observations)
-    return batch, *(join(*arrays) for arrays in outcomes), info  # type: ignore[return-value]
+    if type(observations[0]) is np.ndarray:
+        return join(observations), *map(join, outcomes), info  # type: ignore[return-value]
+    batch = map_leaves(lambda _, *arrays: join(arrays), space, *observations)
+    return batch, *map(join, outcomes), info  # type: ignore[return-value]
 
 
 def _are_alike(first: dict[Any, Any], other: dict[Any, Any]) -> bool:

@@ -74,6 +74,8 @@ class MixedBackend(Backend):
         self._sent: dict[Part, set[int]] = {}
         #: The batch that `recv` passed on as it came, in case it has to be delivered again.
         self._passed_on: tuple[list[int], Step] | None = None
+        #: After `send_reset`, the envs go native together, so that the first steps are not slower.
+        self._has_reset_all = False
 
     def has_own_start_states(self) -> bool:
         return self.python.has_own_start_states()
@@ -198,6 +200,9 @@ class MixedBackend(Backend):
             self._passed_on = None
             while self._tracker.missing():
                 self._collect(next(iter(self._sent)), may_pass_on=True, timeout=timeout)
+            if self._has_reset_all and not (self._sent or self.has_own_start_states()):
+                self._has_reset_all = False
+                self.placement.join_due(sorted(self.placement.in_python))
             envs = self._tracker.deliver()
             if self._passed_on is None:
                 return self._results.take(envs, named=True)
@@ -298,6 +303,7 @@ class MixedBackend(Backend):
             self.placement.settle_in()
             self.python.send_reset(request)
             self._submit(None, envs)
+            self._has_reset_all = request.mask is None
 
     def _prepare_reset(self, request: ResetRequest) -> Any:
         """Returns the mask of the envs to reset."""
