@@ -9,6 +9,7 @@ use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
+use pyo3::{PyTraverseError, PyVisit};
 
 use crate::global_random::GlobalGenerators;
 use crate::message::{Cursor, Message};
@@ -80,6 +81,13 @@ pub struct Shard {
 
 #[pymethods]
 impl Shard {
+    /// An env leads back to its pool if its class is defined in the script that holds the pool.
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.envs)?;
+        visit.call(&self.helpers.load_state)?;
+        visit.call(&self.helpers.save_state)
+    }
+
     #[new]
     fn new(
         envs: Py<PyList>,
