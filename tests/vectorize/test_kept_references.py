@@ -119,3 +119,13 @@ def test_a_thread_that_only_reads_changes_no_episode():
         done.set()
         reader.join()
     assert lengths == {200}
+
+
+def test_an_async_pool_does_not_take_on_a_later_patch():
+    kind = type(pendulum().unwrapped)
+    with started(paceline.vectorize([pendulum] * 2, "async")) as envs:
+        with mock.patch.object(kind, "step", lambda self, action: None):
+            for call in (envs.reset, lambda: played(envs)):
+                with pytest.raises(RuntimeError, match="PendulumEnv was patched after"):
+                    call()
+        assert_same(played(envs), played(started(gymnasium.vector.SyncVectorEnv([pendulum] * 2))))

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from paceline import _core
+from paceline._accelerate import code
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.group import NativeGroup
 from paceline._backends.mixed.placement import Placement, Share
@@ -64,6 +65,9 @@ class MixedBackend(Backend):
             self.direct_step = place.gate.step
         self._copy: Callable[[Any], Any] = copy.deepcopy if isolated else lambda value: value
         self._minds_lists = any(own.base.rounds_lists_otherwise for own in chains.values())
+        kinds = {fields.layer.__class__ for own in chains.values() for fields in own.fields}
+        #: The classes that workers would have copies of, and what each was known as.
+        self._copied = {kind: code.identify(kind).name for kind in kinds if isolated}
         self._process = os.getpid()
         self._all = list(range(count))
         self._stops = options.autoreset_mode is AutoresetMode.DISABLED
@@ -137,6 +141,7 @@ class MixedBackend(Backend):
     def _prepare_step(self, envs: list[int], actions: Any) -> None:
         place = self.placement
         place.shut_gate()
+        self._refuse_late_patches()
         place.follow_patches()
         place.steps += 1
         self._passed_on = None
@@ -148,6 +153,15 @@ class MixedBackend(Backend):
         elif place.in_python and not self.has_own_start_states():
             place.join_due(sorted(place.in_python.intersection(envs, place.slots)))
         place.settle_in()
+
+    def _refuse_late_patches(self) -> None:
+        for kind, name in self._copied.items():
+            if code.identify(kind).name != name:
+                raise RuntimeError(
+                    f"{kind.__name__} was patched after this pool was made. Gymnasium's workers "
+                    "would not see that, but these envs run in this process and would. Undo the "
+                    "patch, or use paceline.AsyncVectorEnv. No env was moved."
+                )
 
     def _would_round_otherwise(self, actions: Any) -> bool:
         """Native envs compute with actions as float32 or float64 arrays."""
@@ -307,6 +321,7 @@ class MixedBackend(Backend):
 
     def _prepare_reset(self, request: ResetRequest) -> Any:
         """Returns the mask of the envs to reset."""
+        self._refuse_late_patches()
         if request.mask is not None:
             self._tracker.check_idle(np.flatnonzero(request.mask))
         self._settle(quietly=True)
