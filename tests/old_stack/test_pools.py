@@ -99,6 +99,7 @@ def test_classic_control_rounds_as_the_installed_libraries_do(env_id):
     make = functools.partial(gymnasium.make, env_id, max_episode_steps=150)
     theirs = reference(make, 8)
     assert play_both(ours, theirs, 200)
+    assert play_both(paceline.vectorize([make] * 2), reference(make, 2), 200)
 
 
 def test_cartpoles_hidden_state_is_gymnasiums_to_the_last_bit():
