@@ -5,5 +5,5 @@ import importlib.util
 from paceline._versions import GYMNASIUM
 
 collect_ignore_glob = [] if GYMNASIUM < (1, 1) else ["*.py"]
-if importlib.util.find_spec("envpool") is None:  # Only CleanRL's stack has it.
-    collect_ignore_glob.append("test_envpool.py")
+if importlib.util.find_spec("envpool") is None:  # Only CleanRL's stack has these two.
+    collect_ignore_glob += ["test_envpool.py", "test_procgen.py"]
