@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from paceline._accelerate import trap
 from paceline._stored.env_parts import is_instance
 from paceline._versions import ATARI_ENTRY_POINTS, old_gym
 
@@ -30,8 +31,14 @@ def current_layers(env: Any) -> list[Any]:
     """The layers, with their own classes and with any state that native code held for them."""
     chain = layers(env)
     for layer in chain:
-        getattr(layer, "__dict__", None)
+        trap.wake(layer)
     return chain
+
+
+def fields_of(layer: Any) -> dict[str, Any]:
+    """`vars`, for code that leaves a Box2D world alone. `vars` would end its native episode."""
+    trap.wake(layer)
+    return trap.attributes_of(layer)
 
 
 def is_mujoco(layer: Any) -> bool:

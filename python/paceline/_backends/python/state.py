@@ -14,12 +14,13 @@ adds "changed", the fields whose contents had changed; "model", if a MuJoCo env 
 import io
 import pickle
 import time
-from collections.abc import Sequence
+import types
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
 
-from paceline._backends.python import copying, normalizers, objects, physics
+from paceline._backends.python import copying, normalizers, objects, physics, values
 from paceline._backends.python.factories import Env
 from paceline._backends.python.isolation import GlobalRandom
 from paceline._backends.python.layers import (
@@ -34,6 +35,9 @@ from paceline._backends.python.layers import (
 from paceline._backends.python.layers import layers as layers
 from paceline._backends.python.settings import Settings
 from paceline._stored import env_parts, pickling, versions
+from paceline._vector.arrays import detached
+from paceline._vector.infos import info_column
+from paceline._versions import BEFORE_1_0
 
 _MUJOCO_OBJECTS = ("model", "data", "mujoco_renderer")
 #: What gymnasium's wrappers, and SB3's `Monitor`, gather over many episodes.
@@ -60,6 +64,31 @@ class EnvStates:
         if key not in self._settings:
             self._settings[key] = Settings(env, in_worker=self._random is not None)
         return self._settings[key]
+
+    def as_program(self, env: Env, call: Callable[[], Any], thoroughly: bool = False) -> Any:
+        """What the call changes in the env is a setting, which start states must leave alone."""
+        if not thoroughly:
+            return call()
+        settings = self.settings(env)
+        settings.update(current_layers(env))
+        result = call()
+        settings.update(current_layers(env), by_program=True)
+        return result
+
+    def helpers(self) -> Any:
+        """The Python functions that the Rust side calls."""
+        return types.SimpleNamespace(
+            detached=detached,
+            detached_view=values.detached_view,
+            info_column=info_column,
+            info_dict=values.info_dict,
+            load_state=self.load,
+            observation_bytes=values.observation_bytes,
+            omits_none=BEFORE_1_0,
+            reward=values.reward,
+            save_state=self.save,
+            seed_env=normalizers.reset_unseen,
+        )
 
     def save(self, env: Env, views: Any, restarted: bool = False, raw_view: Any = None) -> bytes:
         """The payload of a snapshot. `load` returns its `views` and `restarted`."""
