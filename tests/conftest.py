@@ -2,10 +2,13 @@ import importlib
 import importlib.util
 import multiprocessing
 import os
+import random
 import runpy
+import secrets
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from procgen_engine import procgen_engine  # noqa: F401
@@ -68,6 +71,22 @@ def require(request):
             pytest.importorskip(need)
 
     return require
+
+
+@pytest.fixture(autouse=True)
+def repeatable_entropy(request, monkeypatch):
+    """Unseeded spaces and generators draw the same numbers in every run of a test.
+
+    A forked child gets real entropy, or all children would draw alike.
+    """
+    source, process = random.Random(request.node.originalname), os.getpid()
+
+    def randbits(count):
+        return source.getrandbits(count) if os.getpid() == process else secrets.randbits(count)
+
+    monkeypatch.setattr(np.random.bit_generator, "randbits", randbits)
+    random.seed(0)
+    np.random.seed(0)
 
 
 @pytest.fixture(autouse=True)

@@ -22,7 +22,7 @@ def play_both(ours, theirs, steps, seed=3, close=True):
             stack.callback(envs.close)
         assert ours.observation_space == theirs.observation_space
         assert ours.action_space == theirs.action_space
-        theirs.action_space.seed(seed)
+        theirs.action_space.seed(seed or 0)
         assert_same(ours.reset(seed=seed), theirs.reset(seed=seed), where="reset")
         for step in range(steps):
             actions = theirs.action_space.sample()

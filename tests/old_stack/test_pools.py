@@ -90,7 +90,7 @@ def test_reset_is_given_only_the_keywords_that_the_caller_gave(pool):
     def factory():
         return WithoutOptions(gymnasium.make("CartPole-v1"))
 
-    assert play_both(pool([factory] * 3), reference(factory), 30, seed=None)
+    assert play_both(pool([factory] * 3), reference(factory), 100, seed=None)
 
 
 @pytest.mark.parametrize("env_id", CLASSIC)
