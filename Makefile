@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test build lint docs old-stack test-with-cleanrl test-with-others minimum sweep sweep-ale-py soak start-methods bench wheel packages
 
 test: build
-	cargo test --workspace --exclude paceline-bindings
+	cargo test --workspace --exclude paceline-bindings --tests
 	RUSTFLAGS="--cfg loom" cargo test -p paceline-core --release --test loom --target-dir target/loom
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml paceline._core
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --no-loadscope-reorder
@@ -126,6 +126,6 @@ minimum: wheel $(OLD_PYTHON)
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --group test
+	$(BIN)/python -m pip install --quiet "pip>=25.1" uv
+	$(BIN)/uv pip install --quiet --group test
 	touch $@

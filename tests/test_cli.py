@@ -221,11 +221,20 @@ def test_bench_races_the_peers_and_leaves_no_worker_even_if_sigterm_is_taken(cap
     assert "PufferLib" in printed and "Recommended: " in printed
 
 
-def test_the_suite_writes_json_tables_and_plots(tmp_path):
-    command = [sys.executable, "-m", "benches", "atari", "classic", "--quick", "--out", tmp_path]
+def run_the_suite(part, folder):
+    command = [sys.executable, "-m", "benches", part, "--quick", "--out", folder]
     subprocess.run(command, cwd=Path(__file__).parents[1], check=True, capture_output=True)
+
+
+def test_the_suite_writes_json(tmp_path):
+    run_the_suite("classic", tmp_path)
     results = json.loads((tmp_path / "classic.json").read_text())["results"]
     assert results["8"]["results"]["paceline"]["steps_per_second"] > 0
+
+
+@pytest.mark.sweep
+def test_the_suite_writes_tables_and_plots(tmp_path):
+    run_the_suite("atari", tmp_path)
     assert "| SB3 SubprocVecEnv | " in (tmp_path / "tables.md").read_text()
     assert (tmp_path / "atari.png").read_bytes().startswith(b"\x89PNG")
 

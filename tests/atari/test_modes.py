@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from atari_reference import GAMES, Twins
+from sweeps import one_in
 
 from paceline._families.atari.games import cartridges
 
@@ -19,7 +20,7 @@ def choices(game):
     return cartridges()[game]["modes"], cartridges()[game]["difficulties"]
 
 
-@pytest.mark.parametrize("game", [g for g in GAMES if max(map(len, choices(g))) > 1])
+@pytest.mark.parametrize("game", one_in(4, [g for g in GAMES if max(map(len, choices(g))) > 1]))
 def test_last_mode_and_difficulty_equal_ale(game):
     modes, difficulties = choices(game)
     play(game, modes[-1], difficulties[-1])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from atari_reference import GAMES, env_id
 from gymnasium.vector import VectorWrapper
+from sweeps import one_in
 
 import paceline
 from paceline._families.tools import TOOLS
@@ -48,7 +49,7 @@ def equals_make_vec(game, num_envs, steps):
     assert first_difference(ours, gymnasium.make_vec(env_id(game), num_envs), steps, 7) is None
 
 
-@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize("game", one_in(10, GAMES))
 def test_default_equals_gymnasium_make_vec(game):
     equals_make_vec(game, 2, 100)
 
@@ -69,7 +70,7 @@ LIFE_LOSS = {
 
 
 @pytest.mark.parametrize("preprocessing", LIFE_LOSS)
-@pytest.mark.parametrize("game", VARIED)
+@pytest.mark.parametrize("game", one_in(2, VARIED))
 def test_pipeline_equals_its_wrappers_across_episodes(game, preprocessing):
     index = VARIED.index(game)
     modes = ["NextStep", "SameStep", "Disabled"][: 2 if preprocessing == "ale" else 3]

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from atari_reference import GAMES, Twins
+from sweeps import one_in
 
 RULES = json.loads((Path(__file__).parents[2] / "rust/atari/data/scoring.json").read_text())
 
@@ -60,7 +61,7 @@ def inject(game, rounds, seed):
             twins.reset()
 
 
-@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize("game", one_in(4, GAMES))
 def test_scoring_equals_ale_under_ram_injection(game):
     inject(game, 60, seed=4)
 

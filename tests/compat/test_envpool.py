@@ -8,6 +8,7 @@ import pytest
 from atari_reference import GAMES
 from comparison import assert_same
 from envpool_kit import assert_same_play, assert_same_streams, both, random_keywords, real
+from sweeps import one_in
 
 import paceline
 from paceline._families.atari import games
@@ -18,9 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
 OTHER_FAMILIES = ["CartPole-v1", "Acrobot-v1", "Pendulum-v1", "Ant-v5", "HalfCheetah-v4"]
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(5), *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(5, 60))]
-)
+@pytest.mark.parametrize("seed", one_in(20, range(60)))
 def test_atari_equals_envpool_under_random_keywords(seed):
     task, keywords = random_keywords(np.random.default_rng(seed))
     env_type = ["gymnasium", "dm"][seed % 2]

@@ -89,6 +89,7 @@ def test_ctrl_c_stops_a_loop_and_a_reset_revives_it(make):
 
 
 @on(*LOCAL)
+@pytest.mark.timeout(method="thread")
 def test_a_checkpoint_from_a_signal_handler_is_whole_or_refused(make):
     envs, twin = make(), make()
     actions, outcomes, steps = envs.action_space.sample(), [], []
@@ -99,16 +100,15 @@ def test_a_checkpoint_from_a_signal_handler_is_whole_or_refused(make):
         except RuntimeError as error:
             outcomes.append(error)
 
-    # The timer runs on CPU time, because pytest-timeout has the other.
-    handler = signal.signal(signal.SIGPROF, checkpoint)
+    handler = signal.signal(signal.SIGALRM, checkpoint)
     try:
         for count in range(4):
-            signal.setitimer(signal.ITIMER_PROF, 0.001)
+            signal.setitimer(signal.ITIMER_REAL, 0.001)
             while len(outcomes) <= count:
                 steps.append(envs.step(actions)[0])
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, handler)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
     expected = [twin.step(actions)[0] for _ in range(len(steps) + 2)]
     assert_same(steps, expected[: len(steps)])
     for outcome in outcomes:

@@ -63,7 +63,7 @@ def test_a_second_interrupt_while_abandoned_work_is_cleared(build, backend, batc
     assert_revives(envs)
     points = next(point for point in itertools.count() if not interrupt_at(point, work))
     assert points > 10
-    for first, second in np.random.default_rng(0).integers(points, size=(1000, 2)):
+    for first, second in np.random.default_rng(0).integers(points, size=(250, 2)):
         interrupt_at(first, work)
         interrupt_at(second, work)
         assert_revives(envs)

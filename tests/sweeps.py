@@ -1,0 +1,11 @@
+"""Running a part of a long list of cases in CI, and the rest in `make sweep`."""
+
+import pytest
+
+
+def one_in(every, cases, first=0):
+    """Parameters for all of `cases`, of which only each `every`-th runs outside the sweep."""
+    return [
+        pytest.param(case, marks=[pytest.mark.sweep] * (index % every != first))
+        for index, case in enumerate(cases)
+    ]
