@@ -57,20 +57,12 @@ pub struct Board {
     /// The cycle from which TIA writes are not lazy, because they may end the frame or because
     /// drawing is exact.
     pub lazy_until: u64,
-    #[cfg(target_arch = "x86_64")]
     pub jit: super::jit::Context,
 }
 
 impl Board {
     pub fn new(machine: Machine, program: Arc<Program>) -> Self {
-        Self {
-            machine,
-            canvas: Canvas::new(),
-            program,
-            lazy_until: 0,
-            #[cfg(target_arch = "x86_64")]
-            jit: Default::default(),
-        }
+        Self { machine, canvas: Canvas::new(), program, lazy_until: 0, jit: Default::default() }
     }
 
     /// What the last step has recorded.
@@ -86,12 +78,12 @@ impl Board {
         self.canvas.begin(&self.machine.tia);
         self.lazy_until =
             if self.canvas.drawing == Drawing::Exact { 0 } else { self.overrun_cycle() };
+        self.prepare_translated();
         let mut budget = STEP_INSTRUCTIONS;
         loop {
             let reads_ahead = match self.program.runner {
                 Runner::Bus => false,
                 Runner::Ahead(_) => true,
-                #[cfg(target_arch = "x86_64")]
                 Runner::Translated(_) => self.machine.cpu.pc & SELECT == 0,
             };
             if reads_ahead {
@@ -100,7 +92,6 @@ impl Board {
             if !self.is_running(budget) {
                 break;
             }
-            #[cfg(target_arch = "x86_64")]
             self.run_translated(&mut budget);
             self.interpret();
             budget -= 1;

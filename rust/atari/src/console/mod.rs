@@ -9,7 +9,6 @@ mod board;
 mod cartridge;
 mod cpu;
 mod dpc;
-#[cfg(target_arch = "x86_64")]
 mod jit;
 mod machine;
 mod riot;
@@ -62,7 +61,6 @@ pub struct Program {
 enum Runner {
     Bus,
     Ahead(cpu::Lookahead),
-    #[cfg(target_arch = "x86_64")]
     Translated(jit::Translation),
 }
 
@@ -70,7 +68,6 @@ impl Program {
     pub fn new(file: &[u8], banking: Banking, emulation: Emulation) -> Result<Self> {
         let rom = Rom::new(file, banking)?;
         let mut runner = Runner::Bus;
-        #[cfg(target_arch = "x86_64")]
         if emulation == Emulation::Fast {
             runner = jit::Translation::new(&rom).map_or(runner, Runner::Translated);
         }

@@ -1,28 +1,11 @@
-//! Where translated code keeps things.
-//!
-//! | Register | Holds |
-//! |---|---|
-//! | `rbx` | the address of the RAM, from which all fields of the [`Board`] are reached |
-//! | `r12`, `r13`, `r14` | A, X and Y |
-//! | `ebp` | [`Cpu::nz`](crate::console::cpu::Cpu::nz) |
-//! | `r10` | the carry flag |
-//! | `r15` | the counter: cycles above bit 16 and instructions below, so one addition moves both |
-//! | `r9` | [`Context::lazy_until`](super::Context) |
-//! | `r11` | the address of the ROM's image |
-//! | `eax`, `esi` | an instruction's operand and its address |
+//! Where translated code finds things. Offsets are from the start of the RAM.
 
 use std::mem::offset_of;
 
+use super::target::{Byte, Register};
 use crate::console::board::Board;
 use crate::console::tia::LINE_CYCLES;
-
-// Register numbers.
-pub const RAX: u8 = 0;
-pub const RDX: u8 = 2;
-pub const RBP: u8 = 5;
-pub const A: u8 = 12;
-pub const X: u8 = 13;
-pub const Y: u8 = 14;
+use crate::console::tia::draw_state::TiaDrawState;
 
 /// One cycle on the counter.
 pub const CYCLE: i32 = 1 << 16;
@@ -30,10 +13,10 @@ pub const CYCLE: i32 = 1 << 16;
 /// Multiplying a cycle of a frame by this, and shifting right by 22, gives its line.
 pub const PER_LINE: i32 = (1 << 22) / LINE_CYCLES as i32 + 1;
 
-/// The offset from `rbx` of the board itself.
+/// The offset of the board itself.
 pub const BOARD: i32 = -(offset_of!(Board, machine.ram) as i32);
 
-/// The offset from `rbx` of a field of the board.
+/// The offset of a field of the board.
 macro_rules! far {
     ($($field:tt)+) => { offset_of!(Board, $($field)+) as i32 + BOARD };
 }
@@ -47,8 +30,11 @@ macro_rules! near {
     }};
 }
 
-pub const CPU_REGISTERS: [(u8, i8); 3] =
-    [(A, near!(machine.cpu.a)), (X, near!(machine.cpu.x)), (Y, near!(machine.cpu.y))];
+pub const CPU_REGISTERS: [(Register, i8); 3] = [
+    (Register::A, near!(machine.cpu.a)),
+    (Register::X, near!(machine.cpu.x)),
+    (Register::Y, near!(machine.cpu.y)),
+];
 pub const S: i8 = near!(machine.cpu.s);
 pub const PC: i8 = near!(machine.cpu.pc);
 pub const NZ: i8 = near!(machine.cpu.nz);
@@ -56,6 +42,8 @@ pub const CARRY: i8 = near!(machine.cpu.carry);
 pub const OVERFLOW: i8 = near!(machine.cpu.overflow);
 pub const DECIMAL: i8 = near!(machine.cpu.decimal);
 pub const INTERRUPT: i8 = near!(machine.cpu.interrupt);
+/// The flags that are kept in a byte each, with their bits in P.
+pub const FLAG_BYTES: [(i8, u8); 3] = [(INTERRUPT, 2), (DECIMAL, 3), (OVERFLOW, 6)];
 pub const PAGES: i32 = far!(machine.cartridge.pages);
 
 pub const TIA_REGISTERS: i8 = near!(machine.tia.registers);
@@ -84,7 +72,26 @@ pub const PC_HIGH: i32 = far!(jit.pc_high);
 pub const LAZY_UNTIL: i32 = far!(jit.lazy_until);
 pub const IMAGE: i32 = far!(jit.image);
 
-/// The offset from `rbx` of the RAM byte at `address`.
+// The targets' `draw` subroutines copy a state in these four parts.
+const _: () = assert!(
+    offset_of!(TiaDrawState, graphics) == 0
+        && offset_of!(TiaDrawState, colours) == 8
+        && offset_of!(TiaDrawState, end) == 12
+        && offset_of!(TiaDrawState, offsets) == 16
+        && size_of::<TiaDrawState>() == 32
+);
+
+/// The byte at a fixed offset.
+pub fn byte(offset: i8) -> Byte {
+    Byte(offset, None)
+}
+
+/// The offset of a TIA register.
+pub fn field(register: u8) -> i8 {
+    TIA_REGISTERS + register as i8
+}
+
+/// The offset of the RAM byte at `address`.
 pub fn ram(address: u16) -> i8 {
     (address & 0x7f) as i8
 }

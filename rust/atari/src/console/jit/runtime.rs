@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use super::EXPIRED;
 use crate::console::board::{Board, Device, Store};
 use crate::console::tia::registers::{VSYNC, WSYNC};
 
@@ -14,7 +15,7 @@ thread_local! {
 /// Runs `work`, or returns `fallback` if that panics. A panic cannot unwind through translated
 /// code, so it is kept until that code has returned, which it does by its next TIA write.
 #[inline(always)]
-pub fn guarded<T>(board: &mut Board, fallback: T, work: impl FnOnce(&mut Board) -> T) -> T {
+fn guarded<T>(board: &mut Board, fallback: T, work: impl FnOnce(&mut Board) -> T) -> T {
     #[cold]
     fn keep(board: &mut Board, panic: Box<dyn Any + Send>) {
         if !std::mem::replace(&mut board.jit.panicked, true) {
@@ -39,60 +40,106 @@ fn switches_banks(board: &Board, address: u16) -> bool {
     Device::at(address) == Device::Cartridge && hotspots().contains(&(address & 0xfff))
 }
 
-/// Returns the byte, or -1 if the interpreter has to make this read. `noise` is the last byte of
-/// the instruction's addressing.
-pub extern "sysv64" fn read(board: &mut Board, address: u32, counter: u64, noise: u32) -> i32 {
-    guarded(board, -1, |board| {
-        if switches_banks(board, address as u16) {
-            return -1;
-        }
-        (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
-        board.read(address as u16).into()
-    })
-}
-
-/// As [`read`], for an address that is known to be the TIA's.
-pub extern "sysv64" fn read_tia(board: &mut Board, address: u32, counter: u64, noise: u32) -> i32 {
-    guarded(board, -1, |board| {
-        (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
-        board.read_tia(address as u16).into()
-    })
-}
-
-/// Returns the new counter, or 0 if the interpreter has to make this write.
-pub extern "sysv64" fn write(board: &mut Board, address: u32, value: u32, counter: u64) -> u64 {
-    let (address, cycle) = (address as u16, counter >> 16);
-    let (is_tia, register) = (Device::at(address) == Device::Tia, address as u8 & 0x3f);
-    if is_tia && (counter as i64) < board.jit.lazy_until && register > WSYNC {
-        picture_writer(register)(board, value, cycle as u32);
-        return counter;
+callable!(
+    /// Returns the byte, or -1 if the interpreter has to make this read. `noise` is the last byte of
+    /// the instruction's addressing.
+    pub fn read(board: &mut Board, address: u32, counter: u64, noise: u32) -> i32 {
+        guarded(board, -1, |board| {
+            if switches_banks(board, address as u16) {
+                return -1;
+            }
+            (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
+            board.read(address as u16).into()
+        })
     }
-    guarded(board, 0, |board| {
-        let may_end_frame = is_tia && (register == VSYNC || cycle >= board.overrun_cycle());
-        if may_end_frame || switches_banks(board, address) || board.jit.panicked {
-            return 0;
+);
+
+callable!(
+    /// As [`read`], for an address that is known to be the TIA's.
+    pub fn read_tia(board: &mut Board, address: u32, counter: u64, noise: u32) -> i32 {
+        guarded(board, -1, |board| {
+            (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
+            board.read_tia(address as u16).into()
+        })
+    }
+);
+
+callable!(
+    /// Returns the new counter, or 0 if the interpreter has to make this write.
+    pub fn write(board: &mut Board, address: u32, value: u32, counter: u64) -> u64 {
+        let (address, cycle) = (address as u16, counter >> 16);
+        let (is_tia, register) = (Device::at(address) == Device::Tia, address as u8 & 0x3f);
+        if is_tia && (counter as i64) < board.jit.lazy_until && register > WSYNC {
+            picture_writer(register)(board, value, cycle as u32);
+            return counter;
         }
-        board.machine.cycle = cycle;
-        board.write(address, value as u8, Store::Only);
-        board.machine.cycle << 16 | counter & 0xffff
-    })
-}
+        guarded(board, 0, |board| {
+            let may_end_frame = is_tia && (register == VSYNC || cycle >= board.overrun_cycle());
+            if may_end_frame || switches_banks(board, address) || board.jit.panicked {
+                return 0;
+            }
+            board.machine.cycle = cycle;
+            board.write(address, value as u8, Store::Only);
+            board.machine.cycle << 16 | counter & 0xffff
+        })
+    }
+);
 
-pub extern "sysv64" fn draw_to(board: &mut Board, clock: u32) {
-    guarded(board, (), |board| board.machine.tia.draw_to(clock, &mut board.canvas));
-}
+callable!(
+    pub fn draw_to(board: &mut Board, clock: u32) {
+        guarded(board, (), |board| board.machine.tia.draw_to(clock, &mut board.canvas));
+    }
+);
 
-pub extern "sysv64" fn latch_collisions(board: &mut Board, open: u32, from: u32, to: u32) {
-    guarded(board, (), |board| board.machine.tia.latch_collisions(open as u16, from, to));
-}
+callable!(
+    pub fn latch_collisions(board: &mut Board, open: u32, from: u32, to: u32) {
+        guarded(board, (), |board| board.machine.tia.latch_collisions(open as u16, from, to));
+    }
+);
 
-extern "sysv64" fn write_picture<const REGISTER: u8>(board: &mut Board, value: u32, cycle: u32) {
-    guarded(board, (), |board| board.write_picture::<REGISTER>(value as u8, cycle as u16 as u32));
-}
+callable!(
+    fn write_picture<const REGISTER: u8>(board: &mut Board, value: u32, cycle: u32) {
+        guarded(board, (), |board| {
+            board.write_picture::<REGISTER>(value as u8, cycle as u16 as u32)
+        });
+    }
+);
 
-type PictureWriter = extern "sysv64" fn(&mut Board, u32, u32);
+type PictureWriter = callable!(fn(&mut Board, u32, u32));
 
 pub fn picture_writer(register: u8) -> PictureWriter {
     static WRITERS: [PictureWriter; 64] = seq_macro::seq!(N in 0..64 { [#(write_picture::<N>,)*] });
     WRITERS[usize::from(register & 0x3f)]
+}
+
+/// A read of the timer, perhaps a test of the value, and a branch back to the read.
+pub struct Wait {
+    pub reads_flag: bool,
+    /// What one turn adds to the counter.
+    pub turn: u64,
+    /// For a value that keeps the loop going, the lowest to which the count can fall while it does.
+    pub floor: [Option<u8>; 256],
+}
+
+callable!(
+    /// Returns the counter after the turns that are sure to be taken before the timer expires. Such
+    /// turns change nothing that the next turn does not set again.
+    pub fn skip_wait(board: &mut Board, wait: &Wait, counter: u64) -> u64 {
+        guarded(board, counter, |board| after_wait(board, wait, counter))
+    }
+);
+
+fn after_wait(board: &Board, wait: &Wait, counter: u64) -> u64 {
+    const READ_CYCLES: u64 = 4;
+    let timer = &board.machine.timer;
+    let elapsed = timer.elapsed((counter >> 16) + READ_CYCLES);
+    if elapsed >= timer.duration() {
+        return counter;
+    }
+    let value = if wait.reads_flag { 0 } else { timer.value - 1 - (elapsed >> timer.shift) as u8 };
+    let Some(floor) = wait.floor[usize::from(value)] else { return counter };
+    let remaining = (u32::from(timer.value - floor) << timer.shift) - elapsed;
+    let turns = remaining.div_ceil((wait.turn >> 16) as u32);
+    let affordable = EXPIRED.saturating_sub(counter & 0xffff) as u32 / u32::from(wait.turn as u16);
+    counter + u64::from(turns.min(affordable)) * wait.turn
 }

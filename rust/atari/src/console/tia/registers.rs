@@ -51,7 +51,6 @@ pub const fn held_bits(register: u8) -> Option<u8> {
 }
 
 /// Whether a register bears on neither the picture nor the time: RSYNC, sound and the unused ones.
-#[cfg(target_arch = "x86_64")]
 pub const fn is_inert(register: u8) -> bool {
     matches!(register, 0x03 | 0x15..=0x1a | 0x2d..)
 }

@@ -1,28 +1,17 @@
 //! The usual cases of `Tia::draw_to` and `Tia::hmove` in machine code, which all of a ROM's writes
 //! share. Each hands any other case to the Rust function.
 
-use std::mem::offset_of;
-
 use dynasmrt::{DynasmApi, DynasmLabelApi};
 use wide::i16x8;
 
-use super::layout::*;
-use super::tia::field;
-use super::{Translator, runtime};
+use super::X64;
+use crate::console::jit::layout::*;
+use crate::console::jit::runtime;
 use crate::console::tia::canvas::MAX_SPANS;
 use crate::console::tia::collisions::{BOTH_LIVE, INVOLVING};
-use crate::console::tia::draw_state::{TiaDrawState, VISIBLE_BYTES, WIDTH};
+use crate::console::tia::draw_state::{VISIBLE_BYTES, WIDTH};
 use crate::console::tia::registers::{HMBL, HMOVE, HMP0};
 use crate::console::tia::{BLANK_END, LINE_CLOCKS, LINE_CYCLES};
-
-// `emit_draw` copies a state in these four parts.
-const _: () = assert!(
-    offset_of!(TiaDrawState, graphics) == 0
-        && offset_of!(TiaDrawState, colours) == 8
-        && offset_of!(TiaDrawState, end) == 12
-        && offset_of!(TiaDrawState, offsets) == 16
-        && size_of::<TiaDrawState>() == 32
-);
 
 /// The lanes that are objects, the line's width, and its last pixel.
 static MOTION_CONSTANTS: [i16x8; 3] = [
@@ -31,7 +20,7 @@ static MOTION_CONSTANTS: [i16x8; 3] = [
     i16x8::new([WIDTH as i16 - 1; 8]),
 ];
 
-impl Translator<'_> {
+impl X64 {
     /// Emits the subroutine that does `Tia::draw_to` for the clock in `ecx`. It keeps `rax`.
     pub(super) fn emit_draw(&mut self) {
         asm!(self

@@ -1,52 +1,19 @@
 //! Loops that only wait for the timer. All their turns but the last are counted, not run.
 
-use dynasmrt::DynasmApi;
-
-use super::layout::CYCLE;
-use super::runtime::guarded;
-use super::{EXPIRED, Site, Translator};
-use crate::console::board::{Board, Device};
+use super::{Site, Translator};
+use crate::console::board::Device;
 use crate::console::cpu::Cpu;
 use crate::console::cpu::opcodes::{Flag, Mode, Op, condition};
+use crate::console::jit::layout::CYCLE;
+use crate::console::jit::runtime::Wait;
+use crate::console::jit::target::Target;
 
-/// A read of the timer, perhaps a test of the value, and a branch back to the read.
-pub struct Wait {
-    reads_flag: bool,
-    /// What one turn adds to the counter.
-    turn: u64,
-    /// For a value that keeps the loop going, the lowest to which the count can fall while it does.
-    floor: [Option<u8>; 256],
-}
-
-/// Returns the counter after the turns that are sure to be taken before the timer expires. Such
-/// turns change nothing that the next turn does not set again.
-extern "sysv64" fn skip(board: &mut Board, wait: &Wait, counter: u64) -> u64 {
-    guarded(board, counter, |board| after_wait(board, wait, counter))
-}
-
-fn after_wait(board: &Board, wait: &Wait, counter: u64) -> u64 {
-    const READ_CYCLES: u64 = 4;
-    let timer = &board.machine.timer;
-    let elapsed = timer.elapsed((counter >> 16) + READ_CYCLES);
-    if elapsed >= timer.duration() {
-        return counter;
-    }
-    let value = if wait.reads_flag { 0 } else { timer.value - 1 - (elapsed >> timer.shift) as u8 };
-    let Some(floor) = wait.floor[usize::from(value)] else { return counter };
-    let remaining = (u32::from(timer.value - floor) << timer.shift) - elapsed;
-    let turns = remaining.div_ceil((wait.turn >> 16) as u32);
-    let affordable = EXPIRED.saturating_sub(counter & 0xffff) as u32 / u32::from(wait.turn as u16);
-    counter + u64::from(turns.min(affordable)) * wait.turn
-}
-
-impl Translator<'_> {
+impl<T: Target> Translator<'_, T> {
     /// If a wait starts with this read, emits the call that skips it.
     pub(super) fn skip_wait(&mut self, read: Site) {
         if let Some(wait) = self.recognise_wait(read).map(Box::new) {
             debug_assert_eq!(self.owed_before, 0, "the loop branches to here");
-            asm!(self; mov rsi, QWORD &raw const *wait as i64; mov rdx, r15);
-            self.call(skip as _);
-            asm!(self; mov r15, rax);
+            self.code.skip_wait(&wait);
             self.waits.push(wait);
         }
     }
