@@ -17,6 +17,7 @@ __all__ = [
     "GlobalGenerators",
     "NativePool",
     "NativeSlot",
+    "Normalizers",
     "OutputPool",
     "PendingTracker",
     "PythonEnvPool",
@@ -138,7 +139,7 @@ class Watch:
 @final
 class Gate:
     def __new__(cls) -> Gate: ...
-    def open(self, step: Callable[[Any], _Step | None], watch: Watch) -> None: ...
+    def open(self, pool: NativePool, watch: Watch) -> None: ...
     def shut(self) -> int: ...
     def is_busy(self) -> bool: ...
     def step(self, actions: object) -> _Step | None: ...
@@ -338,6 +339,30 @@ class FrameRings:
         frames: NDArray[np.uint8],
         out: NDArray[np.uint8],
     ) -> None: ...
+
+_Moments: TypeAlias = tuple[list[float], list[float], float]
+
+@final
+class Normalizers:
+    def __new__(cls, envs: int) -> Normalizers: ...
+    def set(
+        self,
+        env: int,
+        moments: _Moments,
+        epsilon: float,
+        frozen: bool,
+        discounted: float = 0.0,
+        gamma: float = 0.0,
+    ) -> None: ...
+    def moments(self, env: int) -> _Moments: ...
+    def discounted(self, env: int) -> float: ...
+    def standardize(self, env_ids: NDArray[np.int64], batch: NDArray[Any]) -> None: ...
+    def scale_rewards(
+        self,
+        env_ids: NDArray[np.int64],
+        rewards: NDArray[np.float64],
+        terminated: NDArray[np.bool_],
+    ) -> NDArray[np.float64]: ...
 
 @final
 class StackWire:

@@ -77,6 +77,18 @@ def test_cleanrls_continuous_factory(mode):
     play_alike(ours, theirs, 20, reset=False)
 
 
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_each_env_keeps_its_own_padding_and_frozen_moments(mode):
+    def make(index):
+        env = wrappers.NormalizeObservation(gymnasium.make("CartPole-v1", max_episode_steps=6))
+        env.update_running_mean = index != 1
+        padding = np.full(4, index // 2, np.float32)
+        return wrappers.FrameStackObservation(env, 3, padding_type=padding)
+
+    factories = [functools.partial(make, index) for index in range(4)]
+    assert play_alike(*pair(factories, mode, require_native=True), 30) > 0
+
+
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "MountainCarContinuous-v0"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_rewards_agree_to_the_last_bit(env_id, dtype):

@@ -1,8 +1,8 @@
 """Envs that only look like known ones run in Python, and so keep their data."""
 
 import functools
+import importlib
 import re
-import sys
 
 import gymnasium
 import numpy as np
@@ -223,5 +223,5 @@ def test_the_digests_are_those_of_the_installed_libraries():
         if name in old_wrappers.WRAPPERS or module.startswith("gym."):
             continue  # tests/old_stack has those.
         file = f"{module.rpartition('.')[2]}.py"
-        home = sys.modules[module] if not module.startswith("stable") else copy_of_sb3(file)
+        home = copy_of_sb3(file) if module.startswith("stable") else importlib.import_module(module)
         assert code.identify(getattr(home, short)).name == name

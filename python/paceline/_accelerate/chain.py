@@ -10,13 +10,13 @@ from gymnasium.spaces import Discrete
 from paceline import _core
 from paceline._accelerate import code, trap
 from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError
-from paceline._accelerate.layers import Layer
+from paceline._accelerate.stages import Stage
 
 
-class BatchLayer(NamedTuple):
-    """A wrapper that runs in numpy, on the batches of a native pool."""
+class StagedWrapper(NamedTuple):
+    """A wrapper that a stage runs, on the batches of a native pool."""
 
-    kind: type[Layer]
+    kind: type[Stage]
     #: The arguments of `kind`. They are equal for all envs of a batch.
     arguments: tuple[Hashable, ...]
     wrapper: Any
@@ -32,7 +32,7 @@ class Chain:
         self.fields: list[Fields] = []
         self.helpers: list[Fields] = []
         self.identities: list[code.Identity] = []
-        self.layers: list[BatchLayer] = []
+        self.stages: list[StagedWrapper] = []
         #: What runs before the state is pushed. It may raise `NotKnownError`.
         self.before_push: list[Callable[[], Any]] = []
         # What the outermost layer so far returns and takes.
@@ -49,24 +49,27 @@ class Chain:
         #: Whether observations are gymnasium 0.29's `LazyFrames`, and not arrays.
         self.has_lazy_frames = False
 
+    def has_stage_for(self, *changes: str) -> bool:
+        return any(stage.kind.changes in changes for stage in self.stages)
+
     def absorb(self, wrapper: str, fields: Fields, unchanged: str, **arguments: Any) -> bool:
-        """Give a wrapper to the base env, unless a layer on batches changes one of `unchanged`."""
-        if any(layer.kind.changes in unchanged.split() for layer in self.layers):
+        """Give a wrapper to the base env, unless a stage changes one of `unchanged`."""
+        if self.has_stage_for(*unchanged.split()):
             return False
         return self.base.absorb(wrapper, fields, **arguments)
 
     def control(self, wrapper: str, fields: Fields, **arguments: Any) -> None:
         """A wrapper that decides when its env steps or resets, which only the base can run."""
-        if self.layers:
-            raise NotKnownError(f"is outside {self.layers[-1].wrapper.__class__.__name__}")
+        if self.stages:
+            raise NotKnownError(f"is outside {self.stages[-1].wrapper.__class__.__name__}")
         if not self.base.absorb(wrapper, fields, **arguments):
             raise NotKnownError("is not known on this env, or in this order")
 
-    def add(self, kind: type[Layer], fields: Fields, *arguments: Hashable) -> None:
+    def add(self, kind: type[Stage], fields: Fields, *arguments: Hashable) -> None:
         if self.alone:
             raise NotKnownError("is native only in a pool")
         fields.add_state(*kind.state)
-        self.layers.append(BatchLayer(kind, arguments, fields.layer))
+        self.stages.append(StagedWrapper(kind, arguments, fields.layer))
 
     def require_arrays(self) -> None:
         if self.has_lazy_frames:
@@ -87,8 +90,7 @@ class Chain:
             raise NotKnownError(f"has another action space than its own, {actions}")
 
     def pool_key(self) -> Hashable:
-        layers: tuple[Any, ...] = tuple(layer[:2] for layer in self.layers)
-        return self.base.pool_key(), layers
+        return self.base.pool_key(), tuple((own.kind, own.arguments) for own in self.stages)
 
     def watch(self) -> _core.Watch:
         found = self.base.relies_on.items()

@@ -88,7 +88,7 @@ def _sentence(chain: Chain | None, reason: str | None) -> str:
     names = [fields.layer.__class__.__name__ for fields in chain.fields]
     if reason is not None:
         return f"native up to {names[-1]}, and then Python, because {reason}."
-    in_numpy = ", ".join(layer.wrapper.__class__.__name__ for layer in chain.layers)
+    in_numpy = ", ".join(stage.wrapper.__class__.__name__ for stage in chain.stages)
     return f"native, {' in '.join(names)}." + (f" On batches: {in_numpy}." if in_numpy else "")
 
 

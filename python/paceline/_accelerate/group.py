@@ -9,13 +9,14 @@ import numpy as np
 from paceline import _core
 from paceline._accelerate.base import NotKnownError, NotNowError
 from paceline._accelerate.chain import Chain
-from paceline._accelerate.layers import Rows
-from paceline._accelerate.stack import LayerStack, Mask
+from paceline._accelerate.sequence import StageSequence
 from paceline._backends.native.envs import build_pool, check_memory
 from paceline._vector import actions as action_checks
+from paceline._vector import infos
 from paceline._vector.backend import Step
 from paceline._vector.options import PoolOptions
 from paceline._versions import AutoresetMode
+from paceline.wrappers._batch import Ids, Mask
 
 
 class NativeGroup:
@@ -39,15 +40,15 @@ class NativeGroup:
         #: The chain of the env in each slot, and its base.
         self.chains: list[Any] = [None] * count
         self._bases: list[Any] = [None] * count
-        self._all = Rows(list(range(count)), slice(None))
         same_step = options.autoreset_mode is AutoresetMode.SAME_STEP
-        self._layers = LayerStack(model, count, same_step) if model.layers else None
+        self._stages = StageSequence(model, count, same_step) if model.stages else None
+        self._all = self._stages.everyone if self._stages else np.arange(count)
         self._can_step, self._finish_batch = (
             type(model.base).can_step,
             type(model.base).finish_batch,
         )
         #: Whether `pool.step` gives all that `step` does.
-        self.is_bare = not (self._layers or self._can_step or self._finish_batch)
+        self.is_bare = not (self._stages or self._can_step or self._finish_batch)
         self.steps_in_place = model.base.steps_in_place
         self._watches: dict[int, _core.Watch] = {}
 
@@ -75,8 +76,8 @@ class NativeGroup:
         steps = native.progress()[0]
         if self.options.record_episode_statistics and steps != counted:
             raise NotNowError("has a time limit that did not begin with the pool's episode")
-        if self._layers:
-            self._layers.join(slot, chain, steps)
+        if self._stages:
+            self._stages.join(slot, chain, steps)
         self.chains[slot], self._bases[slot] = chain, chain.base
         self._watches.setdefault(id(watch := chain.watch()), watch)
         chain.arm(native, wake)
@@ -84,26 +85,26 @@ class NativeGroup:
     def leave(self, slot: int) -> None:
         """Give the env its state back. It must have no result pending."""
         chain = self.chains[slot]
-        if self._layers:
-            self._layers.leave(slot)
+        if self._stages:
+            self._stages.leave(slot)
         chain.pull(self._slots[slot])
         chain.disarm()
         self.chains[slot] = self._bases[slot] = None
-        if self._layers:
-            self._layers.forget(slot)
+        if self._stages:
+            self._stages.forget(slot)
 
     def latest(self, slot: int) -> tuple[bytes | None, Step]:
         """The header of an env that is about to leave, and its latest result as a batch of one."""
-        header = self._slots[slot].header(self._layers.rewards[slot] if self._layers else None)
+        header = self._slots[slot].header(self._stages.rewards[slot] if self._stages else None)
         result, rows = self._named(self.pool.rows([slot]))
-        return header, self._layers.repeat(result, rows) if self._layers else result
+        return header, self._stages.repeat(result, rows) if self._stages else result
 
     def has_ended(self, slot: int) -> bool:
         return self._slots[slot].progress()[1]
 
     def is_followed(self) -> bool:
         """Whether the code that the envs were recognised by is in place. If not, all must leave."""
-        unchanged = all(watch.is_unchanged() for watch in self._watches.values())
+        unchanged = all(map(_core.Watch.is_unchanged, self._watches.values()))
         if unchanged and (self._can_step is None or self._can_step()):
             return True
         self._watches = {}
@@ -114,8 +115,8 @@ class NativeGroup:
 
     def check(self, actions: Any, slots: list[int]) -> Any:
         """Raise what a step would, or return the actions that `step_checked` and `send` take."""
-        if self._layers:
-            actions = self._layers.act(actions, Rows(slots, slots))
+        if self._stages:
+            actions = self._stages.act(actions, np.array(slots, np.int64))
         if not self.pool.check_step(actions, slots):
             actions = action_checks.to_array(actions, self._action_spaces, slots)
             self.pool.check_step(actions, slots)
@@ -123,37 +124,35 @@ class NativeGroup:
 
     def step(self, actions: Any) -> Step:
         """Step every slot."""
-        if self._layers:
-            actions = self._layers.act(actions, self._all)
+        if self._stages:
+            actions = self._stages.act(actions, self._all)
         result = self.pool.step(actions) or self.pool.step(
-            action_checks.to_array(actions, self._action_spaces, self._all.ids)
+            action_checks.to_array(actions, self._action_spaces, self._all.tolist())
         )
         assert result is not None
         if self._finish_batch:
             self._finish_batch(result, self._bases)
-        return self._layers.after_step(result, self._all) if self._layers else result
+        return self._stages.after_step(result, self._all) if self._stages else result
 
     def step_checked(self, actions: Any, slots: list[int]) -> Step:
         result, rows = self._named(self.pool.step_some(actions, slots))
-        return self._layers.after_step(result, rows) if self._layers else result
+        return self._stages.after_step(result, rows) if self._stages else result
 
     def take(self, everything: bool) -> tuple[list[int], Step]:
         """After `pool.send` and `pool.wait`: the slots that are done, and their results."""
         if everything and not (ready := self.pool.take_ready()):
             raise RuntimeError("no env of this pool has a result waiting")
         result, rows = self._named(self.pool.rows(ready) if everything else self.pool.recv())
-        return rows.ids, self._layers.after_step(result, rows) if self._layers else result
+        return rows.tolist(), self._stages.after_step(result, rows) if self._stages else result
 
     def reset(self, chosen: Mask, slots: list[int]) -> Step:
         """Reset those of `slots` that are `chosen`, with no seed and no options."""
         result, rows = self._named(self.pool.reset_some(chosen.tolist(), slots))
-        return self._layers.after_reset(result, rows, chosen) if self._layers else result
+        return self._stages.after_reset(result, rows, chosen) if self._stages else result
 
-    def _named(self, result: Any) -> tuple[Step, Rows]:
+    def _named(self, result: Any) -> tuple[Step, Ids]:
         """Take the slots' numbers out of a native result, and let their bases complete it."""
-        ids = result[4].pop("env_id")
-        del result[4]["_env_id"]
-        rows = Rows(ids.tolist(), ids.astype(np.intp))
+        rows = infos.pop_env_ids(result[4]).astype(np.int64)
         if self._finish_batch:
-            self._finish_batch(result, [self._bases[slot] for slot in rows.ids])
+            self._finish_batch(result, [self._bases[slot] for slot in rows.tolist()])
         return result, rows

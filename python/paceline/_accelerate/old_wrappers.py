@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from paceline._accelerate import layers, wrappers
+from paceline._accelerate import stages, wrappers
 from paceline._accelerate.base import Fields, NotKnownError, NotNowError
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.statistics import Attributes, Counts, RecordEpisodeStatistics
@@ -99,10 +99,10 @@ class GymStatistics(RecordEpisodeStatistics):
         own["episode_count"] += 1
         return {"r": score, "l": length, "t": round(time.perf_counter() - own["t0"], 6)}
 
-    def _count(self, rows: layers.Rows, rewards: list[Any]) -> None:
+    def _count(self, envs: list[int], rewards: list[Any]) -> None:
         """This rounds as the wrapper's `+=` on its arrays does, which is several times slower."""
         rounded = np.array(rewards, np.float32).tolist()
-        for env, reward, single in zip(rows.ids, rewards, rounded, strict=True):
+        for env, reward, single in zip(envs, rewards, rounded, strict=True):
             own = self.wrappers[env]
             score, length = own["episode_returns"], own["episode_lengths"]
             stays_double = type(reward) is np.float64 and not NUMPY_1
@@ -195,13 +195,13 @@ def _frame_stack(fields: Fields, chain: Chain) -> None:
 # The wrappers of continuous control.
 
 
-class NormalizeObservation(layers.NormalizeObservation):
+class NormalizeObservation(stages.NormalizeObservation):
     """Its results stay float64, whatever the space says."""
 
     result_dtype = np.float64
 
 
-class NormalizeReward(layers.NormalizeReward):
+class NormalizeReward(stages.NormalizeReward):
     state = ("returns",)
 
 
@@ -229,11 +229,11 @@ def _normalize_reward(fields: Fields, chain: Chain) -> None:
 def _flatten(fields: Fields, chain: Chain) -> None:
     chain.require_arrays()
     if len(chain.shape) != 1 or chain.true_dtype != chain.dtype:
-        chain.add(layers.FlattenObservation, fields, chain.dtype)
+        chain.add(stages.FlattenObservation, fields, chain.dtype)
     chain.shape, chain.true_dtype = (math.prod(chain.shape),), chain.dtype
 
 
 @entry("clip_action:ClipAction", ["gymnasium"])
 def _clip_action(fields: Fields, chain: Chain) -> None:
     fields.expect(_action_space=None)
-    chain.add(layers.ClipAction, fields, fields.layer.env.action_space.dtype)
+    chain.add(stages.ClipAction, fields, fields.layer.env.action_space.dtype)

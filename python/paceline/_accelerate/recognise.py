@@ -73,7 +73,7 @@ def whole_chain(env: Any, options: PoolOptions) -> Chain | str:
     chain, reason, _ = recognise(env)
     if chain is None or reason is not None:
         return str(reason)
-    changes_rewards = any(layer.kind.changes == "reward" for layer in chain.layers)
+    changes_rewards = chain.has_stage_for("reward")
     if options.record_episode_statistics and (changes_rewards or "episode" in chain.keys):
         return "record_episode_statistics would not count what the wrappers give"
     return chain

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paceline._accelerate.base import NotNowError
-from paceline._accelerate.layers import Layer, Rows, Transitions
+from paceline._accelerate.stages import Array, Stage
+from paceline.wrappers._batch import Ids, Mask
 
 #: Info keys that pools and native envs write themselves.
 _TAKEN = ("env_id", "final_obs", "final_info", "has_finished", "seeds", "lives")
@@ -38,7 +39,7 @@ class Counts(NamedTuple):
     restarted: bool = False
 
 
-class Statistics(Layer):
+class Statistics(Stage):
     """`own_limit` is given if a time limit outside the wrapper can end an episode unseen by it.
 
     The wrapper then sees a truncation only at that length, which is the limit inside it.
@@ -73,7 +74,7 @@ class Statistics(Layer):
         """Do what the wrapper does when an episode ends, and return what it reports."""
         raise NotImplementedError
 
-    def _count(self, rows: Rows, rewards: list[Any]) -> None:
+    def _count(self, envs: list[int], rewards: list[Any]) -> None:
         raise NotImplementedError
 
     def join(self, env: int, wrapper: Any, steps: int) -> None:
@@ -82,20 +83,23 @@ class Statistics(Layer):
             raise NotNowError("is not in the same episode as its env")
         self.wrappers[env] = vars(wrapper)
 
-    def reset(self, rows: Rows, observations: Any) -> Any:
-        for own in (self.wrappers[env] for env in rows.ids):
+    def restart(self, envs: list[int]) -> None:
+        for own in (self.wrappers[env] for env in envs):
             self.write(own, Counts(0.0, 0, own.get("total_steps", 0), restarted=True))
-        return observations
 
-    def step(self, rows: Rows, batch: Transitions) -> None:
-        rewards = batch.rewards
-        self._count(rows, list(rewards) if self._reward_type is np.float64 else rewards.tolist())
-        for row in (batch.terminated | batch.truncated).nonzero()[0].tolist():
-            own = self.wrappers[rows.ids[row]]
-            counts = self.read(own)
-            if batch.terminated[row] or counts.length >= self._own_limit:
-                self.write(own, counts._replace(ended=True))
-                batch.episodes.append((rows.ids[row], self.key(own), self.record(own, counts)))
+    def reward(self, envs: Ids, rewards: Array, terminated: Mask) -> Array:
+        each = list(rewards) if self._reward_type is np.float64 else rewards.tolist()
+        self._count(envs.tolist(), each)
+        return rewards
+
+    def end(self, env: int, terminated: bool) -> dict[str, Any]:
+        """What the wrapper adds to the info of an episode's last step."""
+        own = self.wrappers[env]
+        counts = self.read(own)
+        if not terminated and counts.length < self._own_limit:
+            return {}
+        self.write(own, counts._replace(ended=True))
+        return {self.key(own): self.record(own, counts)}
 
 
 class RecordEpisodeStatistics(Statistics):
@@ -123,8 +127,8 @@ class RecordEpisodeStatistics(Statistics):
         own["episode_count"] += 1
         return {"r": counts.score, "l": counts.length, "t": counts.seconds}
 
-    def _count(self, rows: Rows, rewards: list[Any]) -> None:
-        for env, reward in zip(rows.ids, rewards, strict=True):
+    def _count(self, envs: list[int], rewards: list[Any]) -> None:
+        for env, reward in zip(envs, rewards, strict=True):
             own = self.wrappers[env]
             own["episode_returns"] += reward
             own["episode_lengths"] += 1
@@ -160,8 +164,8 @@ class Monitor(Statistics):
             own["results_writer"].write_row(report)
         return report
 
-    def _count(self, rows: Rows, rewards: list[Any]) -> None:
-        for env, reward in zip(rows.ids, rewards, strict=True):
+    def _count(self, envs: list[int], rewards: list[Any]) -> None:
+        for env, reward in zip(envs, rewards, strict=True):
             own = self.wrappers[env]
             own["rewards"].append(float(reward))
             own["total_steps"] += 1

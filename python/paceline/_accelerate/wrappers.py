@@ -1,6 +1,6 @@
 """The table of known wrappers that suit any env. A family may know more.
 
-An entry reads a wrapper's settings, and then gives it to the base env or to a layer on batches.
+An entry reads a wrapper's settings, and then gives it to the base env or to a stage on batches.
 After adding one, run `python -m paceline._tools.known_code` to record the class's digest.
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from paceline._accelerate import code, layers, purity, statistics, trap
+from paceline._accelerate import code, purity, stages, statistics, trap
 from paceline._accelerate.base import Fields, NotKnownError, NotNowError, is_integer
 from paceline._accelerate.chain import Chain
 from paceline._versions import BEFORE_1_0, TRANSFORM_FUNCTION
@@ -115,12 +115,12 @@ def _time_limit(fields: Fields, chain: Chain) -> None:
     limit = fields.integer("_max_episode_steps", 1, 2**62)
     fields.add_state("_elapsed_steps")
     # The native env runs every limit. Statistics inside this one must not see its truncations.
-    for index, layer in enumerate(chain.layers):
-        if layer.kind.changes == "info" and layer.arguments[0] is None:
+    for index, stage in enumerate(chain.stages):
+        if stage.kind.changes == "info" and stage.arguments[0] is None:
             if chain.base.truncates:
-                raise NotKnownError(f"is outside {layer.wrapper.__class__.__name__}")
-            arguments = (chain.base.max_steps or 2**62, *layer.arguments[1:])
-            chain.layers[index] = layer._replace(arguments=arguments)
+                raise NotKnownError(f"is outside {stage.wrapper.__class__.__name__}")
+            arguments = (chain.base.max_steps or 2**62, *stage.arguments[1:])
+            chain.stages[index] = stage._replace(arguments=arguments)
     chain.base.absorb("TimeLimit", fields, limit=limit)
 
 
@@ -181,7 +181,7 @@ def _transform_observation(fields: Fields, chain: Chain) -> None:
     key, result = _try_users_function(fields, chain, sample)
     if not (chain.trusting or (type(result) is np.ndarray and result.shape == space.shape)):
         raise NotKnownError("has a func whose result does not fit its space")
-    chain.add(layers.TransformObservation, fields, key)
+    chain.add(stages.TransformObservation, fields, key)
     # Any other function may read a number whose type the program changes.
     chain.true_dtype = result.dtype if key and chain.true_dtype else None
     chain.shape, chain.dtype = space.shape, space.dtype
@@ -190,8 +190,8 @@ def _transform_observation(fields: Fields, chain: Chain) -> None:
 @entry(f"{_GYM}.transform_observation:FlattenObservation.<lambda>", FUNCTIONS["observation"])
 def _flatten(fields: Fields, chain: Chain) -> None:
     # A user's function may return another dtype than its space's, which flattening casts to.
-    if len(chain.shape) != 1 or any(layer.kind.changes == "observation" for layer in chain.layers):
-        chain.add(layers.FlattenObservation, fields, chain.dtype)
+    if len(chain.shape) != 1 or chain.has_stage_for("observation"):
+        chain.add(stages.FlattenObservation, fields, chain.dtype)
     chain.shape, chain.true_dtype = (math.prod(chain.shape),), chain.dtype
 
 
@@ -200,7 +200,7 @@ def _gray(fields: Fields, chain: Chain) -> None:
     keeps_axis = "expand_dims" in fields.layer.func.__code__.co_names
     chain.shape = (*chain.shape[:2], 1) if keeps_axis else chain.shape[:2]
     if not chain.absorb("Gray", fields, "observation", shape=chain.shape):
-        chain.add(layers.TransformObservation, fields, None)
+        chain.add(stages.TransformObservation, fields, None)
     chain.true_dtype = chain.dtype
 
 
@@ -211,7 +211,7 @@ def _resize(fields: Fields, chain: Chain) -> None:
         raise NotKnownError("drops the last axis, as it does before gymnasium 1.4")
     chain.shape = (*map(int, size), *chain.shape[2:])
     if not chain.absorb("Resize", fields, "observation", shape=chain.shape):
-        chain.add(layers.TransformObservation, fields, None)
+        chain.add(stages.TransformObservation, fields, None)
 
 
 @entry(WARP_FRAME)
@@ -219,7 +219,7 @@ def _warp_frame(fields: Fields, chain: Chain) -> None:
     chain.require_arrays()
     chain.shape = (fields.integer("height", 1, MAX_SIDE), fields.integer("width", 1, MAX_SIDE), 1)
     if not chain.absorb("Warp", fields, "observation", shape=chain.shape):
-        chain.add(layers.WarpFrame, fields)
+        chain.add(stages.WarpFrame, fields, None)
 
 
 @entry(f"{_GYM}.stateful_observation:FrameStackObservation")
@@ -228,14 +228,16 @@ def _frame_stack(fields: Fields, chain: Chain) -> None:
     depth = fields.integer("stack_size", 1, 1024)
     repeats = fields.check("padding_type", lambda kind: type(kind) is str) == "reset"
     fields.check("obs_queue", lambda q: type(q) is collections.deque and q.maxlen == depth)
-    plain = not np.any(fields.check("padding_value", lambda value: np.shape(value) == chain.shape))
+    padding = fields.check("padding_value", lambda value: np.shape(value) == chain.shape)
     chain.shape, chain.true_dtype = (depth, *chain.shape), chain.dtype
     fields.check("stacked_obs", lambda out: (out.shape, out.dtype) == (chain.shape, chain.dtype))
     fields.add_state("obs_queue", "stacked_obs")
     fields.add_state("padding_value", other_holders=math.inf)  # The queue holds it too.
     own = {"depth": depth, "zeros": not repeats}
-    if not ((repeats or plain) and chain.absorb("Stack", fields, "observation", **own)):
-        chain.add(layers.FrameStackObservation, fields, chain.shape, chain.dtype, repeats)
+    is_plain = repeats or not np.any(padding)
+    if not (is_plain and chain.absorb("Stack", fields, "observation", **own)):
+        fixed = None if repeats else np.asarray(padding).astype(chain.dtype).tobytes()
+        chain.add(stages.FrameStackObservation, fields, chain.shape, chain.dtype, fixed)
 
 
 def read_moments(fields: Fields, chain: Chain, name: str) -> Any:
@@ -267,7 +269,7 @@ def _normalize_observation(fields: Fields, chain: Chain) -> None:
     dtype = np.result_type(
         given if given.kind == "f" else float, read_moments(fields, chain, "obs_rms")
     )
-    chain.add(layers.NormalizeObservation, fields, chain.shape, dtype)
+    chain.add(stages.NormalizeObservation, fields, chain.shape, dtype)
     chain.dtype = chain.true_dtype = np.dtype(np.float32)
 
 
@@ -278,7 +280,7 @@ def _normalize_observation(fields: Fields, chain: Chain) -> None:
 def _normalize_reward(fields: Fields, chain: Chain) -> None:
     read_moments(fields, chain, "return_rms")
     fields.number("gamma")
-    chain.add(layers.NormalizeReward, fields)
+    chain.add(stages.NormalizeReward, fields)
     chain.reward_type = np.float64
 
 
@@ -286,7 +288,7 @@ def _normalize_reward(fields: Fields, chain: Chain) -> None:
 def _transform_reward(fields: Fields, chain: Chain) -> None:
     if not _read_known_function(fields, chain, "reward"):
         key, result = _try_users_function(fields, chain, chain.reward_type(1))
-        chain.add(layers.TransformReward, fields, key, chain.reward_type)
+        chain.add(stages.TransformReward, fields, key, chain.reward_type)
         chain.reward_type = type(result) if key else chain.reward_type
 
 
@@ -294,14 +296,14 @@ def _transform_reward(fields: Fields, chain: Chain) -> None:
 def _clip_reward(fields: Fields, chain: Chain) -> None:
     bounds = tuple(purity.closure(fields.layer.func).values())
     plain = all(bound is None or type(bound) in (int, float) for bound in bounds)
-    chain.add(layers.TransformReward, fields, bounds if plain else None, chain.reward_type)
+    chain.add(stages.TransformReward, fields, bounds if plain else None, chain.reward_type)
     chain.reward_type = np.float64
 
 
 @entry(f"{SB3_ATARI}:ClipRewardEnv")
 def _reward_sign(fields: Fields, chain: Chain) -> None:
     if not chain.absorb("ClipReward", fields, "reward info"):
-        chain.add(layers.RewardSign, fields)
+        chain.add(stages.RewardSign, fields)
     chain.reward_type = np.float64
 
 
@@ -316,9 +318,10 @@ def _transform_action(fields: Fields, chain: Chain) -> None:
 
 @entry(f"{_GYM}.transform_action:ClipAction.<lambda>", FUNCTIONS["action"])
 def _clip_action(fields: Fields, chain: Chain) -> None:
-    chain.add(layers.ClipAction, fields, fields.layer.env.action_space.dtype)
+    chain.add(stages.ClipAction, fields, fields.layer.env.action_space.dtype)
 
 
 @entry(f"{_GYM}.utils:rescale_box.backward", FUNCTIONS["action"])
 def _rescale_action(fields: Fields, chain: Chain) -> None:
-    chain.add(layers.RescaleAction, fields, purity.closure(fields.layer.func)["gradient"].dtype)
+    gradient = purity.closure(fields.layer.func)["gradient"]
+    chain.add(stages.RescaleAction, fields, gradient.shape, gradient.dtype)

@@ -41,7 +41,7 @@ class OnDemandBackend(NativeBackend):
         self._moved: Any = None
         super().__init__(requests, choices, options)
         self._gate = _core.Gate()
-        self._gate.open(self.pool.step, _core.Watch([], []))
+        self._gate.open(self.pool, _core.Watch([], []))
         self.direct_step = self._gate.step
         self._seeds: list[int | None] = [None] * len(choices)
         self._mirrors: list[_Mirror] = []

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from paceline import _core
 from paceline._accelerate.base import NotKnownError
 from paceline._accelerate.chain import Chain
-from paceline._accelerate.layers import NormalizeObservation, unstack_frames
 from paceline._accelerate.recognise import recognise
+from paceline._accelerate.stages import NormalizeObservation, unstack_frames
 from paceline._backends.mixed.placement import view_of
 from paceline._backends.native.envs import build_pool
 from paceline._backends.python import copying, normalizers
@@ -24,6 +24,7 @@ from paceline._backends.python.backend import PythonBackend
 from paceline._backends.python.layers import current_layers
 from paceline._stored import versions
 from paceline._vector.backend import Backend, ResetRequest
+from paceline._vector.infos import pop_env_ids
 from paceline._vector.options import PoolOptions
 from paceline._versions import AutoresetMode
 
@@ -121,8 +122,8 @@ def _convert(snapshot: bytes, options: PoolOptions, as_start: bool, original: An
         if chain is None or reason is not None:
             raise NotKnownError(reason)
         names = [
-            layer.kind.__name__.replace("WarpFrame", "TransformObservation")
-            for layer in chain.layers
+            stage.kind.__name__.replace("WarpFrame", "TransformObservation")
+            for stage in chain.stages
         ]
         if saved.suffix != "".join(f" in {name}" for name in names):
             raise NotKnownError("it has other wrappers")
@@ -135,7 +136,7 @@ def _convert(snapshot: bytes, options: PoolOptions, as_start: bool, original: An
         chain.base.restore(pool, saved.inner)
         pool.take_ready()
         result, finish = pool.rows([0]), type(chain.base).finish_batch
-        del result[4]["env_id"], result[4]["_env_id"]
+        pop_env_ids(result[4])
         if finish:
             finish(result, [chain.base])
         state = pickle.loads(saved.state) if saved.suffix else {}
@@ -158,25 +159,25 @@ def _convert(snapshot: bytes, options: PoolOptions, as_start: bool, original: An
 
 def _reset_layers(env: Any, chain: Chain, view: Any) -> Any:
     """Under start states, the layers on batches were reset as if the env had returned `view`."""
-    if not chain.layers:
+    if not chain.stages:
         return view
-    for layer in chain.layers:
-        if layer.kind is NormalizeObservation:
+    for stage in chain.stages:
+        if stage.kind is NormalizeObservation:
             # The mean becomes the observation, from which a load then gets it back exactly.
-            vars(layer.wrapper.obs_rms).update(mean=layer.wrapper.obs_rms.mean * 0, count=1e-300)
-            layer.wrapper._update_running_mean = True
+            vars(stage.wrapper.obs_rms).update(mean=stage.wrapper.obs_rms.mean * 0, count=1e-300)
+            stage.wrapper._update_running_mean = True
     layers = current_layers(env)
-    return normalizers.reset_around(layers, layers.index(chain.layers[0].wrapper), view)
+    return normalizers.reset_around(layers, layers.index(chain.stages[0].wrapper), view)
 
 
 def _load_layers(chain: Chain, states: list[Any]) -> None:
-    for layer, saved in zip(chain.layers, states, strict=True):
-        name, own = layer.kind.__name__, vars(layer.wrapper)
+    for stage, saved in zip(chain.stages, states, strict=True):
+        name, own = stage.kind.__name__, vars(stage.wrapper)
         if name == "FrameStackObservation":
             unstack_frames(own, saved, None)
         elif name == "RecordEpisodeStatistics":
             saved, own["episode_start_time"] = saved[0], time.perf_counter() - saved[1]
         elif name.startswith("Normalize"):
-            vars(own[layer.kind.moments]).update(saved[1])  # type: ignore[attr-defined]
+            vars(own[stage.kind.moments]).update(saved[1])  # type: ignore[attr-defined]
             saved = saved[0]
         own.update(zip(_ATTRIBUTES.get(name, "").split(), saved, strict=False))

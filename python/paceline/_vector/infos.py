@@ -33,6 +33,12 @@ def split(info: dict[Any, Any], ids: Ids) -> Columns:
     return columns
 
 
+def pop_env_ids(info: dict[Any, Any]) -> NDArray[Any]:
+    """Take out the env of each row, which `recv` reports and a lockstep step does not."""
+    del info["_env_id"]
+    return info.pop("env_id")
+
+
 def row(info: dict[Any, Any], index: int) -> dict[Any, Any]:
     """What the env of one row reported."""
     return {
@@ -40,6 +46,21 @@ def row(info: dict[Any, Any], index: int) -> dict[Any, Any]:
         for key, value in info.items()
         if f"_{key}" in info and info[f"_{key}"][index]
     }
+
+
+def add_row(info: dict[Any, Any], values: dict[Any, Any], index: int, rows: int) -> None:
+    """Add one env's numbers, and dicts of numbers, as gymnasium's vector envs do."""
+    for key, value in values.items():
+        is_dict = isinstance(value, dict)
+        if key not in info:
+            like = np.asarray(value)
+            info[key] = {} if is_dict else np.zeros((rows, *like.shape), like.dtype)
+            info[f"_{key}"] = np.zeros(rows, bool)
+        info[f"_{key}"][index] = True
+        if is_dict:
+            add_row(info[key], value, index, rows)
+        else:
+            info[key][index] = value
 
 
 def select(columns: Columns, wanted: Callable[[Ids], NDArray[np.bool_]]) -> Columns:

@@ -1,5 +1,6 @@
 //! Noticing that a program has patched the code that a native env stands in for.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
@@ -8,12 +9,33 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use pyo3::{PyTraverseError, PyVisit, ffi};
 
+use crate::native::{NativePool, Step};
+
 /// Entries of the dicts of classes and modules, as they were when their code was recognised.
 #[pyclass(frozen, module = "paceline._core")]
 pub struct Watch {
     entries: Vec<Entry>,
     /// A class that grows may have been given a method that hides an inherited one.
     sizes: Vec<(Py<PyDict>, usize)>,
+    /// Each of those dicts once, with its version when all entries last held, if dicts have one.
+    versions: Option<Vec<(Py<PyDict>, AtomicU64)>>,
+}
+
+/// How a dict begins in the versions of CPython that give it a new `version` at every change
+/// (PEP 509). From 3.13 on, assigning an instance's attribute leaves that of its dict as it is.
+#[repr(C)]
+struct VersionedDict {
+    head: ffi::PyObject,
+    len: ffi::Py_ssize_t,
+    version: u64,
+}
+
+/// # Safety
+///
+/// Python must be older than 3.13.
+unsafe fn version_of(dict: &Bound<'_, PyDict>) -> u64 {
+    // SAFETY: the dict is alive and has this layout, and the GIL keeps others from writing to it.
+    unsafe { (*dict.as_ptr().cast::<VersionedDict>()).version }
 }
 
 struct Entry {
@@ -61,28 +83,54 @@ impl Watch {
         entries: Vec<(Py<PyDict>, Py<PyString>, Py<PyAny>)>,
         sizes: Vec<(Py<PyDict>, usize)>,
     ) -> Self {
-        Self { entries: entries.into_iter().map(|entry| Entry::new(py, entry)).collect(), sizes }
+        let entries: Vec<_> = entries.into_iter().map(|entry| Entry::new(py, entry)).collect();
+        let versions = (py.version_info() < (3, 13)).then(|| {
+            let mut dicts: Vec<_> = entries.iter().map(|entry| &entry.dict).collect();
+            dicts.extend(sizes.iter().map(|(dict, _)| dict));
+            dicts.sort_by_key(|dict| dict.as_ptr());
+            dicts.dedup_by_key(|dict| dict.as_ptr());
+            // No dict has version 0, so the first check looks at the entries.
+            dicts.into_iter().map(|dict| (dict.clone_ref(py), AtomicU64::new(0))).collect()
+        });
+        Self { entries, sizes, versions }
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         self.sizes.iter().try_for_each(|(dict, _)| visit.call(dict))?;
+        self.versions.iter().flatten().try_for_each(|(dict, _)| visit.call(dict))?;
         self.entries.iter().try_for_each(|own| visit.call(&own.dict).and(visit.call(&own.value)))
     }
 
     fn is_unchanged(&self, py: Python<'_>) -> bool {
+        let Some(versions) = &self.versions else { return self.holds(py) };
+        // SAFETY: there are `versions` only before Python 3.13.
+        let version = |dict: &Py<PyDict>| unsafe { version_of(dict.bind(py)) };
+        if versions.iter().all(|(dict, seen)| version(dict) == seen.load(Ordering::Relaxed)) {
+            return true;
+        }
+        let holds = self.holds(py);
+        if holds {
+            versions.iter().for_each(|(dict, seen)| seen.store(version(dict), Ordering::Relaxed));
+        }
+        holds
+    }
+}
+
+impl Watch {
+    fn holds(&self, py: Python<'_>) -> bool {
         self.sizes.iter().all(|(dict, size)| dict.bind(py).len() == *size)
             && self.entries.iter().all(|entry| entry.holds(py))
     }
 }
 
-/// A step that takes no lock in Python. It returns `None`, having done nothing, unless it is open.
+/// A pool's step that takes no lock in Python. Unless open, it does nothing and gives `None`.
 #[pyclass(frozen, module = "paceline._core")]
 #[derive(Default)]
 pub struct Gate(Mutex<GateState>);
 
 #[derive(Default)]
 struct GateState {
-    target: Option<(Py<PyAny>, Py<Watch>)>,
+    target: Option<(Py<NativePool>, Py<Watch>)>,
     /// The thread that is passing through.
     caller: Option<ThreadId>,
     steps: u64,
@@ -101,8 +149,8 @@ impl Gate {
         Self::default()
     }
 
-    fn open(&self, step: Py<PyAny>, watch: Py<Watch>) {
-        let old = self.state().target.replace((step, watch));
+    fn open(&self, pool: Py<NativePool>, watch: Py<Watch>) {
+        let old = self.state().target.replace((pool, watch));
         drop(old);
     }
 
@@ -118,25 +166,25 @@ impl Gate {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         let Ok(state) = self.0.try_lock() else { return Ok(()) };
-        state.target.iter().try_for_each(|(step, watch)| visit.call(step).and(visit.call(watch)))
+        state.target.iter().try_for_each(|(pool, watch)| visit.call(pool).and(visit.call(watch)))
     }
 
     fn is_busy(&self) -> bool {
         self.state().caller.is_some()
     }
 
-    fn step<'py>(&self, actions: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    fn step<'py>(&self, actions: &Bound<'py, PyAny>) -> PyResult<Option<Step<'py>>> {
         let (py, mut state) = (actions.py(), self.state());
-        let step = match &state.target {
-            Some((step, watch)) if state.caller.is_none() && watch.get().is_unchanged(py) => {
-                step.bind(py).clone()
+        let pool = match &state.target {
+            Some((pool, watch)) if state.caller.is_none() && watch.get().is_unchanged(py) => {
+                pool.bind(py).clone()
             }
             _ => return Ok(None),
         };
         (state.caller, state.steps) = (Some(thread::current().id()), state.steps + 1);
         drop(state);
-        let result = step.call1((actions,));
+        let result = pool.get().step(actions);
         self.state().caller = None;
-        result.map(Some)
+        result
     }
 }

@@ -56,7 +56,7 @@ class MixedBackend(Backend):
         family = families.pop() if len(families) == 1 and len(chains) == count else None
         self.capabilities = Capabilities(python_envs=True, family=family)
         # Two backends and one batch of their results cost as much as many steps of a cheap env.
-        gains = ((4 if own.layers else 1) / own.base.steps_to_pay_off for own in chains.values())
+        gains = ((4 if own.stages else 1) / own.base.steps_to_pay_off for own in chains.values())
         chains = chains if len(chains) == count or sum(gains) >= _LEAST_GAIN else {}
         self.placement = place = Placement(python, chains, options, self._before_leaving)
         #: The group that has a slot for every env, if there is one.
@@ -87,14 +87,20 @@ class MixedBackend(Backend):
     # Steps.
 
     def step(self, actions: Any) -> Step:
-        place = self.placement
+        place, only = self.placement, self._only
         with place.lock:
+            if place.is_steady:
+                place.follow_patches()
+            if only and place.is_steady and not self._would_round_otherwise(actions):
+                place.steps += 1
+                return only.step(actions)
             self._prepare_step(self._all, actions)
-            if self._only and not place.in_python:
-                result = self._only.step(actions)
-                if self._only.is_bare and (watch := self._only.only_watch()):
-                    place.gate.open(self._only.pool.step, watch)
+            if only and not place.in_python:
+                result = only.step(actions)
+                if only.is_bare and (watch := only.only_watch()):
+                    place.gate.open(only.pool, watch)
                 place.unmoved.clear()
+                place.is_steady = True
                 return result
             return self._step_in_parts(self._listed(actions, self._all))
 
@@ -119,9 +125,14 @@ class MixedBackend(Backend):
         if share.group is None:
             self.placement.settle_in()
             self.python.send(actions, share.envs)
-            return self._noted(share.envs, _unnamed(self.python.recv()))
+            return self._noted(share.envs, self._from_python())
         self.placement.unmoved.difference_update(share.envs)
         return self._in(share.group, share.group.step_checked, actions, share.slots)
+
+    def _from_python(self) -> Step:
+        result = self.python.recv()
+        infos.pop_env_ids(result[4])
+        return result
 
     def send(self, actions: Any, env_ids: list[int]) -> None:
         place = self.placement
@@ -245,7 +256,7 @@ class MixedBackend(Backend):
 
         def take() -> None:
             if part is None:
-                envs, result = sorted(sent), _unnamed(self.python.recv())
+                envs, result = sorted(sent), self._from_python()
             else:
                 slots, result = part.take(everything)
                 envs = self.placement.ids[part][slots].tolist()
@@ -370,6 +381,9 @@ class MixedBackend(Backend):
     def kinds(self) -> list[str]:
         return self.python.kinds()
 
+    def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
+        self.python.check_snapshots(snapshots, env_ids)
+
     def started(self) -> list[int]:
         with self._in_python(self._all):
             return [env for env in self.python.started() if env not in self.placement.failed]
@@ -452,8 +466,3 @@ class MixedBackend(Backend):
             if part is not None and (slot := getattr(error, "env_index", None)) is not None:
                 add_env_index(error, int(self.placement.ids[part][slot]))
             raise
-
-
-def _unnamed(result: Step) -> Step:
-    del result[4]["env_id"], result[4]["_env_id"]
-    return result

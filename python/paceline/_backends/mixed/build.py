@@ -52,10 +52,7 @@ def build_backend(
     except BaseException:
         _close(envs)
         raise
-    built: list[Factory] = [
-        InPlaceOf(own, functools.partial(envs.__getitem__, i)) for i, own in enumerate(factories)
-    ]
-    built = MixedFactories(built) if isinstance(factories, MixedFactories) else built
+    built = giving(envs, factories)
     if not grouped or (threads and grouped < len(envs)):
         python = PythonBackend(built, options, threads)
         if mode is None and not threads:
@@ -66,6 +63,14 @@ def build_backend(
     with python.closing_on_error():
         backend = MixedBackend(python, _chains_for_groups(envs, options), options, isolated)
     return backend, None if isolated else _Envs(backend.placement.envs, backend.replace_envs)
+
+
+def giving(envs: list[Any], factories: Sequence[Factory]) -> list[Factory]:
+    """Functions that give the envs which `factories` have made, and stand for those in a pickle."""
+    kind = MixedFactories if isinstance(factories, MixedFactories) else list
+    return kind(
+        InPlaceOf(own, functools.partial(envs.__getitem__, i)) for i, own in enumerate(factories)
+    )
 
 
 def _chains_for_groups(envs: list[Any], options: PoolOptions) -> dict[int, Chain]:

@@ -69,6 +69,8 @@ class Placement:
         #: Envs that failed in native code and have left since.
         self.failed: set[int] = set()
         self.lock, self.gate = threading.RLock(), _core.Gate()
+        #: Whether one group stepped all the envs last, and nothing has happened to them since.
+        self.is_steady = False
         self.steps = 0
         self._turns: list[Share] | None = None
         self._joined_at: dict[int, int] = {}
@@ -76,6 +78,7 @@ class Placement:
         self._arriving: dict[int, tuple[bytes, Any]] = {}
 
     def shut_gate(self) -> None:
+        self.is_steady = False
         self.steps += self.gate.shut()
 
     def join_due(self, envs: Iterable[int]) -> None:
@@ -127,7 +130,7 @@ class Placement:
             base = group.chains[slot].base
             group.leave(slot)
             self.in_python.add(env)
-            self._turns = None
+            self._turns, self.is_steady = None, False
             self.unknown.add(env)  # It may be about to be patched.
             self.unmoved.discard(env)
             self._backoffs[env].came_back(base, self.steps - self._joined_at[env])

@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box
 
 from paceline import _core, _resize
-from paceline._accelerate import layers
+from paceline._accelerate import stages
 from paceline._accelerate.base import Base, Fields, NotNowError, is_integer
 from paceline._accelerate.statistics import Counts, Statistics
 from paceline._backends.native.family import NativeEnvConfig
@@ -224,7 +224,7 @@ class ChainBase(Base):
                 raise NotNowError("has frames that the console cannot show") from None
         if self._stack:
             queue = self._stack.values["frames" if self._lazy else "obs_queue"]
-            slot.set("stack", layers.stacked_frames(queue, self._like_stack()).tobytes())
+            slot.set("stack", stages.stacked_frames(queue, self._like_stack()).tobytes())
         self._slot, self._own_game = slot, self._ale._game
 
     def _numbers(self, layer: _Layer) -> Sequence[Any]:
@@ -283,7 +283,7 @@ class ChainBase(Base):
         if own["padding_type"] == "reset" and (first := slot.get("first_observation")).size:
             first = first.reshape(like.shape[1:])
             padding = first.astype(np.float32) / 255.0 if self._options["scale_obs"] else first
-        layers.unstack_frames(own, stack, padding)
+        stages.unstack_frames(own, stack, padding)
 
     # Completing results.
 

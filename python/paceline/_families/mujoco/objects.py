@@ -79,7 +79,7 @@ class PythonObjects:
         base, slot, before = chain.base, self._slots[index], self._chains[index].base
         try:
             base.check_can_step()
-            if (base.name, base.settings(), chain.layers) != (before.name, before.settings(), []):
+            if (base.name, base.settings(), chain.stages) != (before.name, before.settings(), []):
                 raise NotKnownError(
                     "has another model, observation or wrapper than it was made with"
                 )

@@ -1,5 +1,7 @@
 //! The array kernels. Each fills arrays that its caller provides, without the GIL.
 
+mod running;
+
 use numpy::{
     Element, PyArrayDescr, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn,
     PyReadwriteArrayDyn,
@@ -225,6 +227,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Recycler>()?;
     module.add_class::<FrameRings>()?;
     module.add_class::<StackWire>()?;
+    module.add_class::<running::Normalizers>()?;
     module.add_function(wrap_pyfunction!(moments, module)?)?;
     module.add_function(wrap_pyfunction!(normalize, module)?)?;
     module.add_function(wrap_pyfunction!(resize_images, module)?)

@@ -18,7 +18,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use self::actions::ActionBuffer;
-use self::packer::{Packer, Step};
+use self::packer::Packer;
+pub(crate) use self::packer::Step;
 pub(crate) use self::slot::NativeSlot;
 use self::values::{parse_value, value_to_python};
 use paceline_python::errors::{closed, detached, in_use, to_python};
@@ -189,7 +190,7 @@ impl NativePool {
     }
 
     /// Returns `None`, having done nothing, if the actions need converting first.
-    fn step<'py>(&self, actions: &Bound<'py, PyAny>) -> PyResult<Option<Step<'py>>> {
+    pub(crate) fn step<'py>(&self, actions: &Bound<'py, PyAny>) -> PyResult<Option<Step<'py>>> {
         let py = actions.py();
         self.with(|State { envs, actions: buffer, outputs, packer, .. }| {
             let rows = envs.tracker().num_envs();
