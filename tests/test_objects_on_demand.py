@@ -39,9 +39,9 @@ def test_pictures_are_gymnasiums(env_id, mode):
 @pytest.mark.parametrize(
     ("env_id", "names"),
     [
-        ("FrozenLake-v1", ["P", "desc", "nrow", "s", "lastaction", "_elapsed_steps"]),
-        ("Blackjack-v1", ["dealer", "player", "sab", "np_random_seed"]),
-        ("LunarLander-v3", ["gravity", "game_over", "prev_shaping", "sky_polys"]),
+        ("FrozenLake-v1", ["nrow", "s", "lastaction", "_elapsed_steps"]),
+        ("Blackjack-v1", ["sab", "np_random_seed"]),
+        ("LunarLander-v3", ["gravity", "game_over", "prev_shaping"]),
     ],
 )
 def test_attributes_are_read_without_leaving_the_native_pool(env_id, names):
@@ -50,9 +50,6 @@ def test_attributes_are_read_without_leaving_the_native_pool(env_id, names):
             play(ours, theirs, 7)
             for name in names:
                 np.testing.assert_equal(ours.get_attr(name), theirs.get_attr(name), name)
-        assert [own.random() for own in ours.np_random] == [
-            own.random() for own in theirs.np_random
-        ]
         assert ours.get_attr("spec")[0].id == env_id and ours._backend.steps_without_python()
         with pytest.raises(AttributeError, match="nothing"):
             ours.get_attr("nothing")
@@ -76,6 +73,23 @@ def test_a_change_is_followed_and_earlier_snapshots_still_open(env_id, name, val
         if name == "s":
             ours.restore(saved)
             assert_same(ours.step(actions), expected)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "name", "change"),
+    [
+        ("FrozenLake-v1", "P", lambda table: table.update(dict.fromkeys(table, table[14]))),
+        ("Blackjack-v1", "player", lambda hand: hand.append(10)),
+        ("Taxi-v4", "np_random", lambda generator: generator.random()),
+        ("LunarLander-v3", "unwrapped", lambda env: setattr(env, "gravity", -2.0)),
+    ],
+)
+def test_a_change_through_what_get_attr_returns_reaches_the_env(env_id, name, change):
+    with pair(env_id, 2, seed=4, max_episode_steps=9) as (ours, theirs):
+        play(ours, theirs, 3)
+        for envs in (ours, theirs):
+            change(envs.get_attr(name)[1])
+        play(ours, theirs, 25)
 
 
 def test_a_copy_keeps_a_change_from_before_the_first_reset():

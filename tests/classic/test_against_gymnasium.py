@@ -147,3 +147,22 @@ def test_pictures_match(env_id):
     for steps in (0, 5):
         assert first_difference(ours, theirs, steps, 0, 1e-5) is None
         np.testing.assert_array_equal(ours.render(), theirs.render())
+
+
+@pytest.mark.parametrize("route", ["send", "call_wait"])
+def test_a_write_to_the_state_in_place_reaches_the_next_step(route):
+    ours, theirs = pair("CartPole-v1")
+    ours.reset(seed=0)
+    theirs.reset(seed=0)
+    actions = np.zeros(2, np.int64)
+    theirs.get_attr("state")[1][0] = 1.5
+    if route == "send":
+        ours.get_attr("state")[1][0] = 1.5
+        ours.send(actions, np.arange(2))
+        result = ours.recv()
+    else:
+        ours.call_async("state")
+        ours.call_wait()[1][0] = 1.5
+        result = ours.step(actions)
+    assert_alike(result[:4], theirs.step(actions)[:4])
+    assert_alike(ours.step(actions)[:4], theirs.step(actions)[:4])

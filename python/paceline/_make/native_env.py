@@ -19,8 +19,6 @@ from paceline._vector.arrays import host_array
 from paceline._vector.options import POOL_KEYWORDS
 from paceline._versions import AutoresetMode
 
-#: The first version had no number, and was the object's `__dict__`.
-
 #: The options of a pool that mean something for one env.
 _OWN_POOL_KEYWORDS = ("record_episode_statistics", "reset_pool")
 
@@ -225,6 +223,7 @@ class NativeEnv(gymnasium.Env[Any, Any]):
         vars(self).update(state["attributes"])
 
     def _read_version_1(self, state: dict[str, Any]) -> None:
+        """That version had no number, and was the object's `__dict__`."""
         envs = state["_envs"]
         if envs.capabilities.family == "atari":
             self.__class__ = pkgutil.resolve_name("paceline.envs:AtariEnv")

@@ -1,7 +1,6 @@
 """`paceline.RayVectorEnv`, and how native and Python envs are divided into its shards."""
 
 import functools
-import pickle
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
@@ -16,14 +15,14 @@ from paceline._backends.python.backend import PythonBackend
 from paceline._backends.python.factories import Factory, MixedFactories
 from paceline._backends.ray.actors import RAY_KEYWORDS
 from paceline._backends.ray.backend import RayBackend
-from paceline._backends.ray.plan import Picker, Plan
+from paceline._backends.ray.sharding import Picker, Sharding
 from paceline._vector import arguments
 from paceline._vector.actions import split_actions
 from paceline._vector.backend import Backend, ResetRequest
 from paceline._vector.env import VectorEnv
 from paceline._vector.errors import about_env
 from paceline._vector.infos import Ids
-from paceline._vector.options import POOL_KEYWORDS, PoolOptions, split_options
+from paceline._vector.options import POOL_KEYWORDS, PoolOptions
 from paceline._vector.spaces import Space, array_shape, batch_values
 from paceline.spaces._tree import map_leaves
 
@@ -73,14 +72,14 @@ class RayVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         return tuple(self._backend.group.actors)
 
     def _open(self, members: Sequence[Any], options: PoolOptions, given: dict[str, Any]) -> None:
-        native = isinstance(members[0], EnvRequest)
-        plan = _NativePlan(members, options) if native else _PythonPlan(members, options, given)
-        VectorEnv.__init__(self, RayBackend(plan, options, given))
+        kind = _NativeSharding if isinstance(members[0], EnvRequest) else _PythonSharding
+        VectorEnv.__init__(self, RayBackend(kind(members, options, given), options, given))
         self.num_shards = len(self.actors)
 
     def _describe_envs(self) -> Any:
-        plan = self._backend.plan
-        return isinstance(plan, _NativePlan), plan.stored(self._backend), self._backend.given
+        backend = self._backend
+        native = isinstance(backend.sharding, _NativeSharding)
+        return native, backend.sharding.stored(backend), backend.given
 
     def _rebuild(self, envs: Any, options: PoolOptions) -> None:
         native, stored, given = envs
@@ -90,24 +89,8 @@ class RayVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         else:
             self._open(stored_envs.factories_of(stored), options, given)
 
-    def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
-        keywords, assigned, spec = pickle.loads(state["settings"])
-        native = not isinstance(state["members"], bytes)
-        stored = state["members"] if native else pickle.loads(state["members"])
-        count = len(stored[1] if native else stored[0])
-        options, given = split_options(keywords, count)
-        return {
-            "num_envs": count,
-            "envs": (native, stored, given),
-            "options": options.keywords(),
-            "spec": spec,
-            "assigned": assigned,
-            "start_states": state["starts"],
-            "own": {"action_space": pickle.loads(state["action_space"])},
-        }
 
-
-class _PythonPlan(Plan):
+class _PythonSharding(Sharding):
     def __init__(self, env_fns: Sequence[Factory], options: PoolOptions, given: dict[str, Any]):
         factories.check_factories(env_fns, options)
         restart = {"restart_workers": given["restart_workers"]}
@@ -151,10 +134,10 @@ def _rebatch(space: Space, *actions: Any) -> Any:
     return list(actions) if array_shape(space) is not None else batch_values(space, list(actions))
 
 
-class _NativePlan(Plan):
+class _NativeSharding(Sharding):
     mixed = True
 
-    def __init__(self, requests: Sequence[EnvRequest], options: PoolOptions):
+    def __init__(self, requests: Sequence[EnvRequest], options: PoolOptions, given: Any):
         self._requests, self.num_envs = requests, len(requests)
         self.cores = options.num_threads or 1
         self._envs = NativeEnvs(*_distinct(requests))

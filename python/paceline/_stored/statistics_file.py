@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from paceline._stored import versions
 
 
-class Layer(NamedTuple):
+class Normalizer(NamedTuple):
     #: "observations" or "rewards".
     subject: str
     #: The place of each set of statistics. Version 1 does not say.
@@ -30,7 +30,7 @@ class Layer(NamedTuple):
         places = self.paths or [""] * len(shapes)
         return f"{self.subject} {', '.join(map('{}{}'.format, places, shapes))}"
 
-    def numbers_for(self, target: "Layer") -> list[NDArray[Any]] | None:
+    def numbers_for(self, target: "Normalizer") -> list[NDArray[Any]] | None:
         """These numbers in the order of `target`'s, if they are statistics of the same things."""
         assert target.paths is not None
         paths = target.paths if self.paths is None else self.paths
@@ -41,7 +41,7 @@ class Layer(NamedTuple):
         return numbers if [n.shape for n in numbers] == [n.shape for n in target.numbers] else None
 
 
-def write(path: Path, layers: list[Layer]) -> None:
+def write(path: Path, layers: list[Normalizer]) -> None:
     names = json.dumps([layer[:2] for layer in layers])
     with path.open("wb") as file:
         np.savez(
@@ -52,7 +52,7 @@ def write(path: Path, layers: list[Layer]) -> None:
         )
 
 
-def read(path: Path) -> list[Layer]:
+def read(path: Path) -> list[Normalizer]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             entries = dict(stored)
@@ -62,9 +62,9 @@ def read(path: Path) -> list[Layer]:
     versions.STATISTICS_FILE.check(version)
     numbers = [value for name, value in entries.items() if name.startswith("arr_")]
     if version == 1:
-        return [Layer(str(entries["kind"]).split()[0], None, numbers)]
+        return [Normalizer(str(entries["kind"]).split()[0], None, numbers)]
     each = iter(numbers)
     return [
-        Layer(subject, paths, [next(each) for _ in range(3 * len(paths))])
+        Normalizer(subject, paths, [next(each) for _ in range(3 * len(paths))])
         for subject, paths in json.loads(str(entries["layers"]))
     ]

@@ -2,13 +2,14 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from paceline._vector import arguments
+from paceline._vector.infos import pop_env_ids
 from paceline._vector.options import PoolOptions
 from paceline._vector.spaces import PoolSpaces
 
@@ -54,15 +55,16 @@ def parse_reset(seed: Any, options: Any, num_envs: int) -> ResetRequest:
     return ResetRequest(arguments.seeds(seed, num_envs), mask, rest)
 
 
-class Backend(abc.ABC):
-    """Runs the envs of a pool.
+class LockstepBackend(abc.ABC):
+    """Runs the envs of a pool, all together.
 
     `VectorEnv` makes one call at a time, and has checked env ids, counts and types. A backend
     checks the rest (actions, snapshots, whether each env may move) before it moves any env.
     """
 
-    #: The value of `envs.backend`.
+    #: The value of `envs.backend`, and what the pool's repr shows besides.
     name: str
+    details: Mapping[str, Any] = {}
     options: PoolOptions
     spaces: PoolSpaces
     capabilities: Capabilities
@@ -71,10 +73,6 @@ class Backend(abc.ABC):
     #: A `step` in native code that guards itself against threads, forks and a closed pool, and so
     #: can skip the front end. It returns `None`, having done nothing, for unusual actions.
     direct_step: Callable[[Any], Step | None] | None = None
-
-    def details(self) -> dict[str, Any]:
-        """What the pool's repr shows besides the backend's name."""
-        return {}
 
     def has_own_start_states(self) -> bool:
         """Whether the envs were built with start states."""
@@ -91,47 +89,6 @@ class Backend(abc.ABC):
     def step(self, actions: Any) -> Step:
         """Step every env."""
 
-    def send_reset(self, request: ResetRequest) -> None:
-        """As `reset`, but `recv` delivers the rows."""
-        raise self._unsupported()
-
-    def send(self, actions: Any, env_ids: list[int]) -> None:
-        raise self._unsupported()
-
-    def recv(self, timeout: float | None = None) -> Step:
-        """The `batch_size` results that have waited longest, with `info["env_id"]`."""
-        raise self._unsupported()
-
-    def started(self) -> list[int]:
-        """The envs that have been reset and have not failed since. It waits for those sent."""
-        raise self._unsupported()
-
-    def deliveries(self) -> int:
-        """A mark for `redeliver`."""
-        return 0
-
-    def redeliver(self, mark: int) -> None:  # noqa: B027
-        """Put the results that `recv` has taken since `mark` back at the head of the queue."""
-
-    def kinds(self) -> list[str]:
-        """The kind of snapshot that each env takes. Only a part of a larger pool needs this."""
-        raise NotImplementedError
-
-    def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
-        """Raise what `restore` would, and touch no env. Only a part of a larger pool needs this."""
-        raise NotImplementedError
-
-    def snapshot(self, env_ids: list[int]) -> list[bytes]:
-        raise self._unsupported()
-
-    def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
-        """Load one snapshot into each env, and return their rows with `info["env_id"]`."""
-        raise self._unsupported()
-
-    def set_start_states(self, snapshots: list[bytes]) -> None:
-        """Replace the start states, `reset_pool`'s included. An empty list clears them."""
-        raise self._unsupported()
-
     @abc.abstractmethod
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         """Each env's attribute, or the result of calling it. `render` is one of them."""
@@ -147,16 +104,67 @@ class Backend(abc.ABC):
         """The result of `function` on each of these Python envs, which may repeat."""
         raise TypeError(f"the envs of a {self.name} pool are not Python objects")
 
-    def _unsupported(self) -> Exception:
-        """For the methods that `capabilities` says are missing."""
-        return TypeError(f"a {self.name} pool has only lockstep calls; see its `capabilities`")
-
     # The halves of gymnasium's `reset_async`, `step_async` and `call_async`. A backend overrides
     # those that it can leave running in the background.
 
     def start_reset(self, request: ResetRequest) -> Finish[Step]:
-        result = self.reset(request)
-        return lambda timeout: result
+        return _finished(self.reset(request))
+
+    def start_step(self, actions: Any) -> Finish[Step]:
+        return _finished(self.step(actions))
+
+    def start_call(self, name: str, args: Any, kwargs: Any) -> Finish[Sequence[Any]]:
+        return _finished(self.call(name, args, kwargs))
+
+
+def _finished(result: T) -> Finish[T]:
+    return lambda timeout: result
+
+
+class Backend(LockstepBackend):
+    """Its envs can also move one by one, and be saved."""
+
+    @abc.abstractmethod
+    def send_reset(self, request: ResetRequest) -> None:
+        """As `reset`, but `recv` delivers the rows."""
+
+    @abc.abstractmethod
+    def send(self, actions: Any, env_ids: list[int]) -> None: ...
+
+    @abc.abstractmethod
+    def recv(self, timeout: float | None = None) -> Step:
+        """The `batch_size` results that have waited longest, with `info["env_id"]`."""
+
+    @abc.abstractmethod
+    def deliveries(self) -> int:
+        """A mark for `redeliver`."""
+
+    @abc.abstractmethod
+    def redeliver(self, mark: int) -> None:
+        """Put the results that `recv` has taken since `mark` back at the head of the queue."""
+
+    @abc.abstractmethod
+    def started(self) -> list[int]:
+        """The envs that have been reset and have not failed since. It waits for those sent."""
+
+    @abc.abstractmethod
+    def snapshot(self, env_ids: list[int]) -> list[bytes]: ...
+
+    @abc.abstractmethod
+    def restore(self, snapshots: list[bytes], env_ids: list[int]) -> Step:
+        """Load one snapshot into each env, and return their rows with `info["env_id"]`."""
+
+    @abc.abstractmethod
+    def set_start_states(self, snapshots: list[bytes]) -> None:
+        """Replace the start states, `reset_pool`'s included. An empty list clears them."""
+
+    def kinds(self) -> list[str]:
+        """The kind of snapshot that each env takes. Only a part of a larger pool needs this."""
+        raise NotImplementedError
+
+    def check_snapshots(self, snapshots: list[bytes], env_ids: list[int]) -> None:
+        """Raise what `restore` would, and touch no env. Only a part of a larger pool needs this."""
+        raise NotImplementedError
 
     def start_step(self, actions: Any) -> Finish[Step]:
         self.send(actions, list(range(self.options.num_envs)))
@@ -164,13 +172,7 @@ class Backend(abc.ABC):
         def finish(timeout: float | None) -> Step:
             result = self.recv(timeout)
             if not self.capabilities.dense_infos:
-                del result[4]["env_id"], result[4]["_env_id"]
+                pop_env_ids(result[4])
             return result
 
         return finish
-
-    def start_call(
-        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Finish[Sequence[Any]]:
-        result = self.call(name, args, kwargs)
-        return lambda timeout: result

@@ -2,9 +2,8 @@
 
 import functools
 import numbers
-import pickle
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import gymnasium
 import numpy as np
@@ -13,9 +12,10 @@ from gymnasium.utils import seeding
 from gymnasium.vector.async_vector_env import AsyncState
 
 from paceline import _core
-from paceline._stored import pickling, versions
+from paceline._stored import pickling
+from paceline._stored.pools import StoredPool
 from paceline._vector import arguments, arrays, flat_infos
-from paceline._vector.backend import Backend, Finish, ResetRequest, Step
+from paceline._vector.backend import Backend, Finish, LockstepBackend, ResetRequest, Step
 from paceline._vector.options import PoolOptions
 from paceline._vector.seeds import drawn_seeds
 from paceline._versions import VectorEnvBase
@@ -79,9 +79,10 @@ class VectorEnv(VectorEnvBase):
     #: The backend's shortcut for a step, whenever nothing has to be checked first.
     _direct_step: Callable[[Any], Step | None] | None
 
-    def __init__(self, backend: Backend):
+    def __init__(self, backend: LockstepBackend):
         options = backend.options
-        self._backend, self._guard = backend, _core.CallGuard()
+        # A class whose backend is only lockstep hides the methods that need more.
+        self._backend, self._guard = cast(Backend, backend), _core.CallGuard()
         self._lockstep, self._flat_infos = options.lockstep, options.flat_infos
         self._set_waiting(AsyncState.DEFAULT, None)
         #: The envs that `recv` returned last.
@@ -443,7 +444,7 @@ class VectorEnv(VectorEnvBase):
         parts = [self.spec.id] if self.spec else []
         parts.append(f"num_envs={self.num_envs}")
         if "_backend" in vars(self):
-            details = {"backend": self.backend, **self._backend.details()}
+            details = {"backend": self.backend, **self._backend.details}
             parts += [f"{name}={value!r}" for name, value in details.items()]
         return f"{type(self).__name__}({', '.join(parts)})"
 
@@ -453,63 +454,43 @@ class VectorEnv(VectorEnvBase):
             started = self._backend.started()
             kept = ["single_action_space", "action_space", "_np_random", "_np_random_seed"]
             kept += ["_draws_seeds"] * self._draws_seeds
-            settings = {
-                "envs": self._describe_envs(),
-                "options": self._backend.options.keywords(),
-                "spec": self.spec and pickling.spec_fields(self.spec),
+            return StoredPool(
+                num_envs=self.num_envs,
+                envs=self._describe_envs(),
+                options=self._backend.options.keywords(),
+                spec=self.spec and pickling.spec_fields(self.spec),
                 # Python envs are stored with their attributes.
-                "assigned": {} if self.capabilities.python_envs else self._assigned,
-                "own": {name: getattr(self, name) for name in kept},
-            }
-            return {
-                "version": versions.POOL.version,
-                "num_envs": self.num_envs,
-                "settings": pickling.dumps(settings),
-                "start_states": self._start_states,
-                "started": started,
-                "snapshots": self._backend.snapshot(started),
-                "received": self._received,
-            }
+                assigned={} if self.capabilities.python_envs else self._assigned,
+                own={name: getattr(self, name) for name in kept},
+                start_states=self._start_states,
+                started=started,
+                snapshots=self._backend.snapshot(started),
+                received=self._received,
+            ).dump()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        versions.POOL.check(state["version"])
-        if state["version"] == 1:
-            self._resume({**state, **self._read_version_1(state)})
-        else:
-            self._resume({**state, **pickle.loads(state["settings"])})
+        self._resume(StoredPool.load(state))
 
     def _describe_envs(self) -> Any:
-        """What `_rebuild` needs to make the envs again, in values that name no private class."""
+        """The `envs` of a `StoredPool`."""
         raise NotImplementedError
 
     def _rebuild(self, envs: Any, options: PoolOptions) -> None:
         """Make the backend from what `_describe_envs` gave, and initialise this object with it."""
         raise NotImplementedError
 
-    def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
-        """The entries of today's pickle, given one in which each class had its own format."""
-        raise NotImplementedError
-
-    def _resume(self, state: dict[str, Any]) -> None:
-        self._rebuild(state["envs"], PoolOptions.parse(state["options"], state["num_envs"]))
-        self.spec = state["spec"] and pickling.spec_from(state["spec"])
-        vars(self).update(state["own"])
+    def _resume(self, stored: StoredPool) -> None:
+        self._rebuild(stored.envs, PoolOptions.parse(stored.options, stored.num_envs))
+        self.spec = stored.spec and pickling.spec_from(stored.spec)
+        vars(self).update(stored.own)
         # A subclass may have overridden these methods with ones that need its own attributes.
-        for name, values in state["assigned"].items():
+        for name, values in stored.assigned.items():
             VectorEnv.set_attr(self, name, values)
-        if state["start_states"] is not None:
-            VectorEnv.set_reset_states(self, state["start_states"] or None)
-        if state["started"]:
-            VectorEnv.restore(self, state["snapshots"], state["started"])
-        self._received = state["received"]
-
-    def _record_statistics(self) -> None:
-        """Go on as if made with `record_episode_statistics=True`."""
-        state, old = self.__getstate__(), self._backend
-        settings = pickle.loads(state["settings"])
-        settings["options"]["record_episode_statistics"] = True
-        self._resume({**state, **settings})
-        old.close(None, False)
+        if stored.start_states is not None:
+            VectorEnv.set_reset_states(self, stored.start_states or None)
+        if stored.started:
+            VectorEnv.restore(self, stored.snapshots, stored.started)
+        self._received = stored.received
 
     def _readable(self, snapshots: list[bytes], env_ids: list[int] | None) -> list[bytes]:
         """Snapshots for those envs, or start states, in a form that the backend takes."""
@@ -562,9 +543,8 @@ class VectorEnv(VectorEnvBase):
         return flat_infos.flatten_step(result) if self._flat_infos else result
 
     def _set_waiting(self, state: AsyncState, finish: Finish[Any] | None) -> None:
-        """Note which `_async` call awaits its `_wait`. Until then, steps take the checked path."""
-        self._state, self._finish = state, finish
-        self._direct_step = self._backend.direct_step if self._lockstep and not finish else None
+        """Note which `_async` call awaits its `_wait`. The next step takes the checked path."""
+        self._state, self._finish, self._direct_step = state, finish, None
 
     def _wait(self, state: AsyncState, timeout: float | None) -> Any:
         with self._guard:

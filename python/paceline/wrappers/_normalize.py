@@ -112,8 +112,8 @@ class _Normalizer(Wrapper, abc.ABC):
         for layer, numbers in updates:
             layer._set_numbers(numbers)
 
-    def _as_stored(self) -> statistics_file.Layer:
-        return statistics_file.Layer(self._subject, list(self._statistics()), self._numbers())
+    def _as_stored(self) -> statistics_file.Normalizer:
+        return statistics_file.Normalizer(self._subject, list(self._statistics()), self._numbers())
 
     def _save(self, ids: Ids) -> list[NDArray[Any]]:
         return [np.broadcast_to(part, (len(ids), *part.shape)) for part in self._numbers()]

@@ -13,6 +13,7 @@ from paceline._vector.arrays import converter_like, from_numpy, to_numpy
 from paceline._vector.backend import Step
 from paceline._vector.flat_infos import nest
 from paceline._vector.foreign import autoreset_flags, capabilities_of, is_gymnasium_batch, layers
+from paceline._vector.infos import pop_env_ids
 from paceline._versions import vector_wrappers
 from paceline.wrappers._base import Wrapper, below_ours
 from paceline.wrappers._batch import EVERY, Batch, Ids, Index, Mask, put_rows, take_rows
@@ -109,7 +110,7 @@ class TimeLimit(Wrapper):
             self._send(actions, np.arange(self.num_envs))
             result = self._recv()
             if not self.capabilities.dense_infos:  # A lockstep step does not name its rows.
-                del result[4]["env_id"], result[4]["_env_id"]
+                pop_env_ids(result[4])
             return result
         due = self._due.copy() if resetting is None else self._due | resetting
         if autoreset_flags(below_ours(self.env)):

@@ -22,7 +22,7 @@ from paceline._vector.spaces import PoolSpaces
 #: An env can be far larger than its snapshot, so `reset_pool` builds only this many at a time.
 _SCRATCH_ENVS = 256
 #: The attributes that every gymnasium env has, and that a config holds under the same names.
-_COMMON_ATTRIBUTES = ("observation_space", "action_space", "metadata", "render_mode")
+COMMON_ATTRIBUTES = ("observation_space", "action_space", "metadata", "render_mode")
 
 
 class NativeBackend(Backend):
@@ -40,7 +40,7 @@ class NativeBackend(Backend):
     ):
         self.envs = envs = NativeEnvs(requests, choices)
         check_memory(envs.kinds, len(choices))
-        self.config = envs.first
+        self.config, self.details = envs.first, envs.first.details
         self.options, self.capabilities = options, envs.capabilities
         self.metadata, self.render_mode = self.config.metadata, self.config.render_mode
         observations = [config.observation_space for config in envs.configs]
@@ -53,9 +53,6 @@ class NativeBackend(Backend):
             starts = (state for kind in envs.kinds for state in _fresh_starts(kind, options))
             # Envs that differ only in their time limit have the same starts.
             self.set_start_states(list(dict.fromkeys(starts)))
-
-    def details(self) -> dict[str, Any]:
-        return self.config.details
 
     def steps_without_python(self) -> bool:
         """Whether compiled code may step `pool` itself, because this class would add nothing."""
@@ -193,7 +190,7 @@ class NativeBackend(Backend):
             return [self.config.named_values[name][int(value)] for value in self.pool.get(name)]
         if name in self.config.attributes:
             return [config.attributes[name] for config in envs.configs]
-        if name in _COMMON_ATTRIBUTES:
+        if name in COMMON_ATTRIBUTES:
             return [getattr(config, name) for config in envs.configs]
         if name == "spec":
             specs = [request.full_spec() for request in envs.requests]

@@ -16,6 +16,7 @@ from paceline._vector import actions, arguments
 from paceline._vector.backend import Capabilities, ResetRequest
 from paceline._vector.memory import check_fits
 from paceline._vector.options import PoolOptions
+from paceline._vector.seeds import drawn_seeds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +72,8 @@ class NativeEnvs:
         """`started` holds the envs that have been reset before, if `has_first_seeds`."""
         first, count = self.first, len(self.choices)
         mask, rest = arguments.split_reset_mask(options, count, allow_empty=first.dense_infos)
-        seeds = first.seeds(seed, count, mask)
+        is_drawn = families()[self.requests[0].family].draws_seeds
+        seeds = drawn_seeds(seed, count) if is_drawn else first.seeds(seed, count, mask)
         first.reset_options(rest or {})
         if self.has_first_seeds:
             for env, config in enumerate(self.configs):

@@ -9,6 +9,7 @@ import numpy as np
 
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest
+from paceline._stored.pools import StoredPool
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import PoolOptions
 
@@ -67,7 +68,7 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         if env_ids is None:
             self._catch_up_with_jax()
         # The calling thread's time bounds how many cores can be used, and Rust checks ids too.
-        direct = type(env_ids) is np.ndarray and self._is_plain
+        direct = type(env_ids) is np.ndarray and self._is_plain and not self._backend.lent
         if not (direct and self._backend.pool.send(actions, env_ids)):
             super()._send(actions, env_ids)
 
@@ -84,8 +85,8 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         self._catch_up_with_jax()
         return super().__getstate__()
 
-    def _resume(self, state: dict[str, Any]) -> None:
-        super()._resume(state)
+    def _resume(self, stored: StoredPool) -> None:
+        super()._resume(stored)
         self._calls = None
         self._backend.pool.set_last_received(self._received or [])
 
@@ -100,22 +101,12 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         if len(envs) > 2 and envs[2] is not None:
             self._backend.load_python_state(envs[2])
 
-    def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
-        # Attributes were rows of numbers, in which a named value stood as its position.
-        named = EnvRequest.from_stored(state["orders"][0]).config().named_values
-        assigned = {
-            name: [named[name][int(row[0])] for row in rows] if name in named else rows
-            for name, rows in state["assigned"].items()
-        }
-        return {
-            "num_envs": len(state["choices"]),
-            "envs": (state["orders"], state["choices"]),
-            # The start states include those of the reset pool.
-            "options": {**state["options"], "reset_pool": 0},
-            "start_states": state["reset_states"],
-            "assigned": assigned,
-            "own": {},
-        }
+    def _record_statistics(self) -> None:
+        """Go on as if made with `record_episode_statistics=True`."""
+        stored, old = StoredPool.load(self.__getstate__()), self._backend
+        stored.options["record_episode_statistics"] = True
+        self._resume(stored)
+        old.close(None, False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -1,6 +1,5 @@
 """`paceline.SyncVectorEnv` and `paceline.AsyncVectorEnv`."""
 
-import pickle
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic
 
@@ -51,19 +50,6 @@ class _PythonVectorEnv(VectorEnv):
         if old_starts is not None:
             self._backend.executor.set_start_states(old_starts)
             self._old_starts = old_starts
-
-    def _read_version_1(self, state: dict[str, Any]) -> dict[str, Any]:
-        env_fns, keywords, assigned, spec = pickle.loads(state["recipe"])
-        options, own = split_options(keywords, len(env_fns))
-        return {
-            "num_envs": len(env_fns),
-            "envs": ((env_fns, state["mixed"]), own, state["starts"]),
-            "options": options.keywords(),
-            "spec": spec and vars(spec),
-            "assigned": assigned,
-            "start_states": None,
-            "own": {"action_space": pickle.loads(state["action_space"])},
-        }
 
 
 # skrl recognises a gymnasium env by its direct bases, so every pool names gymnasium's class again.

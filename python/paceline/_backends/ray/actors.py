@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from paceline._backends.ray import messages, placement
-from paceline._backends.ray.plan import Plan
 from paceline._backends.ray.shard import Actor, Setup
+from paceline._backends.ray.sharding import Sharding
 from paceline._vector import arguments
 from paceline._vector.errors import Timeout, timed_out
 from paceline._vector.infos import Ids
@@ -65,7 +65,7 @@ class Request:
 
 
 class ActorGroup:
-    def __init__(self, plan: Plan, options: PoolOptions, given: dict[str, Any]):
+    def __init__(self, sharding: Sharding, options: PoolOptions, given: dict[str, Any]):
         count, shards = options.num_envs, given["num_shards"]
         shards = None if shards is None else arguments.integer("num_shards", shards, 1, count)
         self._restart = arguments.flag("restart_workers", given["restart_workers"])
@@ -74,13 +74,13 @@ class ActorGroup:
         self._ray = ray = arguments.require("ray", "RayVectorEnv", "ray")
         if not ray.is_initialized():
             raise RuntimeError("RayVectorEnv runs on your Ray cluster: call ray.init() first")
-        self._actor_options, shards = placement.place(ray, own, plan.cores, shards, count)
+        self._actor_options, shards = placement.place(ray, own, sharding.cores, shards, count)
         self._actor_class = ray.remote(Actor)
         self.bounds = np.arange(shards + 1) * count // shards
         self.shares = [slice(*pair) for pair in itertools.pairwise(self.bounds.tolist())]
-        threaded = dataclasses.replace(options, num_threads=plan.cores)
+        threaded = dataclasses.replace(options, num_threads=sharding.cores)
         self.setups = [
-            Setup(plan.builder(s), threaded.for_part(s.stop - s.start), s.start)
+            Setup(sharding.builder(s), threaded.for_part(s.stop - s.start), s.start)
             for s in self.shares
         ]
         #: Why the pool can no longer be used, if it cannot.

@@ -10,7 +10,7 @@ import numpy as np
 from paceline import _core
 from paceline._backends.ray.actors import NEVER, ActorGroup, Call, Deadline, Request
 from paceline._backends.ray.frames import wire_for
-from paceline._backends.ray.plan import Plan
+from paceline._backends.ray.sharding import Sharding
 from paceline._vector.backend import Backend, Finish, ResetRequest, Step
 from paceline._vector.infos import Ids
 from paceline._vector.options import PoolOptions
@@ -23,16 +23,16 @@ class RayBackend(Backend):
 
     name = "ray"
 
-    def __init__(self, plan: Plan, options: PoolOptions, given: dict[str, Any]):
-        self.plan, self.options, self.given = plan, options, given
-        self.group = group = ActorGroup(plan, options, given)
+    def __init__(self, sharding: Sharding, options: PoolOptions, given: dict[str, Any]):
+        self.sharding, self.options, self.given = sharding, options, given
+        self.group = group = ActorGroup(sharding, options, given)
         try:
             if options.thread_affinity_offset >= 0:
                 group.pin_apart()
             shards = group.ask_all("describe")
             observations = [space for shard in shards for space in shard.observation_spaces]
             actions = [space for shard in shards for space in shard.action_spaces]
-            self.spaces = PoolSpaces(observations, actions, options, plan.mixed)
+            self.spaces = PoolSpaces(observations, actions, options, sharding.mixed)
         except BaseException:
             group.close(None)
             raise
@@ -40,7 +40,7 @@ class RayBackend(Backend):
         self.metadata, self.render_mode = first.metadata, first.render_mode
         life_loss = any(shard.capabilities.signals_life_loss for shard in shards)
         self.capabilities = dataclasses.replace(first.capabilities, signals_life_loss=life_loss)
-        self._details = {"num_shards": len(shards), **first.details}
+        self.details = {"num_shards": len(shards), **first.details}
         self._kinds = [shard.kinds for shard in shards]
         count, dense = options.num_envs, self.capabilities.dense_infos
         self._all = np.arange(count)
@@ -51,12 +51,9 @@ class RayBackend(Backend):
         self._failure: Exception | None = None
         self._set_attr_numbers = itertools.count()
 
-    def details(self) -> dict[str, Any]:
-        return self._details
-
     def parse_reset(self, seed: Any, options: Any) -> ResetRequest:
         started = np.flatnonzero(self._tracker.started() | self._tracker.pending())
-        return self.plan.parse_reset(seed, options, set(started.tolist()))
+        return self.sharding.parse_reset(seed, options, set(started.tolist()))
 
     def reset(self, request: ResetRequest) -> Step:
         return self.start_reset(request)(None)
@@ -189,7 +186,7 @@ class RayBackend(Backend):
     def _step_calls(self, actions: Any, ids: Ids) -> dict[int, Call]:
         self.group.check()
         self._tracker.check_steppable(ids)
-        pick = self.plan.check_actions(self.spaces.single_action, actions, ids)
+        pick = self.sharding.check_actions(self.spaces.single_action, actions, ids)
         return {shard: ("step", own, pick(rows)) for shard, rows, own in self.group.divide(ids)}
 
     def _reset_calls(self, request: ResetRequest, stream: bool) -> tuple[dict[int, Call], Ids]:

@@ -119,7 +119,7 @@ class Shard:
     def describe(self) -> Description:
         envs = self._envs
         observations, actions = (envs.call(f"{n}_space", (), {}) for n in ("observation", "action"))
-        facts = envs.metadata, envs.render_mode, envs.capabilities, envs.details()
+        facts = envs.metadata, envs.render_mode, envs.capabilities, dict(envs.details)
         return Description(observations, actions, *facts, set(envs.kinds()))
 
     def reset(self, request: ResetRequest, stream: bool) -> list[Report]:

@@ -12,7 +12,7 @@ from paceline._backends.simulator.random import EpisodeSeeds, ResetRandom
 from paceline._vector import arguments
 from paceline._vector.actions import check_shape
 from paceline._vector.arrays import to_numpy
-from paceline._vector.backend import Backend, Capabilities, Finish, ResetRequest, Step
+from paceline._vector.backend import Capabilities, LockstepBackend, ResetRequest, Step
 from paceline._vector.infos import as_objects
 from paceline._vector.options import PoolOptions
 from paceline._vector.spaces import PoolSpaces
@@ -31,7 +31,7 @@ SETTINGS = (
 )
 
 
-class SimulatorBackend(Backend):
+class SimulatorBackend(LockstepBackend):
     """A simulator steps all its envs at once and keeps their state: no `send`, no snapshots."""
 
     name = "simulator"
@@ -139,10 +139,6 @@ class SimulatorBackend(Backend):
         info.update(self._info(self._every))
         self._started = True
         return observations, rewards, terminated, truncated, info
-
-    def start_step(self, actions: Any) -> Finish[Step]:
-        result = self.step(actions)
-        return lambda timeout: result
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         """An attribute of the task or the simulator, or the result of calling it once, per env."""

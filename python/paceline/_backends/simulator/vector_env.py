@@ -44,7 +44,7 @@ class SimulatorVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
 
     __module__ = "paceline"
 
-    _backend: SimulatorBackend
+    _backend: SimulatorBackend  # type: ignore[assignment]
 
     simulator, task, device = map(_of_backend, ("simulator", "task", "device"))
     episode_steps, max_episode_steps = map(_of_backend, ("episode_steps", "max_episode_steps"))

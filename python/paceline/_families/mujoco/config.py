@@ -16,7 +16,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from paceline import _core
 from paceline._accelerate.base import NotKnownError
 from paceline._accelerate.recognise import recognise
-from paceline._backends.native.family import PINNED, NativeEnvConfig, NotNativeError, with_defaults
+from paceline._backends.native.family import PINNED, NotNativeError, with_defaults
+from paceline._families.from_gymnasium import GymnasiumConfig
 from paceline._families.mujoco import identity, library
 from paceline._families.mujoco.blueprint import Blueprint
 from paceline._families.mujoco.tasks import Task, find_task
@@ -29,7 +30,7 @@ _ARENA_BYTES = 64 << 10
 
 
 @dataclasses.dataclass(kw_only=True)
-class MujocoConfig(NativeEnvConfig):
+class MujocoConfig(GymnasiumConfig):
     #: The kind that early releases wrote in this env's snapshots.
     early_kind: str
     #: How the kind begins when this env is saved as a Python env.
@@ -40,9 +41,6 @@ class MujocoConfig(NativeEnvConfig):
     #: Notices a patch to the code of that env.
     watch: _core.Watch
 
-    def pool_wide(self) -> dict[str, Any]:
-        return {}
-
     def share_pool(self, kinds: Sequence[Any]) -> None:
         tendons = {kind.blueprint.original.ntendon for kind in kinds}
         # Early snapshots hold a final info in these columns, so their order is a stored format.
@@ -52,10 +50,6 @@ class MujocoConfig(NativeEnvConfig):
             raise NotNativeError("the models differ in their number of tendons")
         for kind in kinds:
             kind.engine_config["pool_infos"] = names
-
-    def reset_options(self, options: dict[str, Any]) -> list[float]:
-        """Gymnasium's tasks take any options, and ignore them."""
-        return []
 
     def upgraded(self, snapshot: bytes) -> bytes:
         kinds = self.early_kind, self.engine_config["kind"]
@@ -116,7 +110,6 @@ def make_config(spec: EnvSpec, kwargs: dict[str, Any]) -> MujocoConfig:
         metadata=dict(env.metadata),
         render_mode=env.render_mode,
         frames_per_step=base.env.frame_skip,
-        python_envs=True,
         early_kind=kind + early_digest,
         python_kinds=tuple(f"Python {name}".encode() for name in (spec.id, cls.__name__)),
         blueprint=blueprint,

@@ -26,9 +26,6 @@ class ProcgenConfig(NativeEnvConfig):
     #: Whether the official library can draw the large pictures. It is unknown until the first.
     smooths: bool | None = None
 
-    def seeds(self, seed: Any, num_envs: int, mask: Any) -> list[int | None]:
-        return seeds.drawn_seeds(seed, num_envs)
-
     def render(self, pool: NativePool, configs: Sequence[Any]) -> Sequence[Any]:
         if self.render_mode and self.smooths is None:
             try:

@@ -13,7 +13,7 @@ from paceline._vector.spaces import Space
 Picker = Callable[[Ids], Any]
 
 
-class Plan(abc.ABC):
+class Sharding(abc.ABC):
     """The driver checks a whole call before it sends any part, so that a refusal moves no env."""
 
     num_envs: int
