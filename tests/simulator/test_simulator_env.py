@@ -207,3 +207,10 @@ def test_the_torch_example_reaches_its_goals(request):
     reached, timed_out = example["main"](num_envs=64, steps=120)
     assert reached >= 64
     assert timed_out == 0
+
+
+def test_a_step_of_some_envs_is_refused():
+    envs = walkers(2)
+    envs.reset(seed=0)
+    with pytest.raises(TypeError, match="env_ids"):
+        envs.step(envs.action_space.sample()[:1], [0])

@@ -39,10 +39,13 @@ def test_random_chains_on_classic_control(seed, sb3):
     rng = random.Random(seed)
     make, chain = classic_chain(rng, sb3)
     factories = [functools.partial(wrapped, make, chain)] * rng.randint(1, 4)
-    ours, theirs = pair(factories, rng.choice(list(AutoresetMode)), require_native=True)
+    ours, theirs = pair(factories, rng.choice(list(AutoresetMode)))
+    # Of these chains, only a normaliser around a function that is not elementwise stays in Python.
+    assert ours.backend == "native" or "a func that decides its precision" in ours.explain()
     assert ours.observation_space == theirs.observation_space
     assert ours.action_space == theirs.action_space
-    assert play_alike(ours, theirs, 100, seed) > 0
+    # The resets in mid-game may leave no episode of a short run to end by itself.
+    assert play_alike(ours, theirs, 100, seed) or play_alike(ours, theirs, 500, seed)
     check_statistics(ours, theirs)
 
 

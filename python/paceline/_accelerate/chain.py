@@ -90,7 +90,8 @@ class Chain:
             raise NotKnownError(f"has another action space than its own, {actions}")
 
     def pool_key(self) -> Hashable:
-        return self.base.pool_key(), tuple((own.kind, own.arguments) for own in self.stages)
+        stages: tuple[Any, ...] = tuple((own.kind, own.arguments) for own in self.stages)
+        return self.base.pool_key(), stages
 
     def watch(self) -> _core.Watch:
         found = self.base.relies_on.items()

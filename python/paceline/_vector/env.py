@@ -177,7 +177,7 @@ class VectorEnv(VectorEnvBase):
         """
         with self._guard:
             self._check_idle("async_reset")
-            self._begin_reset(self._backend.send_reset, seed, options)
+            self._begin_reset(self._backend.send_reset, seed, options, sends=True)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start stepping some envs in the background.
@@ -496,7 +496,9 @@ class VectorEnv(VectorEnvBase):
         """Snapshots for those envs, or start states, in a form that the backend takes."""
         return snapshots
 
-    def _begin_reset(self, reset: Callable[[ResetRequest], Any], seed: Any, options: Any) -> Any:
+    def _begin_reset(
+        self, reset: Callable[[ResetRequest], Any], seed: Any, options: Any, sends: bool = False
+    ) -> Any:
         """Check the arguments, and hand them to one of the backend's ways to reset."""
         backend, states = self._backend, self._start_states
         seed = drawn_seeds(seed, self.num_envs) if self._draws_seeds else seed
@@ -508,7 +510,7 @@ class VectorEnv(VectorEnvBase):
             )
         result = reset(request)
         # Envs that a masked `async_reset` leaves alone may still be waiting for their `send`.
-        if request.mask is None or reset != backend.send_reset:
+        if request.mask is None or not sends:
             self._received = None
         first = next((seed for seed in request.seeds if seed is not None), None)
         if first is not None:
@@ -519,7 +521,7 @@ class VectorEnv(VectorEnvBase):
         if self._lockstep:
             return self._begin_reset(self._backend.start_reset, seed, options)
         arguments.refuse_partial_reset(options)
-        self._begin_reset(self._backend.send_reset, seed, options)
+        self._begin_reset(self._backend.send_reset, seed, options, sends=True)
         return self._recv
 
     def _send(self, actions: Any, env_ids: Any) -> None:

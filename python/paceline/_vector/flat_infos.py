@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from paceline._vector import infos
 from paceline._vector.backend import Step
-from paceline._vector.infos import info_column
 
 Info = dict[Any, Any]
 
@@ -71,21 +71,8 @@ def _flat(info: Info, key: Any) -> NDArray[Any]:
     mask = np.ones(len(values), bool) if mask is None else mask
     objects = np.full(len(mask), None)
     for row in mask.nonzero()[0].tolist():
-        objects[row] = _cell(values, row)
+        objects[row] = infos.row(values, row)
     return objects
-
-
-def _cell(values: Any, row: int) -> Any:
-    """One env's value. Numbers of the dtypes that Python's own would give become Python's."""
-    if type(values) is not dict:
-        builtin = values.ndim == 1 and values.dtype in (bool, np.int64, np.float64)
-        return values.item(row) if builtin else values[row]
-    masks = {f"_{key}" for key in values}
-    return {
-        key: _cell(column, row)
-        for key, column in values.items()
-        if key not in masks and (f"_{key}" not in values or values[f"_{key}"][row])
-    }
 
 
 def _column(cells: list[tuple[int, Any]], otherwise: NDArray[Any]) -> Any:
@@ -95,6 +82,6 @@ def _column(cells: list[tuple[int, Any]], otherwise: NDArray[Any]) -> Any:
     columns, rows = {}, len(otherwise)
     for key in dict.fromkeys(key for _, value in cells for key in value):
         inner = [(row, value[key]) for row, value in cells if key in value]
-        columns[key] = _column(inner, info_column(inner, rows, False))
+        columns[key] = _column(inner, infos.info_column(inner, rows, False))
         columns[f"_{key}"] = np.isin(np.arange(rows), [row for row, _ in inner])
     return columns

@@ -39,13 +39,23 @@ def pop_env_ids(info: dict[Any, Any]) -> NDArray[Any]:
     return info.pop("env_id")
 
 
-def row(info: dict[Any, Any], index: int) -> dict[Any, Any]:
-    """What the env of one row reported."""
+def row(values: Any, index: int) -> Any:
+    """What the env of one row reported, of an info or of one of its columns.
+
+    Numbers of the dtypes that Python's own would give become Python's.
+    """
+    if not isinstance(values, dict):
+        return values.item(index) if _holds_builtins(values) else values[index]
+    masks = {f"_{key}" for key in values}
     return {
-        key: row(value, index) if isinstance(value, dict) else value[index]
-        for key, value in info.items()
-        if f"_{key}" in info and info[f"_{key}"][index]
+        key: row(column, index)
+        for key, column in values.items()
+        if key not in masks and (f"_{key}" not in values or values[f"_{key}"][index])
     }
+
+
+def _holds_builtins(values: NDArray[Any]) -> bool:
+    return values.ndim == 1 and values.dtype in (bool, np.int64, np.float64)
 
 
 def add_row(info: dict[Any, Any], values: dict[Any, Any], index: int, rows: int) -> None:
@@ -107,9 +117,7 @@ def _cells(column: Column) -> list[Any]:
     """Each env's own value."""
     envs, values = column
     if not isinstance(values, dict):
-        # Python's own numbers make columns of these dtypes.
-        builtin = values.ndim == 1 and values.dtype in (bool, np.int64, np.float64)
-        return values.tolist() if builtin else list(values)
+        return values.tolist() if _holds_builtins(values) else list(values)
     dicts: dict[int, dict[Any, Any]] = {env: {} for env in envs.tolist()}
     for key, inner in values.items():
         for env, value in zip(inner.envs.tolist(), _cells(inner), strict=True):

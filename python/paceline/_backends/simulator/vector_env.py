@@ -79,6 +79,9 @@ class SimulatorVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
         pictures = super().render()
         return None if self.render_mode is None else pictures
 
+    def _send(self, actions: Any, env_ids: Any) -> None:
+        raise TypeError("a simulator steps all its envs at once, so step() takes no env_ids")
+
     def __getstate__(self) -> dict[str, Any]:
         with self._guard:
             self._check_idle("pickle")
