@@ -526,7 +526,10 @@ class VectorEnv(VectorEnvBase):
 
     def _send(self, actions: Any, env_ids: Any) -> None:
         ids = self._received
-        if env_ids is not None or (ids is None and self._lockstep):
+        # The ids that `recv` has just handed out need no check.
+        is_array = type(env_ids) is np.ndarray and env_ids.dtype.kind == "i"
+        is_echo = is_array and env_ids.tolist() == ids
+        if not is_echo and (env_ids is not None or (ids is None and self._lockstep)):
             ids = arguments.env_ids(env_ids, self.num_envs)
         if ids is None:
             raise NoAsyncCallError(

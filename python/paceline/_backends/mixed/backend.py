@@ -100,7 +100,7 @@ class MixedBackend(Backend):
                 if only.is_bare and (watch := only.only_watch()):
                     place.gate.open(only.pool, watch)
                 place.unmoved.clear()
-                place.is_steady = True
+                place.is_steady = not place.in_python
                 return result
             return self._step_in_parts(self._listed(actions, self._all))
 
