@@ -43,4 +43,4 @@ def _is_other_executable(path: str) -> bool:
     if path.endswith(".py") or not (os.path.isfile(path) and os.access(path, os.X_OK)):
         return False
     with open(path, "rb") as file:
-        return file.read(4).startswith((b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe"))
+        return file.read(4).startswith((b"#!", b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe"))
