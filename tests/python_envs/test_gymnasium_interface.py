@@ -222,11 +222,3 @@ def test_a_mixed_pool_runs_each_env_as_it_runs_alone(mode):
         ]
     with pytest.raises(ValueError, match=r"env 1 observes.*\(6,\).*\(4,\)"):
         paceline.make_vec(["CartPole-v1", "Acrobot-v1"], vectorization_mode=mode)
-
-
-def test_without_worker_processes_the_envs_run_on_threads(monkeypatch):
-    monkeypatch.setattr("paceline._backends.python.options.HAS_WORKER_PROCESSES", False)
-    with pytest.warns(UserWarning, match="on threads"):
-        envs = paceline.make_vec("FrozenLake-v1", 2, "async")
-    with envs:
-        assert envs.reset(seed=0)[0].tolist() == [0, 0] and envs.processes == []

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -9,15 +10,17 @@ _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
-def memory_limit() -> int | None:
-    """The bytes that this process could use at most, if the platform says."""
-    limits = []
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+def memory_limit() -> int:
+    """The bytes that this process could use at most."""
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.virtual_memory().total
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for path in _cgroup_limit_files():
         with contextlib.suppress(ValueError, OSError):
             limits.append(int(path.read_text()))
-    return min([*limits, *_room_under_ulimits()], default=None)
+    return min([*limits, *_room_under_ulimits()])
 
 
 def _cgroup_limit_files() -> Iterator[Path]:
@@ -54,8 +57,7 @@ def check_fits(
     if num_envs * (bytes_per_env + reserved) <= 2**20:
         return
     limits = [(room, bytes_per_env + reserved) for room in _room_under_ulimits()]
-    if (memory := memory_limit()) is not None:
-        limits.append((memory, bytes_per_env))
+    limits.append((memory_limit(), bytes_per_env))
     for limit, each in sorted(limits, key=lambda pair: pair[0] / max(pair[1], 1)):
         if num_envs * each > limit:
             raise ValueError(

@@ -77,32 +77,20 @@ impl ControlBlock {
         self.0.worker(worker).request_stop();
     }
 
-    #[cfg(unix)]
     fn exit_with_parent(&self, worker: usize, parent: u32) -> PyResult<()> {
         Ok(self.0.clone().exit_with_parent(worker, parent)?)
     }
 }
 
-/// The descriptor of a new file in memory, if the system has such files. Some builds of Python
-/// lack `os.memfd_create` on systems that have it.
+/// The descriptor, or on Windows the handle, of a new file that has no name.
 #[pyfunction]
-fn memory_file() -> Option<i32> {
-    #[cfg(unix)]
-    return paceline_workers::memory_file().map(std::os::fd::IntoRawFd::into_raw_fd);
-    #[cfg(not(unix))]
-    None
+fn memory_file() -> PyResult<i32> {
+    Ok(paceline_workers::into_raw(paceline_workers::shared_file()?))
 }
 
-#[cfg(unix)]
 fn duplicate(fd: i32) -> std::io::Result<File> {
-    assert!(fd >= 0, "a file descriptor is not negative");
-    // SAFETY: the caller keeps the descriptor open during this call.
-    Ok(unsafe { std::os::fd::BorrowedFd::borrow_raw(fd) }.try_clone_to_owned()?.into())
-}
-
-#[cfg(not(unix))]
-fn duplicate(_fd: i32) -> std::io::Result<File> {
-    Err(std::io::ErrorKind::Unsupported.into())
+    // SAFETY: the caller keeps the file open during this call.
+    unsafe { paceline_workers::duplicate(fd) }
 }
 
 /// Never blocks: the holder may be running Python code, and need the GIL to finish.

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::ring::{CAPACITY, Ring};
+use crate::ring::CAPACITY;
 use crate::{ControlBlock, EventCount, URGENT, WorkerControl};
 
 const HEADER: usize = size_of::<usize>();
@@ -68,10 +68,6 @@ impl Channel {
         self.block.worker(self.worker)
     }
 
-    fn ring(&self, side: usize) -> &Ring {
-        &self.control().rings[side]
-    }
-
     fn peer(&self) -> &EventCount {
         if self.side == 0 { &self.control().events } else { self.block.parent_events() }
     }
@@ -87,21 +83,12 @@ impl Channel {
         if self.outbox.rest().is_empty() {
             return true;
         }
-        let mut done = self.write();
-        if !done {
-            // The reader may have made room before it could see the flag.
-            self.ring(self.side).stalled.store(true, SeqCst);
-            done = self.write();
-        }
+        // SAFETY: only this end writes this ring, and it is opened once.
+        let count = unsafe { self.control().rings[self.side].write(self.outbox.rest()) };
+        self.outbox.advance(count);
+        let done = self.outbox.rest().is_empty();
         self.peer().notify(if done { events } else { URGENT });
         done
-    }
-
-    fn write(&mut self) -> bool {
-        // SAFETY: only this end writes this ring, and it is opened once.
-        let count = unsafe { self.ring(self.side).write(self.outbox.rest()) };
-        self.outbox.advance(count);
-        self.outbox.rest().is_empty()
     }
 
     /// The next message, if all of it has arrived.
@@ -109,8 +96,7 @@ impl Channel {
         self.take().or_else(|| {
             let ring = &self.block.worker(self.worker).rings[1 - self.side];
             // SAFETY: only this end reads this ring, and it is opened once.
-            let any = unsafe { ring.read(&mut self.inbox.bytes) };
-            if any && ring.stalled.swap(false, SeqCst) {
+            if unsafe { ring.read(&mut self.inbox.bytes) } {
                 self.peer().notify(URGENT);
             }
             self.take()

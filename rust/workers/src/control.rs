@@ -109,7 +109,6 @@ impl ControlBlock {
 
     /// Stops this worker process when `parent` ends, and kills it if it does not exit. The thread
     /// needs nothing from the interpreter, so an env that hangs cannot hold it up.
-    #[cfg(unix)]
     pub fn exit_with_parent(
         self: std::sync::Arc<Self>,
         worker: usize,

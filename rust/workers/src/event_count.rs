@@ -1,10 +1,10 @@
 //! A counter that one thread sleeps on until other threads or processes have added enough to it.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use crate::os;
+use crate::futex::Futex;
+use crate::sync::AtomicU32;
 
 /// Adding this many events wakes the waiter, however many it is waiting for.
 pub const URGENT: u32 = (1 << 20) + 1;
@@ -13,7 +13,7 @@ pub const URGENT: u32 = (1 << 20) + 1;
 #[derive(Default)]
 #[repr(C)]
 pub struct EventCount {
-    count: AtomicU32,
+    count: Futex,
     since: AtomicU32,
     /// How many events after `since` the waiter sleeps for; 0 while it is awake.
     wanted: AtomicU32,
@@ -22,14 +22,14 @@ pub struct EventCount {
 impl EventCount {
     /// Read this before looking for work, and pass it to [`Self::wait`] if there is none.
     pub fn count(&self) -> u32 {
-        self.count.load(SeqCst)
+        self.count.word.load(SeqCst)
     }
 
     pub fn notify(&self, events: u32) {
-        let count = self.count.fetch_add(events, SeqCst).wrapping_add(events);
+        let count = self.count.word.fetch_add(events, SeqCst).wrapping_add(events);
         let wanted = self.wanted.load(SeqCst);
         if wanted != 0 && count.wrapping_sub(self.since.load(SeqCst)) >= wanted {
-            os::wake(&self.count);
+            self.count.wake();
         }
     }
 
@@ -52,12 +52,13 @@ impl EventCount {
         self.since.store(since, SeqCst);
         self.wanted.store(wanted, SeqCst);
         let came = loop {
-            let count = self.count();
+            // Both sides update the count, so whichever comes second sees what the other has stored.
+            let count = self.count.word.fetch_add(0, SeqCst);
             if count.wrapping_sub(since) >= wanted {
                 break true;
             }
             let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
-            if left == Some(Duration::ZERO) || !os::sleep(&self.count, count, left) {
+            if left == Some(Duration::ZERO) || !self.count.sleep(count, left) {
                 break false;
             }
         };

@@ -5,14 +5,26 @@
 mod channel;
 mod control;
 mod event_count;
+mod futex;
 mod idle;
 mod os;
 mod region;
 mod ring;
 
+/// The standard library's atomics, or loom's models of them under `--cfg loom`.
+mod sync {
+    #[cfg(not(loom))]
+    pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+
+    #[cfg(loom)]
+    pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+}
+
 pub use channel::Channel;
 pub use control::{ControlBlock, WorkerControl};
 pub use event_count::{EventCount, URGENT};
 pub use idle::IdleWait;
-pub use os::{current_core, memory_file};
+pub use os::{current_core, duplicate, into_raw, memory_file, shared_file};
 pub use region::{PAGE_ALIGNMENT, Region};
+#[cfg(loom)]
+pub use ring::Ring;

@@ -1,39 +1,40 @@
-//! The calls that only Linux has, and what stands in for them elsewhere.
+//! The calls that differ between systems.
 
 use std::fs::File;
-use std::sync::atomic::AtomicU32;
-use std::time::Duration;
+use std::io;
+#[cfg(windows)]
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle, RawHandle};
 
-/// Sleeps while `word` holds `seen`. Returns `false` if a signal cut the sleep short.
-#[cfg(target_os = "linux")]
-pub fn sleep(word: &AtomicU32, seen: u32, timeout: Option<Duration>) -> bool {
-    use rustix::thread::futex;
-    let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
-    futex::wait(word, futex::Flags::empty(), seen, timeout.as_ref()) != Err(rustix::io::Errno::INTR)
+#[cfg(windows)]
+use windows_sys::Win32::System::Threading;
+
+/// A file that has no name, so nothing is left of it once the last process lets go.
+pub fn shared_file() -> io::Result<File> {
+    memory_file().map_or_else(tempfile::tempfile, Ok)
 }
 
-#[cfg(target_os = "linux")]
-pub fn wake(word: &AtomicU32) {
-    use rustix::thread::futex;
-    // This fails only for an address that is not mapped.
-    let _ = futex::wake(word, futex::Flags::empty(), 1);
+/// Gives up a file for its descriptor, or on Windows its handle, of which only 32 bits are used.
+pub fn into_raw(file: File) -> i32 {
+    #[cfg(unix)]
+    return std::os::fd::IntoRawFd::into_raw_fd(file);
+    #[cfg(windows)]
+    return std::os::windows::io::IntoRawHandle::into_raw_handle(file) as i32;
 }
 
-/// Polls, ever more rarely, so that a short wait ends promptly and a long one costs little.
-#[cfg(not(target_os = "linux"))]
-pub fn sleep(word: &AtomicU32, seen: u32, timeout: Option<Duration>) -> bool {
-    let start = std::time::Instant::now();
-    while word.load(std::sync::atomic::Ordering::SeqCst) == seen
-        && timeout.is_none_or(|timeout| start.elapsed() < timeout)
-    {
-        let pause = start.elapsed() / 8;
-        std::thread::sleep(pause.clamp(Duration::from_micros(20), Duration::from_millis(20)));
-    }
-    true
+/// Opens the file behind a number from [`into_raw`] once more.
+///
+/// # Safety
+/// It must stay open during this call.
+pub unsafe fn duplicate(raw: i32) -> io::Result<File> {
+    assert!(raw >= 0, "an open file's number is not negative");
+    #[cfg(unix)]
+    // SAFETY: the caller's promise.
+    let borrowed = unsafe { std::os::fd::BorrowedFd::borrow_raw(raw) };
+    #[cfg(windows)]
+    // SAFETY: the caller's promise.
+    let borrowed = unsafe { std::os::windows::io::BorrowedHandle::borrow_raw(raw as RawHandle) };
+    Ok(borrowed.try_clone_to_owned()?.into())
 }
-
-#[cfg(not(target_os = "linux"))]
-pub fn wake(_word: &AtomicU32) {}
 
 /// A file that lives in memory and has no name, if the system has such files. It does not count
 /// against the size of /dev/shm, which is small in containers.
@@ -109,7 +110,7 @@ pub fn wait_for_exit(pid: u32) {
         }
     }
     while getppid() == parent && test_kill_process(pid) != Err(Errno::SRCH) {
-        std::thread::sleep(Duration::from_millis(200));
+        std::thread::sleep(std::time::Duration::from_millis(200));
     }
 }
 
@@ -119,4 +120,28 @@ pub fn kill_this_process() {
     use rustix::process::{Signal, getpid, kill_process};
     // A process may always signal itself.
     let _ = kill_process(getpid(), Signal::KILL);
+}
+
+/// # Safety
+/// `handle` is null, or is open and has no other owner.
+#[cfg(windows)]
+pub unsafe fn owned(handle: RawHandle) -> Option<OwnedHandle> {
+    // SAFETY: the caller's promise.
+    unsafe { HandleOrNull::from_raw_handle(handle) }.try_into().ok()
+}
+
+#[cfg(windows)]
+pub fn wait_for_exit(pid: u32) {
+    // SAFETY: the call returns a new handle, or null if the process is gone.
+    let process = unsafe { owned(Threading::OpenProcess(Threading::PROCESS_SYNCHRONIZE, 0, pid)) };
+    if let Some(process) = process {
+        // SAFETY: the handle is open.
+        unsafe { Threading::WaitForSingleObject(process.as_raw_handle(), Threading::INFINITE) };
+    }
+}
+
+#[cfg(windows)]
+pub fn kill_this_process() {
+    // SAFETY: a process may always end itself.
+    unsafe { Threading::TerminateProcess(Threading::GetCurrentProcess(), 1) };
 }

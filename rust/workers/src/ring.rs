@@ -3,20 +3,22 @@
 use std::cell::UnsafeCell;
 use std::ptr::copy_nonoverlapping;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
 
+use crate::sync::{AtomicBool, AtomicUsize};
+
 /// A power of two, so that positions may wrap around.
-pub const CAPACITY: usize = 1 << 18;
+pub const CAPACITY: usize = if cfg!(loom) { 2 } else { 1 << 18 };
 
 /// Valid, and empty, when zeroed.
+#[cfg_attr(loom, derive(Default))]
 #[repr(C)]
 pub struct Ring {
     written: CachePadded<AtomicUsize>,
     read: CachePadded<AtomicUsize>,
     /// The writer has more, and wants to be told when there is room.
-    pub stalled: AtomicBool,
+    stalled: AtomicBool,
     bytes: UnsafeCell<[u8; CAPACITY]>,
 }
 
@@ -24,11 +26,26 @@ pub struct Ring {
 unsafe impl Sync for Ring {}
 
 impl Ring {
-    /// Writes as much of `data` as there is room for, and says how much that was.
+    /// Writes as much of `data` as there is room for, and says how much that was. If that is not
+    /// all, the [`Self::read`] that makes more room returns `true`.
     ///
     /// # Safety
     /// Nobody else may be writing.
     pub unsafe fn write(&self, data: &[u8]) -> usize {
+        // SAFETY: the caller's promise.
+        let fill = |data| unsafe { self.fill(data) };
+        let count = fill(data);
+        if count == data.len() {
+            return count;
+        }
+        // Both sides swap the flag. So either the reader sees it, or the room that it made is seen.
+        self.stalled.swap(true, SeqCst);
+        count + fill(&data[count..])
+    }
+
+    /// # Safety
+    /// Nobody else may be writing.
+    unsafe fn fill(&self, data: &[u8]) -> usize {
         let written = self.written.load(SeqCst);
         let room = CAPACITY.saturating_sub(written.wrapping_sub(self.read.load(SeqCst)));
         let (count, start) = (data.len().min(room), written % CAPACITY);
@@ -43,7 +60,7 @@ impl Ring {
         count
     }
 
-    /// Appends all that has been written to `out`, and says whether there was anything.
+    /// Appends all that has been written to `out`, and says whether the writer must be woken.
     ///
     /// # Safety
     /// Nobody else may be reading.
@@ -62,7 +79,7 @@ impl Ring {
             out.extend_from_slice(std::slice::from_raw_parts(bytes, count - first));
         }
         self.read.store(read.wrapping_add(count), SeqCst);
-        true
+        self.stalled.swap(false, SeqCst)
     }
 
     /// Empties a ring that nobody is using.

@@ -2,8 +2,6 @@
 
 import dataclasses
 import numbers
-import os
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,8 +12,6 @@ from paceline._vector.options import MAX_THREADS, PoolOptions
 
 #: Equal to gymnasium's default, but told apart from a `True` that insists on shared memory.
 WHERE_POSSIBLE: Any = np.True_
-
-HAS_WORKER_PROCESSES = os.name == "posix"
 
 #: The keywords that only `AsyncVectorEnv` has, with their defaults.
 WORKER_KEYWORDS = {
@@ -49,9 +45,6 @@ class WorkerOptions:
     def parse(cls, given: dict[str, Any], options: PoolOptions) -> "WorkerOptions":
         given = {**WORKER_KEYWORDS, **given}
         threads = arguments.flag("threads", given["threads"])
-        if not (HAS_WORKER_PROCESSES or threads):
-            warnings.warn("worker processes need Unix, so the envs run on threads", stacklevel=5)
-            threads = True
         limit = given["max_concurrency"]
         if limit is not None and not isinstance(limit, numbers.Integral):
             raise ValueError(f"`max_concurrency` must be an integer or None, got {type(limit)}.")

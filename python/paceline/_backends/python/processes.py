@@ -4,15 +4,16 @@ import contextlib
 import dataclasses
 import functools
 import gc
+import multiprocessing.context
+import multiprocessing.reduction
 import os
 import pickle
 import signal
-import tempfile
+import sys
 import time
 import warnings
 import weakref
 from collections.abc import Sequence
-from multiprocessing import reduction
 from typing import Any
 
 import cloudpickle
@@ -36,23 +37,30 @@ from paceline._vector.spaces import PoolSpaces
 MAX_STARTS_WITHOUT_RESULT = 3
 
 
+if sys.platform == "win32":
+    from _winapi import CloseHandle as _close
+else:
+    from os import close as _close
+
+
 class SharedFile:
     """Memory that has no name, so nothing is left of it once the last process lets go."""
 
     def __init__(self) -> None:
-        fd = _core.memory_file()
-        if fd is None:
-            with tempfile.TemporaryFile() as file:
-                fd = os.dup(file.fileno())
-        self._own(fd)
+        self._own(_core.memory_file())
 
     def _own(self, fd: int) -> None:
-        self.fd, self.close = fd, weakref.finalize(self, os.close, fd)
+        """On Windows `fd` is a handle."""
+        self.fd, self.close = fd, weakref.finalize(self, _close, fd)
 
     def __getstate__(self) -> Any:
-        return reduction.DupFd(self.fd)
+        if sys.platform == "win32":
+            return multiprocessing.context.get_spawning_popen().duplicate_for_child(self.fd)
+        return multiprocessing.reduction.DupFd(self.fd)
 
     def __setstate__(self, duplicate: Any) -> None:
+        if sys.platform == "win32":
+            return self._own(duplicate)
         self._own(duplicate.detach())
         os.set_inheritable(self.fd, False)
 
@@ -93,6 +101,7 @@ class WorkerConfig:
     control_file: SharedFile
     outputs_file: SharedFile
     permits: Any
+    interrupter: signals.Interrupter
     placement: Placement
     math_threads: int
 
@@ -105,7 +114,7 @@ def run_worker(config: WorkerConfig) -> None:
     config.placement.apply()
     control = _core.ControlBlock(config.workers, config.control_file.fd)
     control.exit_with_parent(config.index, config.parent)
-    signals.allow_interrupts(lambda: control.progress(config.index)[1] is not None)
+    config.interrupter.listen(lambda: control.progress(config.index)[1] is not None)
     math_threads.limit(config.math_threads)
     worker = Worker(
         config.factories,
@@ -122,6 +131,8 @@ def _how_it_ended(process: Any) -> str | None:
     """`None` while the process is running."""
     code = process.exitcode
     if code is None:
+        if sys.platform == "win32":
+            return None  # Nobody else can collect the status there, and signal 0 is Ctrl-C.
         try:
             os.kill(process.pid, 0)
         except ProcessLookupError:
@@ -152,6 +163,7 @@ class ProcessExecutor(ParallelExecutor):
         permits = worker_options.permits
         self._permits = permits and self._launcher.context.BoundedSemaphore(permits)
         self.processes: list[Any] = []
+        self._interrupters: dict[int, signals.Interrupter] = {}
         self._starts_without_result = [0] * worker_options.workers
         #: The layout of observations, once the pool has been set up.
         self._layout: Any = None
@@ -165,6 +177,7 @@ class ProcessExecutor(ParallelExecutor):
 
     def _launch(self, worker: int) -> Any:
         threads = math_threads.allowance(_core.available_cores() // len(self.shares))
+        self._interrupters[worker] = signals.Interrupter()
         config = WorkerConfig(
             factories=Factories(self.factories[worker]),
             share=self.shares[worker],
@@ -174,6 +187,7 @@ class ProcessExecutor(ParallelExecutor):
             control_file=self._control_file,
             outputs_file=self._outputs_file,
             permits=self._permits,
+            interrupter=self._interrupters[worker],
             placement=self.placements[worker],
             math_threads=threads,
         )
@@ -203,7 +217,7 @@ class ProcessExecutor(ParallelExecutor):
             self._interrupted[worker] = progress
             text = f"interrupting env {progress[1]}, which is still in a call that was given up"
             warnings.warn(text, stacklevel=1)
-            signals.interrupt(self.processes[worker])
+            self._interrupters[worker].interrupt(self.processes[worker])
 
     def running(self) -> list[int]:
         return [w for w, process in enumerate(self.processes) if not _how_it_ended(process)]
@@ -228,7 +242,7 @@ class ProcessExecutor(ParallelExecutor):
             process._popen.close()
         self._control_file.close()
         self._outputs_file.close()
-        del self.control, self._permits
+        del self.control, self._permits, self._interrupters
 
     def check_workers(self) -> None:
         for worker, process in enumerate(self.processes):

@@ -1,9 +1,12 @@
 """How a worker process treats the signals that are meant for the whole job."""
 
 import contextlib
+import multiprocessing
 import os
 import re
 import signal
+import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -33,17 +36,45 @@ class Interrupted(BaseException):
     """Ends an env's call that the parent has given up, as Ctrl-C would in the parent."""
 
 
-def allow_interrupts(is_in_env: Callable[[], bool]) -> None:
-    def on_interrupt(number: int, frame: object) -> None:
-        if is_in_env():
-            raise Interrupted
+class Interrupter:
+    """Lets the parent raise `Interrupted` in one worker.
 
-    signal.signal(signal.SIGUSR2, on_interrupt)
+    Windows sends no signals between processes, and only SIGINT ends a sleep there. So a thread of
+    the worker waits for the parent's request, and raises that signal itself.
+    """
 
+    def __init__(self) -> None:
+        self._requests: Any = None
+        if sys.platform == "win32":
+            self._requests = multiprocessing.get_context("spawn").Semaphore(0)
+        #: Tells the parent's request from a Ctrl-C.
+        self._is_requested = False
 
-def interrupt(process: Any) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(process.pid, signal.SIGUSR2)
+    def listen(self, is_in_env: Callable[[], bool]) -> None:
+        """Called in the worker."""
+
+        def on_signal(number: int, frame: object) -> None:
+            is_requested, self._is_requested = self._is_requested, False
+            if (is_requested or number != signal.SIGINT) and is_in_env():
+                raise Interrupted
+
+        def relay() -> None:
+            while self._requests.acquire():
+                self._is_requested = True
+                signal.raise_signal(signal.SIGINT)
+
+        if sys.platform == "win32":
+            signal.signal(signal.SIGINT, on_signal)
+            threading.Thread(target=relay, name="paceline-interrupts", daemon=True).start()
+        else:
+            signal.signal(signal.SIGUSR2, on_signal)
+
+    def interrupt(self, process: Any) -> None:
+        if sys.platform == "win32":
+            self._requests.release()
+        else:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGUSR2)
 
 
 def terminate(process: Any) -> None:
