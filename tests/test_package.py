@@ -28,7 +28,7 @@ LAYERS = [
     ["_backends", "wrappers"],
     ["_vector"],
     ["spaces"],
-    ["_core", "_imports", "_resize", "_stored", "_versions"],
+    ["_core", "_imports", "_platform", "_resize", "_stored", "_versions"],
 ]
 PACKAGE = Path(paceline.__file__).parent
 MODULES = {

@@ -14,6 +14,7 @@ import importlib.util
 import inspect
 import itertools
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -221,6 +222,8 @@ class _Digester:
             return [self.value(item, scope, callers) for item in value]
         if value is None or type(value) in (bool, int, float, str):
             return repr(value)
+        if value is os.path:
+            return "object", "posixpath"  # On Windows its name is ntpath.
         return "object", getattr(value, "__name__", type(value).__name__)
 
     def code(self, code: CodeType, scope: dict[str, Any], callers: tuple[CodeType, ...]) -> Any:

@@ -10,7 +10,7 @@ import gymnasium
 from paceline._accelerate import code
 from paceline._accelerate.recognise import known_bases, layers_of
 from paceline._backends.mixed.build import building
-from paceline._families.atari import games
+from paceline._families.atari import games, other_builds
 from paceline._launch import report
 from paceline._make.registry import make_vec
 from paceline._make.vectorize import VectorizedEnv
@@ -91,6 +91,8 @@ def new_atari(given: dict[str, Any]) -> Any:
     try:
         if ale_py.__version__ != "0.12.1":
             raise ValueError("paceline equals that of ale-py 0.12.1 only")
+        if difference := other_builds.ale_py_difference(ale_py):
+            raise ValueError(difference)
         if "jax" in sys.modules:
             raise ValueError("the program uses JAX, and paceline's xla() has another interface")
         for name in ("batch_size", "continuous", "life_loss_info"):

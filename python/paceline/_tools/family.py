@@ -32,6 +32,10 @@ class FamilyTools(abc.ABC):
     def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
         """The libraries to race against."""
 
+    def why_different(self, spec: EnvSpec, kwargs: dict[str, Any]) -> str | None:
+        """How the installed reference is seen to differ from the build whose data we give."""
+        return None
+
     def verified_ids(self) -> list[str]:
         """The ids that `paceline verify --all` covers."""
         return list(self.family.specs())

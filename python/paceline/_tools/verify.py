@@ -37,6 +37,8 @@ def verify(
         kwargs = family.python_keywords(kwargs)
         with contextlib.closing(tools.reference(spec, num_envs, mode, kwargs)) as theirs:
             difference = first_difference(ours, theirs, steps, seed, tools.tolerance)
+    if difference and (why := tools.why_different(spec, kwargs)):
+        return f"{difference}. That is to be expected: {why}."
     if difference and np.__version__.startswith("1.") and isinstance(ours.single_action_space, Box):
         return difference + _NUMPY_1
     return difference

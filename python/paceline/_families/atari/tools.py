@@ -18,7 +18,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 
-from paceline._families.atari import FAMILY, pipelines, roms
+from paceline._families.atari import FAMILY, other_builds, pipelines, roms
 from paceline._families.atari import envpool_reference as atari_envpool
 from paceline._families.atari.pipelines import COMMON, OWN, Keywords
 from paceline._tools.bench.contenders import Contender, envpool_contenders, python_contenders
@@ -198,6 +198,12 @@ class AtariTools(FamilyTools):
 
     def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
         return peers(_plain(pipelines.keywords(spec, kwargs)))
+
+    def why_different(self, spec: EnvSpec, kwargs: dict[str, Any]) -> str | None:
+        name = pipelines.keywords(spec, kwargs)["preprocessing"]
+        if name == "ale":
+            return other_builds.ale_py_difference(_ale_py())
+        return None if name in ("none", "envpool") else other_builds.opencv_difference()
 
     def verified_ids(self) -> list[str]:
         return [env_id for env_id in self.family.specs() if env_id.endswith("-v5")]

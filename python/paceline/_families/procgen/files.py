@@ -14,6 +14,7 @@ from typing import Any
 from gymnasium.error import DependencyNotInstalled
 
 from paceline import _core
+from paceline._platform import HAS_REFERENCE_BUILDS
 from paceline._vector import arguments
 
 VERSION = "0.10.7"
@@ -26,6 +27,10 @@ _WHEEL_IMAGES_CRC = 0x9DA648CB
 #: Of the library in the Linux wheel. It ends the process if it is damaged.
 _LINUX_LIBRARY_CRC = 0xCECDAE13
 _ADVICE = "Run `paceline install procgen`."
+_ADVICE_ELSEWHERE = (
+    "`paceline install procgen` fetches only the engine for Linux on x86-64, whose data paceline "
+    f"gives. To use this platform's, name its unpacked wheel in {FOLDER_VARIABLE}."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,10 +138,8 @@ def check_library(images: Path) -> None:
             f"The official Procgen engine exists only for x86-64, and this machine is {machine}."
         )
     if fault := wheel_fault(official := installed()):
-        raise DependencyNotInstalled(
-            f"The official Procgen engine cannot be used: {fault}. {_ADVICE} That provides it for "
-            f"Linux; elsewhere, name your platform's unpacked wheel in {FOLDER_VARIABLE}."
-        )
+        advice = _ADVICE if HAS_REFERENCE_BUILDS else _ADVICE_ELSEWHERE
+        raise DependencyNotInstalled(f"The official Procgen engine is unusable: {fault}. {advice}")
     for name in _all_images(official) if images != official else ():
         if _png_crc(images / name) is None:
             raise DependencyNotInstalled(

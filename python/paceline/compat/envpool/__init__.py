@@ -7,6 +7,7 @@ installed one.
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from paceline._platform import HAS_REFERENCE_BUILDS
 from paceline._vector import arguments
 from paceline.compat.envpool import _ids, _release
 from paceline.compat.envpool._pool import EnvPool, GymnasiumEnvPool, PlainGymnasiumEnvPool
@@ -106,6 +107,8 @@ def _serves(task_id: str, env_type: str, keywords: dict[str, Any]) -> str | None
         if release.installed:
             if release.version not in _release.VERIFIED:
                 return f"paceline has not been compared with {name}"
+            if not HAS_REFERENCE_BUILDS:
+                return f"paceline has been compared with {name} only on Linux for x86-64"
             if reason := _ids.find(task_id).difference(keywords):
                 return reason
         spec = _spec_for(task_id, env_type, keywords)
