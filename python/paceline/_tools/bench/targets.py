@@ -5,6 +5,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import pkgutil
 import runpy
 import sys
 from collections.abc import Callable
@@ -30,7 +31,7 @@ def find(target: str) -> Target:
     source, _, name = target.rpartition(":")
     is_file = source.lower().endswith(".py")
     is_function = all(part.isidentifier() for part in name.split("."))
-    sys.path.insert(0, os.getcwd())  # An id may name the module that registers it.
+    _search(os.getcwd())  # An id may name the module that registers it.
     if not is_file and not (source and is_function):
         return _registered(target)
     module = _load_file(source) if is_file else importlib.import_module(source)
@@ -45,6 +46,16 @@ def find(target: str) -> Target:
     return function, keywords.defaults_of(function)
 
 
+def _search(folder: str) -> None:
+    """Let imports find the folder's modules: first, unless one is named like a loaded module.
+
+    A spawned worker loads everything anew, and would take the user's `random.py` for Python's.
+    """
+    if folder not in sys.path:
+        hides = any(module.name in sys.modules for module in pkgutil.iter_modules([folder]))
+        sys.path.insert(len(sys.path) if hides else 0, folder)
+
+
 def _registered(env_id: str) -> Target:
     spec = ids.find_registered(env_id)
     creator: Any = spec.entry_point
@@ -56,7 +67,7 @@ def _load_file(text: str) -> Any:
     path = arguments.path("the env's file", text).resolve()
     if not path.is_file():
         raise OSError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}")
-    sys.path.insert(0, str(path.parent))
+    _search(str(path.parent))
     # Workers can import a module by its name, unless another module has that name.
     spec = None if "." in path.stem else importlib.util.find_spec(path.stem)
     if spec is not None and spec.origin and Path(spec.origin).resolve() == path:
