@@ -7,11 +7,11 @@ BIN := $(VIRTUAL_ENV)/bin
 # Without bytecode files, each of the many processes that the tests start compiles its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test build lint docs old-stack test-with-cleanrl test-with-others minimum sweep sweep-ale-py soak start-methods bench wheel packages
+.PHONY: test build lint docs old-stack test-with-cleanrl test-with-others minimum sweep sweep-ale-py soak start-methods bench wheel packages test-aarch64 test-windows check-macos
 
 test: build
 	cargo test --workspace --exclude paceline-bindings --tests
-	RUSTFLAGS="--cfg loom" cargo test -p paceline-core --release --test loom --target-dir target/loom
+	RUSTFLAGS="--cfg loom" cargo test -p paceline-core -p paceline-workers --release --test loom --target-dir target/loom
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml paceline._core
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --no-loadscope-reorder
 
@@ -46,6 +46,12 @@ start-methods: build
 			psutil pytest pytest-timeout pytest-xdist threadpoolctl tqdm; \
 		START_METHOD=forkserver PYTHONPATH=$(CURDIR)/python $$prefix/bin/python -m pytest tests/python_envs; \
 	done
+
+# Other platforms, from Debian 12 on x86-64. See docs/platforms.md.
+test-aarch64 test-windows: test-%:
+	platforms/$*.sh $(TESTS)
+check-macos:
+	platforms/macos.sh
 
 # Run nothing else meanwhile. EnvPool's Procgen also needs Qt 5 (Debian's libqt5gui5).
 # PufferLib pins a torch that it does not need here. A peer that cannot be had is reported missing.

@@ -72,7 +72,7 @@ class Sleeper(gymnasium.Env):
 def home(tmp_path, monkeypatch):
     """A home and working folder. What the command imports from it is forgotten afterwards."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if sys.platform == "win32" else "HOME", str(tmp_path))
     monkeypatch.setattr(sys, "path", [*sys.path])
     yield tmp_path
     sys.modules.pop("sleeper", None)

@@ -33,6 +33,15 @@ jobs:
       - name: Install the wheel and run it
         shell: bash
         run: python .ci/check_install.py dist/*.whl
+      - name: Run the Rust tests
+        run: cargo test --locked --workspace --exclude paceline-bindings --exclude paceline-python --exclude paceline-python-envs
+      - name: Run the wheel against the contract, the references and the rollouts of x86-64 Linux
+        shell: bash
+        run: |
+          python -m pip install "pip>=25.1"
+          python -m pip install dist/*.whl --group platforms
+          python -m pip install --no-deps stable-baselines3
+          python -m pytest @platforms/tests.txt
 
   source:
     runs-on: ubuntu-latest

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from platform_kit import needs_x86_opencv
 
 import paceline
 
@@ -12,6 +13,7 @@ cv2 = pytest.importorskip("cv2")
 gymnasium.register_envs(pytest.importorskip("ale_py"))
 
 
+@needs_x86_opencv
 @settings(max_examples=60)
 @given(
     game=st.sampled_from(["Centipede", "AirRaid", "Carnival", "Pooyan", "JourneyEscape"]),

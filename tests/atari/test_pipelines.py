@@ -31,9 +31,16 @@ class Ends(VectorWrapper):
         return result
 
 
+def skip_if_this_platforms_reference_differs(id, kwargs):
+    family, spec = _ids.require_native(id)
+    if why := TOOLS[family.name].why_different(spec, kwargs):
+        pytest.skip(why)
+
+
 def compare(id, steps, num_envs=1, seed=3, autoreset_mode="NextStep", num_threads=1, **kwargs):
     if kwargs.get("preprocessing") in ("sb3", "cleanrl"):
         pytest.importorskip("stable_baselines3")
+    skip_if_this_platforms_reference_differs(id, kwargs)
     options = {"autoreset_mode": autoreset_mode, "num_threads": num_threads}
     ours = Ends(paceline.make_vec(id, num_envs, **options, **kwargs))
     family, spec = _ids.require_native(id)
@@ -45,6 +52,7 @@ def compare(id, steps, num_envs=1, seed=3, autoreset_mode="NextStep", num_thread
 def equals_make_vec(game, num_envs, steps):
     import gymnasium
 
+    skip_if_this_platforms_reference_differs(env_id(game), {})
     ours = paceline.make_vec(env_id(game), num_envs, num_threads=1 + GAMES.index(game) % 3)
     assert first_difference(ours, gymnasium.make_vec(env_id(game), num_envs), steps, 7) is None
 
@@ -160,6 +168,7 @@ def test_keywords_of_the_wrapper_pipelines(preprocessing, kwargs):
 def test_masked_reset_seeds_as_ales_vector_env_does(seed):
     import gymnasium
 
+    skip_if_this_platforms_reference_differs("ALE/Pong-v5", {})
     results = []
     for make in (paceline.make_vec, gymnasium.make_vec):
         envs = make("ALE/Pong-v5", 3)

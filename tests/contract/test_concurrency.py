@@ -12,12 +12,14 @@ from comparison import assert_same
 from contract.playing import actions_for, play
 from contract.subjects import ASYNC, COSTLY, NATIVE, POOLS, PYTHON, RAY, THREADS, WRAPPED, on
 from interrupts import ctrl_c_after
+from platform_kit import needs_fork, needs_unix_signals
 
 LOCAL = [subject for subject in POOLS if subject is not RAY]
 
 
 @on(*NATIVE, ASYNC, THREADS)
 @pytest.mark.filterwarnings("ignore:.*fork")
+@needs_fork
 def test_a_forked_child_is_refused_and_the_parent_is_unharmed(make):
     envs, twin = make(), make()
     actions = actions_for(envs, 10)
@@ -90,6 +92,7 @@ def test_ctrl_c_stops_a_loop_and_a_reset_revives_it(make):
 
 @on(*LOCAL)
 @pytest.mark.timeout(method="thread")
+@needs_unix_signals
 def test_a_checkpoint_from_a_signal_handler_is_whole_or_refused(make):
     envs, twin = make(), make()
     actions, outcomes, steps = envs.action_space.sample(), [], []

@@ -9,6 +9,7 @@ from contract import test_concurrency, test_data, test_input, test_model, test_s
 from contract.playing import actions_for, play
 from contract.routes import COMPILED, ENVPOOL, PROCGEN_ENV
 from contract.subjects import MODES, on
+from platform_kit import needs_fork
 
 EVERYWHERE = [
     test_data.test_kept_results_outlive_later_steps_and_the_pool,
@@ -41,7 +42,10 @@ def pairs(subjects, checks, quick):
             subject,
             check,
             id=f"{subject}-{check.__name__.removeprefix('test_')}",
-            marks=() if subject in quick else pytest.mark.sweep,
+            marks=[
+                *([] if subject in quick else [pytest.mark.sweep]),
+                *([needs_fork] if "forked" in check.__name__ else []),
+            ],
         )
         for subject in subjects
         for check in checks

@@ -1,18 +1,14 @@
-import platform
-
 import cv2
 import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from platform_kit import needs_x86_opencv
 
 from paceline import _core, _resize
 
 sides = st.integers(1, 256)
-on_x86 = pytest.mark.skipif(
-    platform.machine() not in ("x86_64", "AMD64"), reason="other wheels round otherwise"
-)
 
 
 def picture(shape, seed):
@@ -22,7 +18,7 @@ def picture(shape, seed):
     return noise[np.sort(random.integers(0, shape[0], shape[0]))]
 
 
-@on_x86
+@needs_x86_opencv
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(sides, sides, st.sampled_from([(), (1,), (3,)]), sides, sides)
 def test_the_kernel_equals_opencv_for_any_shapes(rows, columns, channels, height, width):
@@ -31,7 +27,7 @@ def test_the_kernel_equals_opencv_for_any_shapes(rows, columns, channels, height
     np.testing.assert_array_equal(_core.resize_area(image, height, width), expected, strict=True)
 
 
-@on_x86
+@needs_x86_opencv
 @pytest.mark.parametrize("size", [(84, 84), (64, 64), [96, 96], (84, 110), (40, 42)])
 @pytest.mark.parametrize("channels", [(), (1,), (3,)])
 def test_screens_are_resized_natively_also_when_cropped(size, channels):
@@ -41,7 +37,7 @@ def test_screens_are_resized_natively_also_when_cropped(size, channels):
         np.testing.assert_array_equal(_resize.resize_area(image, size), expected, strict=True)
 
 
-@on_x86
+@needs_x86_opencv
 @pytest.mark.parametrize("size", [(84, 84), (64, 64), (200, 250)])
 def test_a_run_of_images_that_differ_in_single_pixels(size):
     random, image = np.random.default_rng(0), picture((210, 160, 3), 1)

@@ -2,6 +2,7 @@ import multiprocessing
 import os
 
 import pytest
+from platform_kit import IS_WINDOWS
 from python_envs import samples
 
 
@@ -10,8 +11,9 @@ def start_method():
     """`START_METHOD=forkserver pytest tests/python_envs` starts the workers that way."""
     usual = multiprocessing.get_start_method(allow_none=True)
     multiprocessing.set_start_method(os.environ.get("START_METHOD", usual), force=True)
-    # Each worker would otherwise spend a second on these imports.
-    multiprocessing.set_forkserver_preload(["hypothesis", "paceline", "pytest"])
+    if not IS_WINDOWS:
+        # Each worker would otherwise spend a second on these imports.
+        multiprocessing.set_forkserver_preload(["hypothesis", "paceline", "pytest"])
     yield
     multiprocessing.set_start_method(usual, force=True)
 

@@ -10,6 +10,7 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from platform_kit import needs_fork
 from python_envs import samples
 from python_envs.samples import MODES, Counter, assert_same, play, returning
 
@@ -52,6 +53,7 @@ def test_kept_observations_stay_valid_and_writable_even_after_close(build, backe
         observation["a"][:] = -1
 
 
+@needs_fork
 def test_an_observation_that_a_forked_child_keeps_is_its_own(build, backend):
     envs = build(backend, [lambda: Counter(99, shape=(3000,))] * 2)
     envs.reset()
@@ -71,6 +73,7 @@ def test_an_observation_that_a_forked_child_keeps_is_its_own(build, backend):
     assert (scribbled == 2).all()
 
 
+@needs_fork
 def test_an_observation_that_a_forked_worker_inherited_is_unchanged(build):
     first = build("processes", [lambda: Counter(99)])
     first.reset()
@@ -81,6 +84,7 @@ def test_an_observation_that_a_forked_worker_inherited_is_unchanged(build):
     assert second.get_attr("length")[0].tolist() == [[1, 1]]
 
 
+@needs_fork
 def test_observations_are_still_lent_after_many_forks(build):
     envs = build("processes", [lambda: Counter(99)] * 2)
     envs.reset()

@@ -6,6 +6,7 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from platform_kit import START_METHODS
 from python_envs.samples import (
     BACKENDS,
     INFO_VALUES,
@@ -131,7 +132,7 @@ def test_real_envs_give_what_gymnasium_gives(name, mode):
         assert_same(results, expected)
 
 
-@pytest.mark.parametrize("context", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("context", START_METHODS)
 def test_closures_and_local_classes_work_under_every_start_method(context):
     class Local(gymnasium.Wrapper):
         def step(self, action):

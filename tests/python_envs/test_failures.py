@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
+from platform_kit import IS_WINDOWS, KILL, KILLED, START_METHODS, needs_fork, needs_unix_signals
 from python_envs.processes import run_script
 from python_envs.samples import (
     MODES,
@@ -116,22 +117,23 @@ def test_a_failing_constructor_closes_the_envs_already_built(build, backend, tmp
     assert not multiprocessing.active_children()
 
 
-@pytest.mark.parametrize("context", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("context", START_METHODS)
 def test_a_killed_worker_is_named_even_while_another_hangs(build, context):
     envs = build("processes", [sleeper] * 4, context=context)
     envs.reset()
     envs.step_async([3, 0, 3, 0])
-    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    os.kill(envs.processes[1].pid, KILL)
     start = time.monotonic()
     for call in (envs.step_wait, envs.reset):
-        with pytest.raises(RuntimeError, match="envs 2, 3 was killed by SIGKILL"):
+        with pytest.raises(RuntimeError, match=f"envs 2, 3 {KILLED}"):
             call()
     assert time.monotonic() - start < 1
 
 
+@needs_fork
 def test_a_death_is_noticed_when_other_code_has_collected_the_exit_status(build):
     envs = build("processes", [Counter] * 2, context="fork")
-    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    os.kill(envs.processes[1].pid, KILL)
     os.waitpid(envs.processes[1].pid, 0)
     with pytest.raises(RuntimeError, match="env 1 has ended"):
         envs.reset()
@@ -145,9 +147,9 @@ def test_a_worker_that_dies_while_starting_is_an_error(build):
 def test_a_loss_is_noticed_while_other_workers_fill_every_batch(build):
     envs = build("processes", [sleeper] * 4, batch_size=1)
     envs.reset()
-    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    os.kill(envs.processes[1].pid, KILL)
     start = time.monotonic()
-    with pytest.raises(RuntimeError, match="SIGKILL"):
+    with pytest.raises(RuntimeError, match=KILLED):
         while time.monotonic() - start < 1:
             envs.step([0])
 
@@ -158,7 +160,7 @@ def test_a_restarted_workers_envs_are_reported_as_truncated(build, mode):
     envs.set_attr("length", [50, 51, 52, 53])
     envs.reset()
     envs.step([0] * 4)
-    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    os.kill(envs.processes[1].pid, KILL)
     observations, _, terminated, truncated, info = envs.step([0] * 4)
     assert truncated.tolist() == info["restarted"].tolist() == [False, False, True, True]
     ends = info["final_obs"][2:] if mode == "SameStep" else observations[2:]
@@ -182,7 +184,7 @@ def test_a_checkpoint_after_a_death_reports_the_restart_too(build, mode, undeliv
     if undelivered:
         envs.send([0] * 4)
         envs.snapshot([])
-    os.kill(envs.processes[0].pid, signal.SIGKILL)
+    os.kill(envs.processes[0].pid, KILL)
     with pickle.loads(pickle.dumps(envs)) as twin:
         if undelivered:
             assert envs.recv()[1].tolist() == [1] * 4
@@ -199,16 +201,16 @@ def test_a_lost_episode_ends_on_its_last_observation_whatever_the_caller_did_to_
     last = copy.deepcopy(seen)
     seen["place"][:] = 0
     for process in envs.processes:
-        os.kill(process.pid, signal.SIGKILL)
+        os.kill(process.pid, KILL)
     assert_same(envs.step([0] * 3)[0], last)
 
 
 def test_a_reset_or_call_is_repeated_by_a_workers_successor(build):
     envs = build("processes", [Counter] * 2, restart_workers=True)
-    os.kill(envs.processes[0].pid, signal.SIGKILL)
+    os.kill(envs.processes[0].pid, KILL)
     assert envs.reset(seed=4)[1]["restarted"].tolist() == [True, False]
     assert envs.np_random_seed == (4, 5)
-    os.kill(envs.processes[1].pid, signal.SIGKILL)
+    os.kill(envs.processes[1].pid, KILL)
     assert envs.call("pid") == tuple(process.pid for process in envs.processes)
     assert envs.step([0, 0])[3].tolist() == [False, True]
 
@@ -222,7 +224,7 @@ def test_kills_at_random_moments_lose_no_result(build, batch_size):
     for delay in np.random.default_rng(0).random(12) / 200:
         envs.call("pid")
         victim = envs.processes[int(delay * 1e6) % 2].pid
-        timer = threading.Timer(delay, os.kill, (victim, signal.SIGKILL))
+        timer = threading.Timer(delay, os.kill, (victim, KILL))
         timer.start()
         before = restarts
         while restarts < before + 3:
@@ -265,6 +267,7 @@ def test_step_timeout_applies_to_each_env_and_not_to_building(build):
     assert envs.step([0] * 8)[0].all()
 
 
+@needs_unix_signals
 def test_time_spent_suspended_does_not_count_against_step_timeout():
     code = """
 def nap(env, action):
@@ -322,7 +325,7 @@ def test_a_reset_interrupts_an_env_that_still_hangs_and_keeps_the_envs(build):
 @pytest.mark.parametrize("restart", [False, True])
 def test_an_env_that_cannot_be_interrupted_is_replaced_only_on_request(build, restart):
     def hang(env, action):
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+        signal.signal(signal.SIGINT if IS_WINDOWS else signal.SIGUSR2, signal.SIG_IGN)
         time.sleep(600)
 
     envs = build("processes", [lambda: Counter(3, hang)], step_timeout=0.2, restart_workers=restart)
@@ -366,12 +369,13 @@ def test_close_returns_when_an_envs_close_hangs(build):
     envs = build("processes", [Stubborn], step_timeout=0.3)
     with pytest.warns(UserWarning, match="gave up closing env 0"):
         envs.close()
-    assert envs.processes[0].exitcode == -signal.SIGKILL
+    assert envs.processes[0].exitcode == -KILL
 
 
 @pytest.mark.parametrize(
     ("backend", "seconds"), [("sync", 600), ("threads", 2), ("processes", 600)]
 )
+@needs_unix_signals
 def test_ctrl_c_interrupts_at_once_and_reset_and_close_work(backend, seconds):
     script = run_script(
         f"""

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
+from platform_kit import needs_fork
 from python_envs.samples import Counter, Sampler, assert_same
 
 import paceline
@@ -155,6 +156,7 @@ def test_bad_worker_arguments_are_refused(options):
         paceline.AsyncVectorEnv([Counter], **options)
 
 
+@needs_fork
 def test_a_forked_child_is_refused_and_cannot_harm_the_parents_env(build, backend):
     envs = build(backend, [Counter] * 2)
     envs.reset()

@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from interrupts import interrupt_after, interrupt_at
+from platform_kit import needs_unix_signals
 from python_envs.samples import Counter
 
 from paceline._backends.python.executor import POLL
@@ -27,6 +28,7 @@ def assert_revives(envs):
 
 
 @pytest.mark.timeout(method="thread")
+@needs_unix_signals
 def test_signals_at_random_moments(build, backend, batch_size):
     envs = build(backend, [lambda: Counter(10**6)] * 4, batch_size=batch_size)
     for delay in np.random.default_rng(0).random(200) / 1000:

@@ -11,6 +11,7 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
+from platform_kit import needs_fork
 from python_envs.samples import Counter, assert_same, play
 
 import paceline
@@ -71,10 +72,12 @@ def assert_like_gymnasium(ours, factories, seed=None):
     ],
     ids=["seeded by reset", "seeded by the factory", "a space of the class"],
 )
+@needs_fork
 def test_each_env_has_its_own_global_generators(build, factories, seed):
     assert_like_gymnasium(build("processes", factories), factories, seed)
 
 
+@needs_fork
 def test_unseeded_global_streams_differ_by_env_and_not_by_the_number_of_workers(build):
     rolls = []
     for workers in (1, 3):

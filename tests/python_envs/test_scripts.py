@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from platform_kit import needs_fork
 
 PRELUDE = """
 import multiprocessing, sys
@@ -43,7 +44,8 @@ def output(*arguments):
 
 
 @pytest.mark.parametrize(
-    ("method", "arguments"), [("spawn", ["script.py"]), ("forkserver", ["-m", "script"])]
+    ("method", "arguments"),
+    [("spawn", ["script.py"]), pytest.param("forkserver", ["-m", "script"], marks=needs_fork)],
 )
 def test_an_unguarded_script_runs_once(tmp_path, method, arguments):
     code = f"multiprocessing.set_start_method({method!r})\nrun()"
@@ -55,6 +57,7 @@ def test_a_guarded_script_is_imported_by_its_workers_as_in_gymnasium(tmp_path):
     assert output(tmp_path, code) == ["top", "top", "[3 4]"]
 
 
+@needs_fork
 def test_a_pool_leaves_the_start_method_open_and_runs_in_a_daemon_process(tmp_path):
     code = """
 run()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from platform_kit import START_METHODS, needs_fork
 from python_envs.processes import is_gone, run_script, within
 from python_envs.samples import (
     Counter,
@@ -20,7 +21,7 @@ import paceline
 psutil = pytest.importorskip("psutil")
 
 
-@pytest.mark.parametrize("context", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("context", START_METHODS)
 def test_a_killed_parent_leaves_no_worker_even_if_an_env_holds_the_gil(context):
     shared_before = set(Path("/dev/shm").glob("*"))
     script = run_script(f"""
@@ -69,6 +70,7 @@ time.sleep(0.3)
     assert (script.communicate(timeout=60)[0], script.returncode) == ("", 0)
 
 
+@needs_fork
 def test_a_forked_child_that_exits_leaves_the_workers_alone():
     code = """
 envs = build("processes", [Counter] * 2)
@@ -129,7 +131,7 @@ def test_an_idle_pool_uses_no_cpu(build, workers):
     assert [(p.cpu_times(), p.num_ctx_switches()) for p in processes] == before
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", [method for method in START_METHODS if method != "forkserver"])
 def test_a_workers_matrix_products_stay_on_one_thread(build, context):
     class Multiplier(Counter):
         def others_share(self):
