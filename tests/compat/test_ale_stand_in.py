@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ale_kit import LISTS, QUERIES, RELEASE, Both, ale_py, random_calls, rom
+from atari_injections import injections
 
 from paceline._families.atari import games
 from paceline._families.atari.ale_stand_in import stand_in_class
@@ -203,3 +204,41 @@ def test_a_copy_goes_on_as_ale_py_does():
     both.ours = pickle.loads(pickle.dumps(both.ours))
     play(both, 40)
     assert type(both.ours) is StandIn and both("getInt", "random_seed") == 7
+
+
+def exchange_states_in_late_games(game, rounds):
+    """Each emulator has to score from the other's state as ale-py does from its own."""
+    both, rng = loaded(game), np.random.default_rng(0)
+    both("setFloat", "repeat_action_probability", 0.0)
+    both("loadROM", rom(game))
+    twin = ale_py.ALEInterface()
+    twin.setFloat("repeat_action_probability", 0.0)
+    twin.loadROM(rom(game))
+    start, changes = both.theirs.cloneState(), injections(game, rng)
+
+    def score(ales):
+        for _ in range(3):
+            for index, value in next(changes).items():
+                for ale in ales:
+                    ale.setRAM(int(index), int(value))
+            results = {(ale.act(0), ale.lives(), ale.game_over()) for ale in ales}
+            assert len(results) == 1
+
+    for _ in range(rounds):
+        score([both.ours, both.theirs, twin])
+        ours, theirs = both.clone(False) if not both("game_over") else (start, start)
+        score([both.ours, both.theirs, twin])
+        both.restore([theirs, ours])
+        twin.restoreState(theirs)
+
+
+@pytest.mark.skipif(not hasattr(ale_py.ALEInterface, "setRAM"), reason="it cannot set its RAM")
+@pytest.mark.parametrize(
+    "game",
+    [
+        pytest.param(game, marks=[pytest.mark.sweep] * (game != "miniature_golf"))
+        for game in games.cartridges()
+    ],
+)
+def test_scores_go_on_from_the_others_state(game):
+    exchange_states_in_late_games(game, 60)

@@ -8,8 +8,8 @@ use paceline_core::{Error, Result};
 
 use crate::mt19937::Mt19937;
 
-const TRUE: u32 = 0xfab1_fab2;
-const FALSE: u32 = 0xbad1_bad2;
+pub const TRUE: u32 = 0xfab1_fab2;
+pub const FALSE: u32 = 0xbad1_bad2;
 
 pub enum Transcript<'a> {
     Writing(Vec<u8>),

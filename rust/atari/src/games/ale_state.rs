@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scoring::ScoreState;
 use super::{Game, LoadSettings};
+use crate::ale_py_format::{FALSE, TRUE};
 use crate::mt19937::Mt19937;
 
 /// What a state says of itself.
@@ -99,9 +100,10 @@ impl Game {
             "atlantis2" => ScoreState { lives: present.lives, ..saved },
             "chopper_command" => ScoreState { armed: present.armed, ..saved },
             "hangman" | "video_cube" => ScoreState { memory: present.memory, ..saved },
-            // ALE reads these counts back as flags.
+            // ALE saves these counts as flags, and reads the flags' codes back as the counts.
             "miniature_golf" => {
-                ScoreState { memory: saved.memory.map(|n| (n != 0).into()), ..saved }
+                let code = |count| if count == 0 { FALSE } else { TRUE } as i32;
+                ScoreState { memory: saved.memory.map(code), ..saved }
             }
             _ => saved,
         }

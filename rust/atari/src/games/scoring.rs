@@ -9,6 +9,7 @@ use paceline_core::snapshot::{Field, Reader, Writer};
 use serde::Deserialize;
 
 use super::special::{self, SpecialRule};
+use crate::ale_py_format::FALSE;
 use crate::console::{Console, from_bcd};
 
 pub static RULES: LazyLock<HashMap<String, Rules>> = LazyLock::new(|| {
@@ -128,11 +129,15 @@ impl Field for ScoreState {
     }
 
     fn read(input: &mut Reader<'_>) -> Result<Self> {
-        let mut numbers = [0; 8];
-        for number in &mut numbers {
-            *number = input.within("a score", -(1 << 29)..1 << 29)?;
+        let usual = -(1 << 29)..1 << 29;
+        let score = input.within("a score", usual.clone())?;
+        let (reward, lives) = (input.get()?, input.within("a score", usual.clone())?);
+        // Miniature Golf can have the code of a flag here, and then any reward.
+        let mut memory = [0; 5];
+        for number in &mut memory {
+            *number = input.within("a score", FALSE as i32..usual.end)?;
         }
-        let ([score, reward, lives, memory @ ..], [over, armed]) = (numbers, input.get()?);
+        let [over, armed] = input.get()?;
         Ok(Self { score, reward, lives, over, armed, memory })
     }
 }

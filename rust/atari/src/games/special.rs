@@ -203,8 +203,9 @@ fn miniature_golf(r: &mut RuleContext<'_>) {
     let [mut hole, mut par, mut shown, mut carry, mut base] = r.before.memory;
     r.set_verdict(None, 0);
     if r.bcd(0xaf) != hole {
-        let strokes = shown + carry - base;
-        r.now.reward = if strokes > 0 { par - strokes } else { 0 };
+        // The counts are huge after one of ALE's states has been restored.
+        let strokes = shown.wrapping_add(carry).wrapping_sub(base);
+        r.now.reward = if strokes > 0 { par.wrapping_sub(strokes) } else { 0 };
         (hole, carry, base) = (r.bcd(0xaf), 0, shown);
         r.now.over |= hole == 0;
     }
