@@ -123,10 +123,7 @@ def plain(value):
 
 
 def same_attribute(name, ours, theirs):
-    ours, theirs = plain(ours), plain(theirs)
-    if name == "last_u" and theirs is not None:  # Its precision is that of an action long gone.
-        ours, theirs = float(ours), float(theirs)
-    assert_same(ours, theirs, where=name)
+    assert_same(plain(ours), plain(theirs), where=name)
 
 
 class Deeds:

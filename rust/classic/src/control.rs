@@ -127,6 +127,8 @@ pub struct Control<S: System> {
     pub state: S::State,
     constants: Arc<Constants<S>>,
     rng: Box<Pcg64>,
+    /// Whether the latest action was of `f64`s. It is no part of the state.
+    had_doubles: bool,
 }
 
 fn numbers<T: Pod>(value: &T) -> &[f64] {
@@ -146,7 +148,8 @@ impl<S: System> Control<S> {
 
     #[inline(always)]
     fn advance(&mut self, prepared: S::Prepared, action: Action<'_>) -> Transition {
-        let Self { state, constants, rng } = self;
+        let Self { state, constants, rng, had_doubles } = self;
+        *had_doubles = matches!(action, Action::F64(_));
         let (reward, ended) = if constants.older {
             constants.system.advance_older(state, prepared, action, rng)
         } else {
@@ -171,7 +174,8 @@ impl<S: System> Env for Control<S> {
             let (system, kind) = (config.parameters, config.kind.clone());
             Arc::new(Constants { system, kind, max_steps: config.max_steps, older: config.older })
         });
-        Ok(Self { state: Zeroable::zeroed(), constants: constants.clone(), rng: Box::default() })
+        let (state, constants) = (Zeroable::zeroed(), constants.clone());
+        Ok(Self { state, constants, rng: Box::default(), had_doubles: false })
     }
 
     fn spec(&self) -> Spec {
@@ -255,6 +259,9 @@ impl<S: System> Env for Control<S> {
         let (state, extras) = numbers(&self.state).split_at(Self::STATE_LEN);
         if name == WHOLE_STATE {
             return Ok(Value::Floats(numbers(&self.state).to_vec()));
+        }
+        if name == "_had_doubles" {
+            return Ok(Value::Float(f64::from(self.had_doubles)));
         }
         if name == "state" {
             return Ok(Value::Floats(state.to_vec()));

@@ -95,11 +95,9 @@ class ClassicBase(Base):
         elif self._system == "MountainCar":
             own["state"] = tuple(numbers) if steps else numbers.copy()
         elif self._system == "Pendulum":
-            # The torque has the precision of the action, which is float32 if it can have been.
-            torque = numbers[2].astype(np.float32)
-            own["last_u"] = (
-                None if np.isnan(torque) else torque if torque == numbers[2] else numbers[2]
-            )
+            # The torque has the precision of the action.
+            precision = np.float64 if slot.get("_had_doubles") else np.float32
+            own["last_u"] = None if np.isnan(numbers[2]) else precision(numbers[2])
             own["state"] = numbers[:2].copy()
         else:
             own["state"] = numbers[:2].astype(np.float32 if numbers[2] else np.float64)
