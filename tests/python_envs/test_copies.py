@@ -182,6 +182,75 @@ def test_a_copy_of_a_pool_has_its_envs_whatever_the_factories_draw(build, backen
         assert_same(play(twin, 12), play(envs, 12))
 
 
+class Guarded:
+    def __init__(self, level):
+        self.level, self.lock = level, threading.Lock()
+
+
+class Arm:
+    def __init__(self, owner, reach):
+        self.owner, self.reach = owner, reach
+
+
+class Levelled(Counter):
+    """It cannot be pickled, and pays by all that it was given."""
+
+    def __init__(self, level):
+        super().__init__()
+        self.level, self.name, self.walls = level, f"level {level}", [0, level]
+        self.game, self.lock = Guarded(level), threading.Lock()
+
+    def step(self, action):
+        given = self.level + int(self.name[6:]) + sum(self.walls) + self.game.level
+        return self.buffer, given, False, False, {}
+
+
+class LevelledRemote(Remote):
+    def __init__(self, level):
+        super().__init__()
+        self.level, self.goal, self.arm = level, level, Arm(self.handle, -level)
+
+    def step(self, action):
+        PLACES[self.arm.owner] += self.level + self.goal - self.arm.reach
+        return self.buffer, PLACES[self.handle], False, False, {}
+
+    def get_state(self):
+        return PLACES[self.handle], self.goal
+
+    def set_state(self, state):
+        PLACES[self.handle], self.goal = state
+
+
+LEVELS = itertools.count(1000)
+
+
+@pytest.mark.parametrize(
+    ("kind", "started"), [(Levelled, False), (LevelledRemote, False), (LevelledRemote, True)]
+)
+def test_an_env_that_is_built_again_has_its_data_and_handles_of_its_own(build, kind, started):
+    envs = build("sync", [lambda: kind(next(LEVELS))] * 2)
+    if started:
+        envs.reset(seed=0)
+        play(envs, 3)
+    with copy.deepcopy(envs) as first, pickle.loads(pickle.dumps(first)) as twin:
+        if not started:
+            assert_same(twin.reset(seed=0), envs.reset(seed=0))
+        assert_same(play(twin, 5), play(envs, 5))
+
+
+def test_a_copy_is_refused_if_a_sealed_part_may_come_from_another_draw(build):
+    def make(level):
+        env = Counter()
+        env.level, env.prizes = level, (level for _ in itertools.count())
+        return env
+
+    copy.deepcopy(build("sync", [lambda: make(1)])).close()
+    with pytest.raises(
+        ValueError, match="prizes cannot be pickled, and its function now gives lev"
+    ):
+        copy.deepcopy(build("sync", [lambda: make(next(LEVELS))]))
+
+
 def test_envs_outside_a_pool_are_stored_with_their_state():
     factories = [lambda: drawn("remote"), lambda: drawn("Pendulum-v1")]
     envs = [factory() for factory in factories]

@@ -313,6 +313,72 @@ def test_a_field_that_a_step_assigns_indirectly_belongs_to_the_episode(build, cl
     assert envs.get_attr("way") == ("mine",)
 
 
+class Configured(gymnasium.Env):
+    """Reaches its fields by computed names, so its code shows neither settings nor episode."""
+
+    observation_space, action_space = spaces.Box(-99, 99, (6,), float), spaces.Discrete(2)
+
+    def __init__(self):
+        self.prize, self.body, self.goal, self.extras, self.ranks = 1, Body(1), np.ones(1), {}, [1]
+        self.moves = 0
+
+    def observe(self):
+        settings = self.prize, self.body.mass, *self.goal, self.extras.get("bonus", 1), *self.ranks
+        return np.array([*settings, self.moves], float)
+
+    def reset(self, *, seed=None, options=None):
+        return self.observe(), {}
+
+    def step(self, action):
+        for name in ["moves"]:
+            setattr(self, name, getattr(self, name) + 1)
+        return self.observe(), 0.0, False, False, {}
+
+    def promote(self, prize):
+        self.prize = self.body.mass = self.goal[0] = self.extras["bonus"] = self.ranks[0] = prize
+
+
+@pytest.mark.parametrize("early", [False, True])
+@pytest.mark.parametrize(
+    ("backend", "directly"), [("sync", True), ("vectorize", True), ("processes", False)]
+)
+def test_a_write_between_steps_is_a_setting_whatever_the_code(build, backend, directly, early):
+    envs = build(backend, [lambda: wrappers.OrderEnforcing(Configured())] * 2)
+    envs.reset()
+    play(envs, 1)
+    saved = envs.snapshot([0])
+    if not early:
+        envs.set_reset_states(saved)
+    for prize in (7, 8):
+        play(envs, 2)
+        for env in envs.envs if directly else ():
+            env.unwrapped.promote(prize)
+        if not directly:
+            envs.call("promote", prize)
+        play(envs, 2)
+        envs.set_reset_states(saved)
+        envs.reset()
+        assert envs.step([0, 0])[0].tolist() == [[prize] * 5 + [2]] * 2
+
+
+def test_a_field_that_a_wrapper_draws_by_name_belongs_to_the_episode(build):
+    class Randomised(gymnasium.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            result = super().reset(seed=seed)
+            for name in ["gravity"]:
+                setattr(self.unwrapped, name, self.np_random.uniform(5, 15))
+            return result
+
+    envs = build("vectorize", [lambda: Randomised(gymnasium.make("CartPole-v1"))] * 2)
+    envs.reset(seed=0)
+    drawn = envs.get_attr("gravity")[0]
+    envs.set_reset_states(envs.snapshot([0]))
+    envs.envs[1].unwrapped.length = 2.0
+    play(envs, 3)
+    envs.reset(seed=5)
+    assert (envs.get_attr("gravity"), envs.get_attr("length")) == ((drawn, drawn), (0.5, 2.0))
+
+
 def test_what_a_reset_builds_around_a_shared_object_holds_that_object_after_a_start(build):
     config = {"prize": 1.0}
 

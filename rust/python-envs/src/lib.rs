@@ -17,6 +17,7 @@ mod pool;
 mod protocol;
 mod shard;
 mod slot;
+mod writes;
 
 use std::fs::File;
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
@@ -31,6 +32,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<pool::PythonEnvPool>()?;
     module.add_class::<pool::WaitFor>()?;
     module.add_class::<shard::Shard>()?;
+    module.add_class::<writes::Writes>()?;
     module.add_function(wrap_pyfunction!(memory_file, module)?)?;
     module.add_function(wrap_pyfunction!(pool::unshare_lent_batches, module)?)?;
     module.add_function(wrap_pyfunction!(slot::open_snapshot, module)?)
@@ -51,6 +53,8 @@ pub struct Helpers {
     /// Before gymnasium 1.0, `reset` is not given a seed or options that are `None`.
     omits_none: bool,
     seed_env: Py<PyAny>,
+    /// Gives the `Writes` of an env that a program can reach between its steps, or `None`.
+    writes_of: Py<PyAny>,
 }
 
 /// The shared memory that carries a pool's messages.

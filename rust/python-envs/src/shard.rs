@@ -85,6 +85,7 @@ impl Shard {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.envs)?;
         visit.call(&self.helpers.load_state)?;
+        visit.call(&self.helpers.writes_of)?;
         visit.call(&self.helpers.save_state)
     }
 

@@ -15,6 +15,7 @@ use crate::message::{Message, as_i64};
 use crate::numbers::Kind;
 use crate::outputs::OutputPool;
 use crate::protocol::{Command, Outcome};
+use crate::writes::Writes;
 
 /// An observation and its info.
 type View = (Py<PyAny>, Py<PyDict>);
@@ -38,6 +39,8 @@ struct EnvState {
     draws: Pcg64,
     /// The env replaces one that died with its worker, and the caller has not been told.
     restarted: bool,
+    /// The address of the env that ran last, and what notes the writes to its fields.
+    writes: (usize, Option<Py<Writes>>),
 }
 
 /// Where an env lives, and where its observation goes.
@@ -56,8 +59,15 @@ pub struct EnvContext<'a, 'py> {
 impl Slot {
     pub fn new(kind: String, mode: Autoreset, statistics: bool, restarted: bool) -> PyResult<Self> {
         let draws = Pcg64::beside(&Seed::from_entropy().map_err(to_python)?);
-        let state =
-            EnvState { kind, present: None, ending: None, start_states: None, draws, restarted };
+        let state = EnvState {
+            kind,
+            present: None,
+            ending: None,
+            start_states: None,
+            draws,
+            restarted,
+            writes: (0, None),
+        };
         // Time limits are the business of the env's own wrapper.
         Ok(Self { lifecycle: Lifecycle::new(mode, None, statistics), state })
     }
@@ -267,6 +277,24 @@ impl EnvState {
         self.present.as_ref().ok_or_else(|| to_python(Error::ResetNeeded(env)))
     }
 
+    /// Runs the env's `step` or `reset`, and notes what that writes and what was written before.
+    fn as_episode<'py>(
+        &mut self,
+        context: EnvContext<'_, 'py>,
+        call: impl FnOnce(Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, env) = (context.envs.py(), context.env()?);
+        if self.writes.0 != env.as_ptr().addr() {
+            let writes = context.helpers.writes_of.bind(py).call1((&env,))?.extract()?;
+            self.writes = (env.as_ptr().addr(), writes);
+        }
+        let Some(writes) = &self.writes.1 else { return call(env) };
+        writes.get().look(py, true)?;
+        let returned = call(env);
+        writes.get().look(py, false)?;
+        returned
+    }
+
     fn set_present(
         &mut self,
         observation: Bound<'_, PyAny>,
@@ -344,7 +372,7 @@ fn reward(value: &Bound<'_, PyAny>, helpers: &Helpers) -> PyResult<f64> {
     }
 }
 
-impl Driver for Call<'_, '_> {
+impl<'py> Driver for Call<'_, 'py> {
     type Error = PyErr;
 
     fn step(&mut self) -> PyResult<Transition> {
@@ -352,7 +380,8 @@ impl Driver for Call<'_, '_> {
             return Ok(Transition::new(0.0, false, true));
         }
         let py = self.action.py();
-        let returned = self.context.env()?.call_method1(intern!(py, "step"), (self.action,))?;
+        let step = |env: Bound<'py, PyAny>| env.call_method1(intern!(py, "step"), (self.action,));
+        let returned = self.state.as_episode(self.context, step)?;
         let [observation, earned, terminated, truncated, info] =
             unpack(returned, "step", "observation, reward, terminated, truncated, info")?;
         self.state.set_present(observation, info, self.context.helpers)?;
@@ -388,11 +417,11 @@ impl Driver for Call<'_, '_> {
                     }
                 }
             }
-            let env = self.context.env()?;
-            let returned = match self.state.start_states {
-                Some(_) => self.context.helpers.seed_env.bind(py).call((env,), Some(&keywords))?,
-                None => env.call_method(intern!(py, "reset"), (), Some(&keywords))?,
-            };
+            let (context, only_seeds) = (self.context, self.state.start_states.is_some());
+            let returned = self.state.as_episode(context, |env| match only_seeds {
+                true => context.helpers.seed_env.bind(py).call((env,), Some(&keywords)),
+                false => env.call_method(intern!(py, "reset"), (), Some(&keywords)),
+            })?;
             let [observation, info] = unpack(returned, "reset", "observation, info")?;
             self.state.set_present(observation, info, self.context.helpers)?;
         }

@@ -61,7 +61,7 @@ def _libraries(chains: list[list[Any]]) -> dict[str, Any]:
 
 def _add_new_fields(layer: Any) -> None:
     """Give a layer whatever fields its library's constructor has gained since it was pickled."""
-    own = vars(layer)
+    own = layers.fields_of(layer)
     with contextlib.suppress(Exception):
         if isinstance(layer, gymnasium.Wrapper):
             new = layer.__class__(layer.env, **own.get("_saved_kwargs", {}))
@@ -104,7 +104,7 @@ class EnvPickler(pickling.Pickler):
             return NEW_OBJECT, (value.__class__,), state, None, None, env_parts.load_box2d
         refuse_rebuilder(value)
         if isinstance(value, gymnasium.Env):
-            fields = layers.without_drawing_aids(value, vars(value))
+            fields = layers.without_drawing_aids(value, layers.fields_of(value))
             if _rebuilds(value) or not has_own_pickle(value):
                 kept = {n: v for n, v in fields.items() if not isinstance(v, layers.KeepVideos)}
                 return _from_fields(value, kept)

@@ -12,7 +12,7 @@ from paceline._backends.python import spaces
 from paceline._backends.python.codecs import InProcessCodec
 from paceline._backends.python.factories import Env, Factory
 from paceline._backends.python.state import EnvStates
-from paceline._backends.python.worker import Built, Request, Worker, helpers
+from paceline._backends.python.worker import Built, Request, Worker
 from paceline._core import WaitFor
 from paceline._vector.backend import Step
 from paceline._vector.errors import Timeout, timed_out
@@ -104,7 +104,9 @@ class Executor:
     def attach(self, shapes: PoolSpaces, lend: bool) -> None:
         outputs, handle = self.make_outputs(spaces.layout(shapes.single_observation))
         action_shape = array_shape(shapes.single_action)
-        self.pool.attach(outputs, helpers(EnvStates()), action_shape, lend, self.options.flat_infos)
+        self.pool.attach(
+            outputs, EnvStates().helpers(), action_shape, lend, self.options.flat_infos
+        )
         self.call_all("attach", handle, self.options, False)
         if self.options.reset_pool:
             self.call_all("fill_reset_pool", self.options.reset_pool)

@@ -80,7 +80,7 @@ def is_view_into(value: Any, struct: Any) -> bool:
 
 def is_equipment(layer: Any, name: str, base: Any) -> bool:
     """Whether a field is left out of a snapshot, and keeps its value through a restore."""
-    value = vars(layer).get(name)
+    value = fields_of(layer).get(name)
     if name in _OF_ANY_LAYER or name in (_OF_EZPICKLE if layer is base else _OF_WRAPPERS):
         return True
     if layer is base and name in _OF_MUJOCO and is_mujoco(base):
@@ -128,7 +128,7 @@ class KeepVideos:
     @classmethod
     def install(cls, layer: Any) -> None:
         if is_instance(layer, "gymnasium.wrappers.rendering", "RecordVideo"):
-            vars(layer).setdefault("stop_recording", cls(layer))
+            fields_of(layer).setdefault("stop_recording", cls(layer))
 
     def __call__(self) -> None:
         wrapper, name, number = self._wrapper, self._wrapper._video_name, 1

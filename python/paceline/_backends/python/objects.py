@@ -18,6 +18,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from paceline._backends.python.layers import fields_of
 from paceline._stored.env_parts import is_instance
 
 IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, np.generic, enum.Enum, type)
@@ -27,7 +28,6 @@ _CLOSED = (gymnasium.Env, gymnasium.Space, EnvSpec, types.ModuleType, types.Code
 _SEQUENCES = (list, tuple, collections.deque, set, frozenset)
 #: Beyond these sizes, a value has no fingerprint.
 _MAX_OBJECTS, _MAX_BYTES = 2000, 2**22
-_BY_NAME = ("setattr", "getattr", "__setattr__", "__dict__", "vars", "globals", "exec", "eval")
 _LIBRARIES = {"ale_py", "gymnasium", "mujoco", "numpy", "paceline", "shimmy", "stable_baselines3"}
 
 
@@ -169,7 +169,7 @@ def _reach(
 def shared_ids(chain: Sequence[Any]) -> set[int]:
     """The objects of these layers that something else holds too, found as Python's collector does:
     they have more references than the layers account for."""
-    own = [*chain, *map(vars, chain)]
+    own = [*chain, *map(fields_of, chain)]
     found, holders = _reach(own)
     # Counting holds references of its own, as many as this object then has.
     found.append(object())
@@ -186,21 +186,26 @@ class EpisodeCode(NamedTuple):
     assigned: frozenset[str]
     #: The names that it mentions, outside the known libraries.
     mentioned: frozenset[str]
-    #: It may assign to others too: it computes names, as for `setattr`, or cannot all be read.
-    assigns_any: bool
 
 
 def episode_code(chain: Sequence[Any]) -> EpisodeCode:
+    return _code_of(chain, {"step", "reset", "__call__", "__next__", "__setitem__", "__iadd__"})
+
+
+def handle_names(chain: Sequence[Any]) -> frozenset[str]:
+    """The attributes through which an env may get at something outside it: those that it reads to
+    be closed, or to be saved unless `set_state` assigns them."""
+    saved = _code_of(chain, {"get_state"}).mentioned - _code_of(chain, {"set_state"}).assigned
+    return saved | _code_of(chain, {"close", "__del__"}).mentioned
+
+
+def _code_of(chain: Sequence[Any], methods: set[str]) -> EpisodeCode:
     # What moves an env's state to native code and back is no part of the env.
-    found = _reach([*chain, *map(vars, chain)], lambda value: not _is_ours(value))[0]
-    functions = [value for value in found if type(value) is types.FunctionType]
+    found = _reach([*chain, *map(fields_of, chain)], lambda value: not _is_ours(value))[0]
+    # A function that the env holds is taken to run in its episodes.
+    functions = [v for v in found if type(v) is types.FunctionType and "step" in methods]
     classes = {layer.__class__ for layer in chain} | set(map(type, found[2 * len(chain) :]))
-    code = _read_code(classes, functions)
-    methods = [
-        getattr(layer.__class__, name, None) for layer in chain for name in ("step", "reset")
-    ]
-    is_compiled = not all(any(_functions_in(method)) for method in methods)
-    return code._replace(assigns_any=True) if is_compiled else code
+    return _read_code(classes, functions, methods)
 
 
 def _is_ours(value: Any) -> bool:
@@ -208,9 +213,8 @@ def _is_ours(value: Any) -> bool:
     return str(getattr(owner, "__module__", "")).partition(".")[0] == "paceline"
 
 
-def _read_code(classes: set[type], functions: list[Any]) -> EpisodeCode:
+def _read_code(classes: set[type], functions: list[Any], names: set[str]) -> EpisodeCode:
     """A name stands for every method of that name in `classes`, so this errs towards too much."""
-    names = {"step", "reset", "__call__", "__next__", "__setitem__", "__iadd__"}
     assigned: set[str] = set()
     mentioned: set[str] = set()
     done: set[Any] = set()
@@ -219,8 +223,7 @@ def _read_code(classes: set[type], functions: list[Any]) -> EpisodeCode:
         functions += [member[name] for member in members for name in names & member.keys()]
         fresh = {f for candidate in functions for f in _functions_in(candidate)} - done
         if not fresh:
-            dynamic = not mentioned.isdisjoint(_BY_NAME)
-            return EpisodeCode(frozenset(assigned), frozenset(mentioned), dynamic)
+            return EpisodeCode(frozenset(assigned), frozenset(mentioned))
         done |= fresh
         functions = []
         for function in fresh:

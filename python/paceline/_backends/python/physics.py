@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from paceline._backends.python.layers import is_view_into
+from paceline._backends.python.layers import fields_of, is_view_into
 from paceline._backends.python.objects import EpisodeCode
 from paceline._stored import env_parts
 from paceline._stored.env_parts import Fields
@@ -31,7 +31,7 @@ def episodes_change_model(chain: Sequence[Any], code: EpisodeCode) -> bool:
     """Whether the user's own `step` or `reset` can get at the model's parameters."""
     model = chain[-1].model
     names = {"model", "opt", *env_parts.property_names(type(model))}  # type: ignore[arg-type]
-    held = [value for layer in chain for name, value in vars(layer).items() if name != "model"]
+    held = [value for layer in chain for name, value in fields_of(layer).items() if name != "model"]
     return bool(names & code.mentioned) or any(
         is_view_into(value, model) or type(value).__name__.startswith(("_MjModel", "MjOption"))
         for value in held

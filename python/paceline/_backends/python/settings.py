@@ -1,9 +1,9 @@
 """Tells what belongs to a Python env's episode from what belongs to its program.
 
-A field is part of the episode if the code of `step` and `reset` assigns to it, or if its contents
-have changed since the env was built. Any other field is a setting, which a start state leaves
-alone. A field is shared if its object is also held from outside the env. It then stays that very
-object, whatever is loaded.
+A field is part of the episode if it has changed in a `step` or `reset`, or if their code assigns to
+it, since a reset may put the same value there again. Any other field is a setting, which a start
+state leaves alone, also after the program has written to it. A field is shared if its object is
+also held from outside the env. It then stays that very object, whatever is loaded.
 """
 
 import collections
@@ -12,21 +12,24 @@ import dataclasses
 import functools
 import pickle
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from paceline import _core
 from paceline._accelerate import trap
 from paceline._backends.python import objects
-from paceline._backends.python.layers import current_layers, is_equipment
+from paceline._backends.python.layers import current_layers, fields_of, is_equipment
 from paceline._backends.python.objects import fingerprint, parts
 
 #: The depth of a layer, and then the keys that lead from it to a field.
 Path = tuple[Any, ...]
 
 _CLOSURES = (types.FunctionType, types.CellType)
+#: Each followed object costs time on every step. A change in any other counts as the episode's.
+_MOST_FOLLOWED = 32
 
 
 @dataclasses.dataclass(eq=False)
@@ -45,6 +48,9 @@ class Settings:
 
     def __init__(self, env: Any, in_worker: bool):
         self._chain, self._in_worker = current_layers(env), in_worker
+        #: Sees who writes. The libraries' own envs need none, since their code is read in full.
+        self.writes = _core.Writes() if any(map(_is_users, self._chain)) else None
+        self._followed: list[Path] = []
         #: The attributes that `set_attr` has set, and whether it added each.
         self.given: dict[str, bool] = {}
         #: The fields whose contents have been seen to change.
@@ -52,11 +58,12 @@ class Settings:
         self._fields: dict[Path, _Field] = {}
         self._note_all(self._chain, [(depth,) for depth in range(len(self._chain))])
         self._built = set(self._fields)
-        for own in (layer.__dict__ for layer in self._chain):
+        for own in map(fields_of, self._chain):
             # Python reads attributes more slowly after `vars`, until their dict is filled afresh.
             fields = dict(own)
             own.clear()
             own.update(fields)
+        self._follow()
 
     @functools.cached_property
     def code(self) -> objects.EpisodeCode:
@@ -74,9 +81,54 @@ class Settings:
     def update(self, chain: Sequence[Any], by_program: bool = False) -> None:
         """Find out what has changed, and by whose hand, unless all of it was `by_program`."""
         self._chain = list(chain)
-        given = [field[0] for field in self._walk() if self._look_at(*field, by_program)]
+        written = self._written()
+        given = [
+            path
+            for path, owner, value in self._walk()
+            if self._look_at(path, owner, value, by_program or path in written)
+        ]
         if given:
             self._note_all(chain, given)
+            self._follow()
+
+    def run(self, call: Callable[[], Any], by_program: bool) -> Any:
+        """Make a call that may write to the env, as the program or as an episode."""
+        self._look(not self._in_worker)
+        try:
+            return call()
+        finally:
+            self._look(by_program)
+
+    def _look(self, by_program: bool) -> None:
+        if self.writes is not None:
+            self.writes.look(by_program)
+
+    def _follow(self) -> None:
+        """Have `writes` follow the layers as they are now, and the objects and dicts in them."""
+        if self.writes is None:
+            return
+        depths = [depth for depth in range(len(self._chain)) if self._is_observed(depth)]
+        inner = [
+            path
+            for path, field in self._fields.items()
+            if field.fingerprint is None and not field.shared and parts(field.value) is not None
+            if path[0] in depths and all(type(key) is str for key in path[1:])
+        ]
+        self._followed = [(depth,) for depth in depths] + inner[:_MOST_FOLLOWED]
+        self.writes.follow([(self._chain[path[0]], path[1:]) for path in self._followed])
+
+    def _is_observed(self, depth: int) -> bool:
+        # Native code hands a library's wrapper its state back between steps.
+        is_own = depth == len(self._chain) - 1 or _is_users(self._chain[depth])
+        return self.writes is not None and is_own
+
+    def _written(self) -> set[Path]:
+        """The fields that the program alone has written to. The others' writes count as changes."""
+        self._look(not self._in_worker)
+        writes = self.writes.written() if self.writes else []
+        found = {(*self._followed[owner], name): by_program for owner, name, by_program in writes}
+        self.changed.update(path for path, by_program in found.items() if not by_program)
+        return found.keys() - self.changed
 
     def accept(self, chain: Sequence[Any]) -> None:
         """Take the fields as a saved state has left them."""
@@ -88,6 +140,7 @@ class Settings:
                 self._fields[path] = old
             else:
                 self._note(path, value, False)
+        self._follow()
 
     def _look_at(self, path: Path, owner: Any, value: Any, by_program: bool) -> bool:
         """Note a change. Returns whether the program has put another object in the field."""
@@ -125,7 +178,9 @@ class Settings:
         `changed` is `None` for a state that does not say.
         """
         merger = _Merger(self, changed, as_start)
-        merged = merger.merge_parts((depth,), self._chain[depth], saved, vars(self._chain[depth]))
+        merged = merger.merge_parts(
+            (depth,), self._chain[depth], saved, fields_of(self._chain[depth])
+        )
         if merger.links:
             _relink(merged, merger.links, {id(live) for _, live in merger.links.values()})
         return merged
@@ -141,7 +196,7 @@ class Settings:
         queue: collections.deque[tuple[Path, Any, Any]] = collections.deque(
             ((depth, name), layer, value)
             for depth, layer in enumerate(self._chain)
-            for name, value in vars(layer).items()
+            for name, value in fields_of(layer).items()
             if not is_equipment(layer, name, self._chain[-1])
         )
         entered: set[int] = set()
@@ -157,10 +212,10 @@ class Settings:
         return type(owner) is not dict and path[-1] in self.code.assigned
 
     def _is_given(self, path: Path, owner: Any, value: Any) -> bool:
-        """Whether it was the program that put another object in this field."""
+        """Whether the program put another object in this field, if `writes` did not see it."""
         if len(path) == 2 and path[1] in self.given:
             return True
-        if type(owner) in (dict, types.CellType) or self.code.assigns_any:
+        if type(owner) in (dict, types.CellType) or self._is_observed(path[0]):
             return False
         # Native code hands a known wrapper its state back in new containers.
         is_known = isinstance(owner, gymnasium.Wrapper) and objects.is_library(owner.__module__)
@@ -252,6 +307,10 @@ def _relink(value: Any, links: dict[int, tuple[Any, Any]], seen: set[int]) -> No
             inner[key] = links[id(part)][1]
         else:
             _relink(part, links, seen)
+
+
+def _is_users(layer: Any) -> bool:
+    return not objects.is_library(layer.__class__.__module__)
 
 
 def _is_under(path: Path, roots: set[Path]) -> bool:

@@ -26,6 +26,7 @@ from paceline._backends.python.isolation import GlobalRandom
 from paceline._backends.python.layers import (
     KeepVideos,
     current_layers,
+    fields_of,
     is_atari,
     is_equipment,
     is_mujoco,
@@ -66,14 +67,21 @@ class EnvStates:
         return self._settings[key]
 
     def as_program(self, env: Env, call: Callable[[], Any], thoroughly: bool = False) -> Any:
-        """What the call changes in the env is a setting, which start states must leave alone."""
-        if not thoroughly:
-            return call()
+        """What the call changes in the env is a setting, which start states must leave alone.
+
+        Only if it is done `thoroughly` does that hold for the contents of large containers too.
+        """
         settings = self.settings(env)
-        settings.update(current_layers(env))
-        result = call()
-        settings.update(current_layers(env), by_program=True)
+        if thoroughly:
+            settings.update(current_layers(env))
+        result = settings.run(call, by_program=True)
+        if thoroughly:
+            settings.update(current_layers(env), by_program=True)
         return result
+
+    def _writes_of(self, env: Env) -> Any:
+        """In a worker process, every write but those of `as_program` is an episode's."""
+        return self.settings(env).writes if self._random is None else None
 
     def helpers(self) -> Any:
         """The Python functions that the Rust side calls."""
@@ -88,6 +96,7 @@ class EnvStates:
             reward=values.reward,
             save_state=self.save,
             seed_env=normalizers.reset_unseen,
+            writes_of=self._writes_of,
         )
 
     def save(self, env: Env, views: Any, restarted: bool = False, raw_view: Any = None) -> bytes:
@@ -116,7 +125,8 @@ class EnvStates:
         """Reset the env, and save it as a start state. No normaliser gets to see that."""
         chain = current_layers(env)
         depth = normalizers.depth_of_innermost(chain)
-        view = (env if depth is None else chain[depth].env).reset(seed=seed)
+        inner = env if depth is None else chain[depth].env
+        view = self.settings(env).run(lambda: inner.reset(seed=seed), by_program=False)
         return self.save(env, (view, None), raw_view=depth is not None and view)
 
     def check_start(self, env: Env, payload: bytes) -> None:
@@ -137,10 +147,10 @@ class EnvStates:
         chain, settings = current_layers(envs[index]), self.settings(envs[index])
         self_saving = [depth for depth, layer in enumerate(chain) if saves_itself(layer)]
         # The copy of an env is fresh to its pool, but has a generator if its original was reset.
-        lacks_views = is_mujoco(chain[-1]) and vars(chain[-1]).get("_np_random") is None
+        lacks_views = is_mujoco(chain[-1]) and fields_of(chain[-1]).get("_np_random") is None
         if fresh and (self_saving or lacks_views):
             # Wrappers further out may have been given an episode, and would end its video.
-            chain[0 if lacks_views else self_saving[0]].reset()
+            settings.run(chain[0 if lacks_views else self_saving[0]].reset, by_program=False)
             chain = current_layers(envs[index])
         states, views, extras = _unpickle(chain, payload)
         if "model" in extras:
@@ -211,11 +221,11 @@ def _state(layer: Any, chain: list[Any]) -> tuple[str, Any]:
     if saves_itself(layer):
         return "own", (layer.get_state(), _generators(layer))
     if layer is not chain[-1]:
-        return "fields", _fields(layer, vars(layer))
+        return "fields", _fields(layer, fields_of(layer))
     if any(map(saves_itself, chain)):
         return "generators", _generators(layer)
     if is_mujoco(layer) or is_atari(layer):
-        return "fields", _fields(layer, vars(layer))
+        return "fields", _fields(layer, fields_of(layer))
     copying.refuse_rebuilder(layer)
     make, arguments, *rest = layer.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
     state, items = rest[0] if rest else None, rest[1:]
@@ -288,7 +298,7 @@ def _set_fields(
     chain: list[Any], depth: int, saved: Any, settings: Settings, changed: Any, as_start: bool
 ) -> None:
     layer = chain[depth]
-    own = vars(layer)
+    own = fields_of(layer)
     kept = {name for name in own if is_equipment(layer, name, chain[-1])}
     if type(layer).__module__.partition(".")[0] in ("gymnasium", "ale_py", "stable_baselines3"):
         # The library may have gained these fields since the state was saved.
@@ -312,7 +322,7 @@ def _generators(layer: Any) -> dict[str, tuple[Any, Any]]:
     found: dict[str, tuple[Any, Any]] = {}
     if not isinstance(layer, gymnasium.Wrapper):
         found = {n: (getattr(layer, n, None), None) for n in ("_np_random", "_np_random_seed")}
-    for name, value in vars(layer).items():
+    for name, value in fields_of(layer).items():
         if isinstance(value, objects.GENERATORS) and type(value).__name__ != "SystemRandom":
             found[name] = value, objects.generator_state(value)
     return found
@@ -335,12 +345,12 @@ def _begin_atari_info(info: dict[str, Any], ale: Any) -> None:
 
 def _begin_episode(layer: Any) -> None:
     if isinstance(layer, gymnasium.wrappers.TimeLimit):
-        vars(layer)["_elapsed_steps"] = 0
+        fields_of(layer)["_elapsed_steps"] = 0
     elif isinstance(layer, gymnasium.wrappers.RecordEpisodeStatistics):
         for name in ("episode_returns", "episode_lengths"):
             setattr(layer, name, abs(getattr(layer, name) * 0))
         layer.episode_start_time = now = time.perf_counter()
-        if "episode_start_times" in vars(layer):  # Before gymnasium 1.0
-            vars(layer)["episode_start_times"][:] = now
+        if "episode_start_times" in fields_of(layer):  # Before gymnasium 1.0
+            fields_of(layer)["episode_start_times"][:] = now
     elif env_parts.is_instance(layer, "stable_baselines3.common.monitor", "Monitor"):
         layer.rewards = []

@@ -17,13 +17,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from paceline._backends.python import copying, factories, objects, state
+from paceline._backends.python import copying, factories, rebuilding, state
 from paceline._backends.python.factories import Env, Factory, MixedFactories
-from paceline._backends.python.layers import KeepVideos, current_layers, is_equipment, saves_itself
+from paceline._backends.python.layers import KeepVideos, current_layers, saves_itself
 from paceline._stored import env_parts, pickling
-from paceline._versions import get_wrapper_attr, set_wrapper_attr
 
 Entry = dict[str, Any]
 
@@ -42,7 +39,7 @@ def entries_of(envs: Sequence[Env], given: Sequence[dict[str, bool]]) -> list[En
     return [
         {"given": names, "copy": (pickled, next(places))}
         if id(env) in ids
-        else {"given": names, "fields": _dump_fields(env, names)}
+        else {"given": names, "fields": rebuilding.dump_fields(env, names)}
         for env, names in zip(envs, given, strict=True)
     ]
 
@@ -130,18 +127,13 @@ class StoredFactory:
         with _keeping_monitor_logs():
             is_entry = isinstance(factory, dict)
             env = (StoredFactory(factory, {}) if is_entry else factories.from_plain(factory))()
-        chain = current_layers(env)
         if "fields" in self.entry:
-            classes, fields, attributes = state.loads(chain, self.entry["fields"])
-            if classes != [type(layer).__name__ for layer in chain]:
-                raise ValueError(
-                    f"its function now makes another env than {' around '.join(classes)}"
-                )
-            for name, value in attributes.items():
-                set_wrapper_attr(env, name, value)
-            for layer, own in zip(chain, fields, strict=True):
-                vars(layer).update(own)
-        for layer in chain:
+            try:
+                rebuilding.load_fields(env, self.entry["fields"])
+            except ValueError:
+                env.close()
+                raise
+        for layer in current_layers(env):
             KeepVideos.install(layer)
         return env
 
@@ -158,29 +150,6 @@ def _succeeds(function: Callable[..., Any], *arguments: Any) -> bool:
     except Exception:
         return False
     return True
-
-
-def _dump_fields(env: Env, given: dict[str, bool]) -> bytes:
-    """What an env that is built again is to have of this one, whatever its factory draws."""
-    chain = current_layers(env)
-
-    def is_carried(layer: Any, name: str, value: Any) -> bool:
-        if is_equipment(layer, name, chain[-1]):
-            return name == "_max_episode_steps"
-        if layer is not chain[-1] and not saves_itself(layer):
-            return _succeeds(state.dumps, chain, value)
-        # Any other number or text might be a handle, such as a port or a process id.
-        is_real = isinstance(value, (float, np.floating, np.ndarray))
-        if is_real and np.asarray(value).dtype.kind == "f":
-            return True
-        return objects.is_library(type(layer).__module__) and isinstance(value, objects.IMMUTABLE)
-
-    fields = [{n: v for n, v in vars(layer).items() if is_carried(layer, n, v)} for layer in chain]
-    attributes = {}
-    for name in given:
-        with contextlib.suppress(AttributeError):
-            attributes[name] = get_wrapper_attr(env, name)
-    return state.dumps(chain, ([type(layer).__name__ for layer in chain], fields, attributes))
 
 
 @contextlib.contextmanager

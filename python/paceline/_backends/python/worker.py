@@ -2,42 +2,24 @@
 
 import contextlib
 import dataclasses
+import functools
 import secrets
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from paceline import _core
-from paceline._backends.python import copying, isolation, normalizers, spaces, stored_envs, values
+from paceline._backends.python import copying, isolation, spaces, stored_envs
 from paceline._backends.python.factories import ENV_BYTES, Env, Factory
 from paceline._backends.python.kinds import kind
-from paceline._backends.python.layers import current_layers, layers
+from paceline._backends.python.layers import fields_of, layers
 from paceline._backends.python.state import EnvStates
-from paceline._vector.arrays import detached
 from paceline._vector.errors import add_env_index
-from paceline._vector.infos import info_column
 from paceline._vector.memory import check_fits
 from paceline._vector.options import PoolOptions
-from paceline._versions import BEFORE_1_0, get_wrapper_attr, has_wrapper_attr, set_wrapper_attr
+from paceline._versions import get_wrapper_attr, has_wrapper_attr, set_wrapper_attr
 
 #: The name of a method of `Worker`, and its arguments.
 Request = tuple[Any, ...]
-
-
-def helpers(states: EnvStates) -> Any:
-    """The Python functions that the Rust side calls."""
-    return types.SimpleNamespace(
-        detached=detached,
-        detached_view=values.detached_view,
-        info_column=info_column,
-        info_dict=values.info_dict,
-        load_state=states.load,
-        omits_none=BEFORE_1_0,
-        observation_bytes=values.observation_bytes,
-        reward=values.reward,
-        save_state=states.save,
-        seed_env=normalizers.reset_unseen,
-    )
 
 
 @dataclasses.dataclass
@@ -98,7 +80,7 @@ class Worker:
         self._random = None if outputs_fd is None else isolation.GlobalRandom(len(share))
         self._states = EnvStates(self._random)
         generators = None if self._random is None else self._random.native
-        functions = helpers(self._states)
+        functions = self._states.helpers()
         self.shard = _core.Shard(self.envs, share.start, codec, functions, permits, generators)
         self._kinds: list[str] = []
         #: What a pickled pool had kept for each env.
@@ -246,14 +228,7 @@ class Worker:
             return self._as_program(self.envs[local], lambda: value(*args, **kwargs))
 
     def _as_program(self, env: Env, call: Callable[[], Any]) -> Any:
-        """What the call changes in the env is a setting, which start states must leave alone."""
-        if not self._has_start_states:
-            return call()
-        settings = self._states.settings(env)
-        settings.update(current_layers(env))
-        result = call()
-        settings.update(current_layers(env), by_program=True)
-        return result
+        return self._states.as_program(env, call, thoroughly=self._has_start_states)
 
     def set_attr(self, name: str, new_values: Sequence[Any], number: int) -> None:
         self._undo = (number, [])
@@ -263,7 +238,7 @@ class Worker:
                 # Gymnasium puts a new attribute on the outermost wrapper alone.
                 given = self._states.settings(env).given
                 given[name] = given.get(name) or not has_wrapper_attr(env, name)
-                set_wrapper_attr(env, name, value)
+                self._states.as_program(env, functools.partial(set_wrapper_attr, env, name, value))
                 if given[name]:
                     setattr(env.unwrapped, name, value)
 
@@ -292,7 +267,7 @@ class Worker:
 
 def _undoer(env: Env, name: str) -> Callable[[], None]:
     """A function that gives the attribute its present value back."""
-    fields = [(vars(layer), dict(vars(layer))) for layer in layers(env)]
+    fields = [(own, dict(own)) for own in map(fields_of, layers(env))]
     old = []
     with contextlib.suppress(Exception):
         old.append(get_wrapper_attr(env, name))

@@ -7,7 +7,6 @@ it unseen, so from then until the next reset, gymnasium's own code runs.
 """
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -216,14 +215,6 @@ def rounds_as_we_do() -> bool:
     return all(np.array_equal(theirs[0], ours[0]) for theirs, ours in pairs)  # type: ignore[index]
 
 
-def _is_asked_by_snapshots() -> bool:
-    """Whether `vars(env)` is called by our own code, which leaves Box2D's objects alone."""
-    frame = sys._getframe(2)
-    while frame.f_globals is vars(trap) and frame.f_back:
-        frame = frame.f_back
-    return str(frame.f_globals.get("__name__")).startswith("paceline.")
-
-
 @functools.lru_cache(64)
 def _native_class(original: Any, system: System) -> type:
     watched = {*system.flags, *system.numbers, *system.bodies, *system.results, "render_mode"}
@@ -276,8 +267,7 @@ def _native_class(original: Any, system: System) -> type:
         return property(read)
 
     def all_attributes(env: Any) -> dict[str, Any]:
-        if not _is_asked_by_snapshots():
-            stand_in(env).hand_over(env)
+        stand_in(env).hand_over(env)
         return env._attributes
 
     members = {name: attribute(name) for name in (*system.bodies, *system.results)}
