@@ -206,6 +206,26 @@ def _sb3_cases():
     yield "to_sb3", Case(lambda: paceline.adapters.to_sb3(cartpoles()), sb3, tolerance=1e-6)
 
 
+def _later_cases():
+    """Forms that a pool's pickle or snapshot takes only in unusual cases."""
+
+    def handed_over():
+        envs = pool("Hopper-v5", 2)()
+        envs.set_attr("control_cost", user.no_cost)
+        return envs
+
+    def procgen_env():
+        from paceline.compat.procgen import ProcgenEnv
+
+        return ProcgenEnv(3, "bigfish", rand_seed=4, distribution_mode="easy", num_levels=50)
+
+    yield "ProcgenEnv", Case(procgen_env, "procgen", (90, 90))
+    yield "mujoco-in-python", Case(handed_over, "mujoco", tolerance=1e-6)
+    yield "rebuilt", Case(lambda: paceline.SyncVectorEnv([user.locked_walk] * 2))
+    counted = wrapped("TimeLimit", pool("Pendulum-v1", 2), 4)
+    yield "TimeLimit-statistics", Case(counted, steps=(6, 14), tolerance=1e-5)
+
+
 def _single_cases():
     cartpole = single("CartPole-v1", max_episode_steps=9)
     yield "make-CartPole", Case(cartpole, tolerance=1e-6)
@@ -260,16 +280,22 @@ def _scenario_cases():
 
 GROUPS = [
     _native_cases, _python_cases, _vectorize_cases, _sb3_cases, _single_cases, _wrapper_cases,
-    _scenario_cases, _toy_text_cases, _box2d_cases,
+    _scenario_cases, _toy_text_cases, _box2d_cases, _later_cases,
 ]  # fmt: skip
 CASES = {name: case for group in GROUPS for name, case in group()}
 
 
 def is_vec_env(envs):
-    return hasattr(envs, "env_method")
+    return hasattr(envs, "env_method") or is_procgen_env(envs)
+
+
+def is_procgen_env(envs):
+    return type(envs).__name__ == "ToBaselinesVecEnv"
 
 
 def reset(envs, seed):
+    if is_procgen_env(envs):
+        return envs.reset()
     if not is_vec_env(envs):
         return envs.reset(seed=seed)
     envs.seed(seed)

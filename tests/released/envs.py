@@ -1,5 +1,7 @@
 """A user's envs. The saved samples name these classes, so keep their names and their behaviour."""
 
+import threading
+
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
@@ -32,6 +34,17 @@ class OwnState(Walk):
 
     def set_state(self, state):
         self.at = np.array(state)
+
+
+def locked_walk():
+    """It cannot be pickled, so a copy of its pool calls this again."""
+    env = OwnState(stride=2)
+    env.lock, env.rules = threading.Lock(), {"lock": threading.Lock(), "level": 3}
+    return env
+
+
+def no_cost(action):
+    return 0.0
 
 
 def _local_class():

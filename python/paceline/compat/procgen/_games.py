@@ -48,13 +48,27 @@ class Games:
     #: The values of the infos that were handed out last. At first it differs from any.
     _table: Any = np.nan
 
-    def __init__(self, count: int, names: list[str], threads: int, keywords: dict[str, Any]):
+    def __init__(
+        self, count: int, names: list[str], threads: int, keywords: dict[str, Any], pool: Any = None
+    ):
         self._ids = [f"procgen-{names[env % len(names)]}-v0" for env in range(count)]
         self._keywords = {"autoreset_mode": "SameStep", "num_threads": threads, **keywords}
         #: No rule reads a state's env number, so the pool does not keep it.
         self._numbers = [env.to_bytes(4, "little") for env in range(count)]
         self._dicts: list[dict[str, Any]] = [{}] * count
-        self._pool = self._make_pool()
+        self._pool = pool or self._make_pool()
+
+    def stored(self) -> dict[str, Any]:
+        """The keywords of `resumed`."""
+        names, numbers = [own.split("-")[1] for own in self._ids], list(map(bytes, self._numbers))
+        return {"names": names, "keywords": self._keywords, "numbers": numbers, "pool": self._pool}
+
+    @classmethod
+    def resumed(cls, names: list[str], keywords: Any, numbers: list[bytes], pool: Any) -> "Games":
+        self = cls(len(names), names, keywords["num_threads"], keywords, pool)
+        self._numbers = numbers
+        self._read(None)
+        return self
 
     def _make_pool(self, env_kwargs: Any = None) -> Any:
         return make_vec(self._ids, env_kwargs=env_kwargs, direct_seeds=True, **self._keywords)
@@ -150,7 +164,7 @@ class GeneratedGames(Games):
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValueError("with use_generated_assets=True, Procgen has no states or chosen levels")
 
-    get_state = set_state = start_levels = _refuse
+    get_state = set_state = start_levels = stored = _refuse
 
     def close(self) -> None:
         """The handle closes when it is dropped."""

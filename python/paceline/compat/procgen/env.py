@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from paceline._core import available_cores
 from paceline._families.procgen import files
 from paceline._families.procgen import options as _options
+from paceline._stored import procgen_pickles, versions
 from paceline._vector import arguments
 from paceline._versions import old_gym
 from paceline.compat.procgen import _types
@@ -173,6 +174,20 @@ class BaseProcgenEnv(_types.Env):
         """End the threads."""
         self.closed = True
         self._games.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {name: value for name, value in vars(self).items() if name != "_games"}
+        games = self._games.stored()
+        return {"version": versions.PROCGEN_ENV.version, "attributes": attributes, "games": games}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_games" in state:
+            keywords, pool, attributes = procgen_pickles.read_version_1(state)
+            ProcgenGym3Env.__init__(self, **keywords)  # type: ignore[arg-type]
+            state = {"attributes": attributes, "games": {**self._games.stored(), "pool": pool}}
+        else:
+            versions.PROCGEN_ENV.check(state["version"])
+        vars(self).update(state["attributes"], _games=Games.resumed(**state["games"]))
 
 
 class ProcgenGym3Env(BaseProcgenEnv):
