@@ -246,3 +246,27 @@ def test_bad_keywords_and_unknown_envs_are_named():
     with pytest.raises(ValueError, match="Halved is not known"):
         SB3VecEnv([FACTORIES["cut"][0]], require_native=True)
     assert "Python" not in SB3VecEnv([FACTORIES["cartpole"][0]], require_native=True).explain()
+
+
+@pytest.mark.parametrize(
+    "first", ["step", *(pytest.param(name, marks=pytest.mark.sweep) for name in ("reset", "call"))]
+)
+def test_async_envs_do_not_see_a_later_patch(first, monkeypatch):
+    factories = [lambda: made("Pendulum-v1")] * 2
+    pools = [kind(factories, "fork") for kind in (SB3VecEnv, vec_env.SubprocVecEnv)]
+    kind, actions = type(factories[0]().unwrapped), np.ones((2, 1), np.float32)
+    calls = {
+        "step": lambda envs: envs.step(actions),
+        "reset": lambda envs: envs.reset(),
+        "call": lambda envs: envs.env_method("step", actions[0]),
+    }
+    for envs in pools:
+        envs.seed(0)
+        envs.reset()
+        for _ in range(3):
+            envs.step(actions)
+    monkeypatch.setattr(kind, "_get_obs", lambda self: np.zeros(3, np.float32))
+    for name in [first, *["step"] * 20, "reset"]:
+        assert_same(*map(calls[name], pools))
+    for envs in pools:
+        envs.close()

@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from paceline._accelerate.recognise import whole_chain
+from paceline._accelerate import code
+from paceline._accelerate.recognise import layers_of, whole_chain
 from paceline._backends.mixed.build import make_accelerated
+from paceline._backends.python import copying
 from paceline._backends.python.apart import build_apart
 from paceline._backends.python.backend import PythonBackend
 from paceline._backends.python.factories import Factory
+from paceline._backends.python.stored_envs import StoredFactory
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import PoolOptions
 from paceline.adapters._sb3_native import Info, NativeSteps
@@ -35,13 +38,17 @@ class Result(NamedTuple):
 def open_envs(
     env_fns: Sequence[Factory], options: PoolOptions, workers: dict[str, Any]
 ) -> "InWorkers | BroughtHome":
-    factories = [functools.partial(Served, fn, index) for index, fn in enumerate(env_fns)]
+    factories = _served(env_fns)
     if workers.get("threads"):
         return InWorkers(PythonBackend(factories, options, workers))
     found: Any = build_apart(factories, options, workers, functools.partial(_is_known, options))
     if isinstance(found, PythonBackend):
         return InWorkers(found)
-    return BroughtHome([served.env for served in found], options)
+    return BroughtHome([served.env for served in found], options, workers)
+
+
+def _served(env_fns: Sequence[Factory]) -> list[Factory]:
+    return [functools.partial(Served, fn, index) for index, fn in enumerate(env_fns)]
 
 
 def _is_known(options: PoolOptions, served: "Served") -> bool:
@@ -88,7 +95,9 @@ class Served(gymnasium.Wrapper):
         plain = self._is_box and not is_last and type(observation) is np.ndarray
         if plain and (observation.shape, observation.dtype) == (blank.shape, blank.dtype):
             return observation, {"result": tuple(Result(None, **rest))}
-        return blank, {"result": tuple(Result(observation, **rest))}
+        # The pool would copy the arrays in a plain tuple. SB3 sends them as the reset leaves them.
+        result = Result(observation, **rest)
+        return blank, {"result": result if is_last else tuple(result)}
 
 
 def _on_env(function: Callable[[Any], Any], served: Served) -> Any:
@@ -129,17 +138,48 @@ class InWorkers:
         self.pool.close()
 
 
+def _unless_patched(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def run(self: Any, *arguments: Any) -> Any:
+        own = getattr(InWorkers, method.__name__) if self._leaves_if_patched() else method
+        return own(self, *arguments)
+
+    return run
+
+
 class BroughtHome:
     """Wholly known envs, which run in this process because nothing can tell. Values go in and out
-    as copies."""
+    as copies. Workers would not see a later patch to a class, so one sends the envs to workers."""
 
-    def __init__(self, envs: list[Any], options: PoolOptions):
+    def __init__(self, envs: list[Any], options: PoolOptions, workers: dict[str, Any]):
+        self._options, self._workers = options, workers
+        kinds = {layer.__class__ for env in envs for layer in layers_of(env)}
+        self._known_as = {kind: code.identify(kind).name for kind in kinds}
+        self._watch = code.watch_of(map(code.identify, kinds))
         self._envs, self._native = envs, NativeSteps(envs, options)
         self._reward_dtype = np.dtype(float)
 
+    def _leaves_if_patched(self) -> bool:
+        if self._watch.is_unchanged():
+            return False
+        if all(code.identify(kind).name == name for kind, name in self._known_as.items()):
+            self._watch = code.watch_of(map(code.identify, self._known_as))
+            return False
+        entries = [{"copy": (copying.dumps_envs([env]), 0), "moved": True} for env in self._envs]
+        factories = _served([StoredFactory(entry, {}) for entry in entries])
+        # A forked worker would have the patch too.
+        backend = PythonBackend(factories, self._options, {**self._workers, "context": "spawn"})
+        self._native.close()
+        vars(self).clear()
+        self.__class__ = InWorkers  # type: ignore[assignment]
+        InWorkers.__init__(self, backend)  # type: ignore[arg-type]
+        return True
+
+    @_unless_patched
     def apply(self, function: Callable[[Any], Any], ids: list[int]) -> list[Any]:
         return [copy.deepcopy(copy.deepcopy(function)(self._envs[env])) for env in ids]
 
+    @_unless_patched
     def reset(self, keywords: list[Info], stack: Stack) -> tuple[Any, list[Info]]:
         results = [env.reset(**own) for env, own in zip(self._envs, keywords, strict=True)]
         return stack([own[0] for own in results]), copy.deepcopy([own[1] for own in results])
@@ -148,6 +188,10 @@ class BroughtHome:
         self._actions = copy.deepcopy(actions)
 
     def step_wait(self, reset_infos: list[Info], stack: Stack) -> tuple[Any, Any, Any, list[Info]]:
+        actions = self._actions
+        if self._leaves_if_patched():
+            self.step_async(actions)
+            return self.step_wait(reset_infos, stack)
         if result := self._native.step(self._actions, reset_infos):
             rewards = result[1].astype(self._reward_dtype, copy=False)
             exact = rewards is result[1] or np.array_equal(rewards, result[1])
