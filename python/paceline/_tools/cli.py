@@ -154,20 +154,25 @@ def _verify(arguments: argparse.Namespace) -> int:
         ids = TOOLS[family.name].verified_ids()
     # Here num_threads may be given in either way.
     kwargs = _keywords(arguments, {**_NATIVE_DEFAULTS, "num_threads": 0})
-    failures = 0
+    flags = {
+        name: getattr(arguments, name) for name in ("num_envs", "num_threads", "steps", "seed")
+    }
+    agree: list[bool] = []
+    reasons: dict[str, None] = {}
     for env_id in tqdm(ids, unit="env", leave=False, disable=None):
-        difference = verify(
-            env_id,
-            num_envs=arguments.num_envs,
-            steps=arguments.steps,
-            seed=arguments.seed,
-            **{"num_threads": arguments.num_threads, **kwargs},
-        )
-        failures += difference is not None
+        try:
+            difference = verify(env_id, **{**flags, **kwargs})
+        except (ImportError, ValueError) as error:  # The installed libraries may lack a reference.
+            reasons[str(error)] = None
+            continue
+        agree.append(difference is None)
         tqdm.write(_verdict(env_id, arguments.steps, difference))
+    for reason in reasons:
+        print(f"paceline: {reason}", file=sys.stderr)
     if len(ids) > 1:
-        print(f"{len(ids) - failures} of {len(ids)} envs agree.")
-    return int(failures > 0)
+        rest = f" {len(ids) - len(agree)} could not be compared." if reasons else ""
+        print(f"{sum(agree)} of {len(agree)} envs agree.{rest}")
+    return 1 if not all(agree) else 2 if reasons else 0
 
 
 def _verify_factory(arguments: argparse.Namespace) -> int:

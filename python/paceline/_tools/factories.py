@@ -10,7 +10,8 @@ import gymnasium
 from paceline._make.vectorize import vectorize
 from paceline._tools import keywords
 from paceline._tools.bench.contenders import Factory
-from paceline._tools.verify import first_difference
+from paceline._tools.verify import check_options, first_difference
+from paceline._versions.references import sync_pool
 
 
 def as_factory(label: str, function: Callable[..., Any], kwargs: dict[str, Any]) -> Factory:
@@ -38,10 +39,9 @@ def verify_factory(
 ) -> tuple[str, str | None]:
     """Where `vectorize` runs the envs, and its first difference from gymnasium, if there is one."""
     for_env, options = keywords.split(kwargs, own=keywords.defaults_of(function))
-    for name in options.keys() & {"batch_size", "reset_pool"}:
-        raise ValueError(f"the reference has no {name}, so there is nothing to compare with")
+    check_options(options, num_envs)
     factories = [as_factory(label, function, for_env)] * num_envs
     with vectorize(factories, **{"num_threads": num_threads, **options}) as ours:
-        theirs = gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=ours.autoreset_mode)
+        theirs = sync_pool(factories, ours.autoreset_mode)
         with contextlib.closing(theirs):
             return ours.explain(), first_difference(ours, theirs, steps, seed)

@@ -13,6 +13,7 @@ from gymnasium.vector import VectorEnv
 from paceline._backends.native.family import Family
 from paceline._tools.bench.contenders import Contender, envpool_contenders
 from paceline._versions import AutoresetMode
+from paceline._versions.references import sync_pool
 
 
 class FamilyTools(abc.ABC):
@@ -57,7 +58,7 @@ class GymnasiumTools(FamilyTools):
         self, spec: EnvSpec, num_envs: int, autoreset_mode: AutoresetMode, kwargs: dict[str, Any]
     ) -> VectorEnv:
         make = functools.partial(gymnasium.make, spec, **kwargs)
-        envs = gymnasium.vector.SyncVectorEnv([make] * num_envs, autoreset_mode=autoreset_mode)
+        envs = sync_pool([make] * num_envs, autoreset_mode)
         envs.metadata = dict(envs.metadata)
         return envs
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 
 from paceline._families.tools import TOOLS
@@ -13,11 +12,8 @@ from paceline._make import ids as _ids
 from paceline._make.registry import make_vec
 from paceline._tools import keywords
 from paceline._vector.foreign import capabilities_of
-
-_NUMPY_1 = (
-    ". This is numpy 1, which widens float32 scalars, so gymnasium's own envs compute differently "
-    "here. paceline gives the data that they give under numpy 2."
-)
+from paceline._vector.options import PoolOptions
+from paceline._versions import BEFORE_1_0, SAME_STEP_0_29, AutoresetMode
 
 
 def verify(
@@ -28,9 +24,7 @@ def verify(
     kwargs, options = keywords.split(kwargs)
     if "num_workers" in kwargs:
         options["num_workers"] = kwargs.pop("num_workers")
-    for name, no_effect in (("batch_size", num_envs), ("reset_pool", 0)):
-        if options.get(name) not in (None, no_effect):
-            raise ValueError(f"the reference has no {name}, so there is nothing to compare with")
+    check_options(options, num_envs)
     tools = TOOLS[family.name]
     with contextlib.closing(make_vec(env_id, num_envs, "native", options, **kwargs)) as ours:
         mode = ours.metadata["autoreset_mode"]
@@ -39,9 +33,17 @@ def verify(
             difference = first_difference(ours, theirs, steps, seed, tools.tolerance)
     if difference and (why := tools.why_different(spec, kwargs)):
         return f"{difference}. That is to be expected: {why}."
-    if difference and np.__version__.startswith("1.") and isinstance(ours.single_action_space, Box):
-        return difference + _NUMPY_1
     return difference
+
+
+def check_options(options: dict[str, Any], num_envs: int) -> None:
+    for name, no_effect in (("batch_size", num_envs), ("reset_pool", 0)):
+        if options.get(name) not in (None, no_effect):
+            raise ValueError(f"the reference has no {name}, so there is nothing to compare with")
+    parsed = PoolOptions.parse({"autoreset_mode": options.get("autoreset_mode")}, num_envs)
+    if parsed.autoreset_mode is AutoresetMode.SAME_STEP and parsed.flat_infos != BEFORE_1_0:
+        own = SAME_STEP_0_29 if BEFORE_1_0 else "SameStep"
+        raise ValueError(f"the installed gymnasium's same-step autoreset_mode is {own}")
 
 
 def first_difference(
@@ -109,8 +111,8 @@ def _info_differences(
             continue
         if key not in ours:
             yield f"{name} lacks {key!r}"
-        elif key == "t" and {"r", "l"} <= theirs.keys():
-            continue  # An episode's wall time.
+        elif _is_wall_time(key, theirs):
+            continue
         elif key == "final_obs":
             # ALE's vector env leaves arbitrary bytes in the rows of envs that did not end.
             marked = ours.get(mask, np.ones(len(value), bool))
@@ -129,8 +131,21 @@ def _info_differences(
             yield from differences(label, ours[key][kept], value[kept], tolerance)
 
 
+def _is_wall_time(key: str, info: dict[str, Any]) -> bool:
+    return key == "t" and {"r", "l"} <= info.keys()
+
+
 def _array_differences(name: str, ours: Any, theirs: Any, tolerance: float) -> Iterator[str]:
+    """Before gymnasium 1.0, an array of objects may hold each env's own info or observation."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key in (key for key in theirs if not _is_wall_time(key, theirs)):
+            yield from _array_differences(f"{name}[{key!r}]", ours.get(key), theirs[key], tolerance)
+        return
     a, b = np.asarray(ours), np.asarray(theirs)
+    if a.dtype == b.dtype == object and a.shape == b.shape != ():
+        for index, pair in enumerate(zip(a, b, strict=True)):
+            yield from _array_differences(f"{name}[{index}]", *pair, tolerance)
+        return
     if (a.shape, a.dtype) != (b.shape, b.dtype):
         yield f"{name} is {a.dtype}{list(a.shape)}, and the reference's {b.dtype}{list(b.shape)}"
         return

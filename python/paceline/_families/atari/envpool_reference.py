@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from paceline._families.atari import games
 from paceline._families.atari.pipelines import OWN, Keywords
 from paceline._vector import arguments
-from paceline._versions import AutoresetMode
+from paceline._versions import AutoresetMode, release
 
 
 def task(given: Keywords) -> str:
@@ -35,6 +35,8 @@ class Reference(VectorEnv):
                 "EnvPool has only next-step autoreset, and no scale_obs, so there is no reference"
             )
         self._envpool = arguments.require("envpool", "This reference", "envpool")
+        if release(self._envpool.__version__) < (1, 0):
+            raise ValueError("this pipeline is that of EnvPool 1, so there is no reference here")
         self._task, self._keywords = task(given), keywords(given)
         self.num_envs, self.metadata = num_envs, {"autoreset_mode": autoreset_mode}
         spec = self._envpool.make_spec(self._task, **self._keywords)

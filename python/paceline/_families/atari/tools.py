@@ -13,7 +13,6 @@ from unittest import mock
 
 import gymnasium
 import numpy as np
-from gymnasium import wrappers
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
@@ -24,7 +23,8 @@ from paceline._families.atari.pipelines import COMMON, OWN, Keywords
 from paceline._tools.bench.contenders import Contender, envpool_contenders, python_contenders
 from paceline._tools.family import FamilyTools
 from paceline._vector import arguments
-from paceline._versions import AutoresetMode
+from paceline._versions import AutoresetMode, get_wrapper_attr
+from paceline._versions.references import atari_env, sync_pool, wrappers
 
 _NOT_ATARI_ENV = ("preprocessing", "rom_dir", "scale_obs")
 _NOT_VECTOR_ENV = ("mode", "difficulty", "render_mode", "sound_obs")
@@ -73,10 +73,15 @@ def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> 
     if given["preprocessing"] in ("sb3", "cleanrl") and given["max_episode_steps"]:
         raise ValueError("SB3's wrappers have no max_episode_steps, so there is no reference")
     factories = [functools.partial(single_env, given)] * num_envs
-    return gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=autoreset_mode)
+    return sync_pool(factories, autoreset_mode)
 
 
 def _vector_env(given: Keywords, num_envs: int, **options: Any) -> VectorEnv:
+    if not hasattr(_ale_py(), "AtariVectorEnv"):
+        raise ValueError(
+            f"ale-py {_ale_py().__version__} has no vector env to compare with; "
+            "use --set preprocessing=none, gymnasium, sb3 or cleanrl"
+        )
     names = [n for n in (*COMMON, *OWN["ale"]) if n not in _NOT_ATARI_ENV + _NOT_VECTOR_ENV]
     keywords = {name: given[name] for name in names}
     if keywords["max_num_frames_per_episode"] is None:
@@ -95,12 +100,16 @@ def single_env(given: Keywords) -> gymnasium.Env[Any, Any]:
 
     name, steps = given["preprocessing"], ("noop_max", "frame_skip", "terminal_on_life_loss")
 
-    class AtariEnv(_ale_py().AtariEnv):  # type: ignore[misc]
+    _ale_py()
+    taken = only("obs_type", *(n for n in COMMON if n not in _NOT_ATARI_ENV))
+    installed, taken = atari_env(taken, COMMON)
+
+    class AtariEnv(installed):  # type: ignore[misc,valid-type]
         def load_game(self) -> None:
             with tempfile.TemporaryDirectory() as folder, _rom_for_ale_py(given, folder):
                 super().load_game()
 
-    env: Any = AtariEnv(**only("obs_type", *(n for n in COMMON if n not in _NOT_ATARI_ENV)))
+    env: Any = AtariEnv(**taken)
     if given.get("noop_max") and env.get_action_meanings()[0] != "NOOP":
         raise ValueError(
             f"the first action of {given['game']} is not NOOP, so the reference's wrappers refuse "
@@ -135,7 +144,7 @@ def _sb3_chain(env: gymnasium.Env[Any, Any], given: Keywords) -> gymnasium.Env[A
         warp.__init__(warp.env, width, height)
         env = wrappers.ReshapeObservation(env, (height, width))
         return wrappers.FrameStackObservation(env, given["stack_size"], padding_type="zero")
-    fires = "FIRE" in env.get_wrapper_attr("get_action_meanings")()
+    fires = "FIRE" in get_wrapper_attr(env, "get_action_meanings")()
     for wanted, wrapper, *keywords in (
         (
             given["action_repeat_probability"],

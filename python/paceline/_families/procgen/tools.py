@@ -12,6 +12,7 @@ from paceline._families.procgen import FAMILY, options, reference
 from paceline._tools.bench.contenders import Contender, envpool_contenders
 from paceline._tools.family import FamilyTools
 from paceline._versions import AutoresetMode
+from paceline._versions.references import sync_pool
 
 
 class ProcgenTools(FamilyTools):
@@ -29,7 +30,7 @@ class ProcgenTools(FamilyTools):
             return gymnasium.wrappers.TimeLimit(env, given.max_steps) if given.max_steps else env
 
         factories = [functools.partial(make, index) for index in range(num_envs)]
-        return gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=autoreset_mode)
+        return sync_pool(factories, autoreset_mode)
 
     def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
         given = options.parse(spec, kwargs)
