@@ -86,6 +86,7 @@ target/old/with-%: pyproject.toml | $(OLD_PYTHON) $(VENV)/.test-ready
 	$(UV) venv --clear --python $(OLD_PYTHON) $@.new --relocatable
 	$(UV) pip install --python $@.new --requirements pyproject.toml --group with-$* --group old-stack-tools
 	$(UV) pip install --python $@.new --no-deps stable-baselines3==2.0.0
+	$(if $(filter cleanrl,$*),$(UV) pip install --python $@.new --python-version 3.8 --no-deps atari-py==0.2.9 six)
 	$(call COPY_ROMS,$@.new)
 	rm -rf $@ && mv $@.new $@
 
@@ -125,10 +126,7 @@ minimum: wheel $(OLD_PYTHON)
 	$(INSTALL_OLDEST) $(EXTRAS:%=--extra %) --group oldest-references
 	$(INSTALL_TOOLS)
 	CI= $(OLDEST)/bin/pytest tests/adapters tests/contract tests/mujoco tests/native_pool \
-		tests/wrappers/test_conversion.py
-	# Ray's saved sample holds numpy 2's pickle of a generator, which numpy 1 cannot open.
-	$(UV) pip install --python $(OLDEST) numpy==2.0.0
-	CI= $(OLDEST)/bin/pytest tests/ray_pool
+		tests/ray_pool tests/wrappers/test_conversion.py
 
 $(VENV)/.test-ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -107,7 +107,7 @@ OTHER_NATIVE = [
         for i in ("Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
     ),
     from_id("walker", "BipedalWalkerHardcore-v3", "native", "Box2D"),
-    from_id("taxi", "Taxi-v4", "native"),
+    from_id("taxi", "Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3", "native"),
     from_id("blackjack", "Blackjack-v1", "native"),
 ]
 PYTHON = [SYNC, ASYNC, THREADS]

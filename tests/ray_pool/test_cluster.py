@@ -27,7 +27,6 @@ import paceline
 from paceline._backends.ray import placement
 
 FREE = {"num_shards": 2, "actor_options": {"num_cpus": 0.01}}
-SAMPLE = Path(__file__).with_name("cartpole.v1.pickle")
 GAMES = ["ALE/Breakout-v5"] * 2 + ["ALE/Pong-v5"] * 3
 
 
@@ -258,11 +257,13 @@ def test_a_killed_actor_is_rebuilt_with_its_attributes(counters):
     assert envs.get_attr("limit") == (9,) * 4
 
 
-def test_a_saved_pickle_goes_on_in_small_batches_until_an_actor_is_lost(ray):
-    """The sample is six envs in batches of 2, pickled after `async_reset(seed=0)`."""
+def test_a_pickle_goes_on_in_small_batches_until_an_actor_is_lost(ray):
+    with paceline.make_vec("CartPole-v1", 6, "ray", batch_size=2, **FREE) as original:
+        original.async_reset(seed=0)
+        pickled = pickle.dumps(original)
     with paceline.make_vec("CartPole-v1", 6) as local:
         expected = [local.reset(seed=0)[0]] + [local.step([0] * 6)[0] for _ in range(60)]
-    with pickle.loads(SAMPLE.read_bytes()) as envs:
+    with pickle.loads(pickled) as envs:
         turns = np.zeros(6, int)
         for _ in range(60):
             obs, *_, info = envs.recv()

@@ -40,3 +40,16 @@ def test_a_python_env_resumes_with_its_statistics():
     assert envs.restore((EARLIER / "counter-v1.snapshot").read_bytes())[0].tolist() == [[2, 2]]
     for resumed in (envs, pickle.loads((EARLIER / "counter-v1.pickle").read_bytes())):
         assert resumed.step([0])[4]["episode"]["r"].tolist() == [3]
+
+
+def test_a_ray_pool_resumes_with_its_results_waiting(ray):
+    """The sample is six envs in batches of 2, pickled after `async_reset(seed=0)`."""
+    with paceline.make_vec("CartPole-v1", 6) as local:
+        expected = [local.reset(seed=0)[0]] + [local.step([0] * 6)[0] for _ in range(20)]
+    with pickle.loads((EARLIER / "ray-v1.pickle").read_bytes()) as envs:
+        turns = np.zeros(6, int)
+        for _ in range(20):
+            obs, *_, info = envs.recv()
+            assert_same(obs, np.stack([expected[turns[env]][env] for env in info["env_id"]]))
+            turns[info["env_id"]] += 1
+            envs.send([0, 0])
