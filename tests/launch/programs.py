@@ -99,6 +99,47 @@ def pools():
     play(pong())
 
 
+def careless_env():
+    """It reuses its arrays, draws from numpy's global generator, and varies its types."""
+    import gymnasium
+    import numpy as np
+
+    class Careless(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, 1, (2,), float)
+        action_space, buffer, level = gymnasium.spaces.Discrete(2), np.zeros(2), np.random.rand()
+
+        def reset(self, seed=None, options=None):
+            super().reset(seed=seed)
+            self.buffer = self.buffer if "buffer" in vars(self) else np.zeros(2)
+            self.buffer[:] = np.random.rand(2)
+            return self.buffer, {"screen": self.buffer, "share": 1}
+
+        def step(self, action):
+            self.buffer[:] = np.random.rand(2) * self.level
+            info = {"screen": self.buffer, "share": 0.75, "bonus": getattr(self, "bonus", 0)}
+            return self.buffer, int(action), self.np_random.random() < 0.3, False, info
+
+    return gymnasium.wrappers.TimeLimit(Careless(), 5)
+
+
+def careless_pools():
+    import inspect
+
+    import gymnasium
+    import numpy as np
+
+    for kind in (gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv):
+        has_modes = "autoreset_mode" in inspect.signature(kind).parameters
+        for options in [{}, *[{"autoreset_mode": "SameStep"}] * has_modes]:
+            np.random.seed(0)
+            envs = kind([careless_env] * 3, **options)
+            envs.set_attr("bonus", 2)
+            envs.action_space.seed(0)
+            print(digest(envs.reset(seed=1)), envs.get_attr("bonus"), np.random.rand())
+            print([digest(envs.step(envs.action_space.sample())) for _ in range(20)], flush=True)
+            envs.close()
+
+
 def ale_pys_pool():
     import ale_py
     import gymnasium
@@ -121,6 +162,18 @@ def sound():
     ale = Mine()
     ale.loadROM(ale_py.roms.get_rom_path("breakout"))
     print(ale.lives(), pickle.loads(pickle.dumps(ale.cloneState())).getFrameNumber())
+
+
+def atari_py():
+    import ale_py
+    import atari_py
+
+    ale = atari_py.ALEInterface()
+    ale.setFloat(b"repeat_action_probability", 0)
+    ale.setBool("color_averaging", False)
+    ale.loadROM(f"{ale_py.__path__[0]}/roms/breakout.bin")
+    print(digest([(ale.act(n % 5), ale.getScreenGrayscale()) for n in range(99)]))
+    print(isinstance(ale, atari_py.ALEInterface), atari_py.ALEInterface.Logger.Error)
 
 
 def envpool():
@@ -155,6 +208,11 @@ def sb3():
         envs = vec_env.VecFrameStack(inner, 4)
         print(digest([envs.reset(), *(envs.step(np.array([1, n % 4])) for n in range(60))]))
         print(isinstance(inner, kind), isinstance(envs, vec_env.VecFrameStack), flush=True)
+        envs.close()
+        np.random.seed(0)
+        envs = kind([careless_env] * 2, **options)
+        envs.seed(0)
+        print(digest([envs.reset(), *(envs.step(np.array([1, 0])) for _ in range(20))]), flush=True)
         envs.close()
 
 

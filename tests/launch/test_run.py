@@ -81,7 +81,11 @@ def test_gymnasiums_pools_keep_their_data_classes_and_subclasses():
     report = "\n".join(same_output("pools"))
     assert "SyncVectorEnv of 2: native" in report
     assert "Halved is not known" in report
-    assert "left to gymnasium, because paceline knows none of its envs" in report
+    assert "left to gymnasium, because Unknown is not known" in report
+
+
+def test_a_careless_env_has_the_data_that_gymnasiums_pools_give_it():
+    assert any("AsyncVectorEnv of 3: envs 0-2" in line for line in same_output("careless_pools"))
 
 
 def test_ale_pys_own_pool():

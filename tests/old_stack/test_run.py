@@ -13,6 +13,11 @@ def test_pools():
     assert "SyncVectorEnv of 2: native" in same_output("pools")
 
 
+@pytest.mark.every_stack
+def test_a_careless_env():
+    assert any("AsyncVectorEnv of 3: envs 0-2" in line for line in same_output("careless_pools"))
+
+
 def test_envpool():
     assert "EnvPool of Breakout-v5: native" in same_output("envpool")
 

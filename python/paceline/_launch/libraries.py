@@ -72,6 +72,19 @@ def _ale_py(ale_py: Any) -> None:
         divert(ale_py.AtariVectorEnv, lambda given: _ours("_launch.pools").new_atari(given))
 
 
+def _atari_py(atari_py: Any) -> None:
+    original = atari_py.ALEInterface
+
+    def tell(what: str, why: str | None) -> None:
+        report.left(what, "atari_py", why) if why else report.native(what)
+
+    @functools.cache
+    def load() -> Any:
+        return _ours("_families.atari.ale_atari_py").served_class(original, tell)
+
+    rebind(original, placeholder(original, load, lambda: load()(), {}))
+
+
 def _envpool(envpool: Any) -> None:
     if envpool.__name__ != "envpool":  # It is not installed, and this is ours.
         return
@@ -162,6 +175,7 @@ def _cv2(cv2: Any) -> None:
 
 PATCHES: dict[str, Callable[[Any], None]] = {
     "ale_py": _ale_py,
+    "atari_py": _atari_py,
     "cv2": _cv2,
     "envpool": _envpool,
     "gym": _single_envs,

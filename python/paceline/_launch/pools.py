@@ -1,5 +1,6 @@
 """What calls of gymnasium's and ale-py's vector env classes give under `paceline run`."""
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -7,13 +8,15 @@ from typing import Any
 
 import gymnasium
 
-from paceline._accelerate import code
-from paceline._accelerate.recognise import known_bases, layers_of
+from paceline._accelerate.recognise import recognise
 from paceline._backends.mixed.build import building
 from paceline._families.atari import games, other_builds
 from paceline._launch import report
+from paceline._launch.in_workers import Verbatim, WithOwnGenerators, unpack
 from paceline._make.registry import make_vec
 from paceline._make.vectorize import VectorizedEnv
+from paceline._vector.options import PoolOptions
+from paceline._versions import AutoresetMode
 
 _Sync: Any = gymnasium.vector.SyncVectorEnv
 _Async: Any = gymnasium.vector.AsyncVectorEnv
@@ -42,8 +45,9 @@ class SyncVectorEnv(_Pool, _Sync):
         made = [functools.partial(envs.__getitem__, index) for index in range(len(envs))]
         what = f"SyncVectorEnv of {len(envs)}"
         try:
-            if not any(map(_has_known_base, envs)):
-                raise TypeError("paceline knows none of its envs")
+            # The program's own code may count on just how gymnasium's class treats it.
+            for why in filter(None, map(_why_unknown, envs)):
+                raise TypeError(why)
             VectorizedEnv.__init__(self, made, "sync", **options)
             report.pool(what, self.explain())
         except (TypeError, ValueError) as error:
@@ -55,20 +59,57 @@ class SyncVectorEnv(_Pool, _Sync):
 
 
 class AsyncVectorEnv(_Pool, _Async):
+    _is_verbatim = False
+
     def __init__(self, *args: Any, **kwargs: Any):
         options = _arguments(_Async, args, kwargs)
-        VectorizedEnv.__init__(self, options.pop("env_fns"), "async", **options)
+        env_fns = options.pop("env_fns")
+        # Gymnasium builds the first env here too, and a program may count on what that draws.
+        with building(), contextlib.closing(env_fns[0]()) as first:
+            is_known = _why_unknown(first) is None
+        factories: list[Any] = [WithOwnGenerators(fn, options.get("context")) for fn in env_fns]
+        if is_known:
+            VectorizedEnv.__init__(self, factories, "async", **options)
+            if self.backend == "async":  # Another env is not known.
+                self.close()
+                self.__dict__.clear()
+                is_known = False
+        if not is_known:
+            mode = PoolOptions.parse({"autoreset_mode": options.get("autoreset_mode")}, 1)
+            same_step = mode.autoreset_mode is AutoresetMode.SAME_STEP
+            factories = [functools.partial(Verbatim, fn, same_step) for fn in factories]
+            VectorizedEnv.__init__(self, factories, "async", **options)
+        self.env_fns, self._is_verbatim = env_fns, not is_known
         defaults = {"shared_memory": True, "context": None, "daemon": True, "worker": None}
         self.__dict__.update({name: options.get(name, value) for name, value in defaults.items()})
         report.pool(f"AsyncVectorEnv of {self.num_envs}", self.explain())
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        return self._unpacked(super().reset(*args, **kwargs))
+
+    def reset_wait(self, *args: Any, **kwargs: Any) -> Any:
+        return self._unpacked(super().reset_wait(*args, **kwargs))
+
+    def step(self, *args: Any, **kwargs: Any) -> Any:
+        return self._unpacked(super().step(*args, **kwargs))
+
+    def step_wait(self, *args: Any, **kwargs: Any) -> Any:
+        return self._unpacked(super().step_wait(*args, **kwargs))
+
+    def _unpacked(self, result: Any) -> Any:
+        if not self._is_verbatim:
+            return result
+        rewards, infos = unpack(result[-1], self.num_envs)
+        return (result[0], infos) if len(result) == 2 else (result[0], rewards, *result[2:4], infos)
 
     @property
     def processes(self) -> list[Any]:  # type: ignore[override]
         return getattr(getattr(self._backend, "executor", None), "processes", [])
 
 
-def _has_known_base(env: Any) -> bool:
-    return code.identify(layers_of(env)[-1].__class__).name in known_bases()
+def _why_unknown(env: Any) -> str | None:
+    _, reason, is_passing = recognise(env)
+    return None if is_passing else reason
 
 
 def _new(kind: type, given: dict[str, Any]) -> Any:

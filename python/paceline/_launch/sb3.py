@@ -5,6 +5,7 @@ from typing import Any
 from stable_baselines3.common import vec_env
 
 from paceline._launch import report
+from paceline._launch.in_workers import WithOwnGenerators
 from paceline.adapters._sb3_factories import SB3VecEnv
 from paceline.adapters._sb3_frame_stack import VecFrameStack
 
@@ -27,7 +28,8 @@ class DummyVecEnv(_Reported):
 @vec_env.SubprocVecEnv.register
 class SubprocVecEnv(_Reported):
     def __init__(self, env_fns: Any, start_method: str | None = None):
-        self._open_and_report(env_fns, start_method, "async")
+        factories = [WithOwnGenerators(fn, start_method or "spawn") for fn in env_fns]
+        self._open_and_report(factories, start_method, "async")
 
 
 def new(name: str, given: dict[str, Any]) -> Any:
