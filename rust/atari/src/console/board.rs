@@ -149,7 +149,7 @@ impl Board {
     }
 
     #[inline(never)]
-    fn read_ports(&mut self, address: u16) -> u8 {
+    pub fn read_ports(&mut self, address: u16) -> u8 {
         let machine = &mut self.machine;
         match address & 7 {
             0 => machine.inputs.swcha,

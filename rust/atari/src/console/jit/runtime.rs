@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::EXPIRED;
 use crate::console::board::{Board, Device, Store};
+use crate::console::cartridge::Banking;
 use crate::console::tia::registers::{VSYNC, WSYNC};
 
 thread_local! {
@@ -35,31 +36,62 @@ pub fn resume_panic() -> ! {
     resume_unwind(PANIC.take().expect("a panic was kept"))
 }
 
-fn switches_banks(board: &Board, address: u16) -> bool {
-    let hotspots = || board.program.rom.banking.hotspots();
-    Device::at(address) == Device::Cartridge && hotspots().contains(&(address & 0xfff))
+pub fn switches_banks(banking: Banking, address: u16) -> bool {
+    Device::at(address) == Device::Cartridge && banking.hotspots().contains(&(address & 0xfff))
+}
+
+/// Takes an address, the counter and the last byte of the instruction's addressing, which stays on
+/// the bus as noise. Returns the byte, or -1 if the interpreter has to make this read.
+pub type Reader = callable!(fn(&mut Board, u32, u64, u32) -> i32);
+
+/// The quickest function that reads this address.
+#[inline(always)]
+pub fn reader(address: u16) -> Reader {
+    static TIA: [Reader; 16] = seq_macro::seq!(N in 0..16 { [#(read_tia::<N>,)*] });
+    match Device::at(address) {
+        Device::Tia => TIA[usize::from(address & 15)],
+        Device::Ram => read_ram,
+        Device::Ports => read_ports,
+        Device::Cartridge => read_cartridge,
+    }
 }
 
 callable!(
-    /// Returns the byte, or -1 if the interpreter has to make this read. `noise` is the last byte of
-    /// the instruction's addressing.
+    /// The [`Reader`] of any address.
     pub fn read(board: &mut Board, address: u32, counter: u64, noise: u32) -> i32 {
+        reader(address as u16)(board, address, counter, noise)
+    }
+);
+
+callable!(
+    fn read_tia<const REGISTER: u16>(board: &mut Board, _: u32, counter: u64, noise: u32) -> i32 {
         guarded(board, -1, |board| {
-            if switches_banks(board, address as u16) {
-                return -1;
-            }
             (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
-            board.read(address as u16).into()
+            board.read_tia(REGISTER).into()
         })
     }
 );
 
 callable!(
-    /// As [`read`], for an address that is known to be the TIA's.
-    pub fn read_tia(board: &mut Board, address: u32, counter: u64, noise: u32) -> i32 {
+    fn read_ram(board: &mut Board, address: u32, _: u64, _: u32) -> i32 {
+        board.machine.ram[address as usize & 0x7f].into()
+    }
+);
+
+callable!(
+    fn read_ports(board: &mut Board, address: u32, counter: u64, _: u32) -> i32 {
+        board.machine.cycle = counter >> 16;
+        guarded(board, -1, |board| board.read_ports(address as u16).into())
+    }
+);
+
+callable!(
+    fn read_cartridge(board: &mut Board, address: u32, counter: u64, _: u32) -> i32 {
+        if switches_banks(board.program.rom.banking, address as u16) {
+            return -1;
+        }
         guarded(board, -1, |board| {
-            (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
-            board.read_tia(address as u16).into()
+            board.machine.cartridge.read(&board.program.rom, address as u16, counter >> 16).into()
         })
     }
 );
@@ -67,23 +99,32 @@ callable!(
 callable!(
     /// Returns the new counter, or 0 if the interpreter has to make this write.
     pub fn write(board: &mut Board, address: u32, value: u32, counter: u64) -> u64 {
-        let (address, cycle) = (address as u16, counter >> 16);
-        let (is_tia, register) = (Device::at(address) == Device::Tia, address as u8 & 0x3f);
-        if is_tia && (counter as i64) < board.jit.lazy_until && register > WSYNC {
-            picture_writer(register)(board, value, cycle as u32);
-            return counter;
-        }
-        guarded(board, 0, |board| {
-            let may_end_frame = is_tia && (register == VSYNC || cycle >= board.overrun_cycle());
-            if may_end_frame || switches_banks(board, address) || board.jit.panicked {
-                return 0;
+        let register = address as u8 & 0x3f;
+        match Device::at(address as u16) {
+            Device::Ram => board.machine.ram[address as usize & 0x7f] = value as u8,
+            Device::Tia if (counter as i64) < board.jit.lazy_until && register > WSYNC => {
+                picture_writer(register)(board, value, (counter >> 16) as u32)
             }
-            board.machine.cycle = cycle;
-            board.write(address, value as u8, Store::Only);
-            board.machine.cycle << 16 | counter & 0xffff
-        })
+            _ => return write_over_bus(board, address as u16, value as u8, counter),
+        }
+        counter
     }
 );
+
+#[inline(never)]
+fn write_over_bus(board: &mut Board, address: u16, value: u8, counter: u64) -> u64 {
+    guarded(board, 0, |board| {
+        let (cycle, banking) = (counter >> 16, board.program.rom.banking);
+        let may_end_frame = Device::at(address) == Device::Tia
+            && (address as u8 & 0x3f == VSYNC || cycle >= board.overrun_cycle());
+        if may_end_frame || switches_banks(banking, address) || board.jit.panicked {
+            return 0;
+        }
+        board.machine.cycle = cycle;
+        board.write(address, value, Store::Only);
+        board.machine.cycle << 16 | counter & 0xffff
+    })
+}
 
 callable!(
     pub fn draw_to(board: &mut Board, clock: u32) {

@@ -7,7 +7,7 @@ use dynasmrt::relocations::Relocation;
 use dynasmrt::{DynamicLabel as Label, VecAssembler};
 
 use super::Entry;
-use super::runtime::Wait;
+use super::runtime::{Reader, Wait};
 use crate::console::cpu::opcodes::{Flag, Op};
 
 /// A register of the host. Its value is always zero-extended.
@@ -151,10 +151,10 @@ pub trait Memory {
     /// Reads the image at `offset + index`.
     fn load_rom(&mut self, into: Register, offset: u16, index: Register);
     fn pay_penalty(&mut self, penalty: Penalty);
-    /// Puts in [`Register::Operand`] what `reader`, such as [`read`](super::runtime::read), gives.
+    /// Puts in [`Register::Operand`] what `reader` gives.
     fn call_read(
         &mut self,
-        reader: *const (),
+        reader: Reader,
         owed: i32,
         penalty: Option<Penalty>,
         noise: Value,

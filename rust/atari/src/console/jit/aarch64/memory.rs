@@ -5,7 +5,7 @@ use dynasmrt::{DynasmApi, DynasmLabelApi};
 use super::{Aarch64, COUNTER, Label, far, number};
 use crate::console::cartridge::SELECT;
 use crate::console::jit::layout::{PAGES, PC_HIGH, S};
-use crate::console::jit::runtime;
+use crate::console::jit::runtime::{self, Reader};
 use crate::console::jit::target::{Address, Byte, Memory, Penalty, Register, Value};
 
 impl Aarch64 {
@@ -103,7 +103,7 @@ impl Memory for Aarch64 {
 
     fn call_read(
         &mut self,
-        reader: *const (),
+        reader: Reader,
         owed: i32,
         penalty: Option<Penalty>,
         noise: Value,
@@ -112,7 +112,7 @@ impl Memory for Aarch64 {
         self.add(2, COUNTER, owed);
         penalty.inspect(|&penalty| self.add_penalty(2, penalty));
         self.load(3, noise);
-        self.call(reader);
+        self.call(reader as _);
         // This also clears the upper half of `x0`, which the function may leave as it likes.
         asm!(self; adds w0, w0, 0; b.mi =>refused);
     }

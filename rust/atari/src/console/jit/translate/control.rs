@@ -134,7 +134,7 @@ impl<T: Target> Translator<'_, T> {
             code.copy(Register::Address, byte(S));
             code.expect(Register::Address, Test::Below(0x7f), bail);
             code.address(Address::Indexed(Register::Address, 1));
-            code.call_read(runtime::read_tia as _, *owed, None, Value::Constant(site.opcode), bail);
+            code.call_read(runtime::read, *owed, None, Value::Constant(site.opcode), bail);
             code.copy(Register::Nz, Register::Operand);
         });
         self.code.expect_stack_in_ram(0, 2, from_tia);

@@ -4,7 +4,7 @@
 use super::{Label, Site, Translator};
 use crate::console::board::Device;
 use crate::console::cartridge::{BANK, Banking, SELECT};
-use crate::console::cpu::opcodes::Mode;
+use crate::console::cpu::opcodes::{Access, Instruction, Mode};
 use crate::console::jit::layout::{CYCLE, byte, ram};
 use crate::console::jit::runtime;
 use crate::console::jit::target::{Address, Byte, Penalty, Register, Target, Test, Value};
@@ -37,12 +37,23 @@ fn penalty(site: Site) -> Option<Penalty> {
     Some(Penalty { low, index: index(site.instruction.mode) })
 }
 
-/// Whether the pointer that an instruction reads is in RAM, or may be.
-pub(super) fn is_supported(site: Site) -> bool {
-    site.instruction.mode != Mode::Izy || (0x80..0xff).contains(&site.operand)
-}
-
 impl<T: Target> Translator<'_, T> {
+    /// Whether translated code would leave at this instruction's access in any case.
+    pub(super) fn is_interpreted(&self, site: Site) -> bool {
+        let Instruction { mode, access, .. } = site.instruction;
+        let is_vsync =
+            Device::at(site.operand) == Device::Tia && site.operand as u8 & 0x3f == VSYNC;
+        match (mode, access) {
+            // The pointer must be in RAM.
+            (Mode::Izy, _) => !(0x80..0xff).contains(&site.operand),
+            (Mode::Zpg | Mode::Abs, Access::Write) if is_vsync => true,
+            (Mode::Abs, Access::Read | Access::Write) => {
+                runtime::switches_banks(self.rom.banking, site.operand)
+            }
+            _ => false,
+        }
+    }
+
     fn address(&mut self, site: Site) {
         let (mode, base) = (site.instruction.mode, site.operand);
         let address = match mode {
@@ -113,8 +124,7 @@ impl<T: Target> Translator<'_, T> {
             Mode::Abs | Mode::Abx | Mode::Aby => Value::Constant((site.operand >> 8) as u8),
             _ => Value::Constant(site.operand as u8),
         };
-        let is_tia = site.is_direct() && Device::at(site.operand) == Device::Tia;
-        let reader = if is_tia { runtime::read_tia as _ } else { runtime::read as _ };
+        let reader = if site.is_direct() { runtime::reader(site.operand) } else { runtime::read };
         let bail = self.bail();
         self.code.call_read(reader, self.owed, penalty(site), noise, bail);
         self.pay_penalty(site);
@@ -210,7 +220,7 @@ impl<T: Target> Translator<'_, T> {
                 self.write_tia(register, source);
             }
             None | Some(Device::Ram) => anywhere(self),
-            Some(Device::Tia) if register != VSYNC && register != VBLANK => {
+            Some(Device::Tia) if register != VBLANK => {
                 let slowly = self.detour(done, move |translator| {
                     slowly(translator);
                     if register == WSYNC {

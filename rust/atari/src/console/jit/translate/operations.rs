@@ -1,6 +1,6 @@
 //! Translated arithmetic, transfers and flag changes.
 
-use super::{Site, Translator, memory};
+use super::{Site, Translator};
 use crate::console::board::Device;
 use crate::console::cpu::opcodes::{Access, Mode, Op};
 use crate::console::jit::layout::{DECIMAL, INTERRUPT, OVERFLOW, S, byte};
@@ -21,7 +21,7 @@ impl<T: Target> Translator<'_, T> {
     /// Emits an instruction and says whether the next can follow it, or emits nothing.
     pub(super) fn instruction(&mut self, site: Site) -> Option<bool> {
         let op = site.instruction.op;
-        if !memory::is_supported(site) {
+        if self.is_interpreted(site) {
             return None;
         }
         match (site.instruction.access, op) {

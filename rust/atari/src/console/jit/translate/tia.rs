@@ -28,9 +28,7 @@ impl<T: Target> Translator<'_, T> {
             }
             (GRP0 | GRP1, _) => {
                 if register == GRP1 {
-                    // It is rare that the ball's old value has to be brought up to date.
-                    let (call, ball) = (self.detour(done, call), byte(field(ENABL)));
-                    self.code.expect(byte(DELAYED + 2), Test::Equal(ball.into()), call);
+                    self.delay_ball(source, done);
                 }
                 self.code.change_graphics(register - GRP0, source, done);
                 self.code.draw(self.owed, 1, 1);
@@ -75,6 +73,20 @@ impl<T: Target> Translator<'_, T> {
             (_, None) => call(self),
         }
         self.place(done);
+    }
+
+    /// A write to GRP1 brings the ball's old value up to date. Usually it is, or does not show.
+    fn delay_ball(&mut self, source: Register, done: Label) {
+        let (old, new, rest) = (byte(DELAYED + 2), byte(field(ENABL)), self.label());
+        let stale = self.detour(rest, move |translator| {
+            let shows = translator.detour(done, move |Translator { code, owed, .. }| {
+                code.call_writer(GRP1, source, *owed)
+            });
+            translator.code.expect(byte(field(VDELBL)), Test::Equal(Value::Constant(0)), shows);
+            translator.code.store(old, new);
+        });
+        self.code.expect(old, Test::Equal(new.into()), stale);
+        self.place(rest);
     }
 
     fn show_enable(&mut self, register: u8, done: Label) {

@@ -5,7 +5,7 @@ use dynasmrt::{DynasmApi, DynasmLabelApi};
 use super::{Label, R15, RCX, RDX, RSI, X64, number};
 use crate::console::cartridge::SELECT;
 use crate::console::jit::layout::{PAGES, PC_HIGH, S};
-use crate::console::jit::runtime;
+use crate::console::jit::runtime::{self, Reader};
 use crate::console::jit::target::{Address, Byte, Memory, Penalty, Register, Value};
 
 impl X64 {
@@ -108,7 +108,7 @@ impl Memory for X64 {
 
     fn call_read(
         &mut self,
-        reader: *const (),
+        reader: Reader,
         owed: i32,
         penalty: Option<Penalty>,
         noise: Value,
@@ -117,7 +117,7 @@ impl Memory for X64 {
         asm!(self; lea rdx, [r15 + owed]);
         penalty.inspect(|&penalty| self.add_penalty(RDX, penalty));
         self.load(RCX, noise);
-        self.call(reader);
+        self.call(reader as _);
         asm!(self; test eax, eax; js =>refused);
     }
 
