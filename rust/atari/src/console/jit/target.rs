@@ -97,6 +97,15 @@ pub struct Penalty {
     pub index: Register,
 }
 
+/// A call of a [`Reader`] for [`Register::Address`]. It includes the penalty, but does not pay it.
+#[derive(Clone, Copy)]
+pub struct Read {
+    pub reader: Reader,
+    pub owed: i32,
+    pub penalty: Option<Penalty>,
+    pub noise: Value,
+}
+
 /// The frame of the code, the counter and jumps.
 pub trait Target: Arithmetic + Memory + Video + 'static {
     type Relocation: Relocation;
@@ -151,15 +160,8 @@ pub trait Memory {
     /// Reads the image at `offset + index`.
     fn load_rom(&mut self, into: Register, offset: u16, index: Register);
     fn pay_penalty(&mut self, penalty: Penalty);
-    /// Puts in [`Register::Operand`] what `reader` gives.
-    fn call_read(
-        &mut self,
-        reader: Reader,
-        owed: i32,
-        penalty: Option<Penalty>,
-        noise: Value,
-        refused: Label,
-    );
+    /// Puts in [`Register::Operand`] what the reader gives.
+    fn call_read(&mut self, read: Read, refused: Label);
     /// Calls [`write`](super::runtime::write).
     fn call_write(&mut self, source: Register, owed: i32, refused: Label);
 

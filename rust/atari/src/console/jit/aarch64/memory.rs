@@ -5,8 +5,8 @@ use dynasmrt::{DynasmApi, DynasmLabelApi};
 use super::{Aarch64, COUNTER, Label, far, number};
 use crate::console::cartridge::SELECT;
 use crate::console::jit::layout::{PAGES, PC_HIGH, S};
-use crate::console::jit::runtime::{self, Reader};
-use crate::console::jit::target::{Address, Byte, Memory, Penalty, Register, Value};
+use crate::console::jit::runtime;
+use crate::console::jit::target::{Address, Byte, Memory, Penalty, Read, Register, Value};
 
 impl Aarch64 {
     fn add_penalty(&mut self, to: u8, Penalty { low, index }: Penalty) {
@@ -101,14 +101,7 @@ impl Memory for Aarch64 {
         self.add_penalty(COUNTER, penalty);
     }
 
-    fn call_read(
-        &mut self,
-        reader: Reader,
-        owed: i32,
-        penalty: Option<Penalty>,
-        noise: Value,
-        refused: Label,
-    ) {
+    fn call_read(&mut self, Read { reader, owed, penalty, noise }: Read, refused: Label) {
         self.add(2, COUNTER, owed);
         penalty.inspect(|&penalty| self.add_penalty(2, penalty));
         self.load(3, noise);

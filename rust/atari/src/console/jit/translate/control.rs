@@ -6,7 +6,7 @@ use crate::console::cartridge::{BANK, SELECT};
 use crate::console::cpu::opcodes::{Mode, Op, condition};
 use crate::console::jit::layout::{CYCLE, S, byte, ram};
 use crate::console::jit::runtime;
-use crate::console::jit::target::{Address, Byte, Register, Target, Test, Value};
+use crate::console::jit::target::{Address, Byte, Read, Register, Target, Test, Value};
 
 impl<T: Target> Translator<'_, T> {
     pub(super) fn control(&mut self, site: Site) -> Option<bool> {
@@ -134,7 +134,8 @@ impl<T: Target> Translator<'_, T> {
             code.copy(Register::Address, byte(S));
             code.expect(Register::Address, Test::Below(0x7f), bail);
             code.address(Address::Indexed(Register::Address, 1));
-            code.call_read(runtime::read, *owed, None, Value::Constant(site.opcode), bail);
+            let noise = Value::Constant(site.opcode);
+            code.call_read(Read { reader: runtime::read, owed: *owed, penalty: None, noise }, bail);
             code.copy(Register::Nz, Register::Operand);
         });
         self.code.expect_stack_in_ram(0, 2, from_tia);

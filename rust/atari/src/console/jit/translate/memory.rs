@@ -7,7 +7,7 @@ use crate::console::cartridge::{BANK, Banking, SELECT};
 use crate::console::cpu::opcodes::{Access, Instruction, Mode};
 use crate::console::jit::layout::{CYCLE, byte, ram};
 use crate::console::jit::runtime;
-use crate::console::jit::target::{Address, Byte, Penalty, Register, Target, Test, Value};
+use crate::console::jit::target::{Address, Byte, Penalty, Read, Register, Target, Test, Value};
 use crate::console::tia::registers::{NUSIZ0, RESMP0, VBLANK, VSYNC, WSYNC};
 
 fn index(mode: Mode) -> Register {
@@ -126,7 +126,7 @@ impl<T: Target> Translator<'_, T> {
         };
         let reader = if site.is_direct() { runtime::reader(site.operand) } else { runtime::read };
         let bail = self.bail();
-        self.code.call_read(reader, self.owed, penalty(site), noise, bail);
+        self.code.call_read(Read { reader, owed: self.owed, penalty: penalty(site), noise }, bail);
         self.pay_penalty(site);
         if into != Register::Operand {
             self.code.copy(into, Register::Operand);

@@ -5,8 +5,8 @@ use dynasmrt::{DynasmApi, DynasmLabelApi};
 use super::{Label, R15, RCX, RDX, RSI, X64, number};
 use crate::console::cartridge::SELECT;
 use crate::console::jit::layout::{PAGES, PC_HIGH, S};
-use crate::console::jit::runtime::{self, Reader};
-use crate::console::jit::target::{Address, Byte, Memory, Penalty, Register, Value};
+use crate::console::jit::runtime;
+use crate::console::jit::target::{Address, Byte, Memory, Penalty, Read, Register, Value};
 
 impl X64 {
     fn add_penalty(&mut self, counter: u8, Penalty { low, index }: Penalty) {
@@ -106,14 +106,7 @@ impl Memory for X64 {
         self.add_penalty(R15, penalty);
     }
 
-    fn call_read(
-        &mut self,
-        reader: Reader,
-        owed: i32,
-        penalty: Option<Penalty>,
-        noise: Value,
-        refused: Label,
-    ) {
+    fn call_read(&mut self, Read { reader, owed, penalty, noise }: Read, refused: Label) {
         asm!(self; lea rdx, [r15 + owed]);
         penalty.inspect(|&penalty| self.add_penalty(RDX, penalty));
         self.load(RCX, noise);
