@@ -1,5 +1,10 @@
 """RAM, screen, reward, lives and game-over against ale-py, on every frame."""
 
+import subprocess
+import sys
+from pathlib import Path
+
+import atari_reference
 import numpy as np
 import pytest
 from atari_reference import GAMES, Twins
@@ -27,3 +32,27 @@ def test_the_interpreter_that_other_processors_use_equals_ale(game, emulation, m
     twins = Twins(game, frameskip=3)
     twins.reset(seed=1)
     twins.play(100, np.random.default_rng(1))
+
+
+WITHOUT_EXECUTABLE_MEMORY = """
+import ctypes, sys
+import numpy as np
+from atari_reference import Twins
+
+PR_SET_MDWE, PR_MDWE_REFUSE_EXEC_GAIN = 65, 1
+if ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, [PR_SET_MDWE, PR_MDWE_REFUSE_EXEC_GAIN, 0, 0, 0])):
+    sys.exit(77)
+twins = Twins("pong")
+twins.reset(seed=1)
+twins.play(100, np.random.default_rng(1))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs prctl")
+def test_games_run_where_the_system_forbids_executable_memory():
+    pytest.importorskip("ale_py")
+    folder = Path(atari_reference.__file__).parent
+    done = subprocess.run([sys.executable, "-c", WITHOUT_EXECUTABLE_MEMORY], cwd=folder)
+    if done.returncode == 77:
+        pytest.skip("qemu, and Linux before 6.3, cannot forbid it")
+    assert done.returncode == 0
