@@ -33,5 +33,13 @@ python_packages "$SITE" aarch64-manylinux_2_28
 
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$QEMU
+CRATES+=(--config profile.release.package.paceline-atari.opt-level=3) # Its instructions are counted.
 build_package "$SITE" libpaceline_bindings.so _core.abi3.so
-EMULATOR=qemu run_tests "$@"
+export UNDER_QEMU=1
+if [[ $# != 0 ]]; then
+  pytest "$@"
+else
+  # Each Python that these start takes qemu ten seconds, and they test nothing of the processor.
+  usual_tests --deselect=tests/python_envs/test_{scripts,workers}.py
+  platforms/instructions/count.sh "$WORK/python"
+fi

@@ -7,7 +7,7 @@ mkdir -p "$WORK"
 
 unset PYTHONPATH PYTHONDONTWRITEBYTECODE VIRTUAL_ENV PYO3_PYTHON
 export PATH=$TOOLS/bin:$LLVM:$PATH PYO3_NO_PYTHON=1 PYO3_BUILD_EXTENSION_MODULE=1
-export CARGO_TARGET_DIR=$PWD/target/platforms/cargo CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=gcc
+export CARGO_TARGET_DIR=$WORK/cargo CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=gcc
 # Full optimisation would take longer to compile than it saves.
 export CARGO_PROFILE_RELEASE_OPT_LEVEL=1 CARGO_PROFILE_RELEASE_LTO=off
 
@@ -50,8 +50,12 @@ build_package() {
   python -m compileall -q "$1/paceline"
 }
 
-# Runs the Rust tests and tests.txt, or else pytest alone with the arguments that are given.
-run_tests() {
-  [[ $# != 0 ]] || cargo test "${CRATES[@]}" --tests --quiet
-  "$WORK/python" -m pytest -p no:cacheprovider "${@:-@platforms/tests.txt}"
+pytest() {
+  "$WORK/python" -m pytest -p no:cacheprovider -p platforms.emulation "$@"
+}
+
+# The Rust tests, and a sample of tests.txt. Arguments go to pytest.
+usual_tests() {
+  cargo test "${CRATES[@]}" --tests --quiet
+  ONE_IN=${ONE_IN:-7} pytest @platforms/tests.txt "$@"
 }

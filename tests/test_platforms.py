@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import sys
 import zlib
 from pathlib import Path
 
@@ -14,8 +15,7 @@ from paceline._platform import HAS_REFERENCE_BUILDS
 from paceline._tools.cli import main
 
 FILE = Path(__file__).with_name("rollouts.json")
-NEEDS = {"atari": "ale_py", "mujoco": "mujoco", "procgen": "procgen"}
-#: These take sines from the system's math library, as their references do.
+NEEDS = {"atari": "ale_py", "box2d": "Box2D", "mujoco": "mujoco", "procgen": "procgen"}
 SYSTEM_MATH = ("box2d", "classic_control", "mujoco")
 FAMILIES = ["atari", "procgen", "toy_text", *SYSTEM_MATH]
 
@@ -48,6 +48,8 @@ def digests(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_rollouts_are_those_of_linux_on_x86_64(family, require):
     require(NEEDS.get(family))
+    if family in SYSTEM_MATH and sys.platform != "linux":
+        pytest.skip("this family follows the system's math library, as its reference does")
     recorded = json.loads(FILE.read_text())
     if family == "mujoco" and importlib.metadata.version("mujoco") != recorded["mujoco release"]:
         pytest.skip("they were recorded with another release of MuJoCo")

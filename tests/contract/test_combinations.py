@@ -10,7 +10,8 @@ from paceline.scenarios import atari_scenario, gym_scenario
 
 
 @pytest.mark.parametrize("use", [wrappers.RecordEpisodeStatistics, paceline.adapters.to_sb3])
-def test_a_life_loss_signal_needs_same_step_autoreset(use):
+def test_a_life_loss_signal_needs_same_step_autoreset(use, require):
+    require("stable_baselines3" if use is paceline.adapters.to_sb3 else None)
     with pytest.raises(ValueError, match="SameStep"):
         use(paceline.make_vec("ALE/Breakout-v5", life_loss_info=True))
     use(paceline.make_vec("ALE/Breakout-v5", life_loss_info=True, autoreset_mode="SameStep"))

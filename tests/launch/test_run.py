@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from launch_kit import PROGRAMS, RUN, python, report_of, same_output
+from platform_kit import IS_ARM
 
 ABOUT_ITSELF = """
 import signal, sys
@@ -89,7 +90,9 @@ def test_a_careless_env_has_the_data_that_gymnasiums_pools_give_it():
 
 
 def test_ale_pys_own_pool():
-    assert same_output("ale_pys_pool") == ["AtariVectorEnv of 2 x breakout: native"]
+    (report,) = same_output("ale_pys_pool")
+    outcome = "left to ale-py, because this platform's ale-py" if IS_ARM else "native"
+    assert report.startswith(f"AtariVectorEnv of 2 x breakout: {outcome}")
 
 
 def test_sound_is_left_to_ale_py_and_a_subclass_is_served():

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
+from platform_kit import needs_official_procgen
 from procgen_lockstep import official
 
 import paceline
@@ -49,17 +50,20 @@ def test_every_recorded_case_matches(threads):
         ("maze", {"distribution_mode": "easy", "use_sequential_levels": True}),
     ],
 )
+@needs_official_procgen
 def test_random_play_matches(game, kwargs, mode):
     assert verify(game, steps=620, autoreset_mode=mode, **kwargs) is None
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize(("game", "mode"), VARIANTS)
+@needs_official_procgen
 def test_long_random_play_matches(game, mode):
     assert verify(game, steps=2100, distribution_mode=mode) is None
 
 
 @pytest.mark.parametrize(("game", "mode"), VARIANTS)
+@needs_official_procgen
 def test_the_time_limit_is_the_engines(game, mode):
     state = official(game, 0, distribution_mode=mode).get_state()
     limit = struct.unpack_from("<i", state, reference.limit_offset(state))
@@ -67,11 +71,12 @@ def test_the_time_limit_is_the_engines(game, mode):
 
 
 @pytest.mark.parametrize("game", options.GAMES)
+@needs_official_procgen
 def test_every_game_runs_on_generated_images(game):
     assert verify(game, num_envs=1, steps=10, use_generated_assets=True) is None
 
 
-@pytest.mark.parametrize("generated", [False, True])
+@pytest.mark.parametrize("generated", [False, pytest.param(True, marks=needs_official_procgen)])
 def test_running_out_of_time_is_a_truncation(generated):
     envs = paceline.make_vec("maze", use_generated_assets=generated)
     _, info = envs.reset(seed=0)
@@ -114,6 +119,7 @@ def test_every_game_resumes_exactly_in_other_handles():
 
 
 @pytest.mark.parametrize("name", ["starpilot", "jumper", "chaser"])
+@needs_official_procgen
 def test_pictures_are_the_engines_and_do_not_change_the_game(name):
     envs, game = paceline.make_vec(name, render_mode="rgb_array"), official(name, 2)
     drawn = official(name, 2, render_mode="rgb_array")

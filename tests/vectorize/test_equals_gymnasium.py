@@ -10,6 +10,7 @@ import pytest
 from comparison import assert_same
 from gymnasium import wrappers
 from gymnasium.vector import AutoresetMode
+from platform_kit import IS_ARM
 from random_chains import atari_chain, classic_chain, like, seeds, wrapped
 from vectorize_kit import (
     cleanrl_atari,
@@ -54,7 +55,8 @@ def test_random_chains_on_atari(seed, sb3):
     rng = random.Random(seed)
     make, chain = atari_chain(rng, sb3)
     factories = [functools.partial(wrapped, make, chain)]
-    ours, theirs = pair(factories, rng.choice(list(AutoresetMode)), require_native=True)
+    # On Arm, OpenCV keeps the resizing.
+    ours, theirs = pair(factories, rng.choice(list(AutoresetMode)), require_native=not IS_ARM)
     assert ours.observation_space == theirs.observation_space
     play_alike(ours, theirs, 150, seed)
     check_statistics(ours, theirs)

@@ -132,7 +132,8 @@ def new_atari(given: dict[str, Any]) -> Any:
     try:
         if ale_py.__version__ != "0.12.1":
             raise ValueError("paceline equals that of ale-py 0.12.1 only")
-        if difference := other_builds.ale_py_difference(ale_py):
+        difference = other_builds.game_difference(keywords["game"])
+        if difference := difference or other_builds.ale_py_difference(ale_py):
             raise ValueError(difference)
         if "jax" in sys.modules:
             raise ValueError("the program uses JAX, and paceline's xla() has another interface")

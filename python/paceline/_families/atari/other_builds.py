@@ -23,6 +23,13 @@ def _sentence(library: str, how: str) -> str:
     return f"this platform's {library} {how}, and paceline follows its build for Linux on x86-64"
 
 
+def game_difference(game: str) -> str | None:
+    """How ale-py may differ here in this game, whatever is done with its screens."""
+    if HAS_REFERENCE_BUILDS or game != "air_raid":
+        return None
+    return _sentence("ale-py", "reads one of Air Raid's grays from beyond the end of its palette")
+
+
 @functools.cache
 def ale_py_difference(ale_py: Any) -> str | None:
     """How ale-py's vector env differs here, if it does."""

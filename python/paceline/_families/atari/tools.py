@@ -209,10 +209,14 @@ class AtariTools(FamilyTools):
         return peers(_plain(pipelines.keywords(spec, kwargs)))
 
     def why_different(self, spec: EnvSpec, kwargs: dict[str, Any]) -> str | None:
-        name = pipelines.keywords(spec, kwargs)["preprocessing"]
-        if name == "ale":
+        given = pipelines.keywords(spec, kwargs)
+        if given["preprocessing"] == "envpool":
+            return None
+        if difference := other_builds.game_difference(given["game"]):
+            return difference
+        if given["preprocessing"] == "ale":
             return other_builds.ale_py_difference(_ale_py())
-        return None if name in ("none", "envpool") else other_builds.opencv_difference()
+        return None if given["preprocessing"] == "none" else other_builds.opencv_difference()
 
     def verified_ids(self) -> list[str]:
         return [env_id for env_id in self.family.specs() if env_id.endswith("-v5")]
