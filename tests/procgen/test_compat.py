@@ -153,3 +153,22 @@ def test_keys_give_actions():
 def test_bad_actions_are_refused(actions):
     with pytest.raises(ValueError, match="actions"):
         ProcgenGym3Env(2, "maze").act(np.array(actions))
+
+
+def test_infos_are_right_whether_the_program_keeps_changes_or_drops_the_earlier_ones():
+    envs, theirs = ProcgenEnv(6, "bigfish", rand_seed=3), official("bigfish", 3, 6)
+    rng, kept = np.random.default_rng(0), []
+    for _ in range(60):
+        actions = rng.integers(-1, 15, 6)
+        theirs.act(actions)
+        infos, expected = envs.step(actions)[3], report(theirs)[3]
+        assert_same(infos, expected)
+        assert [list(info) for info in infos] == [list(info) for info in expected]
+        keep, add, replace, reorder, remove, _ = rng.permutation(6)
+        kept.append((infos[keep], expected[keep]))
+        infos[add]["episode"] = 1
+        infos[replace]["level_seed"] = np.int32(-1)
+        infos[reorder]["prev_level_seed"] = infos[reorder].pop("prev_level_seed")
+        del infos[remove]["level_seed"]
+    assert_same(*zip(*kept, strict=True))
+    assert len({id(info) for info, _ in kept}) == len(kept)

@@ -135,7 +135,7 @@ class NativeGroup:
         return self._stages.after_step(result, self._all) if self._stages else result
 
     def step_checked(self, actions: Any, slots: list[int]) -> Step:
-        result, rows = self._named(self.pool.step_some(actions, slots))
+        result, rows = self._named(self.pool.step_subset(actions, slots))
         return self._stages.after_step(result, rows) if self._stages else result
 
     def take(self, everything: bool) -> tuple[list[int], Step]:
@@ -147,7 +147,7 @@ class NativeGroup:
 
     def reset(self, chosen: Mask, slots: list[int]) -> Step:
         """Reset those of `slots` that are `chosen`, with no seed and no options."""
-        result, rows = self._named(self.pool.reset_some(chosen.tolist(), slots))
+        result, rows = self._named(self.pool.reset_subset(chosen.tolist(), slots))
         return self._stages.after_reset(result, rows, chosen) if self._stages else result
 
     def _named(self, result: Any) -> tuple[Step, Ids]:

@@ -18,10 +18,11 @@ from paceline._accelerate.chain import Chain
 from paceline._accelerate.group import NativeGroup
 from paceline._accelerate.recognise import whole_chain
 from paceline._vector.options import PoolOptions
-from paceline.adapters._info_rows import Path, info_rows
+from paceline.adapters._info_rows import info_rows
 from paceline.spaces._tree import map_leaves
 
 Info = dict[Any, Any]
+_TIMED_OUT = "TimeLimit.truncated"
 
 
 class NativeSteps:
@@ -37,8 +38,9 @@ class NativeSteps:
         self._backoff, self._lock = cut.Backoff(), threading.RLock()
         #: The native steps since all envs were last made to join, and a base env of theirs.
         self._steps, self._base = 0, None
-        #: The infos that the envs give as numpy's numbers. A batch cannot tell them from Python's.
-        self._numpy_paths: set[Path] = set()
+        #: The keys that lead to the infos that the envs give as numpy's numbers. A batch cannot
+        #: tell them from Python's.
+        self._numpy_paths: set[tuple[Any, ...]] = set()
         self._has_seen_types = False
 
     def step(
@@ -56,20 +58,18 @@ class NativeSteps:
                 raise
             self._steps += 1
         count, dones, as_numpy = len(self.envs), terminated | truncated, self._numpy_paths
-        infos = info_rows(info, count, None, as_numpy, ("final_obs", "final_info"))
+        info[_TIMED_OUT] = np.zeros(count, bool)
+        infos = info_rows(info, count, None, as_numpy=as_numpy, skip=("final_obs", "final_info"))
         ended = dones.nonzero()[0].tolist()
-        if ended:
-            last_infos = info_rows(info["final_info"], count, ended, as_numpy)
-            for env, last in zip(ended, last_infos, strict=True):
-                reset_infos[env], infos[env] = infos[env], last
-        for own in infos:
-            own["TimeLimit.truncated"] = False
-        for env in ended:
-            infos[env]["TimeLimit.truncated"] = not terminated[env]
+        last_infos = info_rows(info["final_info"], count, ended, as_numpy=as_numpy) if ended else ()
+        for env, last in zip(ended, last_infos, strict=True):
+            del infos[env][_TIMED_OUT]
+            reset_infos[env], infos[env] = infos[env], last
+            last[_TIMED_OUT] = not terminated[env]
             final = info["final_obs"][env]
             if type(final) is not np.ndarray or not final.ndim:
                 final = map_leaves(_as_returned, self._space, final)
-            infos[env]["terminal_observation"] = final
+            last["terminal_observation"] = final
         return observations, rewards, dones, infos
 
     def note_types(self, infos: Sequence[Info], reset_infos: Sequence[Info]) -> None:

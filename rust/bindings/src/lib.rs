@@ -2,6 +2,7 @@
 
 mod ale;
 mod images;
+mod info_rows;
 mod kernels;
 mod native;
 mod pending;
@@ -27,6 +28,12 @@ fn available_cores() -> usize {
     paceline_core::thread_pool::available_cores()
 }
 
+/// How long this thread has spent in the parts of native calls that other threads could share.
+#[pyfunction]
+fn parallel_seconds() -> f64 {
+    paceline_core::thread_pool::time_in_loops().as_secs_f64()
+}
+
 /// The warnings that MuJoCo has given on a pool's threads since the last call.
 #[pyfunction]
 fn take_mujoco_warnings() -> Vec<String> {
@@ -39,6 +46,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("ATARI_CARTRIDGES", paceline_atari::CARTRIDGES_JSON)?;
     module.add("PROCGEN_IMAGES", paceline_procgen::CATALOGUE)?;
     module.add_function(wrap_pyfunction!(available_cores, module)?)?;
+    module.add_function(wrap_pyfunction!(parallel_seconds, module)?)?;
     module.add_function(wrap_pyfunction!(take_mujoco_warnings, module)?)?;
     module.add_function(wrap_pyfunction!(usable_cores, module)?)?;
     memory::check_reserve().map_err(errors::to_python)?;
@@ -58,5 +66,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<watch::Watch>()?;
     paceline_python_envs::register(module)?;
     images::register(module)?;
+    info_rows::register(module)?;
     kernels::register(module)
 }

@@ -89,11 +89,6 @@ impl PendingTracker {
         pending::PendingTracker::new(num_envs, batch_size).map(Self).map_err(to_python)
     }
 
-    fn check_ids(&mut self, ids: &Bound<'_, PyAny>) -> PyResult<()> {
-        let ids = self.ids(ids)?;
-        self.0.check_ids(&ids).map_err(to_python)
-    }
-
     fn check_idle(&self, ids: &Bound<'_, PyAny>) -> PyResult<()> {
         self.check(ids, pending::PendingTracker::check_idle)
     }
@@ -142,10 +137,6 @@ impl PendingTracker {
         self.0.clear();
     }
 
-    fn in_flight(&self) -> usize {
-        self.0.in_flight()
-    }
-
     fn wanted(&self) -> PyResult<usize> {
         self.0.wanted().map_err(to_python)
     }
@@ -174,15 +165,6 @@ impl PendingTracker {
         ids: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Flags<'py>> {
         self.flags(py, ids, |env| self.0.status(env) != EnvStatus::Unstarted)
-    }
-
-    #[pyo3(signature = (ids=None))]
-    fn finished<'py>(
-        &self,
-        py: Python<'py>,
-        ids: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<Flags<'py>> {
-        self.flags(py, ids, |env| self.0.status(env) == EnvStatus::Finished)
     }
 
     #[pyo3(signature = (ids=None))]

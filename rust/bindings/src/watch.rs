@@ -47,7 +47,7 @@ struct Entry {
 }
 
 /// The addresses of the key and the value at a position of a dict, or after it.
-fn item_at(
+pub(crate) fn item_at(
     dict: &Bound<'_, PyDict>,
     position: &mut ffi::Py_ssize_t,
 ) -> Option<[*mut ffi::PyObject; 2]> {

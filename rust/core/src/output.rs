@@ -1,5 +1,6 @@
 //! The memory that one call fills: a row for each env, written by whichever thread steps it.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -10,6 +11,8 @@ use crate::{Autoreset, Column, Dtype, Layout, Number, Options, Result, Spec};
 
 /// Idle buffers kept for reuse. A loop that holds the last few observations stays within this.
 const IDLE_BUFFERS: usize = 4;
+/// The flags of this many rows fill a cache line of 64 bytes.
+const FLAGS_IN_A_LINE: usize = 64;
 /// The dict in which a same-step autoreset reports the step that ended the episode.
 pub const FINAL_INFO: &str = "final_info";
 
@@ -83,7 +86,7 @@ impl Offsets {
 
     #[inline]
     pub fn new(rows: usize) -> Self {
-        Self { stride: rows.next_multiple_of(64) }
+        Self { stride: rows.next_multiple_of(FLAGS_IN_A_LINE) }
     }
 
     /// An array of `f64`.
@@ -188,9 +191,16 @@ impl OutputPool {
     }
 }
 
+thread_local! {
+    /// The columns of the few rows that this thread is writing. See [`Table::write`].
+    static DRAFT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
 /// A destination that several threads write at once, each to rows of its own.
 pub(crate) struct Table<'a> {
     layout: &'a OutputLayout,
+    /// In a draft, the destination's index of its first row.
+    first: usize,
     rows: usize,
     observations: *mut u8,
     obs_bytes: usize,
@@ -206,13 +216,22 @@ impl<'a> Table<'a> {
     /// Panics if the destination is too small.
     #[inline]
     pub fn new(layout: &'a OutputLayout, rows: usize, destination: Destination<'a>) -> Self {
-        Self::at(layout, rows, destination.addresses(layout, rows))
+        // SAFETY: the destination stays borrowed for as long as the table lives.
+        unsafe { Self::at(layout, rows, destination.addresses(layout, rows)) }
     }
 
+    /// # Safety
+    /// The addresses come from [`Destination::addresses`] with this `layout` and these `rows`, and
+    /// that memory outlives the table.
     #[inline]
-    fn at(layout: &'a OutputLayout, rows: usize, [observations, columns]: [*mut u8; 2]) -> Self {
+    pub unsafe fn at(
+        layout: &'a OutputLayout,
+        rows: usize,
+        [observations, columns]: [*mut u8; 2],
+    ) -> Self {
         Self {
             layout,
+            first: 0,
             rows,
             observations,
             obs_bytes: layout.obs_bytes,
@@ -222,22 +241,50 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Lends `write` one row of a destination that other threads may be writing too.
+    /// Lends `work` some rows, while other threads may be writing others.
+    ///
+    /// A few rows share their cache lines with those of many other threads, and each write would
+    /// take a line away from all of them. But most flags, masks and infos are the same as when the
+    /// memory was last used. So they are written to a draft, and only what differs is copied.
     ///
     /// # Safety
-    /// `addresses` come from [`Destination::addresses`] with this `layout` and these `rows`, that
-    /// memory is still allocated, and nothing else reads or writes this row meanwhile.
-    pub unsafe fn write_one(
-        layout: &OutputLayout,
-        rows: usize,
-        addresses: [*mut u8; 2],
-        index: usize,
-        write: impl FnOnce(Row<'_>),
-    ) {
-        assert!(index < rows);
-        let table = &Table::at(layout, rows, addresses);
-        Rows { table, indices: index..index + 1 }.clear_infos();
-        write(Row { table, index });
+    /// Nothing else reads or writes these rows meanwhile.
+    #[inline]
+    pub unsafe fn write<T>(&self, indices: Range<usize>, work: impl FnOnce(Rows<'_>) -> T) -> T {
+        assert!(indices.start <= indices.end && indices.end <= self.rows);
+        let (first, rows) = (indices.start, indices.len());
+        if rows >= self.rows.min(FLAGS_IN_A_LINE) {
+            let mut rows = Rows { table: self, indices };
+            rows.clear_infos();
+            return work(rows);
+        }
+        let mut bytes = DRAFT.take();
+        bytes.clear();
+        bytes.resize(rows * (Offsets::INFOS + self.layout.infos.row_bytes()), 0);
+        let observations = self.observations.wrapping_add(first * self.obs_bytes);
+        let (columns, offsets) = (bytes.as_mut_ptr(), Offsets { stride: rows });
+        let draft = Table { first, rows, observations, columns, offsets, ..*self };
+        let result = work(Rows { table: &draft, indices: 0..rows });
+        // An array starts at its place in a single row times the stride.
+        let copy = |place: usize, size: usize| {
+            let new = &bytes[place * rows..][..size * rows];
+            let start = place * self.offsets.stride + size * first;
+            // SAFETY: `Destination::addresses` checked that the memory holds every array, and these
+            // are the elements of the caller's rows.
+            let old = unsafe { std::slice::from_raw_parts_mut(self.columns.add(start), new.len()) };
+            if old != new {
+                old.copy_from_slice(new);
+            }
+        };
+        let one = Offsets { stride: 1 };
+        copy(one.rewards(), size_of::<f64>());
+        [one.terminated(), one.truncated(), one.has_final()].into_iter().for_each(|f| copy(f, 1));
+        for column in self.layout.infos.columns() {
+            copy(one.values(column), column.bytes());
+            copy(one.mask(column), 1);
+        }
+        DRAFT.set(bytes);
+        result
     }
 
     /// Calls `work` on chunks of `items`, in parallel, with the rows of the same indices.
@@ -252,9 +299,8 @@ impl<'a> Table<'a> {
         assert_eq!(items.len(), self.rows);
         let table = &self;
         threads.for_chunks(items, item_nanos, interrupt, |first, chunk| {
-            let mut rows = Rows { table, indices: first..first + chunk.len() };
-            rows.clear_infos();
-            work(chunk, rows)
+            // SAFETY: the pool hands out each index once, and this method owns the table.
+            unsafe { table.write(first..first + chunk.len(), |rows| work(chunk, rows)) }
         })
     }
 }
@@ -268,7 +314,7 @@ pub(crate) struct Rows<'a> {
 impl Rows<'_> {
     /// The index of the next row.
     pub fn start(&self) -> usize {
-        self.indices.start
+        self.table.first + self.indices.start
     }
 
     /// Makes every info absent, so that a row has to write only those that it has.
@@ -309,7 +355,7 @@ pub(crate) struct Row<'a> {
 impl Row<'_> {
     #[inline]
     pub fn index(&self) -> usize {
-        self.index
+        self.table.first + self.index
     }
 
     #[inline]

@@ -75,6 +75,7 @@ impl PendingTracker {
         self.not_running -= usize::from(before != EnvStatus::Running);
     }
 
+    #[inline]
     pub fn is_pending(&self, env: usize) -> bool {
         self.stages[env] != Stage::Idle
     }
@@ -101,6 +102,7 @@ impl PendingTracker {
     }
 
     /// Refuses an id that names no env. The other methods panic on one.
+    #[inline]
     pub fn check_id(&self, env: usize) -> Result<()> {
         if env < self.num_envs() {
             return Ok(());
@@ -116,10 +118,12 @@ impl PendingTracker {
         repeated.map_or(Ok(()), |env| Err(Error::Invalid(format!("env id {env} is given twice"))))
     }
 
+    #[inline]
     pub fn check_idle(&self, env: usize) -> Result<()> {
         if self.is_pending(env) { Err(Error::Pending(env)) } else { Ok(()) }
     }
 
+    #[inline]
     pub fn check_started(&self, env: usize) -> Result<()> {
         match self.statuses[env] {
             EnvStatus::Unstarted => Err(Error::ResetNeeded(env)),
@@ -127,6 +131,7 @@ impl PendingTracker {
         }
     }
 
+    #[inline]
     pub fn check_steppable(&self, env: usize) -> Result<()> {
         self.check_idle(env)?;
         match self.statuses[env] {
@@ -145,6 +150,7 @@ impl PendingTracker {
     }
 
     /// Notes that an env has been sent an action or a reset. It replaces what the env had pending.
+    #[inline]
     pub fn submit(&mut self, env: usize) {
         self.discard(env);
         self.stages[env] = Stage::InFlight;
@@ -152,6 +158,7 @@ impl PendingTracker {
     }
 
     /// Puts an env's result at the back of the queue.
+    #[inline]
     pub fn complete(&mut self, env: usize, status: EnvStatus) {
         self.discard(env);
         self.set_status(env, status);
@@ -166,6 +173,7 @@ impl PendingTracker {
     }
 
     /// Drops an env's request or undelivered result, if it has one.
+    #[inline]
     pub fn discard(&mut self, env: usize) {
         match std::mem::replace(&mut self.stages[env], Stage::Idle) {
             Stage::Idle => {}
@@ -276,10 +284,12 @@ impl Queue {
         self.insert_after(self.head(), env);
     }
 
+    #[inline]
     fn push_back(&mut self, env: usize) {
         self.insert_after(self.previous[self.head()], env);
     }
 
+    #[inline]
     fn insert_after(&mut self, before: usize, env: usize) {
         let after = std::mem::replace(&mut self.next[before], env);
         self.previous[after] = env;
@@ -287,6 +297,7 @@ impl Queue {
         self.len += 1;
     }
 
+    #[inline]
     fn remove(&mut self, env: usize) {
         let (before, after) = (self.previous[env], self.next[env]);
         (self.next[before], self.previous[after]) = (after, before);

@@ -85,9 +85,17 @@ struct Pool {
 
 impl Pool {
     fn of<E: Env<Config = u64>>(nanos: u64, autoreset: Autoreset) -> Result<Self> {
+        Self::with_threads::<E>(3, nanos, autoreset)
+    }
+
+    fn with_threads<E: Env<Config = u64>>(
+        threads: usize,
+        nanos: u64,
+        autoreset: Autoreset,
+    ) -> Result<Self> {
         let options = Options {
             autoreset,
-            threads: 3,
+            threads,
             pin_from: None,
             batch_size: ENVS,
             statistics: true,
@@ -133,6 +141,15 @@ impl Pool {
     fn restore_all(&mut self, snapshot: &[u8]) -> Result<()> {
         let (all, out) = (Vec::from_iter(0..ENVS), self.batch.destination());
         self.envs.restore(&[snapshot; ENVS], &all, out, &mut || false)
+    }
+
+    /// The latest observations, rewards, flags and infos, but for the times.
+    fn rows(&self) -> (&[u8], &[u8], Vec<Option<Vec<f64>>>) {
+        let columns = self.envs.outputs().infos.columns().iter().map(Column::name);
+        let untimed = columns.filter(|name| !name.ends_with("/t"));
+        let infos = untimed.flat_map(|name| (0..ENVS).map(|env| self.info(name, env)));
+        let reports = &self.batch.columns.bytes()[..Offsets::new(ENVS).env_ids()];
+        (self.batch.observations.bytes(), reports, infos.collect())
     }
 
     /// One env's value in the latest rows, if it has one.
@@ -195,16 +212,27 @@ fn stepping_together_gives_what_stepping_singly_gives() {
         let mut together = Pool::of::<Adder<true>>(nanos, mode).unwrap();
         for round in 0..40 {
             let actions: Vec<i64> = (0..ENVS as i64).map(|env| env * (round + env) % 8).collect();
-            let [a, b] = [&mut singly, &mut together].map(|pool| {
-                pool.step(&actions).unwrap();
-                let columns = pool.envs.outputs().infos.columns().iter().map(Column::name);
-                let untimed = columns.filter(|name| !name.ends_with("/t"));
-                let infos = untimed.flat_map(|name| (0..ENVS).map(|env| pool.info(name, env)));
-                let reports = &pool.batch.columns.bytes()[..Offsets::new(ENVS).env_ids()];
-                (pool.batch.observations.bytes(), reports, infos.collect::<Vec<_>>())
-            });
-            assert_eq!(a, b);
+            singly.step(&actions).unwrap();
+            together.step(&actions).unwrap();
+            assert_eq!(singly.rows(), together.rows());
         }
+    }
+}
+
+#[test]
+fn rows_that_many_threads_write_equal_those_that_one_writes_over_older_ones() {
+    let mut one = Pool::of::<Adder<false>>(CHEAP, Autoreset::SameStep).unwrap();
+    let mut many = Pool::new(Autoreset::SameStep);
+    let mut sent = Pool::with_threads::<Adder<false>>(20, 10_000, Autoreset::SameStep).unwrap();
+    for round in 0..40 {
+        let actions: Vec<i64> = (0..ENVS as i64).map(|env| env * (round + env) % 8).collect();
+        one.step(&actions).unwrap();
+        many.step(&actions).unwrap();
+        sent.send(&actions).unwrap();
+        sent.envs.wait(&mut || false).unwrap();
+        sent.batch = sent.envs.recv_batch().unwrap().0;
+        assert_eq!(one.rows(), many.rows());
+        assert_eq!(one.rows(), sent.rows());
     }
 }
 
@@ -279,7 +307,10 @@ fn checking_a_snapshot_loads_it_into_no_env_of_the_pool() {
         message(pool.envs.check_snapshots(&[&good, &bad], &[7, 7])),
         format!("env 7: {damage}")
     );
-    assert_eq!(message(pool.envs.check_start_states(&[&good, &bad])), format!("state 1: {damage}"));
+    assert_eq!(
+        message(pool.envs.set_start_states(&[&good, &bad], &mut || false)),
+        format!("state 1: {damage}")
+    );
     pool.step(&[2; ENVS]).unwrap();
     assert!((0..ENVS).all(|env| pool.info("sum", env) == Some(vec![5.0])));
 }
@@ -287,9 +318,13 @@ fn checking_a_snapshot_loads_it_into_no_env_of_the_pool() {
 #[test]
 fn a_row_that_a_worker_wrote_is_the_one_that_its_env_would_write_now() {
     let never = &mut || false;
-    for (batch_size, autoreset) in
-        [(1, Autoreset::NextStep), (3, Autoreset::SameStep), (7, Autoreset::SameStep)]
-    {
+    // With 10,000 ns a step, a request has several envs, and so its rows can span two batches.
+    for (batch_size, autoreset, nanos) in [
+        (1, Autoreset::NextStep, CHEAP),
+        (3, Autoreset::SameStep, COSTLY),
+        (4, Autoreset::SameStep, 10_000),
+        (7, Autoreset::SameStep, 10_000),
+    ] {
         let options = Options {
             autoreset,
             threads: 3,
@@ -300,7 +335,7 @@ fn a_row_that_a_worker_wrote_is_the_one_that_its_env_would_write_now() {
             episode_steps: true,
         };
         let mut envs =
-            NativePool::<Adder<false>>::new(vec![CHEAP], &[0; 7], options, never).unwrap();
+            NativePool::<Adder<false>>::new(vec![nanos], &[0; 7], options, never).unwrap();
         let all = ResetRequest { seeds: &[const { None }; 7], mask: None, options: &[] };
         envs.send_reset(all, never).unwrap();
         let saved = envs.snapshot(&[0], never).unwrap().remove(0);

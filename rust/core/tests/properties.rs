@@ -65,7 +65,7 @@ proptest! {
 
     #[test]
     fn a_loop_visits_each_item_once_even_after_a_failed_one(
-        threads in 1..9usize,
+        threads in 1..24usize,
         spare_worker: bool,
         loops in prop::collection::vec((0..400usize, 0..30_000u64, 0..1200usize), 1..8),
     ) {

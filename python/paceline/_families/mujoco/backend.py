@@ -168,8 +168,7 @@ class MujocoBackend(NativeBackend):
     def _hand_over(self, reason: str, envs: list[Any] | None = None) -> None:
         if self._is_compiled_in:
             raise RuntimeError(
-                f"this pool is used through xla(), which only native envs serve, but {reason}. "
-                "No env was moved."
+                f"this pool's envs have to stay native, but {reason}. No env was moved."
             )
         if envs is None:
             everyone = range(self.options.num_envs)

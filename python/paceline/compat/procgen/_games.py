@@ -8,9 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from paceline import _core
 from paceline._families.procgen import FAMILY, official, options
 from paceline._make.registry import make_vec
 
+_ACTIONS = 15
 _INFOS = {"prev_level_seed": np.int32, "prev_level_complete": np.uint8, "level_seed": np.int32}
 
 #: What follows the game's name in an official state: the options, and then the env's number.
@@ -38,6 +40,12 @@ def _options_of(state: bytes) -> dict[str, Any]:
     return {**saved, "start_level": low, "num_levels": high - low}
 
 
+def _checked(actions: NDArray[Any]) -> NDArray[np.int32]:
+    if not (actions.min() >= -1 and actions.max() < _ACTIONS):
+        raise ValueError(f"actions go from -1 to 14, got {actions!r:.200}. No env was stepped.")
+    return actions.astype(np.int32)
+
+
 class Games:
     """Games on a pool of ours. Game `i` is `names[i % len(names)]`."""
 
@@ -45,8 +53,6 @@ class Games:
     firsts: NDArray[np.bool_]
     #: `None` once the caller has been given them, and may have changed them.
     _frames: NDArray[np.uint8] | None
-    #: The values of the infos that were handed out last. At first it differs from any.
-    _table: Any = np.nan
 
     def __init__(
         self, count: int, names: list[str], threads: int, keywords: dict[str, Any], pool: Any = None
@@ -55,7 +61,7 @@ class Games:
         self._keywords = {"autoreset_mode": "SameStep", "num_threads": threads, **keywords}
         #: No rule reads a state's env number, so the pool does not keep it.
         self._numbers = [env.to_bytes(4, "little") for env in range(count)]
-        self._dicts: list[dict[str, Any]] = [{}] * count
+        self._rows = _core.SteadyInfoRows(list(_INFOS), count)
         self._pool = pool or self._make_pool()
 
     def stored(self) -> dict[str, Any]:
@@ -76,10 +82,20 @@ class Games:
     def seed(self, seed: int) -> None:
         self._read(self._pool.reset(seed=options.official_seeds(seed, len(self._ids)))[0])
 
-    def act(self, actions: NDArray[np.int32], abandons: bool) -> None:
-        if abandons:
+    def act(self, actions: NDArray[Any]) -> None:
+        """The pool checks the usual actions, which is quicker than numpy."""
+        if actions.dtype.kind == "i":
+            try:
+                return self._step(actions)
+            except ValueError:
+                if 0 <= actions.min() <= actions.max() < _ACTIONS:
+                    raise
+        actions = _checked(actions)
+        if actions.min() < 0:
             self._pool.set_attr("abandon_level", list(actions == -1))
-            actions = actions.clip(0)
+        self._step(actions.clip(0))
+
+    def _step(self, actions: NDArray[Any]) -> None:
         self._frames, rewards, terminated, truncated, self._infos = self._pool.step(actions)
         self.rewards, self.firsts = rewards.astype(np.float32), terminated | truncated
 
@@ -93,12 +109,7 @@ class Games:
         return np.array(self._pool.get_attr("observation")) if frames is None else frames
 
     def infos(self) -> list[dict[str, Any]]:
-        """New dicts. Few games change level in a step, so most are copies of the last ones."""
-        table = np.array([self._infos[name] for name in _INFOS])
-        for env in (table != self._table).any(axis=0).nonzero()[0].tolist():
-            self._dicts[env] = {name: self._infos[name][env] for name in _INFOS}
-        self._table = table
-        return list(map(dict.copy, self._dicts))
+        return self._rows.split(self._infos)
 
     def pictures(self) -> Sequence[NDArray[np.uint8]]:
         return list(self._pool.render())
@@ -146,14 +157,14 @@ class GeneratedGames(Games):
         make_vec(ids * (count // len(ids)), **keywords).close()
         given = options.parse(FAMILY.specs()[ids[0]], keywords)
         self._options, self._count = dataclasses.replace(given, game=",".join(names)), count
-        self._dicts = [{}] * count
+        self._rows = _core.SteadyInfoRows(list(_INFOS), count)
 
     def seed(self, seed: int) -> None:
         self._game = game = official.Game(self._options, seed, self._count)
         self.rewards, self.firsts, self._infos = game.rewards, game.firsts.view(bool), game.infos
 
-    def act(self, actions: NDArray[np.int32], abandons: bool) -> None:
-        self._game.act(actions)
+    def act(self, actions: NDArray[Any]) -> None:
+        self._game.act(_checked(actions))
 
     def frames(self) -> NDArray[np.uint8]:
         return self._game.frames.copy()

@@ -99,10 +99,7 @@ class BaseProcgenEnv(_types.Env):
         given = np.asarray(ac)
         if given.shape != (self.num,) or given.dtype.kind not in "biuf":
             raise ValueError(f"expected {self.num} integer actions, got {given!r:.200}")
-        lowest = given.min()
-        if not (lowest >= -1 and given.max() < len(_COMBOS)):
-            raise ValueError(f"actions go from -1 to 14, got {given!r:.200}. No env was stepped.")
-        self._games.act(given.astype(np.int32), abandons=lowest < 0)
+        self._games.act(given)
 
     def get_info(self) -> list[dict[str, Any]]:
         """Returns: For each game `prev_level_seed`, `prev_level_complete` and `level_seed`."""

@@ -109,17 +109,6 @@ impl NativePool {
             .map_err(to_python)?;
         result.expect("the pool has called `work`")
     }
-
-    /// Each env's status, once none is in flight.
-    fn statuses(&self, py: Python<'_>, flag: fn(EnvStatus) -> bool) -> PyResult<Vec<bool>> {
-        self.with(|State { envs, .. }| {
-            if envs.tracker().in_flight() > 0 {
-                detached(py, |interrupt| envs.wait_for_all(interrupt))?;
-            }
-            let tracker = envs.tracker();
-            Ok((0..tracker.num_envs()).map(|env| flag(tracker.status(env))).collect())
-        })
-    }
 }
 
 #[pymethods]
@@ -275,7 +264,7 @@ impl NativePool {
         })
     }
 
-    /// Raises what `step_some` would. Returns `False` if the actions need converting first.
+    /// Raises what `step_subset` would. Returns `False` if the actions need converting first.
     fn check_step(&self, actions: &Bound<'_, PyAny>, env_ids: Vec<usize>) -> PyResult<bool> {
         self.with(|State { envs, actions: buffer, .. }| {
             let actions = buffer.take(actions, envs.spec(0).actions, env_ids.len());
@@ -285,7 +274,7 @@ impl NativePool {
     }
 
     /// As `step`, for some of the envs.
-    fn step_some<'py>(
+    fn step_subset<'py>(
         &self,
         actions: &Bound<'py, PyAny>,
         env_ids: Vec<usize>,
@@ -296,13 +285,13 @@ impl NativePool {
                 return Ok(None);
             };
             let mut batch = lend(outputs, &**envs, env_ids.len())?;
-            detached(py, |stop| envs.step_some(actions, &env_ids, batch.destination(), stop))?;
+            detached(py, |stop| envs.step_subset(actions, &env_ids, batch.destination(), stop))?;
             packer.pack(py, &**envs, batch, Some(&env_ids)).map(Some)
         })
     }
 
     /// A row for each of `env_ids`, of which those in `mask` are first reset, with no seed.
-    fn reset_some<'py>(
+    fn reset_subset<'py>(
         &self,
         py: Python<'py>,
         mask: Vec<bool>,
@@ -310,7 +299,7 @@ impl NativePool {
     ) -> PyResult<Step<'py>> {
         self.with(|State { envs, outputs, packer, .. }| {
             let mut batch = lend(outputs, &**envs, env_ids.len())?;
-            detached(py, |stop| envs.reset_some(&mask, &env_ids, batch.destination(), stop))?;
+            detached(py, |stop| envs.reset_subset(&mask, &env_ids, batch.destination(), stop))?;
             packer.pack(py, &**envs, batch, Some(&env_ids))
         })
     }
@@ -354,13 +343,15 @@ impl NativePool {
         self.with(|State { xla_fields, .. }| Ok(xla_fields.iter().map(describe).collect()))
     }
 
+    /// Whether each env has been reset, once none is in flight.
     fn started(&self, py: Python<'_>) -> PyResult<Vec<bool>> {
-        self.statuses(py, |status| status != EnvStatus::Unstarted)
-    }
-
-    /// Whether each env has ended its episode under disabled autoreset.
-    fn finished(&self, py: Python<'_>) -> PyResult<Vec<bool>> {
-        self.statuses(py, |status| status == EnvStatus::Finished)
+        self.with(|State { envs, .. }| {
+            if envs.tracker().in_flight() > 0 {
+                detached(py, |interrupt| envs.wait_for_all(interrupt))?;
+            }
+            let statuses = (0..envs.tracker().num_envs()).map(|env| envs.tracker().status(env));
+            Ok(statuses.map(|status| status != EnvStatus::Unstarted).collect())
+        })
     }
 
     /// The kind of snapshot that each env takes.
@@ -418,16 +409,6 @@ impl NativePool {
     ) -> PyResult<()> {
         let snapshots = slices(&snapshots);
         self.with(|State { envs, .. }| detached(py, |_| envs.check_snapshots(&snapshots, &env_ids)))
-    }
-
-    /// Raises what `set_start_states` would, without touching an env.
-    fn check_start_states(
-        &self,
-        py: Python<'_>,
-        snapshots: Vec<Bound<'_, PyBytes>>,
-    ) -> PyResult<()> {
-        let snapshots = slices(&snapshots);
-        self.with(|State { envs, .. }| detached(py, |_| envs.check_start_states(&snapshots)))
     }
 
     fn set_start_states(&self, py: Python<'_>, snapshots: Vec<Bound<'_, PyBytes>>) -> PyResult<()> {

@@ -192,8 +192,8 @@ impl Packer {
         self.shape[0] = rows;
         let with_ids = self.dense || env_ids.is_some();
         if with_ids {
-            (0..rows)
-                .for_each(|row| Dtype::I32.store(&mut bytes[offsets.env_ids()..], row, env(row)));
+            let ids = bytes[offsets.env_ids()..].as_chunks_mut().0.iter_mut();
+            (0..rows).zip(ids).for_each(|(row, id)| *id = (env(row) as i32).to_ne_bytes());
             bytes[offsets.env_id_mask()..][..rows].fill(1);
         }
         self.infos.iter_mut().for_each(|node| node.survey(bytes, rows));

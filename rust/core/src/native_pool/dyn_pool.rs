@@ -128,14 +128,11 @@ pub trait DynPool: Send {
     /// Makes each env start its games from the snapshots of its own kind. An empty list ends that.
     fn set_start_states(&mut self, snapshots: &[&[u8]], interrupt: Interrupt<'_>) -> Result<()>;
 
-    /// Says whether `set_start_states` would work, by trying each state on a spare env.
-    fn check_start_states(&mut self, snapshots: &[&[u8]]) -> Result<()>;
-
-    /// Says whether [`Self::step_some`] would start.
+    /// Says whether [`Self::step_subset`] would start.
     fn check_step(&mut self, actions: Actions<'_>, env_ids: &[usize]) -> Result<()>;
 
     /// As `step`, with an action and a row for each of `env_ids`.
-    fn step_some(
+    fn step_subset(
         &mut self,
         actions: Actions<'_>,
         env_ids: &[usize],
@@ -144,7 +141,7 @@ pub trait DynPool: Send {
     ) -> Result<()>;
 
     /// Writes a row for each of `env_ids`, and first resets those that `mask` picks, with no seed.
-    fn reset_some(
+    fn reset_subset(
         &mut self,
         mask: &[bool],
         env_ids: &[usize],

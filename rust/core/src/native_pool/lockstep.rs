@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::{Actions, idle};
+use super::{Actions, Berth, idle};
 use crate::output::{Row, Rows};
 use crate::slot::{Detail, Slot};
 use crate::{Action, Env, Error, MAX_TOGETHER, Result, Transition};
@@ -10,7 +10,7 @@ use crate::{Action, Env, Error, MAX_TOGETHER, Result, Transition};
 /// Calls `work` on each env, with its index, and then writes its row in the detail returned.
 #[inline]
 pub(super) fn each<'a, E: Env>(
-    slots: &mut [Option<Slot<E>>],
+    slots: &mut [Berth<E>],
     rows: impl Iterator<Item = Row<'a>>,
     mut work: impl FnMut(usize, &mut Slot<E>) -> Result<Detail>,
 ) -> Result<()> {
@@ -28,7 +28,7 @@ pub(super) fn each<'a, E: Env>(
 }
 
 pub(super) fn step<E: Env>(
-    slots: &mut [Option<Slot<E>>],
+    slots: &mut [Berth<E>],
     rows: Rows<'_>,
     actions: Actions<'_>,
     width: usize,
@@ -43,7 +43,7 @@ pub(super) fn step<E: Env>(
 }
 
 fn together<'a, E: Env>(
-    slots: &mut [Option<Slot<E>>],
+    slots: &mut [Berth<E>],
     mut rows: Rows<'_>,
     action: impl Fn(usize) -> Action<'a>,
 ) -> Result<()> {
@@ -51,7 +51,7 @@ fn together<'a, E: Env>(
     for group in slots.chunks_mut(MAX_TOGETHER) {
         let mut running = ArrayVec::<_, MAX_TOGETHER>::new();
         for (env, slot) in (rows.start()..).zip(&mut *group) {
-            if let Some(runner) = slot.as_mut().and_then(Slot::running) {
+            if let Some(runner) = slot.as_deref_mut().and_then(Slot::running) {
                 running.push((runner, action(env)));
             }
         }

@@ -3,14 +3,17 @@
 mod checks;
 mod dyn_pool;
 mod lockstep;
+mod orders;
 mod requests;
 mod snapshots;
 mod subsets;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use dyn_pool::{Actions, DynPool, Options, ResetRequest};
 
+use self::orders::Orders;
 use self::requests::Requests;
 use crate::lifecycle::Lifecycle;
 use crate::output::{Destination, OutputBatch, OutputLayout, Rows, Table};
@@ -24,10 +27,14 @@ const RESET_STEPS: u64 = 16;
 /// A bound on what the pool allocates for each env that a call addresses, besides its slot.
 const BOOKKEEPING_BYTES: usize = 256;
 
+/// An env's slot, or `None` while it is with a worker, between `send` and `recv`. It is boxed so that
+/// the caller can hand it over without touching it.
+type Berth<E> = Option<Box<Slot<E>>>;
+
 pub struct NativePool<E: Env> {
+    /// It comes first, so that the workers have ended when the rest is dropped.
     threads: ThreadPool,
-    /// `None` while the env is with a worker, between `send` and `recv`.
-    slots: Vec<Option<Slot<E>>>,
+    slots: Vec<Berth<E>>,
     /// Each env's index in `configs` and `specs`.
     choices: Vec<usize>,
     configs: Vec<E::Config>,
@@ -44,7 +51,7 @@ pub struct NativePool<E: Env> {
 
 /// The slot of an env that is not in flight.
 #[inline]
-fn idle<E>(slot: &mut Option<Slot<E>>) -> &mut Slot<E> {
+fn idle<E>(slot: &mut Berth<E>) -> &mut Slot<E> {
     slot.as_mut().expect("the env is not with a worker")
 }
 
@@ -55,9 +62,9 @@ fn check_room_for<E>(envs: usize) -> Result<()> {
 
 /// Lends `work` the slots of some distinct envs that are not in flight, in the order given.
 fn with_slots<E, T>(
-    slots: &mut [Option<Slot<E>>],
+    slots: &mut [Berth<E>],
     env_ids: &[usize],
-    work: impl FnOnce(&mut [Slot<E>]) -> Result<T>,
+    work: impl FnOnce(&mut [Box<Slot<E>>]) -> Result<T>,
 ) -> Result<T> {
     check_room_for::<E>(env_ids.len())?;
     let take = |&env: &usize| slots[env].take().expect("the env is not with a worker");
@@ -106,8 +113,11 @@ impl<E: Env> NativePool<E> {
                 checks::check_compatible(&first, &specs[choice])?;
             }
             let spec: &Arc<Spec> = &specs[choice];
-            slots.push(Some(Slot::new(env, options.lifecycle(spec.max_steps), spec.clone())));
+            slots.push(Slot::new(env, options.lifecycle(spec.max_steps), spec.clone()));
         }
+        // Boxes that are allocated one after another lie side by side, which cheap envs need.
+        check_room_for::<E>(count)?;
+        let slots = slots.into_iter().map(|slot| Some(Box::new(slot))).collect();
         let action_counts = specs.iter().map(|spec| match spec.actions {
             ActionSpace::Discrete(count) => count,
             ActionSpace::Continuous(_) => 0,
@@ -141,7 +151,7 @@ impl<E: Env> NativePool<E> {
         out: Destination<'_>,
         interrupt: Interrupt<'_>,
         moves: impl Fn(usize) -> bool,
-        work: impl Fn(&mut [Option<Slot<E>>], Rows<'_>) -> Result<()> + Sync,
+        work: impl Fn(&mut [Berth<E>], Rows<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
         let Self { threads, slots, outputs, .. } = self;
         let table = Table::new(outputs, slots.len(), out);
@@ -179,6 +189,25 @@ impl<E: Env> NativePool<E> {
                 Ok(())
             })
         })
+    }
+
+    /// Hands idle envs to the workers, a few in each request. `give` writes a request's orders, and
+    /// is told the places of its envs in `env_ids`.
+    fn send_orders(
+        &mut self,
+        env_ids: &[usize],
+        nanos: u64,
+        give: impl Fn(&mut Orders, Range<usize>),
+    ) -> Result<()> {
+        let Self { threads, requests, slots, tracker, .. } = self;
+        requests.make_room(env_ids.len(), slots, tracker)?;
+        env_ids.iter().for_each(|&env| tracker.submit(env));
+        let size = threads.items_per_task(env_ids.len(), nanos);
+        threads.spawn(env_ids.chunks(size).enumerate().map(|(index, envs)| {
+            let rows = index * size..index * size + envs.len();
+            requests.request(envs, slots, |orders| give(orders, rows))
+        }));
+        Ok(())
     }
 
     /// A full reset drops what is pending, and a masked one needs its envs idle.
@@ -279,28 +308,20 @@ impl<E: Env> DynPool for NativePool<E> {
         check_room_for::<E>(2 * self.slots.len())?;
         self.threads.prepare_tasks()?;
         self.prepare_reset(request.mask, interrupt)?;
-        let chosen = (0..self.slots.len()).filter(|&env| request.includes(env));
-        self.requests.make_room(chosen.clone().count(), &mut self.slots, &self.tracker)?;
-        self.threads.spawn(chosen.map(|env| {
-            self.tracker.submit(env);
-            let slot = self.slots[env].take().expect("the env is idle");
-            self.requests.reset(env, slot, request.seeds[env].clone(), request.options)
-        }));
-        Ok(())
+        let chosen: Vec<_> = (0..self.slots.len()).filter(|&env| request.includes(env)).collect();
+        let nanos = self.specs[0].step_nanos * RESET_STEPS;
+        self.send_orders(&chosen, nanos, |orders, rows| {
+            let seeds = chosen[rows].iter().map(|&env| request.seeds[env].clone());
+            orders.reset(seeds, request.options);
+        })
     }
 
     fn send(&mut self, actions: Actions<'_>, env_ids: &[usize]) -> Result<()> {
         self.check_step_of(actions, env_ids)?;
         check_room_for::<E>(2 * env_ids.len())?;
         self.threads.prepare_tasks()?;
-        self.requests.make_room(env_ids.len(), &mut self.slots, &self.tracker)?;
-        let width = self.action_width();
-        self.threads.spawn(env_ids.iter().enumerate().map(|(row, &env)| {
-            self.tracker.submit(env);
-            let slot = self.slots[env].take().expect("the env is idle");
-            self.requests.step(env, slot, actions.get(row, width))
-        }));
-        Ok(())
+        let (nanos, width) = (self.specs[0].step_nanos, self.action_width());
+        self.send_orders(env_ids, nanos, |orders, rows| orders.step(actions, rows, width))
     }
 
     fn wait(&mut self, interrupt: Interrupt<'_>) -> Result<usize> {
@@ -363,32 +384,43 @@ impl<E: Env> DynPool for NativePool<E> {
         self.replace_start_states(snapshots, interrupt)
     }
 
-    fn check_start_states(&mut self, snapshots: &[&[u8]]) -> Result<()> {
-        self.try_start_states(snapshots)
-    }
-
     fn check_step(&mut self, actions: Actions<'_>, env_ids: &[usize]) -> Result<()> {
         self.check_step_of(actions, env_ids)
     }
 
-    fn step_some(
+    fn step_subset(
         &mut self,
         actions: Actions<'_>,
         env_ids: &[usize],
         out: Destination<'_>,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
-        self.step_subset(actions, env_ids, out, interrupt)
+        self.check_step_of(actions, env_ids)?;
+        let (nanos, width) = (self.specs[0].step_nanos, self.action_width());
+        self.run_subset(env_ids, nanos, out, interrupt, |slots, rows| {
+            lockstep::step(slots, rows, actions, width)
+        })
     }
 
-    fn reset_some(
+    fn reset_subset(
         &mut self,
         mask: &[bool],
         env_ids: &[usize],
         out: Destination<'_>,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
-        self.reset_subset(mask, env_ids, out, interrupt)
+        self.tracker.check_ids(env_ids)?;
+        env_ids.iter().try_for_each(|&env| self.tracker.check_idle(env))?;
+        if mask.len() != env_ids.len() {
+            return Err(Error::Invalid("the mask needs one entry for each env id".into()));
+        }
+        let nanos = self.specs[0].step_nanos * RESET_STEPS;
+        self.run_subset(env_ids, nanos, out, interrupt, |slots, rows| {
+            lockstep::each(slots, rows, |row, slot| match mask[row] {
+                true => slot.reset(None, &[]).map(|()| Detail::Full),
+                false => Ok(Detail::NoInfos),
+            })
+        })
     }
 
     fn repeat_rows(&mut self, env_ids: &[usize], out: Destination<'_>) -> Result<()> {
@@ -404,7 +436,7 @@ impl<E: Env> DynPool for NativePool<E> {
     fn with_slot(&mut self, env: usize, work: &mut dyn FnMut(&mut dyn DynSlot)) -> Result<()> {
         self.tracker.check_id(env)?;
         let slot = self.slots[env].as_mut().ok_or(Error::Pending(env))?;
-        work(slot);
+        work(&mut **slot);
         let status = slot.lifecycle.status();
         self.tracker.set_status(env, status);
         Ok(())

@@ -1,26 +1,19 @@
 //! Steps and resets that run in the background, between `send` and `recv`.
 //!
-//! A sent env's slot is moved into a [`Request`], so a worker owns what it steps. The worker then
-//! writes the env's row into a batch that `recv` has only to hand over. Those rows are a cache:
+//! The slots of a few sent envs are moved into a [`Request`], so a worker owns what it steps. It
+//! writes their rows into a batch that `recv` has only to hand over. Those rows are a cache:
 //! the slots keep their results, and whatever could outdate a row stops the cache's use.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::output::{OutputBatch, OutputLayout, OutputPool, Table};
-use crate::pending::PendingTracker;
+use super::{Berth, Orders};
+use crate::output::{OutputBatch, OutputLayout, OutputPool, Rows, Table};
+use crate::pending::{EnvStatus, PendingTracker};
 use crate::slot::{Detail, Slot};
 use crate::thread_pool::{Interrupt, POLL, Returns, Task};
-use crate::{Action, Env, Error, Result, Seed, memory};
-
-/// What a request does. A continuous action or the reset options are in the request's buffers.
-enum Operation {
-    Reset(Option<Seed>),
-    StepDiscrete(u32),
-    StepF32,
-    StepF64,
-}
+use crate::{Env, Error, Result, memory};
 
 /// Where a result is written. Positions run on from each batch into the next.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,15 +26,19 @@ enum Place {
 }
 
 struct Request<E> {
-    env: usize,
-    operation: Operation,
-    singles: Vec<f32>,
-    doubles: Vec<f64>,
+    envs: Vec<Sent<E>>,
+    orders: Orders,
     place: Place,
-    slot: Option<Slot<E>>,
-    /// Where to hand the request back, until it has run.
-    shared: Option<Arc<Shared<E>>>,
-    result: Result<()>,
+    /// Where to hand the request back. The outer count is its own, so that workers share none.
+    #[allow(clippy::redundant_allocation)]
+    shared: Arc<Arc<Shared<E>>>,
+}
+
+struct Sent<E> {
+    env: usize,
+    slot: Box<Slot<E>>,
+    /// The worker notes this, so that the slot stays in its cache.
+    outcome: Result<EnvStatus, Box<Error>>,
 }
 
 struct Shared<E> {
@@ -67,46 +64,46 @@ impl<E: Env> Shared<E> {
         let memory =
             self.addresses[batch % self.addresses.len()].each_ref().map(|a| a.load(Relaxed));
         // SAFETY: `Requests::add_batches` stored the addresses of that batch, for this layout.
-        unsafe {
-            Table::write_one(&self.layout, self.batch_size, memory, row, |row| {
-                slot.write_row(row, Detail::Full);
-            });
-        }
+        let table = unsafe { Table::at(&self.layout, self.batch_size, memory) };
+        let write = |rows: Rows<'_>| rows.for_each(|row| slot.write_row(row, Detail::Full));
+        // SAFETY: the row is the caller's alone.
+        unsafe { table.write(row..row + 1, write) }
     }
 }
 
 impl<E: Env> Task for Request<E> {
     fn run(mut self: Box<Self>) {
-        let Self { env, operation, singles, doubles, place, slot, shared, result } = &mut *self;
-        let (Some(slot), Some(shared)) = (slot, shared.take()) else { return };
-        *result = Error::catching(|| {
-            memory::check_reserve().and_then(|()| match operation {
-                Operation::Reset(seed) => slot.reset(seed.as_ref(), doubles),
-                Operation::StepDiscrete(action) => slot.step(Action::Discrete(*action)),
-                Operation::StepF32 => slot.step(Action::F32(singles)),
-                Operation::StepF64 => slot.step(Action::F64(doubles)),
-            })?;
-            if *place == Place::Nowhere {
-                slot.env().prepare_observation();
-            }
-            Ok(())
-        });
-        let ticket = shared.returns.draw_ticket();
-        let position = match *place {
-            Place::Nowhere => None,
-            Place::ByEnv => Some(*env),
-            Place::ByTicket(first) => Some(ticket.wrapping_sub(first)),
-        };
-        if let Some(position) = position.filter(|_| result.is_ok()) {
-            *result = Error::catching(|| {
-                // SAFETY: no two requests have the same env or ticket. Room is made for each before
-                // it is queued, so the requests that drew up to this ticket brought its batch. A
-                // batch leaves only when all its rows, or all requests, have come back.
+        let (shared, place) = (self.shared.clone(), self.place);
+        for (index, Sent { slot, outcome, .. }) in self.envs.iter_mut().enumerate() {
+            let result = Error::catching(|| {
+                memory::check_reserve()?;
+                self.orders.carry_out(index, slot)?;
+                if place == Place::Nowhere {
+                    slot.env().prepare_observation();
+                }
+                Ok(slot.lifecycle.status())
+            });
+            *outcome = result.map_err(Box::new);
+        }
+        let tickets = shared.returns.draw_tickets(self.envs.len());
+        for (ticket, Sent { env, slot, outcome }) in tickets.clone().zip(&mut self.envs) {
+            let position = match place {
+                Place::ByEnv if outcome.is_ok() => *env,
+                Place::ByTicket(first) if outcome.is_ok() => ticket.wrapping_sub(first),
+                _ => continue,
+            };
+            let written = Error::catching(|| {
+                // SAFETY: no env or ticket is in two requests. Room is made for each env before it
+                // is queued, so the requests that drew up to this ticket brought its batch. A batch
+                // leaves only when all its rows, or all requests, have come back.
                 unsafe { shared.write(position, slot) };
                 Ok(())
             });
+            if let Err(error) = written {
+                *outcome = Err(Box::new(error));
+            }
         }
-        shared.returns.put(ticket, self);
+        shared.returns.put(tickets, self);
     }
 }
 
@@ -116,7 +113,7 @@ pub(super) struct Requests<E> {
     /// Requests are reused, so that a steady loop allocates nothing.
     #[allow(clippy::vec_box, reason = "workers are handed the boxes")]
     unused: Vec<Box<Request<E>>>,
-    /// How many requests have been made, and how many taken back.
+    /// How many envs have been sent, and how many taken back.
     made: usize,
     collected: usize,
     /// The first failure that `recv` has yet to report.
@@ -130,6 +127,13 @@ pub(super) struct Requests<E> {
     handed_over: usize,
     /// The env of each row that has been written and not yet handed over, in order of return.
     written: VecDeque<usize>,
+}
+
+impl<E> Drop for Requests<E> {
+    /// A request that has come back and the place where it waits would keep each other alive.
+    fn drop(&mut self) {
+        self.shared.returns.clear();
+    }
 }
 
 impl<E: Env> Requests<E> {
@@ -165,11 +169,11 @@ impl<E: Env> Requests<E> {
         self.place = Place::Nowhere;
     }
 
-    /// Must come before each `count` new requests.
+    /// Must come before new requests for `count` envs.
     pub fn make_room(
         &mut self,
         count: usize,
-        slots: &mut [Option<Slot<E>>],
+        slots: &mut [Berth<E>],
         tracker: &PendingTracker,
     ) -> Result<()> {
         if self.writes_rows() && self.written.len() != tracker.ready() {
@@ -185,7 +189,7 @@ impl<E: Env> Requests<E> {
     }
 
     /// Writes rows from now on, beginning with those of `ready`.
-    fn restart(&mut self, ready: &[usize], slots: &mut [Option<Slot<E>>]) -> Result<()> {
+    fn restart(&mut self, ready: &[usize], slots: &mut [Berth<E>]) -> Result<()> {
         assert_eq!(self.made, self.collected);
         self.shared.batches().clear();
         self.handed_over = 0;
@@ -242,50 +246,24 @@ impl<E: Env> Requests<E> {
         self.outputs.lend(&self.shared.layout, rows)
     }
 
-    fn request(&mut self, env: usize, slot: Slot<E>, operation: Operation) -> Box<Request<E>> {
-        self.made += 1;
-        let (place, slot, shared) = (self.place, Some(slot), Some(self.shared.clone()));
-        let Some(mut request) = self.unused.pop() else {
-            let (singles, doubles, result) = (Vec::new(), Vec::new(), Ok(()));
-            return Box::new(Request {
-                env,
-                operation,
-                singles,
-                doubles,
-                place,
-                slot,
-                shared,
-                result,
-            });
-        };
-        (request.env, request.operation, request.place) = (env, operation, place);
-        (request.slot, request.shared) = (slot, shared);
-        request.singles.clear();
-        request.doubles.clear();
-        request
-    }
-
-    pub fn step(&mut self, env: usize, slot: Slot<E>, action: Action<'_>) -> Box<dyn Task> {
-        let (operation, singles, doubles) = match action {
-            Action::Discrete(action) => (Operation::StepDiscrete(action), &[][..], &[][..]),
-            Action::F32(numbers) => (Operation::StepF32, numbers, &[][..]),
-            Action::F64(numbers) => (Operation::StepF64, &[][..], numbers),
-        };
-        let mut request = self.request(env, slot, operation);
-        request.singles.extend(singles);
-        request.doubles.extend(doubles);
-        request
-    }
-
-    pub fn reset(
+    /// Takes these envs out of their slots. `give` writes what they are to do.
+    pub fn request(
         &mut self,
-        env: usize,
-        slot: Slot<E>,
-        seed: Option<Seed>,
-        options: &[f64],
+        env_ids: &[usize],
+        slots: &mut [Berth<E>],
+        give: impl FnOnce(&mut Orders),
     ) -> Box<dyn Task> {
-        let mut request = self.request(env, slot, Operation::Reset(seed));
-        request.doubles.extend(options);
+        let mut request = self.unused.pop().unwrap_or_else(|| {
+            let (orders, shared) = (Orders::default(), Arc::new(self.shared.clone()));
+            Box::new(Request { envs: Vec::new(), orders, place: Place::Nowhere, shared })
+        });
+        request.envs.extend(env_ids.iter().map(|&env| {
+            let slot = slots[env].take().expect("the env is idle");
+            Sent { env, slot, outcome: Ok(EnvStatus::Unstarted) }
+        }));
+        give(&mut request.orders);
+        request.place = self.place;
+        self.made += env_ids.len();
         request
     }
 
@@ -293,38 +271,41 @@ impl<E: Env> Requests<E> {
     pub fn collect(
         &mut self,
         count: usize,
-        slots: &mut [Option<Slot<E>>],
+        slots: &mut [Berth<E>],
         tracker: &mut PendingTracker,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
         loop {
+            while let Some(mut request) = self.shared.returns.take(self.collected) {
+                self.collected += request.envs.len();
+                request.envs.drain(..).for_each(|sent| self.put_back(sent, slots, tracker));
+                self.unused.push(request);
+            }
             let missing = count.saturating_sub(tracker.ready()).min(tracker.in_flight());
-            let (returns, ticket) = (&self.shared.returns, self.collected);
-            let Some(mut request) = returns.try_take(ticket).or_else(|| {
-                (missing > 0).then(|| returns.take(ticket, ticket + missing, Some(POLL)))?
-            }) else {
-                match missing {
-                    0 => return Ok(()),
-                    _ if interrupt() => return Err(Error::Interrupted),
-                    _ => continue,
-                }
-            };
-            self.collected += 1;
-            let env = request.env;
-            let slot = slots[env].insert(request.slot.take().expect("a request holds its env"));
-            match std::mem::replace(&mut request.result, Ok(())) {
-                Ok(()) => tracker.complete(env, slot.lifecycle.status()),
-                Err(error) => {
-                    slot.lifecycle.invalidate();
-                    tracker.fail(env);
-                    self.failure.get_or_insert(error.in_env(env));
-                    self.stop_writing();
-                }
+            if missing == 0 {
+                return Ok(());
             }
-            if self.writes_rows() {
-                self.written.push_back(env);
+            let tickets = self.collected..self.collected + missing;
+            if !self.shared.returns.wait(tickets, Some(POLL)) && interrupt() {
+                return Err(Error::Interrupted);
             }
-            self.unused.push(request);
+        }
+    }
+
+    fn put_back(&mut self, sent: Sent<E>, slots: &mut [Berth<E>], tracker: &mut PendingTracker) {
+        let Sent { env, slot, outcome } = sent;
+        let slot = slots[env].insert(slot);
+        match outcome {
+            Ok(status) => tracker.complete(env, status),
+            Err(error) => {
+                slot.lifecycle.invalidate();
+                tracker.fail(env);
+                self.failure.get_or_insert(error.in_env(env));
+                self.stop_writing();
+            }
+        }
+        if self.writes_rows() {
+            self.written.push_back(env);
         }
     }
 

@@ -112,7 +112,7 @@ impl<E: Env> NativePool<E> {
         self.try_on_spare(trials, Slot::restore, |row, error| error.in_env(env_ids[row]))
     }
 
-    pub(super) fn try_start_states(&mut self, snapshots: &[&[u8]]) -> Result<()> {
+    fn try_start_states(&mut self, snapshots: &[&[u8]]) -> Result<()> {
         let kinds = self.specs.iter().map(|spec| spec.kind.as_bytes());
         let choices: HashMap<_, _> = kinds.zip(0..).collect();
         let trial = |index: usize| {

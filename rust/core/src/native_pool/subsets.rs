@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Actions, NativePool, RESET_STEPS, checks, idle, lockstep};
+use super::{Actions, Berth, NativePool, checks, idle};
 use crate::output::{Destination, Rows, Table};
-use crate::slot::{Detail, Slot};
+use crate::slot::Slot;
 use crate::thread_pool::Interrupt;
 use crate::{Env, Error, Result};
 
@@ -15,49 +15,14 @@ impl<E: Env> NativePool<E> {
         self.check_actions(actions, env_ids.iter().copied())
     }
 
-    pub(super) fn step_subset(
-        &mut self,
-        actions: Actions<'_>,
-        env_ids: &[usize],
-        out: Destination<'_>,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        self.check_step_of(actions, env_ids)?;
-        let (nanos, width) = (self.specs[0].step_nanos, self.action_width());
-        self.run_subset(env_ids, nanos, out, interrupt, |slots, rows| {
-            lockstep::step(slots, rows, actions, width)
-        })
-    }
-
-    pub(super) fn reset_subset(
-        &mut self,
-        mask: &[bool],
-        env_ids: &[usize],
-        out: Destination<'_>,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        self.tracker.check_ids(env_ids)?;
-        env_ids.iter().try_for_each(|&env| self.tracker.check_idle(env))?;
-        if mask.len() != env_ids.len() {
-            return Err(Error::Invalid("the mask needs one entry for each env id".into()));
-        }
-        let nanos = self.specs[0].step_nanos * RESET_STEPS;
-        self.run_subset(env_ids, nanos, out, interrupt, |slots, rows| {
-            lockstep::each(slots, rows, |row, slot| match mask[row] {
-                true => slot.reset(None, &[]).map(|()| Detail::Full),
-                false => Ok(Detail::NoInfos),
-            })
-        })
-    }
-
     /// Runs `work` on some idle envs and their rows. After a failure, they need a reset.
-    fn run_subset(
+    pub(super) fn run_subset(
         &mut self,
         env_ids: &[usize],
         nanos: u64,
         out: Destination<'_>,
         interrupt: Interrupt<'_>,
-        work: impl Fn(&mut [Option<Slot<E>>], Rows<'_>) -> Result<()> + Sync,
+        work: impl Fn(&mut [Berth<E>], Rows<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
         let Self { threads, slots, outputs, tracker, .. } = self;
         let mut taken: Vec<_> = env_ids.iter().map(|&env| slots[env].take()).collect();
@@ -87,7 +52,7 @@ impl<E: Env> NativePool<E> {
         }
         let lifecycle = self.options.lifecycle(spec.max_steps);
         self.tracker.set_status(env, lifecycle.status());
-        self.slots[env] = Some(Slot::new(new, lifecycle, spec.clone()));
+        self.slots[env] = Some(Box::new(Slot::new(new, lifecycle, spec.clone())));
         // A config that no other env has is overwritten, so that the lists stay short.
         let choice = self.choices[env];
         if self.choices.iter().filter(|&&other| other == choice).count() == 1 {

@@ -2,22 +2,28 @@
 
 mod affinity;
 mod gate;
+mod lanes;
 mod returns;
 mod signal;
+mod tasks;
+mod tree;
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 pub use affinity::{available_cores, process_cores};
-use crossbeam_queue::ArrayQueue;
 use crossbeam_utils::CachePadded;
 pub use returns::Returns;
 pub use signal::Signal;
+pub use tasks::Task;
 
 use self::gate::Gate;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicBool, AtomicUsize};
-use crate::sync::{Arc, Mutex, lock, thread};
+use self::lanes::Lanes;
+use self::tasks::Tasks;
+use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::sync::atomic::{AtomicBool, fence};
+use crate::sync::{Arc, thread};
 use crate::{Error, Result, memory};
 
 /// A lane is one thread's share of a loop. It must cost this much to repay handing it over.
@@ -26,15 +32,23 @@ const LANE_NANOS: u64 = 10_000;
 const CROWDED_LANE_NANOS: u64 = 100_000;
 /// A chunk costs about this much, so that claiming it is negligible.
 const CHUNK_NANOS: u64 = 4_000;
+/// A task takes in items up to this cost, because the caller spends time on each task.
+const TASK_NANOS: u64 = 40_000;
+/// Tasks are made smaller than that to give each thread one, but only until there are this many.
+const SMALL_TASKS: usize = 16;
 /// How often a long wait asks whether the user has pressed Ctrl-C.
 pub const POLL: Duration = Duration::from_millis(50);
 
 /// Asked every [`POLL`] on the calling thread; `true` abandons the call.
 pub type Interrupt<'a> = &'a mut (dyn FnMut() -> bool + Send);
 
-/// Background work. It must not unwind.
-pub trait Task: Send {
-    fn run(self: Box<Self>);
+thread_local! {
+    static TIME_IN_LOOPS: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// How long this thread has spent in loops that other threads could share. The rest is serial.
+pub fn time_in_loops() -> Duration {
+    TIME_IN_LOOPS.get()
 }
 
 pub struct ThreadPool {
@@ -43,39 +57,36 @@ pub struct ThreadPool {
     threads: usize,
     /// If workers are pinned, the first one's place among the process's cores.
     pin_from: Option<usize>,
-    /// The next unclaimed item of each thread's share of the present loop.
-    lanes: Box<[CachePadded<AtomicUsize>]>,
+    lanes: Lanes,
+    /// How many tasks have been queued. The teams get them in turn.
+    tasks_queued: usize,
     /// A thread takes at least this many items at a time, unless its share ends first.
     pub(crate) smallest_chunk: usize,
 }
 
+/// Worker `i` is node `i + 1` of the gate. The last worker takes the caller's place for tasks. Loops
+/// leave it asleep, because the caller works on those, and it would only compete for a core.
 struct Shared {
     gate: Gate,
-    tasks: ArrayQueue<Box<dyn Task>>,
+    tasks: Tasks,
     closing: AtomicBool,
-    work_arrived: Signal,
-    /// Wakes the worker that takes the caller's place for tasks. Loops leave it asleep, because the
-    /// caller works on those itself, and one more thread would only compete for a core.
-    task_arrived: Signal,
 }
 
 impl ThreadPool {
     /// A pool that keeps `threads` threads busy and queues up to `max_tasks` tasks. Workers start
     /// when they are first needed.
     pub fn new(threads: usize, max_tasks: usize, pin_from: Option<usize>) -> Result<Self> {
-        let shared = Arc::new(Shared {
-            gate: Gate::default(),
-            tasks: ArrayQueue::new(max_tasks.max(1)),
-            closing: AtomicBool::new(false),
-            work_arrived: Signal::default(),
-            task_arrived: Signal::default(),
-        });
         let threads = threads.max(1);
+        let shared = Arc::new(Shared {
+            gate: Gate::new(threads + 1),
+            tasks: Tasks::new(threads, max_tasks),
+            closing: AtomicBool::new(false),
+        });
         if pin_from.is_some() && !cfg!(target_os = "linux") {
             return Err(Error::Invalid("thread_affinity_offset is supported on Linux only".into()));
         }
-        let lanes = (0..threads).map(|_| CachePadded::default()).collect();
-        Ok(Self { shared, workers: Vec::new(), threads, pin_from, lanes, smallest_chunk: 1 })
+        let (workers, lanes) = (Vec::new(), Lanes::new(threads));
+        Ok(Self { shared, workers, threads, pin_from, lanes, tasks_queued: 0, smallest_chunk: 1 })
     }
 
     fn spawn_workers(&mut self, workers: usize) -> Result<()> {
@@ -93,13 +104,12 @@ impl ThreadPool {
             let pinned = self.pin_from.and_then(|first| (first + index).checked_rem(allowed.len()));
             let cores = pinned.map_or_else(|| allowed.clone(), |place| vec![allowed[place]]);
             let cores = (cores != inherited).then_some(cores);
-            let joins_loops = index + 1 < self.threads;
             let worker =
                 thread::Builder::new().name(format!("paceline-{index}")).spawn(move || {
                     if let Some(cores) = cores {
                         affinity::confine(&cores);
                     }
-                    shared.serve(index, joins_loops);
+                    shared.serve(index);
                 });
             self.workers.push(worker.map_err(|error| {
                 Error::Failed(format!("cannot start thread {index}: {error}; lower num_threads"))
@@ -128,44 +138,27 @@ impl ThreadPool {
         if Self::is_brief(len, item_nanos) {
             return Error::catching(|| work(0..len));
         }
-        let crowded = !self.shared.tasks.is_empty();
+        let crowded = self.tasks_queued > 0 && self.shared.has_waiting_tasks();
         let lanes = len as u64 * item_nanos / if crowded { CROWDED_LANE_NANOS } else { LANE_NANOS };
         let count = self.threads.min(len).min(lanes.max(1) as usize);
         self.spawn_workers(count - 1)?;
-        let job = Loop {
-            lanes: &self.lanes[..count],
-            len,
-            chunk: self.smallest_chunk.max((CHUNK_NANOS / item_nanos) as usize),
-            work,
-            stopped: AtomicBool::new(false),
-            error: Mutex::new(None),
-        };
-        for (lane, cursor) in job.lanes.iter().enumerate() {
-            cursor.store(job.lane_start(lane), Relaxed);
-        }
-        let Shared { gate, work_arrived, .. } = &*self.shared;
-        // There may be more workers than lanes, and any of them may be the one that is woken.
-        let vacancies = AtomicUsize::new(count - 1);
-        let on_worker = |index: usize| {
-            if let Ok(vacant) = vacancies.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1)) {
-                // Each thread wakes two more, so that nobody makes hundreds of system calls.
-                work_arrived.wake(2.min(vacant - 1));
-                job.work_from(1 + index % (count - 1), || false);
+        let chunk = self.smallest_chunk.max((CHUNK_NANOS / item_nanos) as usize);
+        // All threads read this, so it must not share a cache line with the rest of the stack.
+        let job = CachePadded::new(self.lanes.begin(count, len, chunk, work));
+        let began = Instant::now();
+        let mut asked = began;
+        let mut interrupted = || {
+            asked.elapsed() > POLL && {
+                asked = Instant::now();
+                interrupt()
             }
         };
-        let on_caller = || {
-            work_arrived.wake(2.min(count - 1));
-            let mut asked = Instant::now();
-            job.work_from(0, || {
-                asked.elapsed() > POLL && {
-                    asked = Instant::now();
-                    interrupt()
-                }
-            });
-        };
+        let on_worker = |node| job.work_from(node, &mut || false);
+        let on_caller = || job.work_from(0, &mut interrupted);
         // SAFETY: only the pool runs rounds, and this method holds it exclusively.
-        unsafe { gate.run_round(&on_worker, crowded, on_caller) };
-        lock(&job.error).take().map_or(Ok(()), Err)
+        unsafe { self.shared.gate.run_round(count, &on_worker, crowded, on_caller) };
+        TIME_IN_LOOPS.set(time_in_loops() + began.elapsed());
+        job.result()
     }
 
     /// [`Self::run`] over a slice. `work` is given each chunk with the index of its first item.
@@ -208,21 +201,27 @@ impl ThreadPool {
         self.spawn_workers(self.threads)
     }
 
-    /// Queues tasks, first come first served. At most `max_tasks` may be unfinished.
-    pub fn spawn(&self, tasks: impl IntoIterator<Item = Box<dyn Task>>) {
+    /// How many of `len` items to put in one task.
+    pub fn items_per_task(&self, len: usize, item_nanos: u64) -> usize {
+        let [fewest, most] = [LANE_NANOS, TASK_NANOS].map(|nanos| nanos / item_nanos.max(1));
+        len.div_ceil(self.threads.min(SMALL_TASKS)).clamp(fewest as usize, most as usize).max(1)
+    }
+
+    /// Queues tasks, which start roughly in their order. At most `max_tasks` may be unfinished.
+    pub fn spawn(&mut self, tasks: impl IntoIterator<Item = Box<dyn Task>>) {
+        let first = self.tasks_queued;
         for task in tasks {
-            assert!(self.shared.tasks.push(task).is_ok(), "more tasks than the pool was made for");
+            self.shared.tasks.push(self.tasks_queued, task);
+            self.tasks_queued += 1;
         }
-        self.shared.task_arrived.wake(1);
-        self.shared.work_arrived.wake(1);
+        self.shared.wake_for_tasks(first);
     }
 }
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        self.shared.closing.store(true, Release);
-        self.shared.work_arrived.wake(self.workers.len());
-        self.shared.task_arrived.wake(1);
+        self.shared.closing.store(true, Relaxed);
+        (1..=self.workers.len()).for_each(|node| self.shared.gate.signal(node).wake());
         for worker in self.workers.drain(..) {
             // A worker's panic has been printed, and there is nobody left to tell.
             let _ = worker.join();
@@ -231,62 +230,35 @@ impl Drop for ThreadPool {
 }
 
 impl Shared {
-    fn serve(&self, index: usize, joins_loops: bool) {
-        let signal = if joins_loops { &self.work_arrived } else { &self.task_arrived };
-        let mut seen = 0;
-        while !self.closing.load(Acquire) {
-            if joins_loops && self.gate.join_round(&mut seen, index) {
-                continue;
+    fn serve(&self, worker: usize) {
+        let Self { gate, tasks, closing } = self;
+        let (node, team) = (worker + 1, tasks.team_of(worker));
+        let ready = || gate.has_offer(node) || tasks.waiting(team) > 0 || closing.load(Relaxed);
+        let mut has_slept = false;
+        while !closing.load(Relaxed) {
+            gate.join_round(node);
+            let task = tasks.pop(team);
+            if std::mem::take(&mut has_slept) {
+                self.wake_for_tasks(team);
             }
-            if let Some(task) = self.tasks.pop() {
-                if !self.tasks.is_empty() {
-                    self.work_arrived.wake(2);
-                }
-                task.run();
-                continue;
-            }
-            signal.wait(None, || {
-                (joins_loops && self.gate.has_new_round(seen))
-                    || !self.tasks.is_empty()
-                    || self.closing.load(Relaxed)
-            });
-        }
-    }
-}
-
-struct Loop<'a> {
-    lanes: &'a [CachePadded<AtomicUsize>],
-    len: usize,
-    chunk: usize,
-    work: &'a (dyn Fn(Range<usize>) -> Result<()> + Sync),
-    stopped: AtomicBool,
-    error: Mutex<Option<Error>>,
-}
-
-impl Loop<'_> {
-    fn lane_start(&self, lane: usize) -> usize {
-        self.len * lane / self.lanes.len()
-    }
-
-    fn work_from(&self, own_lane: usize, mut interrupted: impl FnMut() -> bool) {
-        for lane in (own_lane..self.lanes.len()).chain(0..own_lane) {
-            let (cursor, end) = (&self.lanes[lane], self.lane_start(lane + 1));
-            while cursor.load(Relaxed) < end && !self.stopped.load(Relaxed) {
-                let start = cursor.fetch_add(self.chunk, Relaxed);
-                if start >= end {
-                    break;
-                }
-                let result = Error::catching(|| {
-                    memory::check_reserve()?;
-                    (self.work)(start..end.min(start + self.chunk))?;
-                    if interrupted() { Err(Error::Interrupted) } else { Ok(()) }
-                });
-                if let Err(error) = result {
-                    self.stopped.store(true, Relaxed);
-                    lock(&self.error).get_or_insert(error);
-                }
+            match task {
+                Some(task) => task.run(),
+                None => has_slept = !signal::spin(ready) && gate.signal(node).sleep(None, ready),
             }
         }
+    }
+
+    fn has_waiting_tasks(&self) -> bool {
+        self.tasks.teams_from(0).any(|team| self.tasks.waiting(team) > 0)
+    }
+
+    /// Wakes a few workers whose teams have tasks. Each of them does the same, so that nobody makes
+    /// hundreds of system calls.
+    fn wake_for_tasks(&self, first_team: usize) {
+        fence(SeqCst);
+        let wake = |&worker: &usize| self.gate.signal(worker + 1).wake_after_fence();
+        let in_team = |team| self.tasks.members(team).filter(wake).take(self.tasks.waiting(team));
+        self.tasks.teams_from(first_team).flat_map(in_team).take(tree::FAN_OUT).for_each(drop);
     }
 }
 
@@ -295,6 +267,7 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
+    use crate::sync::{Mutex, lock};
 
     #[test]
     fn the_extra_worker_for_tasks_stays_out_of_loops() {

@@ -1,5 +1,6 @@
 //! Hands finished work back from many workers to one caller, in the order of its tickets.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -9,63 +10,90 @@ use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use crate::sync::atomic::{AtomicUsize, fence};
 use crate::sync::{Mutex, lock};
 
-/// Each ticket has a cell of its own, so workers share only two counters, and never retry.
+/// An item covers a run of tickets, and goes into the cell of the first.
+struct Cell<T> {
+    item: Mutex<Option<T>>,
+    /// Where the tickets of the latest item end. Those of an earlier round of the cells end at or
+    /// before the ticket that is looked for.
+    end: AtomicUsize,
+}
+
+/// The ticket counter is all that workers write in common, once for an item and with no retry.
 pub struct Returns<T> {
-    cells: Box<[CachePadded<Mutex<Option<T>>>]>,
-    tickets: CachePadded<AtomicUsize>,
-    returned: CachePadded<AtomicUsize>,
-    /// The value of `returned` that the caller is waiting for, so that it is woken only once.
-    awaited: CachePadded<AtomicUsize>,
-    signal: Signal,
+    cells: Box<[CachePadded<Cell<T>>]>,
+    drawn: CachePadded<AtomicUsize>,
+    /// The start and the end of the tickets that the caller waited for last.
+    awaited: CachePadded<[AtomicUsize; 2]>,
+    signal: CachePadded<Signal>,
 }
 
 impl<T> Returns<T> {
     /// At most `capacity` tickets may be out and not yet taken.
     pub fn new(capacity: usize) -> Self {
+        let cell = |_| CachePadded::new(Cell { item: Mutex::new(None), end: AtomicUsize::new(0) });
         Self {
-            cells: (0..capacity).map(|_| CachePadded::new(Mutex::new(None))).collect(),
-            tickets: CachePadded::default(),
-            returned: CachePadded::default(),
-            awaited: CachePadded::new(AtomicUsize::new(usize::MAX)),
-            signal: Signal::default(),
+            cells: (0..capacity).map(cell).collect(),
+            drawn: CachePadded::default(),
+            awaited: CachePadded::default(),
+            signal: CachePadded::default(),
         }
     }
 
-    /// The next number from 0. Its holder sees all that earlier holders had seen when they drew.
-    pub fn draw_ticket(&self) -> usize {
-        self.tickets.fetch_add(1, AcqRel)
+    fn cell(&self, ticket: usize) -> &Cell<T> {
+        &self.cells[ticket % self.cells.len()]
     }
 
-    pub fn put(&self, ticket: usize, item: T) {
-        *lock(&self.cells[ticket % self.cells.len()]) = Some(item);
-        let returned = self.returned.fetch_add(1, Release) + 1;
-        // Pairs with the fence in `Signal::sleep`: either this thread sees what is awaited, or the
-        // caller sees this return.
+    /// The next numbers from 0. Their holder sees all that earlier holders had seen when they drew.
+    pub fn draw_tickets(&self, count: usize) -> Range<usize> {
+        let first = self.drawn.fetch_add(count, AcqRel);
+        first..first + count
+    }
+
+    pub fn put(&self, tickets: Range<usize>, item: T) {
+        let cell = self.cell(tickets.start);
+        *lock(&cell.item) = Some(item);
+        cell.end.store(tickets.end, Release);
+        // Of the caller in `Signal::sleep` and the workers here, the last to pass its fence sees
+        // both what is awaited and that all of it is back.
         fence(SeqCst);
-        if returned >= self.awaited.load(Relaxed) {
-            self.signal.wake(1);
+        let [start, end] = self.awaited.each_ref().map(|bound| bound.load(Relaxed));
+        if tickets.start < end && self.drawn.load(Relaxed) >= end && self.are_back(start..end) {
+            self.signal.wake_after_fence();
         }
     }
 
-    /// Takes what `ticket` returns, or gives up after about `timeout`. If it has to sleep, it does
-    /// so until `count` items in all have been returned, which must be bound to happen.
-    pub fn take(&self, ticket: usize, count: usize, timeout: Option<Duration>) -> Option<T> {
-        loop {
-            // Later tickets can come back first, and then `count` is reached without this one.
-            let target = count.max(self.returned.load(Acquire) + 1);
-            if let Some(item) = self.try_take(ticket) {
-                return Some(item);
-            }
-            self.awaited.store(target, Relaxed);
-            let woken = self.signal.sleep(timeout, || self.returned.load(Acquire) >= target);
-            self.awaited.store(usize::MAX, Relaxed);
-            if !woken {
-                return None;
+    fn are_back(&self, mut tickets: Range<usize>) -> bool {
+        while !tickets.is_empty() {
+            match self.cell(tickets.start).end.load(Acquire) {
+                end if end > tickets.start => tickets.start = end,
+                _ => return false,
             }
         }
+        true
     }
 
-    pub fn try_take(&self, ticket: usize) -> Option<T> {
-        lock(&self.cells[ticket % self.cells.len()]).take()
+    /// Sleeps until all of `tickets` are back, which must be bound to happen, so that the caller is
+    /// woken only once. Returns `false` after about `timeout`. An item must begin at the first.
+    pub fn wait(&self, tickets: Range<usize>, timeout: Option<Duration>) -> bool {
+        self.awaited[0].store(tickets.start, Relaxed);
+        self.awaited[1].store(tickets.end, Relaxed);
+        let are_back = || self.are_back(tickets.clone());
+        while !are_back() {
+            if !self.signal.sleep(timeout, are_back) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The item that begins at `ticket`, if it is back.
+    pub fn take(&self, ticket: usize) -> Option<T> {
+        let cell = self.cell(ticket);
+        (cell.end.load(Acquire) > ticket).then(|| lock(&cell.item).take())?
+    }
+
+    /// Drops the items that nobody has taken.
+    pub fn clear(&self) {
+        self.cells.iter().for_each(|cell| *lock(&cell.item) = None);
     }
 }

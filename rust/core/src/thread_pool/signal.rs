@@ -1,68 +1,69 @@
-//! Waiting for a condition: spin briefly, then sleep.
+//! How one thread waits for a condition: it spins briefly, and then sleeps.
 
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
-use crate::sync::atomic::{AtomicUsize, Ordering, fence};
+use crate::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
+use crate::sync::atomic::{AtomicBool, fence};
 use crate::sync::{Condvar, Mutex, lock};
 
 /// Long enough to span the Python code between two steps of a tight loop.
 const SPIN: Duration = Duration::from_micros(60);
 
-/// Whoever makes a waiter's condition true calls [`Signal::wake`] afterwards. That costs no system
-/// call unless somebody sleeps.
+/// Only one thread waits on a signal. Whoever makes its condition true calls [`Signal::wake`]
+/// afterwards, which takes no lock and makes no system call unless that thread sleeps.
 #[derive(Default)]
 pub struct Signal {
-    sleepers: AtomicUsize,
+    asleep: AtomicBool,
     mutex: Mutex<()>,
     condvar: Condvar,
 }
 
 impl Signal {
-    /// Returns `true` once `ready` holds, or `false` after about `timeout`.
-    pub fn wait(&self, timeout: Option<Duration>, ready: impl Fn() -> bool) -> bool {
-        (!cfg!(loom) && spin(&ready)) || self.sleep(timeout, ready)
-    }
-
-    /// As [`Self::wait`], for a thread that has no core to itself. Were it to yield its core to a
-    /// busy thread, it would get it back only after a whole time slice.
+    /// Sleeps until it is woken, unless `ready` holds. Returns `false` after about `timeout`.
+    /// A late wake-up for an earlier condition ends it too, so the caller has to look again.
     pub fn sleep(&self, timeout: Option<Duration>, ready: impl Fn() -> bool) -> bool {
-        let mut guard = lock(&self.mutex);
-        self.sleepers.fetch_add(1, Ordering::Relaxed);
+        let guard = lock(&self.mutex);
+        // A store would do, but loom cannot order one against a late waker's swap.
+        self.asleep.swap(true, Relaxed);
         // Pairs with the fence in `wake`: either this thread sees the condition, or the waker
         // sees the sleeper.
-        fence(Ordering::SeqCst);
+        fence(SeqCst);
         let mut expired = false;
-        while !expired && !ready() {
-            guard = match timeout {
-                None => self.condvar.wait(guard).unwrap_or_else(PoisonError::into_inner),
-                Some(timeout) => {
-                    let woken = self.condvar.wait_timeout(guard, timeout);
-                    let (guard, result) = woken.unwrap_or_else(PoisonError::into_inner);
-                    expired = result.timed_out();
-                    guard
-                }
-            };
+        match timeout {
+            _ if ready() => {}
+            None => drop(self.condvar.wait(guard)),
+            Some(timeout) => {
+                let woken = self.condvar.wait_timeout(guard, timeout);
+                expired = woken.unwrap_or_else(PoisonError::into_inner).1.timed_out();
+            }
         }
-        self.sleepers.fetch_sub(1, Ordering::Relaxed);
+        self.asleep.swap(false, AcqRel);
         !expired
     }
 
-    /// Wakes up to `count` sleepers.
-    pub fn wake(&self, count: usize) {
-        fence(Ordering::SeqCst);
-        let sleepers = self.sleepers.load(Ordering::Relaxed);
-        if sleepers > 0 {
+    pub fn wake(&self) {
+        fence(SeqCst);
+        self.wake_after_fence();
+    }
+
+    /// As [`Self::wake`], so that one `SeqCst` fence can serve many signals. If it returns `true`,
+    /// the thread is about to return from [`Self::sleep`], and sees what this one has written.
+    pub(super) fn wake_after_fence(&self) -> bool {
+        let asleep = self.asleep.load(Relaxed) && self.asleep.swap(false, AcqRel);
+        if asleep {
             // A sleeper holds the mutex from its last look at the condition until it sleeps.
             drop(lock(&self.mutex));
-            (0..count.min(sleepers)).for_each(|_| self.condvar.notify_one());
+            self.condvar.notify_one();
         }
+        asleep
     }
 }
 
-fn spin(ready: &impl Fn() -> bool) -> bool {
+/// Returns whether `ready` came to hold within [`SPIN`].
+pub(super) fn spin(ready: impl Fn() -> bool) -> bool {
     let mut start = None;
-    loop {
+    while !cfg!(loom) {
         for _ in 0..32 {
             if ready() {
                 return true;
@@ -70,9 +71,10 @@ fn spin(ready: &impl Fn() -> bool) -> bool {
             std::hint::spin_loop();
         }
         if start.get_or_insert_with(Instant::now).elapsed() > SPIN {
-            return false;
+            break;
         }
         // With more threads than cores, the thread being waited for may need this core.
         std::thread::yield_now();
     }
+    false
 }
