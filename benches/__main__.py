@@ -31,6 +31,7 @@ from benches import (
     send_recv,
     summary,
     threads,
+    training,
     wrappers,
     xla,
 )
@@ -46,6 +47,7 @@ PARTS: dict[str, Part] = {
     **classic.PARTS,
     **compat.PARTS,
     **programs.PARTS,
+    **training.PARTS,
     **cuts.PARTS,
     **old_stack.PARTS,
     **own_preprocessing.PARTS,

@@ -3,11 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from benches.part import geometric_mean
+from benches.mujoco import ENVPOOL
+from benches.part import geometric_mean, ratio
 
 
 def _mean(reports: Mapping[str, Any]) -> float | None:
     return geometric_mean(report["ratio_to_fastest_peer"] for report in reports.values())
+
+
+def _mean_against(*peers: str) -> Callable[[Any], float | None]:
+    return lambda reports: geometric_mean(ratio(own, "paceline", peers) for own in reports.values())
 
 
 def _row(name: str) -> Callable[[Any], float | None]:
@@ -23,7 +28,8 @@ BARS: list[tuple[str, str, Callable[[Any], float | None]]] = [
     ("CleanRL's HalfCheetah, against gymnasium", "programs", _row("CleanRL HalfCheetah")),
     ("Atari-57, against ALE or EnvPool", "atari57", _mean),
     ("Procgen, against EnvPool or Procgen", "procgen", _mean),
-    ("MuJoCo, against EnvPool", "mujoco", _mean),
+    ("MuJoCo, against EnvPool", "mujoco", _mean_against(*ENVPOOL)),
+    ("MuJoCo, against mujoco.batch's bare physics", "mujoco", _mean_against("mujoco.batch")),
     ("Python envs in workers, against gymnasium", "async", _mean),
     ("LunarLander, against EnvPool", "ported", _row("LunarLander")),
 ]
@@ -32,4 +38,4 @@ BARS: list[tuple[str, str, Callable[[Any], float | None]]] = [
 def speed_ups(results: Mapping[str, Any]) -> dict[str, float]:
     """The bars of the parts that have been measured."""
     found = {label: read(results[part]) for label, part, read in BARS if part in results}
-    return {label: ratio for label, ratio in found.items() if ratio}
+    return {label: value for label, value in found.items() if value}
