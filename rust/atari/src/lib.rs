@@ -12,7 +12,6 @@ mod console;
 mod games;
 mod mt19937;
 mod pipeline;
-mod simd;
 mod video;
 
 use paceline_core::Engine;

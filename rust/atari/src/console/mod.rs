@@ -105,12 +105,11 @@ pub struct Frame {
 }
 
 #[derive(Clone)]
-#[allow(clippy::large_enum_variant, reason = "it is the usual one, and a box would allocate")]
 enum Source {
     /// Every pixel is 0.
     Cleared,
     /// Running a step of this machine draws all of it.
-    Replay(Machine),
+    Replay(Arc<Machine>),
     Pixels(Arc<Vec<u8>>),
 }
 
@@ -257,7 +256,7 @@ impl Console {
                 see(Picture::Recorded(Recording { spans: &[black], top, blanked }))
             }
             Source::Replay(machine) => {
-                let mut board = Board::new(*machine, self.board.program.clone());
+                let mut board = Board::new(**machine, self.board.program.clone());
                 board.canvas.spans = Some(take_span_buffer());
                 board.run_step();
                 // Only a frame from a damaged snapshot stops short.
@@ -280,7 +279,7 @@ impl Console {
         // Try the quick way unless recent steps suggest that it would have to be done over.
         let plain = matches!(self.board.program.runner, Runner::Bus);
         if !(continued || self.irregular & 3 != 0 || plain) {
-            let before = *machine;
+            let before = Arc::new(*machine);
             self.board.canvas.drawing = Drawing::Lazy;
             self.board.run_step();
             if whole(&self.board.machine) {
@@ -288,7 +287,7 @@ impl Console {
                 self.buffers[self.front] = self.number(Source::Replay(before));
                 return;
             }
-            self.board.machine = before;
+            self.board.machine = *before;
         }
         self.board.canvas.pixels = self.take_pixels();
         self.board.canvas.drawing = Drawing::Exact;
@@ -315,7 +314,7 @@ impl Console {
             Source::Cleared => blank(),
             Source::Pixels(pixels) => Arc::unwrap_or_clone(pixels),
             Source::Replay(machine) => {
-                let mut board = Board::new(machine, self.board.program.clone());
+                let mut board = Board::new(*machine, self.board.program.clone());
                 (board.canvas.drawing, board.canvas.pixels) = (Drawing::Exact, blank());
                 board.run_step();
                 board.canvas.pixels

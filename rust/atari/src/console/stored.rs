@@ -46,7 +46,7 @@ impl Console {
             0 => Source::Cleared,
             1 => match load_machine(format, &self.board.program.rom, input)? {
                 Machine { frame_open: true, .. } => return Err(damaged("a frame has no start")),
-                machine => Source::Replay(machine),
+                machine => Source::Replay(Arc::new(machine)),
             },
             _ => Source::Pixels(Arc::new(input.raw(usize::from(format.height) * WIDTH)?.into())),
         };

@@ -1,20 +1,10 @@
 //! The pipelines' resizing and gray, for an image that is already in memory.
 
+use paceline_simd::{BYTES, dispatch};
+
 use super::palette;
 pub use super::resize::Shape;
-use super::resize::{LANES, OVERREAD, Resize};
-#[cfg(target_arch = "x86_64")]
-use crate::simd::{Avx2, Bytes, HasAvx2};
-
-/// Runs `work`, which must be `#[inline(always)]`, compiled for the widest vectors at hand.
-#[inline(always)]
-fn vectorised(work: impl FnOnce()) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(proof) = HasAvx2::detect() {
-        return Avx2::compiled(proof, work);
-    }
-    work();
-}
+use super::resize::{Block, OVERREAD, Resize};
 
 /// OpenCV's `INTER_AREA` from one shape to one size. From one screen to the next most rows stay
 /// the same, so it keeps the last image and its result, and makes only the rows that changed.
@@ -38,7 +28,7 @@ impl Resizer {
 
     pub fn run(&mut self, new: &[u8]) -> &[u8] {
         let Self { resize, image, result, changed } = self;
-        let (stride, groups) = (resize.source.width * resize.source.channels, resize.groups());
+        let (stride, blocks) = (resize.source.width * resize.source.channels, resize.blocks());
         let rows = image.chunks_exact_mut(stride).zip(new.chunks_exact(stride));
         for ((old, new), changed) in rows.zip(&mut *changed) {
             *changed = old != new;
@@ -46,30 +36,28 @@ impl Resizer {
                 old.copy_from_slice(new);
             }
         }
-        let (mut floats, mut bytes) = (vec![[0.0; LANES]; 2 * groups], vec![[0; LANES]; groups]);
-        let (sums, totals) = floats.split_at_mut(groups);
+        let (mut floats, mut bytes) =
+            (vec![Block::default(); 2 * blocks], vec![[0; BYTES]; blocks]);
+        let (sums, totals) = floats.split_at_mut(blocks);
         // The row that `sums` was made from. Most games draw each line twice or more.
         let mut summed: &[u8] = &[];
-        vectorised(
-            #[inline(always)]
-            || {
-                for (taps, out) in resize.rows.iter().zip(result.chunks_exact_mut(resize.width)) {
-                    if !(0..taps.weights.len()).any(|tap| changed[resize.source_row(taps, tap)]) {
-                        continue;
-                    }
-                    for (tap, &weight) in taps.weights.iter().enumerate() {
-                        let line = &image[resize.source_row(taps, tap) * stride..];
-                        if line[..stride] != *summed {
-                            summed = &line[..stride];
-                            resize.across(line, sums);
-                        }
-                        resize.down(sums, weight, tap == 0, totals);
-                    }
-                    resize.finish(totals, &mut bytes);
-                    out.copy_from_slice(&bytes.as_flattened()[..out.len()]);
+        dispatch!(|simd| {
+            for (taps, out) in resize.rows.iter().zip(result.chunks_exact_mut(resize.width)) {
+                if !(0..taps.weights.len()).any(|tap| changed[resize.source_row(taps, tap)]) {
+                    continue;
                 }
-            },
-        );
+                for (tap, &weight) in taps.weights.iter().enumerate() {
+                    let line = &image[resize.source_row(taps, tap) * stride..];
+                    if line[..stride] != *summed {
+                        summed = &line[..stride];
+                        resize.across(simd, line, sums);
+                    }
+                    resize.down(simd, sums, weight, tap == 0, totals);
+                }
+                resize.finish(simd, totals, &mut bytes);
+                out.copy_from_slice(&bytes.as_flattened()[..out.len()]);
+            }
+        });
         &self.result
     }
 }
@@ -86,19 +74,16 @@ pub fn opencv_gray(image: &[u8], width: usize, out: &mut [u8]) {
 
 fn gray(image: &[u8], width: usize, out: &mut [u8], formula: impl Fn(u8, u8, u8) -> u8) {
     let mut above: &[[u8; 3]] = &[];
-    vectorised(
-        #[inline(always)]
-        || {
-            for (y, row) in image.as_chunks().0.chunks_exact(width).enumerate() {
-                if row == above {
-                    out.copy_within((y - 1) * width..y * width, y * width);
-                    continue;
-                }
-                for (out, &[r, g, b]) in out[y * width..][..width].iter_mut().zip(row) {
-                    *out = formula(r, g, b);
-                }
-                above = row;
+    dispatch!(|_simd| {
+        for (y, row) in image.as_chunks().0.chunks_exact(width).enumerate() {
+            if row == above {
+                out.copy_within((y - 1) * width..y * width, y * width);
+                continue;
             }
-        },
-    );
+            for (out, &[r, g, b]) in out[y * width..][..width].iter_mut().zip(row) {
+                *out = formula(r, g, b);
+            }
+            above = row;
+        }
+    });
 }

@@ -4,12 +4,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use paceline_simd::{Simd, dispatch};
+
 use crate::console::{
     HBLANK, LINE_CLOCKS, Line, Picture, Recording, Rows, TiaDrawState, WIDTH, paint,
 };
-#[cfg(target_arch = "x86_64")]
-use crate::simd::{Avx2, HasAvx2};
-use crate::simd::{Baseline, Bytes};
 
 #[derive(Default)]
 pub struct Layer {
@@ -31,7 +30,7 @@ impl Layer {
             (Picture::Recorded(new), old) => {
                 if first || old.is_some() {
                     *dirty = Rows::ALL;
-                } else if !self.mark_changes(new, dirty) {
+                } else if !dispatch!(|simd| self.mark_changes(simd, new, dirty)) {
                     return;
                 }
                 self.spans.clear();
@@ -55,20 +54,8 @@ impl Layer {
     }
 
     /// Marks the rows that a new recording paints differently, and says whether there are any.
-    fn mark_changes(&self, new: Recording<'_>, dirty: &mut Rows) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(proof) = HasAvx2::detect() {
-            return Avx2::compiled(
-                proof,
-                #[inline(always)]
-                || self.compare::<Avx2>(proof, new, dirty),
-            );
-        }
-        self.compare::<Baseline>((), new, dirty)
-    }
-
     #[inline(always)]
-    fn compare<V: Bytes>(&self, proof: V::Proof, new: Recording<'_>, dirty: &mut Rows) -> bool {
+    fn mark_changes<S: Simd>(&self, simd: S, new: Recording<'_>, dirty: &mut Rows) -> bool {
         let all: TiaDrawState = bytemuck::cast([0xff_u8; 32]);
         let mut except_end = all;
         except_end.end = 0;
@@ -83,7 +70,7 @@ impl Layer {
         let mut run = from..from;
         while let ([a, ..], [b, ..]) = (olds, news) {
             let to = a.end.min(b.end);
-            if !a.agrees::<V>(proof, b, &except_end) {
+            if !a.agrees(simd, b, &except_end) {
                 if from != run.end {
                     mark(&run);
                     run.start = from;
@@ -91,7 +78,7 @@ impl Layer {
                 run.end = to;
             } else if a.end == b.end {
                 let (mut same, limit) = (1, olds.len().min(news.len()));
-                while same < limit && olds[same].agrees::<V>(proof, &news[same], &all) {
+                while same < limit && olds[same].agrees(simd, &news[same], &all) {
                     same += 1;
                 }
                 (from, olds, news) = (olds[same - 1].end, &olds[same..], &news[same..]);
@@ -101,7 +88,7 @@ impl Layer {
                 (to, &olds[usize::from(a.end == to)..], &news[usize::from(b.end == to)..]);
         }
         mark(&run);
-        dirty.0.iter_mut().zip(changed.0).for_each(|(dirty, changed)| *dirty |= changed);
+        dirty.add(&changed);
         changed != Rows::default()
     }
 
@@ -113,10 +100,11 @@ impl Layer {
 }
 
 /// Paints rows of one layer, from the top down.
+#[repr(C, align(32))]
 pub struct Painter<'a, const PLANES: usize> {
-    pub layer: &'a Layer,
     /// The row painted last.
     pub planes: [Line; PLANES],
+    pub layer: &'a Layer,
     /// The index of the span with which that row ended, and the pixel from which `planes` holds it.
     /// A span often lasts for several rows, and is then painted only once.
     span: usize,
@@ -129,25 +117,26 @@ impl<'a, const PLANES: usize> Painter<'a, PLANES> {
         Self { layer, planes: [[0; _]; PLANES], span: 0, held_from: WIDTH }
     }
 
-    /// Allows the next row to be above the last.
-    pub fn rewind(&mut self) {
-        (self.span, self.held_from) = (0, WIDTH);
-    }
-
+    /// Returns false if `planes` is sure to hold the row already.
     #[inline(always)]
-    pub fn paint<V: Bytes>(&mut self, proof: V::Proof, row: usize, palette: &[[u8; PLANES]; 256]) {
+    pub fn paint<S: Simd>(&mut self, simd: S, row: usize, palette: &[[u8; PLANES]; 256]) -> bool {
+        /// The spans to pass at once, on the way over rows that are not painted.
+        const STRIDE: usize = 8;
         let shade = |value: u8| palette[usize::from(value)];
         if let Some(pixels) = &self.layer.pixels {
             for (x, &value) in pixels[row * WIDTH..][..WIDTH].iter().enumerate() {
                 self.planes.iter_mut().zip(shade(value)).for_each(|(plane, byte)| plane[x] = byte);
             }
-            return;
+            return true;
         }
         let (spans, start) =
             (&self.layer.spans, self.layer.top + row as u32 * LINE_CLOCKS + HBLANK);
         let (mut index, mut held_from) = (self.span, self.held_from);
         if spans[index].end <= start {
             index += 1;
+            while spans.get(index + STRIDE).is_some_and(|span| span.end <= start) {
+                index += STRIDE;
+            }
             while spans[index].end <= start {
                 index += 1;
             }
@@ -157,8 +146,8 @@ impl<'a, const PLANES: usize> Painter<'a, PLANES> {
         loop {
             let end = (spans[index].end - start) as usize;
             if held_from != 0 {
-                paint::<V, PLANES>(
-                    proof,
+                paint::<S, PLANES>(
+                    simd,
                     &spans[index],
                     x,
                     end.min(held_from),
@@ -168,7 +157,7 @@ impl<'a, const PLANES: usize> Painter<'a, PLANES> {
             }
             if end >= WIDTH {
                 (self.span, self.held_from) = (index, if index == first { 0 } else { x });
-                return;
+                return held_from != 0;
             }
             (x, index, held_from) = (end, index + 1, WIDTH);
         }

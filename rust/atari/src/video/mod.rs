@@ -1,31 +1,29 @@
 //! From frames to an observation: palette, max-pooling, resizing and gray, in any order that a
 //! pipeline asks for. Only the rows that differ from the last observation are made.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
 mod colours;
 pub mod image;
 mod layer;
 mod palette;
 mod resize;
 mod screen;
+mod shuffles;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use layer::Layer;
+use paceline_simd::{BYTES, Simd, apart, dispatch};
 pub use palette::Palette;
 use palette::{gymnasium_gray, opencv_gray};
+use resize::Block;
 pub use resize::Resize;
-use resize::{LANES, Lanes};
-use screen::Screen;
+use screen::{CHUNKS, Screen};
 use serde::Deserialize;
 
 use crate::console::{Console, Format, Frame, Line, Picture, Rows, WIDTH};
-#[cfg(target_arch = "x86_64")]
-use crate::simd::{Avx2, HasAvx2};
-use crate::simd::{Baseline, Bytes};
 
 /// The most frames that an observation is the maximum of.
 pub const LAYERS: usize = 3;
@@ -57,6 +55,11 @@ impl Colour {
     }
 }
 
+thread_local! {
+    /// It belongs to the thread, so that it stays in the cache from env to env.
+    static SCREEN: RefCell<Box<Screen>> = RefCell::new(bytemuck::zeroed_box());
+}
+
 pub struct View {
     colour: Colour,
     palette: &'static Palette,
@@ -67,17 +70,19 @@ pub struct View {
     /// The rows of the screen that `image` is not up to date with.
     dirty: Rows,
     image: Vec<u8>,
+    /// The rows of the screen that are observed.
+    height: usize,
     /// For each plane: a source row shrunk across, the totals of an output row, and its bytes.
-    sums: Vec<Lanes>,
-    totals: Vec<Lanes>,
-    bytes: Vec<[u8; LANES]>,
+    sums: Vec<Block>,
+    totals: Vec<Block>,
+    bytes: Vec<[u8; BYTES]>,
 }
 
 impl View {
     pub fn new(format: Format, colour: Colour, resize: Option<Arc<Resize>>) -> Self {
         let source_height = usize::from(format.height);
         let pixels = resize.as_ref().map_or(source_height * WIDTH, |r| r.rows.len() * r.width);
-        let groups = 3 * resize.as_ref().map_or(0, |resize| resize.groups());
+        let blocks = 3 * resize.as_ref().map_or(0, |resize| resize.blocks());
         Self {
             colour,
             palette: Palette::of(format.pal),
@@ -85,10 +90,11 @@ impl View {
             layers: Default::default(),
             pooled: [false; LAYERS],
             dirty: Rows::ALL,
+            height: source_height,
             image: vec![0; pixels * colour.channels()],
-            sums: vec![[0.0; LANES]; groups],
-            totals: vec![[0.0; LANES]; groups],
-            bytes: vec![[0; LANES]; groups],
+            sums: vec![Block::default(); blocks],
+            totals: vec![Block::default(); blocks],
+            bytes: vec![[0; BYTES]; blocks],
         }
     }
 
@@ -112,92 +118,101 @@ impl View {
             }
         }
         if self.dirty != Rows::default() {
-            self.update();
+            SCREEN.with_borrow_mut(|screen| dispatch!(|simd| self.update(simd, screen)));
             self.dirty = Rows::default();
         }
         &self.image
     }
 
-    fn update(&mut self) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(proof) = HasAvx2::detect() {
-            return self.update_with::<Avx2>(proof);
-        }
-        self.update_with::<Baseline>(());
-    }
-
-    fn update_with<V: Bytes>(&mut self, proof: V::Proof) {
+    #[inline(always)]
+    fn update(&mut self, simd: impl Simd, screen: &mut Screen) {
         let palette = self.palette;
         if let Colour::Gray | Colour::Index = self.colour {
             let palette = if self.colour == Colour::Gray { &palette.gray } else { &palette.index };
-            V::compiled(
-                proof,
-                #[inline(always)]
-                || self.update_planes::<V, 1>(proof, palette),
-            );
+            apart!(simd, self.update_planes(simd, screen, palette));
         } else {
-            V::compiled(
-                proof,
-                #[inline(always)]
-                || self.update_planes::<V, 3>(proof, &palette.rgb),
-            );
+            apart!(simd, self.update_planes(simd, screen, &palette.rgb));
         }
     }
 
     #[inline(always)]
-    fn update_planes<V: Bytes, const PLANES: usize>(
+    fn update_planes<S: Simd, const PLANES: usize>(
         &mut self,
-        proof: V::Proof,
+        simd: S,
+        screen: &mut Screen,
         palette: &[[u8; PLANES]; 256],
     ) {
-        let Self { colour, layers, pooled, dirty, image, sums, totals, bytes, .. } = self;
-        let mut screen = Screen::new(layers, *pooled, palette);
-        let Some(resize) = &self.resize else {
-            for (row, out) in image.chunks_exact_mut(WIDTH * colour.channels()).enumerate() {
-                if dirty.contains(row) {
-                    screen.move_to::<V>(proof, row);
-                    merge_planes::<PLANES>(
-                        *colour,
-                        std::array::from_fn(|plane| &screen.planes[plane][..]),
-                        out,
-                    );
-                }
+        let (dirty, mut wanted) = (self.dirty, Rows::default());
+        match &self.resize {
+            Some(resize) => resize
+                .sources
+                .iter()
+                .filter(|rows| dirty.meets(rows))
+                .for_each(|rows| wanted.add(rows)),
+            None => {
+                dirty.iter().take_while(|&row| row < self.height).for_each(|row| wanted.insert(row))
             }
+        }
+        apart!(simd, screen.make(simd, (&self.layers, self.pooled), palette, wanted));
+        if self.resize.is_some() {
+            return self.resize_rows::<S, PLANES>(simd, screen);
+        }
+        let row_bytes = WIDTH * self.colour.channels();
+        for row in wanted.iter() {
+            let planes = screen.planes::<PLANES>(screen.line_of(row));
+            let out = &mut self.image[row * row_bytes..][..row_bytes];
+            merge_planes::<PLANES>(
+                self.colour,
+                std::array::from_fn(|plane| &planes[plane][..]),
+                out,
+            );
+        }
+    }
+
+    /// Makes the rows of `image` that draw on a dirty row of the screen.
+    #[inline(always)]
+    fn resize_rows<S: Simd, const PLANES: usize>(&mut self, simd: S, screen: &Screen) {
+        let Self { colour, resize: Some(resize), dirty, image, sums, totals, bytes, .. } = self
+        else {
             return;
         };
-        let groups = resize.groups();
+        let (resize, colour, dirty, blocks): (&Resize, _, _, _) =
+            (resize, *colour, *dirty, resize.blocks());
         let grayed = PLANES == 3 && colour.is_gray_before_resize();
-        let used = groups * if grayed { 1 } else { PLANES };
+        let used = blocks * if grayed { 1 } else { PLANES };
         let (sums, totals, bytes) = (&mut sums[..used], &mut totals[..used], &mut bytes[..]);
-        let (resize, dirty, mut gray): (&Resize, Rows, Line) = (resize, *dirty, [0; _]);
+        // The line that `sums` and `gray` were made from.
+        let (mut summed, mut gray): (u8, Line) = (0, [0; _]);
         let outputs = image.chunks_exact_mut(resize.width * colour.channels());
         for ((taps, sources), out) in resize.rows.iter().zip(&resize.sources).zip(outputs) {
             if !dirty.meets(sources) {
                 continue;
             }
             for (tap, &weight) in taps.weights.iter().enumerate() {
-                if screen.move_to::<V>(proof, resize.source_row(taps, tap)) {
+                let line = screen.line_of(resize.source_row(taps, tap));
+                if line != summed {
+                    let (planes, chunks) =
+                        (screen.planes::<PLANES>(line), screen.changes(summed, line));
                     if grayed {
-                        let planes = std::array::from_fn(|plane| &screen.planes[plane][..]);
-                        merge_planes::<PLANES>(*colour, planes, &mut gray[..WIDTH]);
-                        resize.across(&gray, &mut sums[..groups]);
-                    } else {
-                        for plane in 0..PLANES {
-                            resize.across(
-                                &screen.planes[plane],
-                                &mut sums[plane * groups..][..groups],
-                            );
+                        for chunk in (0..CHUNKS).filter(|chunk| chunks >> chunk & 1 == 1) {
+                            let at = chunk * BYTES;
+                            let planes = std::array::from_fn(|plane| &planes[plane][at..]);
+                            merge_planes::<PLANES>(colour, planes, &mut gray[at..at + BYTES]);
                         }
+                        resize.across_chunks(simd, [&gray], chunks, sums);
+                    } else {
+                        resize.across_chunks(simd, planes, chunks, sums);
                     }
+                    summed = line;
                 }
-                resize.down(sums, weight, tap == 0, totals);
+                resize.down(simd, sums, weight, tap == 0, totals);
             }
-            resize.finish(totals, bytes);
-            let plane = |plane: usize| bytes[plane * groups..].as_flattened();
+            resize.finish(simd, totals, bytes);
+            let plane = |plane: usize| bytes[plane * blocks..].as_flattened();
             if grayed {
                 out.copy_from_slice(&plane(0)[..out.len()]);
             } else {
-                merge_planes::<PLANES>(*colour, std::array::from_fn(plane), out);
+                merge_planes::<PLANES>(colour, std::array::from_fn(plane), out);
             }
         }
     }

@@ -4,19 +4,23 @@
 //! and none fused. If either axis grows, OpenCV interpolates between two pixels in fixed point.
 //! Both fit one scheme, because the fixed-point sums across are exact in float32.
 
-use bytemuck::cast;
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use paceline_simd::{BYTES, Simd, Vector};
 
-use crate::console::{Rows, WIDTH};
-use crate::simd::MAX_LANES;
+use super::screen::Chunks;
+use super::shuffles::Shuffles;
+use crate::console::{Line, Rows, WIDTH};
 
 /// Output pixels made at once.
 pub const LANES: usize = 8;
 pub type Lanes = [f32; LANES];
 /// How many bytes past a row's end may be read, and then not used.
 pub const OVERREAD: usize = 16;
-/// Rows are summed in blocks of this many groups, whose loops the compiler unrolls.
-const BLOCK: usize = MAX_LANES / LANES;
-type Block = [f32; MAX_LANES];
+
+/// The sums for one vector of output bytes. A row is a whole number of these, so no loop has a tail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C, align(32))]
+pub struct Block([Lanes; BYTES / LANES]);
 
 /// The source pixels of an output pixel: the first, and the weight of each from there on.
 #[derive(Clone, Debug)]
@@ -51,8 +55,7 @@ pub struct Resize {
     pub width: usize,
     columns: Vec<Taps>,
     finish: Finish,
-    #[cfg(target_arch = "x86_64")]
-    shuffles: Option<super::avx2::Shuffles>,
+    pub shuffles: Option<Shuffles>,
 }
 
 fn scale(source: usize, output: usize) -> f64 {
@@ -173,8 +176,7 @@ impl Resize {
             rows,
             margin,
             width: columns.len(),
-            #[cfg(target_arch = "x86_64")]
-            shuffles: super::avx2::Shuffles::new(&columns, source.channels),
+            shuffles: Shuffles::new(&columns, source.channels),
             columns,
             finish,
         }
@@ -187,23 +189,44 @@ impl Resize {
     }
 
     /// The length of a row of sums.
-    pub fn groups(&self) -> usize {
-        // A whole number of vectors of bytes, so that no loop over a row has a tail.
-        self.width.next_multiple_of(MAX_LANES) / LANES
+    #[inline(always)]
+    pub fn blocks(&self) -> usize {
+        self.width.div_ceil(BYTES)
     }
 
     /// Shrinks one row across. `line` goes on for [`OVERREAD`] bytes past the row.
     #[inline(always)]
-    pub fn across(&self, line: &[u8], sums: &mut [Lanes]) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(shuffles) = &self.shuffles {
-            return shuffles.across(line, sums);
+    pub fn across<S: Simd>(&self, simd: S, line: &[u8], sums: &mut [Block]) {
+        match &self.shuffles {
+            Some(shuffles) if S::SHUFFLES => shuffles.across(simd, line, sums),
+            _ => self.across_plainly(line, sums),
         }
-        self.across_plainly(line, sums);
     }
 
-    pub fn across_plainly(&self, line: &[u8], sums: &mut [Lanes]) {
-        for (sum, Taps { first, weights }) in sums.as_flattened_mut().iter_mut().zip(&self.columns)
+    /// The same for each plane of a screen's row, where `sums` is already right but for `chunks`.
+    #[inline(always)]
+    pub fn across_chunks<S: Simd, const PLANES: usize>(
+        &self,
+        simd: S,
+        planes: [&Line; PLANES],
+        chunks: Chunks,
+        sums: &mut [Block],
+    ) {
+        match &self.shuffles {
+            Some(shuffles) if S::SHUFFLES => {
+                shuffles.across_chunks(simd, planes, chunks, sums, self.blocks())
+            }
+            _ => {
+                for (line, sums) in planes.into_iter().zip(sums.chunks_exact_mut(self.blocks())) {
+                    self.across_plainly(line, sums);
+                }
+            }
+        }
+    }
+
+    pub fn across_plainly(&self, line: &[u8], sums: &mut [Block]) {
+        for (sum, Taps { first, weights }) in
+            cast_slice_mut::<_, f32>(sums).iter_mut().zip(&self.columns)
         {
             let terms = line[*first..].iter().step_by(self.source.channels).zip(weights);
             *sum = terms.fold(0.0, |sum, (&pixel, weight)| sum + f32::from(pixel) * weight);
@@ -212,24 +235,32 @@ impl Resize {
 
     /// Adds a shrunk source row to the totals of an output row, or starts them with it.
     #[inline(always)]
-    pub fn down(&self, sums: &[Lanes], weight: f32, first: bool, totals: &mut [Lanes]) {
+    pub fn down(
+        &self,
+        simd: impl Simd,
+        sums: &[Block],
+        weight: f32,
+        first: bool,
+        totals: &mut [Block],
+    ) {
         if self.finish == Finish::FixedPoint {
             return Self::down_in_fixed_point(sums, weight as i32, first, totals);
         }
-        for (totals, sums) in totals.as_chunks_mut().0.iter_mut().zip(sums.as_chunks().0) {
-            let mut terms: Block = cast::<[Lanes; BLOCK], _>(*sums);
-            terms.iter_mut().for_each(|term| *term *= weight);
-            if !first {
-                let old: Block = cast(*totals);
-                (0..MAX_LANES).for_each(|x| terms[x] += old[x]);
+        let (weight, sums) = (simd.splat_i32(weight.to_bits() as i32), &sums[..totals.len()]);
+        for (block, totals) in totals.iter_mut().enumerate() {
+            for (group, total) in totals.0.iter_mut().enumerate() {
+                let term = simd.load(&sums[block].0[group]).mul_f32(weight);
+                let sum = if first { term } else { term.add_f32(simd.load(total)) };
+                sum.store(total);
             }
-            *totals = cast::<_, [Lanes; BLOCK]>(terms);
         }
     }
 
     #[inline(never)]
-    fn down_in_fixed_point(sums: &[Lanes], weight: i32, first: bool, totals: &mut [Lanes]) {
-        for (total, &sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+    fn down_in_fixed_point(sums: &[Block], weight: i32, first: bool, totals: &mut [Block]) {
+        for (total, &sum) in
+            cast_slice_mut::<_, f32>(totals).iter_mut().zip(cast_slice::<_, f32>(sums))
+        {
             let term = ((weight * (sum as i32 >> 4)) >> 16) as f32;
             *total = term + if first { 0.0 } else { *total };
         }
@@ -237,20 +268,22 @@ impl Resize {
 
     /// Rounds an output row's totals to bytes.
     #[inline(always)]
-    pub fn finish(&self, totals: &[Lanes], out: &mut [[u8; LANES]]) {
-        /// Adding this leaves a number, rounded to even, in the low bits of a float.
-        const ROUNDER: f32 = (1 << 23) as f32;
+    pub fn finish<S: Simd>(&self, simd: S, totals: &[Block], out: &mut [[u8; BYTES]]) {
         let (factor, bias) = match self.finish {
             Finish::Average(factor, bias) => (factor, bias),
             Finish::FixedPoint => (0.25, 0.125),
         };
-        for (out, totals) in out.as_chunks_mut().0.iter_mut().zip(totals.as_chunks().0) {
-            let (totals, mut bytes): (Block, _) =
-                (cast::<[Lanes; BLOCK], _>(*totals), [0; MAX_LANES]);
-            for x in 0..MAX_LANES {
-                bytes[x] = (totals[x] * factor + bias + ROUNDER).to_bits() as u8;
+        let is_scaled = (factor, bias) != (1.0, 0.0);
+        let (factor, bias) = (simd.vector([factor; LANES]), simd.vector([bias; LANES]));
+        for (block, out) in out[..totals.len()].iter_mut().enumerate() {
+            let mut groups = [factor; BYTES / LANES];
+            for (group, total) in groups.iter_mut().enumerate() {
+                *total = simd.load(&totals[block].0[group]);
+                if is_scaled {
+                    *total = total.mul_f32(factor).add_f32(bias);
+                }
             }
-            *out = cast::<_, [[u8; LANES]; BLOCK]>(bytes);
+            Vector::round_f32_to_bytes(groups).store(out);
         }
     }
 }

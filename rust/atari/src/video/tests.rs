@@ -1,5 +1,6 @@
 //! The vector code against the plain code. OpenCV itself is the reference in the Python tests.
 
+use paceline_simd::Portable;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -39,21 +40,26 @@ proptest! {
     })]
 
     #[test]
-    fn the_chosen_shrinking_equals_the_plain_one(
+    fn shrinking_with_vectors_equals_the_plain_one(
         pixels in prop::collection::vec(any::<u8>(), WIDTH),
         width in 1..400usize,
     ) {
         let resize = Resize::new(210, 84, width);
         let mut line: Line = [0; _];
         line[..WIDTH].copy_from_slice(&pixels);
-        let mut sums = [(); 2].map(|()| vec![[0.0; LANES]; resize.groups()]);
-        resize.across(&line, &mut sums[0]);
-        resize.across_plainly(&line, &mut sums[1]);
-        prop_assert_eq!(&sums[0], &sums[1]);
+        let [mut plain, mut chosen, mut portable] = [(); 3].map(|()| vec![Block::default(); resize.blocks()]);
+        resize.across_plainly(&line, &mut plain);
+        dispatch!(|simd| resize.across(simd, &line, &mut chosen));
+        prop_assert_eq!(&chosen, &plain);
+        // Only a very narrow result has no shuffles.
+        if width >= 48 {
+            resize.shuffles.as_ref().unwrap().across(Portable, &line, &mut portable);
+            prop_assert_eq!(&portable, &plain);
+        }
     }
 
     #[test]
-    fn updating_changed_rows_equals_making_all_with_baseline_vectors(
+    fn updating_changed_rows_equals_making_all_with_portable_vectors(
         states in prop::collection::vec(any::<[u8; 32]>(), 1..6),
         lengths in prop::collection::vec(1..700u32, 1..9),
         changed in any::<prop::sample::Index>(),
@@ -65,20 +71,27 @@ proptest! {
         let format = Format { pal: false, ystart: 34, height: 210, hmove_blank: true };
         let resize = size.map(|(height, width)| Arc::new(Resize::new(210, height, width)));
         let old = spans(&states, &lengths, format.height);
-        let mut new = old.clone();
+        let (mut new, mut screen): (_, Box<Screen>) = (old.clone(), bytemuck::zeroed_box());
         changed.get_mut(&mut new).colours = [0x0e, 0x44, 0x86, 0xc8];
         let [mut kept, mut fresh] = [(); 2].map(|()| View::new(format, colour, resize.clone()));
         for view in [&mut kept, &mut fresh] {
             view.pooled = [true, true, false];
             (0..2).for_each(|l| view.layers[l].show(1, picture(&old), &mut view.dirty));
         }
-        kept.update();
+        dispatch!(|simd| kept.update(simd, &mut screen));
         kept.dirty = Rows::default();
         for view in [&mut kept, &mut fresh] {
             view.layers[1].show(2, picture(&new), &mut view.dirty);
         }
-        kept.update();
-        fresh.update_with::<Baseline>(());
+        dispatch!(|simd| kept.update(simd, &mut screen));
+        fresh.update(Portable, &mut screen);
         prop_assert!(kept.image == fresh.image);
+        // A `Resizer` shrinks whole rows, where a view shrinks only the chunks that change.
+        if let (Some((height, width)), Colour::Gray | Colour::Rgb) = (size, colour) {
+            let mut whole = View { layers: fresh.layers, pooled: fresh.pooled, ..View::new(format, colour, None) };
+            whole.update(Portable, &mut screen);
+            let shape = image::Shape { height: 210, width: WIDTH, channels: colour.channels() };
+            prop_assert!(kept.image == image::Resizer::new(shape, height, width).run(&whole.image));
+        }
     }
 }

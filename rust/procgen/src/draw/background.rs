@@ -5,19 +5,34 @@
 //! stored as planes: plane `k` has, at position `j`, the pixel `k` to the right of `j * step`.
 //! Wherever the camera is, every pixel of a frame's row is then in one of two planes, at
 //! consecutive positions, and the choice between the two is the same for all rows.
+//!
+//! Finding a page of memory costs as much as reading it, so a frame must also touch few pages. Each
+//! plane is therefore cut into narrow columns, which are stored one after the other. Within a
+//! column, rows that are a whole number of vertical steps apart lie together.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use memmap2::MmapMut;
 use paceline_core::{Error, Result};
+use paceline_simd::{BYTES, Simd, Vector};
 
-use super::blend::Blender;
+use super::blend::merge;
 use super::fast::{mask_of, spread};
-use super::raster::Scale;
+use super::raster::{Run, Scale};
 use super::{Frame, ROW_BYTES, Rect, Row, SIDE};
 use crate::images::Decoded;
 use crate::world::grid::bits;
 use crate::world::math::wide;
+
+/// The vectors in a frame's row.
+const PARTS: usize = ROW_BYTES / BYTES;
+/// The bytes of a row in one column. The last vector's worth repeats the start of the next column,
+/// so that any vector can be loaded from one column.
+const PITCH: usize = 256;
+const COLUMN_WIDTH: usize = PITCH - BYTES;
+/// Room before the first row, for a vector that begins left of the image. It keeps rows aligned.
+const MARGIN: usize = PITCH;
 
 /// How a game lays its backgrounds over the screen.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,12 +74,28 @@ pub struct Background {
     step: usize,
     /// Added to every `j * step`.
     phase: usize,
+    /// The columns of a plane, and the bytes from one to the next.
+    columns: usize,
+    column_bytes: usize,
     /// From one plane to the next, or 0 if there is only one.
     plane_bytes: usize,
-    /// Where each row's planes begin. Equal rows share theirs, and rows that are never seen have none.
-    rows: Vec<usize>,
-    /// It has a frame's row to spare at each end.
+    /// Each row's place in a column. Equal rows share one, and rows that are never seen have none.
+    rows: Vec<u16>,
     bytes: MmapMut,
+}
+
+/// The part of a frame that one copy of a background covers.
+#[derive(Clone, Copy)]
+pub(super) struct Tile {
+    across: Run,
+    down: Run,
+    /// Those of its rows that are to be painted.
+    rows: u64,
+    /// Where each part of a frame's row is in the first of its two planes, for the row in place 0.
+    parts: [usize; PARTS],
+    /// From there to the second plane, and the greatest end of a part in that.
+    plane_bytes: usize,
+    reach: usize,
 }
 
 impl Background {
@@ -72,124 +103,205 @@ impl Background {
         let Decoded { width, height, channels, .. } = *image;
         let rect = sampling.place(width as f32 / height as f32, 0.0);
         let mut is_seen = vec![rect.top.is_infinite(); height];
-        let (mut step, mut start) = (1, 0);
+        let (mut step, mut start, mut step_down) = (1, 0, 1);
         for tile in rect.tiles(sampling.tiling) {
             let across = Scale::new(tile.width, width, true).run(tile.left, SIDE);
             (step, start) = (across.step.max(1) as usize, across.start.max(0) as usize);
             let down = Scale::new(tile.height, height, true).run(tile.top, SIDE);
+            step_down = down.step.max(1) as usize;
             (0..down.count).for_each(|row| is_seen[down.source(row)] = true);
         }
         let length = (width << 16).div_ceil(step);
-        let (planes, phase, plane_bytes) = if sampling.has_fixed_columns() {
-            (1, start % step, 0)
+        let (planes, phase) = if sampling.has_fixed_columns() {
+            (1, start % step)
         } else {
-            ((step - 1 >> 16) + 2, 0, 3 * length)
+            ((step - 1 >> 16) + 2, 0)
         };
         let column = |at: usize| ((phase + at % length * step >> 16) + at / length).min(width - 1);
         let offsets: Vec<u32> =
             (0..planes * length).map(|at| (column(at) * channels) as u32).collect();
 
+        // Each row that is stored, with the rows that it stands for.
         let line = |v: usize| &image.bytes[v * width * channels..][..width * channels];
-        let (mut rows, mut stored) = (vec![ROW_BYTES; height], Vec::new());
+        let mut stored: Vec<Range<usize>> = Vec::new();
         for v in (0..height).filter(|&v| is_seen[v]) {
-            if stored.last().is_none_or(|&last| line(last) != line(v)) {
-                stored.push(v);
+            match stored.last_mut() {
+                Some(last) if line(last.start) == line(v) => last.end = v + 1,
+                _ => stored.push(v..v + 1),
             }
-            rows[v] += (stored.len() - 1) * 3 * offsets.len();
         }
-        let size = stored.len() * 3 * offsets.len() + 2 * ROW_BYTES;
+        stored.sort_by_key(|equal| (equal.start << 16) % step_down >> 16);
+        let (columns, column_bytes) =
+            ((3 * length).div_ceil(COLUMN_WIDTH), stored.len().max(1) * PITCH);
+        let size = MARGIN + planes * columns * column_bytes;
         let mut bytes = MmapMut::map_anon(size).map_err(|_| Error::OutOfMemory(size))?;
-        // A frame reads 64 rows that lie pages apart. This is only a hint, so it may fail.
+        // This is only a hint, so it may fail.
         #[cfg(target_os = "linux")]
         let _ = bytes.advise(memmap2::Advice::HugePage);
-        for v in stored {
-            let (source, target) = (&image.bytes[v * width * channels..], &mut bytes[rows[v]..]);
-            for (at, &offset) in offsets.iter().enumerate() {
-                // Four bytes move faster than three, and the next pixel overwrites the last.
-                target[3 * at..3 * at + 4]
-                    .copy_from_slice(&source[offset as usize..offset as usize + 4]);
+        let (mut rows, mut row) = (vec![0; height], vec![0; columns * COLUMN_WIDTH + BYTES]);
+        for (place, equal) in stored.into_iter().enumerate() {
+            let source = &image.bytes[equal.start * width * channels..];
+            rows[equal].fill(place as u16);
+            for (plane, offsets) in offsets.chunks_exact(length).enumerate() {
+                for (at, &offset) in offsets.iter().enumerate() {
+                    // Four bytes move faster than three, and the next pixel overwrites the last.
+                    row[3 * at..3 * at + 4]
+                        .copy_from_slice(&source[offset as usize..offset as usize + 4]);
+                }
+                for column in 0..columns {
+                    let at = MARGIN + (plane * columns + column) * column_bytes + place * PITCH;
+                    bytes[at..at + PITCH].copy_from_slice(&row[column * COLUMN_WIDTH..][..PITCH]);
+                }
             }
         }
-        Ok(Self { width, height, step, phase, plane_bytes, rows, bytes })
+        let plane_bytes = if planes == 1 { 0 } else { columns * column_bytes };
+        Ok(Self { width, height, step, phase, columns, column_bytes, plane_bytes, rows, bytes })
     }
 
     pub fn aspect(&self) -> f32 {
         self.width as f32 / self.height as f32
     }
 
+    /// Lists the tiles that show in the `rows` of a frame.
     #[inline(always)]
-    fn row_at(&self, offset: usize) -> &Row {
-        self.bytes[offset..].first_chunk().expect("the planes have room at both ends")
-    }
-
-    /// Paints the `rows` of a frame, black where the background does not reach. Pixels that are
-    /// set in `hidden` may be given any colour.
-    #[inline(always)]
-    pub(super) fn paint(
-        &self,
-        blender: impl Blender,
-        (rect, tiling): (Rect, f32),
-        frame: &mut Frame,
-        rows: u64,
-        hidden: &[u64; SIDE],
-    ) {
-        let mut blank = rows;
+    pub(super) fn place(&self, (rect, tiling): (Rect, f32), rows: u64, tiles: &mut Vec<Tile>) {
+        tiles.clear();
         for tile in rect.tiles(tiling) {
             if tile.left > SIDE as f64 || tile.left + tile.width < 0.0 {
                 continue;
             }
             let across = Scale::new(tile.width, self.width, true).run(tile.left, SIDE);
             let down = Scale::new(tile.height, self.height, true).run(tile.top, SIDE);
-            let drawn = rows & mask_of(down.first..down.first + down.count);
-            if across.count == 0 || drawn == 0 {
-                continue;
+            let rows = rows & mask_of(down.first..down.first + down.count);
+            if across.count != 0 && rows != 0 {
+                let (position, rest) = self.locate(across);
+                let mut parts = [MARGIN + (rest >> 16) * self.plane_bytes; PARTS];
+                for (part, offset) in parts.iter_mut().enumerate() {
+                    // A part that lies beside the image may be read from anywhere.
+                    let byte = (3 * position + part * BYTES) as isize - 3 * across.first as isize;
+                    let column = (byte.max(0) as usize / COLUMN_WIDTH).min(self.columns - 1);
+                    let within = byte - (column * COLUMN_WIDTH) as isize;
+                    let within = within.clamp(-(BYTES as isize), COLUMN_WIDTH as isize);
+                    *offset = (*offset + column * self.column_bytes).wrapping_add_signed(within);
+                }
+                let plane_bytes = self.plane_bytes;
+                let reach =
+                    parts.iter().fold(0, |last, &part| part.max(last)) + plane_bytes + BYTES;
+                tiles.push(Tile { across, down, rows, parts, plane_bytes, reach });
             }
-            let start = across.start as usize - self.phase;
-            let (position, rest) = (start / self.step, start % self.step);
-            let offset =
-                ((rest >> 16) * self.plane_bytes + 3 * position).wrapping_sub(3 * across.first);
-            // The second plane serves where the fractions of `rest` and of `j * step` carry.
-            let (step, at_left) =
-                (self.step as u16, (position as u16).wrapping_sub(across.first as u16));
-            let mut carries = [0; ROW_BYTES];
-            for (carry, x) in carries.iter_mut().zip(&PIXEL_OF_BYTE) {
-                *carry = if at_left.wrapping_add(*x).wrapping_mul(step) > !(rest as u16) {
-                    255
-                } else {
-                    0
-                };
+        }
+    }
+
+    /// The position in a plane at which a run starts, and how far past that it does.
+    #[inline(always)]
+    fn locate(&self, across: Run) -> (usize, usize) {
+        let start = across.start as usize - self.phase;
+        (start / self.step, start % self.step)
+    }
+
+    /// How far a row of the frame is from place 0.
+    #[inline(always)]
+    fn row_offset(&self, tile: &Tile, y: usize) -> usize {
+        usize::from(self.rows[tile.down.source(y - tile.down.first)]) * PITCH
+    }
+
+    /// Starts to fetch some rows, which the processor cannot foresee. It leaves out the pixels that
+    /// are set in `hidden`.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, simd: impl Simd, tiles: &[Tile], rows: u64, hidden: u64) {
+        if hidden == u64::MAX {
+            return;
+        }
+        for tile in tiles {
+            // A part that shows takes the turn of each hidden one.
+            let (shown, mut offsets) =
+                (3 * hidden.trailing_ones() as usize / BYTES, [0; PARTS + 1]);
+            for part in 0..PARTS {
+                offsets[part] =
+                    tile.parts[select_unpredictable(is_hidden(part, hidden), shown, part)];
             }
-            let inside = (across.count < SIDE)
-                .then(|| spread(mask_of(across.first..across.first + across.count)));
-            // The rows lie far apart, so the processor cannot foresee them.
-            let mut starts = [0; SIDE];
-            for y in bits(drawn) {
-                starts[y] = self.rows[down.source(y - down.first)].wrapping_add(offset);
-                if hidden[y] != u64::MAX {
-                    let first = 3 * hidden[y].trailing_ones() as usize;
-                    let last = ROW_BYTES - 1 - 3 * hidden[y].leading_ones() as usize;
-                    for byte in [first, (first + 64).min(last), (first + 128).min(last), last] {
-                        let address = self.bytes.as_ptr().wrapping_add(starts[y] + byte);
-                        blender.prefetch(address);
-                        blender.prefetch(address.wrapping_add(self.plane_bytes));
+            // A part's last bytes share a line with the next part, or end a column's row.
+            offsets[PARTS] = offsets[PARTS - 1] + BYTES - 1;
+            for y in bits(tile.rows & rows) {
+                let first = self.bytes.as_ptr().wrapping_add(self.row_offset(tile, y));
+                for offset in offsets {
+                    simd.prefetch(first.wrapping_add(offset));
+                }
+                if self.plane_bytes != 0 {
+                    for offset in offsets {
+                        simd.prefetch(first.wrapping_add(self.plane_bytes).wrapping_add(offset));
                     }
                 }
             }
-            for y in bits(drawn) {
-                let at = starts[y];
-                let planes = [self.row_at(at), self.row_at(at + self.plane_bytes)];
-                let Some(inside) = &inside else {
-                    read_row(blender, &mut frame[y], planes, &carries, hidden[y]);
-                    continue;
-                };
-                let mut row = BLACK;
-                read_row(blender, &mut row, planes, &carries, hidden[y]);
-                if blank >> y & 1 == 1 {
-                    frame[y] = BLACK;
-                }
-                blender.merge(&mut frame[y], &row, inside);
+        }
+    }
+
+    /// Takes each byte of a frame's row from one of two planes. A part that will be covered is read
+    /// from place 0, which stays in the cache.
+    #[inline(always)]
+    fn read_row(
+        &self,
+        simd: impl Simd,
+        (tile, y): (&Tile, usize),
+        carries: &Row,
+        hidden: u64,
+        row: &mut Row,
+    ) {
+        let offset = self.row_offset(tile, y);
+        assert!(offset + tile.reach <= self.bytes.len());
+        for part in 0..PARTS {
+            let at = tile.parts[part] + select_unpredictable(is_hidden(part, hidden), 0, offset);
+            // SAFETY: by `reach`, the part ends within the bytes in either plane.
+            let load = |at: usize| simd.load(unsafe { self.bytes.get_unchecked(at..at + BYTES) });
+            let (first, second) = (load(at), load(at + tile.plane_bytes));
+            simd.load(&carries[part * BYTES..])
+                .select(second, first)
+                .store(&mut row[part * BYTES..]);
+        }
+    }
+
+    /// Paints the `rows` of a frame, black where no tile reaches. Pixels that are set in `hidden`
+    /// may be left with any colour.
+    #[inline(always)]
+    pub(super) fn paint(
+        &self,
+        simd: impl Simd,
+        tiles: &[Tile],
+        frame: &mut Frame,
+        rows: u64,
+        hidden: &[u64; SIDE],
+    ) {
+        let mut blank = rows;
+        for &tile in tiles {
+            let (tile, across) = (&tile, tile.across);
+            // The second plane serves where the fractions of `rest` and of `j * step` carry.
+            let ((position, rest), step) = (self.locate(across), self.step as u16);
+            let at_left = (position as u16).wrapping_sub(across.first as u16);
+            let mut carries = [0; ROW_BYTES];
+            for byte in 0..ROW_BYTES {
+                let fraction = at_left.wrapping_add(PIXEL_OF_BYTE[byte]).wrapping_mul(step);
+                carries[byte] = if fraction > !(rest as u16) { 255 } else { 0 };
             }
-            blank &= !drawn;
+            let covered = mask_of(across.first..across.first + across.count);
+            let inside = spread(covered);
+            for y in bits(tile.rows) {
+                match (hidden[y], hidden[y] | covered) {
+                    (u64::MAX, _) => {}
+                    (0, u64::MAX) => self.read_row(simd, (tile, y), &carries, 0, &mut frame[y]),
+                    (hidden, u64::MAX) => {
+                        self.read_row(simd, (tile, y), &carries, hidden, &mut frame[y])
+                    }
+                    (hidden, _) => {
+                        let mut row = BLACK;
+                        self.read_row(simd, (tile, y), &carries, hidden | !covered, &mut row);
+                        if blank >> y & 1 == 1 {
+                            frame[y] = BLACK;
+                        }
+                        merge(simd, &mut frame[y], &row, &inside);
+                    }
+                }
+            }
+            blank &= !tile.rows;
         }
         bits(blank).for_each(|y| frame[y] = BLACK);
     }
@@ -206,16 +318,9 @@ static PIXEL_OF_BYTE: [u16; ROW_BYTES] = {
     pixels
 };
 
-/// Takes each byte from one of two planes. Parts that will be covered are not fetched from memory.
+/// Whether all pixels of a part of a row are set in `hidden`.
 #[inline(always)]
-fn read_row(blender: impl Blender, row: &mut Row, planes: [&Row; 2], carries: &Row, hidden: u64) {
-    const PART: usize = 32;
-    for (part, target) in row.as_chunks_mut::<PART>().0.iter_mut().enumerate() {
-        let pixels = mask_of(part * PART / 3..(part * PART + PART).div_ceil(3));
-        let is_hidden = !hidden & pixels == 0;
-        let part_of = |row: &Row| row.as_chunks::<PART>().0[part];
-        let first = part_of(select_unpredictable(is_hidden, &BLACK, planes[0]));
-        let second = part_of(select_unpredictable(is_hidden, &BLACK, planes[1]));
-        *target = blender.choose(part_of(carries), second, first);
-    }
+fn is_hidden(part: usize, hidden: u64) -> bool {
+    let (first, end) = (part * BYTES / 3, ((part + 1) * BYTES).div_ceil(3));
+    !hidden & u64::MAX << first & u64::MAX >> (SIDE - end) == 0
 }

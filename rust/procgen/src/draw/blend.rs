@@ -1,7 +1,8 @@
-//! Putting premultiplied pixels on a frame: one at a time, and four at a time in vector registers.
+//! Putting premultiplied pixels on a frame: one at a time, and in blocks of four by two.
 
-use super::Row;
-use super::raster::Gradient;
+use paceline_simd::{BYTES, Simd, Vector, ZERO};
+
+use super::{FRAME_BYTES, Frame, ROW_BYTES, Row, SIDE};
 
 /// `a * b / 255`, with the official engine's rounding.
 #[inline(always)]
@@ -21,219 +22,174 @@ pub fn put(target: &mut [u8; 3], source: u32, opacity: Option<u8>) {
     }
 }
 
-/// A part of a row that fits one vector register.
-pub type Part = [u8; 32];
-
-/// The operations that depend on the instruction set. Lane `i` is live if bit `i` of `live` is set.
-pub trait Blender: Copy {
-    /// Puts the live ones of four pixels on the twelve bytes of four in a frame.
-    fn put_four(self, target: &mut [u8; 12], source: [u32; 4], live: u64, opacity: Option<u8>);
-
-    /// Starts to fetch the cache line at an address, which need not be valid.
-    #[inline(always)]
-    fn prefetch<T>(self, _address: *const T) {}
-
-    /// The bytes of `set` where the mask has 255, and those of `clear` where it has 0.
-    #[inline(always)]
-    fn choose(self, mask: Part, set: Part, clear: Part) -> Part {
-        std::array::from_fn(|i| set[i] & mask[i] | clear[i] & !mask[i])
-    }
-
-    /// Copies the bytes of a row where the mask has 255.
-    #[inline(always)]
-    fn merge(self, target: &mut Row, source: &Row, mask: &Row) {
-        for (part, target) in target.as_chunks_mut().0.iter_mut().enumerate() {
-            *target = self.choose(mask.as_chunks().0[part], source.as_chunks().0[part], *target);
-        }
-    }
-
-    /// The pixels of a sprite's line at eight columns, without alpha. Columns beyond its end give
-    /// any pixel.
-    #[inline(always)]
-    fn sample_eight(self, target: &mut [u8; 24], line: &[u32], columns: &[u16; 8]) {
-        for (target, &column) in target.as_chunks_mut::<3>().0.iter_mut().zip(columns) {
-            let [r, g, b, _] = line.get(usize::from(column)).unwrap_or(&0).to_le_bytes();
-            *target = [r, g, b];
-        }
-    }
-
-    /// The positions in a sprite that pixels `x..x + 4` of row `y` take in a turned draw.
-    #[inline(always)]
-    fn turned_four(self, [u, v]: [Gradient; 2], mirrored: bool, x: usize, y: usize) -> [u32; 4] {
-        std::array::from_fn(|lane| {
-            let (column, last) = (u.source(x + lane, y), u.last as usize);
-            let column = if mirrored { last - column } else { column };
-            (v.source(x + lane, y) * (last + 1) + column) as u32
-        })
+/// Copies the bytes of a row where the mask has 255.
+#[inline(always)]
+pub fn merge(simd: impl Simd, target: &mut Row, source: &Row, mask: &Row) {
+    for part in 0..ROW_BYTES / BYTES {
+        let at = part * BYTES;
+        let (new, old) = (simd.load(&source[at..]), simd.load(&target[at..]));
+        simd.load(&mask[at..]).select(new, old).store(&mut target[at..]);
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Portable;
-
-impl Blender for Portable {
-    #[inline(always)]
-    fn put_four(self, target: &mut [u8; 12], source: [u32; 4], live: u64, opacity: Option<u8>) {
-        for (lane, (target, source)) in target.as_chunks_mut().0.iter_mut().zip(source).enumerate()
-        {
-            if live >> lane & 1 == 1 {
-                put(target, source, opacity);
-            }
+/// A mask for a block, in which the pixels of some columns and rows are set. It looks at the low
+/// four bits of `columns`, and the low two of `rows`.
+#[inline(always)]
+pub fn block_mask<S: Simd>(simd: S, columns: u64, rows: u64) -> S::Vector {
+    #[repr(align(32))]
+    struct Masks([[u32; 8]; 64]);
+    static MASKS: Masks = {
+        let (mut masks, mut at) = ([[0; 8]; 64], 0);
+        while at < 64 * 8 {
+            let (set, lane) = (at / 8, at % 8);
+            masks[set][lane] = u32::MAX * (set >> (lane % 4) & set >> (4 + lane / 4) & 1) as u32;
+            at += 1;
         }
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-pub use avx2::Avx2;
-
-#[cfg(target_arch = "x86_64")]
-mod avx2 {
-    use std::arch::x86_64::*;
-    use std::mem::transmute;
-
-    use super::{Blender, Gradient, Part};
-
-    /// Proof that this processor has AVX2 and the bit instructions that came with it.
-    #[derive(Clone, Copy)]
-    pub struct Avx2(());
-
-    impl Avx2 {
-        pub fn detect() -> Option<Self> {
-            let bits = is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2");
-            (is_x86_feature_detected!("avx2") && bits).then_some(Self(()))
-        }
-    }
-
-    /// A byte shuffle that widens four pixels to twelve 16-bit lanes, with zeros for the pixels
-    /// that are not live. Each lane takes its pixel's alpha, or else its own channel.
-    const fn widening(live: usize, alpha: bool) -> [u8; 32] {
-        let (mut shuffle, mut lane) = ([0x80; 32], 0);
-        while lane < 12 {
-            if live >> (lane / 3) & 1 == 1 {
-                shuffle[2 * lane] = (4 * (lane / 3) + if alpha { 3 } else { lane % 3 }) as u8;
-            }
-            lane += 1;
-        }
-        shuffle
-    }
-
-    #[repr(align(64))]
-    struct Shuffles([[[u8; 32]; 2]; 16]);
-
-    static SHUFFLES: Shuffles = {
-        let (mut all, mut live) = ([[[0; 32]; 2]; 16], 0);
-        while live < 16 {
-            all[live] = [widening(live, false), widening(live, true)];
-            live += 1;
-        }
-        Shuffles(all)
+        Masks(masks)
     };
+    simd.load(&MASKS.0[(columns % 16 + rows % 4 * 16) as usize])
+}
 
-    /// `scale_channel` in each 16-bit lane.
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    fn scale(a: __m256i, b: __m256i) -> __m256i {
-        let product = _mm256_mullo_epi16(a, b);
-        let sum = _mm256_add_epi16(product, _mm256_srli_epi16::<8>(product));
-        _mm256_srli_epi16::<8>(_mm256_add_epi16(sum, _mm256_set1_epi16(128)))
+/// Puts a block of pixels on a frame: four in row `y` from the first of `columns` on, and four in the
+/// next row from the second. A pixel that is 0 changes nothing, and any beyond the frame must be 0.
+#[inline(always)]
+pub fn put_block<S: Simd>(
+    simd: S,
+    frame: &mut Frame,
+    (columns, y): ([usize; 2], usize),
+    pixels: S::Vector,
+    opacity: Option<u8>,
+) {
+    // Each row's 12 bytes are loaded as 16, for which the frame's last corner has no room.
+    let (upper, lower) = (y * ROW_BYTES + 3 * columns[0], (y + 1) * ROW_BYTES + 3 * columns[1]);
+    if !S::SHUFFLES || upper.max(lower) > FRAME_BYTES - 16 {
+        return put_block_plainly(frame, (columns, y), pixels.cast(), opacity);
+    }
+    let bytes = frame.as_flattened_mut();
+    let new = blend(simd, simd.load_halves(&bytes[upper..], &bytes[lower..]), pixels, opacity);
+    store_four(new, 0, &mut bytes[upper..]);
+    store_four(new, 1, &mut bytes[lower..]);
+}
+
+/// Stores the first 12 bytes of a half. To store all 16 would hold up the load of the next pixels.
+#[inline(always)]
+fn store_four(pixels: impl Vector, half: usize, target: &mut [u8]) {
+    let (long, short): ([u64; 4], [u32; 8]) = (pixels.cast(), pixels.cast());
+    target[8..12].copy_from_slice(&short[4 * half + 2].to_ne_bytes());
+    target[..8].copy_from_slice(&long[2 * half].to_ne_bytes());
+}
+
+#[inline(never)]
+fn put_block_plainly(
+    frame: &mut Frame,
+    (columns, y): ([usize; 2], usize),
+    pixels: [[u32; 4]; 2],
+    opacity: Option<u8>,
+) {
+    for row in 0..2 {
+        for (x, pixel) in (columns[row]..SIDE).zip(pixels[row]).filter(|&(_, pixel)| pixel != 0) {
+            put(&mut frame[y + row].as_chunks_mut().0[x], pixel, opacity);
+        }
+    }
+}
+
+/// For each byte of four pixels in a frame, where its channel is among four of a sprite's.
+const CHANNELS: [u8; 16] = [0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, ZERO, ZERO, ZERO, ZERO];
+/// Where the alphas of the even and of the odd ones of those bytes are.
+const ALPHAS: [[u8; 8]; 2] = [[3, 3, 7, 11, 11, 15, ZERO, ZERO], [3, 7, 7, 11, 15, 15, ZERO, ZERO]];
+
+/// A shuffle that puts these bytes of each half in 16-bit lanes.
+const fn widening(bytes: [u8; 8]) -> [u8; BYTES] {
+    let (mut shuffle, mut lane) = ([ZERO; BYTES], 0);
+    while lane < 16 {
+        shuffle[2 * lane] = bytes[lane % 8];
+        lane += 1;
+    }
+    shuffle
+}
+
+/// [`put`] for the first 12 bytes of each half of `old`.
+#[inline(always)]
+fn blend<S: Simd>(
+    simd: S,
+    old: S::Vector,
+    mut pixels: S::Vector,
+    opacity: Option<u8>,
+) -> S::Vector {
+    if let Some(opacity) = opacity {
+        pixels = scale(simd, pixels, [simd.splat_i32(0x1_0001 * i32::from(opacity)); 2]);
+    }
+    let full = simd.vector([255_u16; 16]);
+    let even = pixels.shuffle(simd.vector(const { widening(ALPHAS[0]) })).xor(full);
+    let odd = pixels.shuffle(simd.vector(const { widening(ALPHAS[1]) })).xor(full);
+    // No byte overflows, because no channel of a premultiplied pixel exceeds its alpha.
+    pixels.shuffle(simd.vector([CHANNELS; 2])).add_u16(scale(simd, old, [even, odd]))
+}
+
+/// [`scale_channel`] for each byte. The even bytes and the odd ones have 16-bit factors each.
+#[inline(always)]
+fn scale<S: Simd>(simd: S, bytes: S::Vector, [even, odd]: [S::Vector; 2]) -> S::Vector {
+    let even = bytes.and(simd.vector([0x00ff_u16; 16])).mul_u16(even);
+    let odd = bytes.shift_right_8_u16().mul_u16(odd);
+    let half = simd.vector([128_u16; 16]);
+    let even = even.add_u16(even.shift_right_8_u16()).add_u16(half);
+    let odd = odd.add_u16(odd.shift_right_8_u16()).add_u16(half);
+    even.shift_right_8_u16().or(odd.and(simd.vector([0xff00_u16; 16])))
+}
+
+/// Overwrites eight pixels of a frame with a sprite's, whatever their alpha.
+#[inline(always)]
+pub fn copy_eight<S: Simd>(simd: S, target: &mut [u8; 24], pixels: [u32; 8]) {
+    if S::SHUFFLES {
+        let packed = simd.vector(pixels).shuffle(simd.vector([CHANNELS; 2]));
+        store_four(packed, 0, target);
+        store_four(packed, 1, &mut target[12..]);
+    } else {
+        for (target, pixel) in target.chunks_exact_mut(3).zip(pixels) {
+            target.copy_from_slice(&pixel.to_le_bytes()[..3]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use paceline_simd::{Portable, dispatch};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn blended(
+        simd: impl Simd,
+        old: [u8; BYTES],
+        new: [u32; 8],
+        opacity: Option<u8>,
+    ) -> [u8; BYTES] {
+        blend(simd, simd.vector(old), simd.vector(new), opacity).cast()
     }
 
-    impl Blender for Avx2 {
-        #[inline(always)]
-        fn prefetch<T>(self, address: *const T) {
-            // SAFETY: a prefetch reads nothing, and never faults.
-            unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
-        }
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
-        #[inline(always)]
-        fn choose(self, mask: Part, set: Part, clear: Part) -> Part {
-            // SAFETY: `self` proves the instructions, and a vector is any 32 bytes.
-            unsafe {
-                let vector = |part| transmute::<Part, __m256i>(part);
-                transmute::<__m256i, Part>(_mm256_blendv_epi8(
-                    vector(clear),
-                    vector(set),
-                    vector(mask),
-                ))
+        #[test]
+        fn blending_with_vectors_equals_putting_each_pixel(
+            old: [u8; BYTES],
+            pixels: [[u8; 4]; 8],
+            opacity: Option<u8>,
+        ) {
+            let new = pixels.map(|[r, g, b, a]| {
+                u32::from_le_bytes([r, g, b, 255].map(|channel| scale_channel(channel, a)))
+            });
+            let mut plain = old;
+            for (lane, pixel) in new.into_iter().enumerate() {
+                put(&mut plain[lane / 4 * 16..].as_chunks_mut().0[lane % 4], pixel, opacity);
             }
-        }
-
-        #[inline(always)]
-        fn sample_eight(self, target: &mut [u8; 24], line: &[u32], columns: &[u16; 8]) {
-            let Some(last) = line.len().checked_sub(1) else { return };
-            // SAFETY: `self` proves the instructions. Each column is limited to the line, and the
-            // target's 24 bytes are written as 16 and 8.
-            unsafe {
-                let at =
-                    |lane: usize| *line.get_unchecked(usize::from(columns[lane]).min(last)) as i32;
-                let pixels =
-                    _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7));
-                let colours = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
-                let halves = _mm256_shuffle_epi8(pixels, _mm256_broadcastsi128_si256(colours));
-                let packed =
-                    _mm256_permutevar8x32_epi32(halves, _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 0, 0));
-                let start = target.as_mut_ptr().cast::<__m128i>();
-                _mm_storeu_si128(start, _mm256_castsi256_si128(packed));
-                _mm_storel_epi64(start.add(1), _mm256_extracti128_si256::<1>(packed));
-            }
-        }
-
-        #[inline(always)]
-        fn put_four(self, target: &mut [u8; 12], source: [u32; 4], live: u64, opacity: Option<u8>) {
-            let [colours, alphas] = &SHUFFLES.0[live as usize % 16];
-            let (head, tail) = (target.as_mut_ptr().cast::<__m128i>(), 8);
-            // SAFETY: `self` proves the instructions. Exactly the target's 12 bytes are read and
-            // written, as 8 and 4, and each shuffle has 32.
-            unsafe {
-                let tail = head.byte_add(tail).cast::<i32>();
-                let lane = |lane: usize| source[lane] as i32;
-                let [a, b, c, d] = [lane(0), lane(1), lane(2), lane(3)];
-                let pixels = _mm256_setr_epi32(a, b, c, d, a, b, c, d);
-                let mut colour =
-                    _mm256_shuffle_epi8(pixels, _mm256_loadu_si256(colours.as_ptr().cast()));
-                let mut alpha =
-                    _mm256_shuffle_epi8(pixels, _mm256_loadu_si256(alphas.as_ptr().cast()));
-                if let Some(opacity) = opacity {
-                    let opacity = _mm256_set1_epi16(opacity.into());
-                    (colour, alpha) = (scale(colour, opacity), scale(alpha, opacity));
-                }
-                let old = _mm_insert_epi32::<2>(_mm_loadl_epi64(head), tail.read_unaligned());
-                let kept = scale(
-                    _mm256_cvtepu8_epi16(old),
-                    _mm256_xor_si256(alpha, _mm256_set1_epi16(255)),
-                );
-                let new = _mm256_add_epi16(colour, kept);
-                let new = _mm256_packus_epi16(new, new);
-                _mm_storel_epi64(head, _mm256_castsi256_si128(new));
-                tail.write_unaligned(_mm_cvtsi128_si32(_mm256_extracti128_si256::<1>(new)));
-            }
-        }
-
-        #[inline(always)]
-        fn turned_four(
-            self,
-            [u, v]: [Gradient; 2],
-            mirrored: bool,
-            x: usize,
-            y: usize,
-        ) -> [u32; 4] {
-            // SAFETY: `self` proves the instructions, and a vector is four 32-bit numbers.
-            unsafe {
-                // Each lane has its column in the low half and its row in the high half.
-                let lanes = _mm_setr_epi32(0, 1, 2, 3);
-                let steps = (
-                    _mm_mullo_epi32(lanes, _mm_set1_epi32(u.per_x)),
-                    _mm_mullo_epi32(lanes, _mm_set1_epi32(v.per_x)),
-                );
-                let columns = _mm_add_epi32(_mm_set1_epi32(u.fixed(x, y)), steps.0);
-                let rows = _mm_add_epi32(_mm_set1_epi32(v.fixed(x, y)), steps.1);
-                let both = _mm_blend_epi16::<0xAA>(_mm_srli_epi32::<16>(columns), rows);
-                let both = _mm_max_epi16(both, _mm_setzero_si128());
-                let both = _mm_min_epi16(both, _mm_set1_epi32(v.last << 16 | u.last));
-                let (first, direction) = if mirrored { (u.last, 0xFFFF) } else { (0, 1) };
-                let offsets = _mm_madd_epi16(both, _mm_set1_epi32(u.last + 1 << 16 | direction));
-                transmute::<__m128i, [u32; 4]>(_mm_add_epi32(offsets, _mm_set1_epi32(first)))
-            }
+            prop_assert_eq!(blended(Portable, old, new, opacity), plain);
+            prop_assert_eq!(dispatch!(|simd| blended(simd, old, new, opacity)), plain);
         }
     }
 }

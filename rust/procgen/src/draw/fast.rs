@@ -4,7 +4,9 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::blend::{Blender, Portable};
+use paceline_simd::{Simd, apart, dispatch};
+
+use super::background::Tile;
 use super::cells::CellScratch;
 use super::raster::span;
 use super::sprites::{Canvas, SpriteScratch};
@@ -46,6 +48,7 @@ pub fn spread(mask: u64) -> Row {
 /// Working memory. It belongs to the thread, so that it stays in the cache from env to env.
 #[derive(Default)]
 struct Scratch {
+    tiles: Vec<Tile>,
     cells: CellScratch,
     sprites: SpriteScratch,
 }
@@ -63,37 +66,20 @@ pub struct Painter {
 impl Painter {
     /// Paints the whole frame. A painter must always be given the same scene.
     pub fn paint(&mut self, scene: &mut Scene, frame: &mut Frame) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = super::blend::Avx2::detect() {
-            // SAFETY: the processor has these instructions.
-            return SCRATCH.with_borrow_mut(|scratch| unsafe {
-                self.paint_avx2(avx2, scene, frame, scratch)
-            });
-        }
-        self.paint_portably(scene, frame);
+        SCRATCH.with_borrow_mut(|scratch| {
+            dispatch!(|simd| self.paint_with(simd, scene, frame, scratch));
+        });
     }
 
+    #[cfg(test)]
     pub fn paint_portably(&mut self, scene: &mut Scene, frame: &mut Frame) {
-        SCRATCH.with_borrow_mut(|scratch| self.paint_with(Portable, scene, frame, scratch));
-    }
-
-    /// Everything that this calls is inlined, and so compiled for these instructions.
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,bmi1,bmi2")]
-    fn paint_avx2(
-        &mut self,
-        avx2: super::blend::Avx2,
-        scene: &mut Scene,
-        frame: &mut Frame,
-        scratch: &mut Scratch,
-    ) {
-        self.paint_with(avx2, scene, frame, scratch);
+        self.paint_with(paceline_simd::Portable, scene, frame, &mut Scratch::default());
     }
 
     #[inline(always)]
-    fn paint_with<B: Blender>(
+    fn paint_with<S: Simd>(
         &mut self,
-        blender: B,
+        simd: S,
         scene: &mut Scene,
         frame: &mut Frame,
         scratch: &mut Scratch,
@@ -110,31 +96,41 @@ impl Painter {
         for (is_backdrop, draws) in [(true, &scene.under), (false, &scene.over)] {
             let mut canvas = match &mut kept {
                 _ if is_backdrop && rows == 0 => continue,
-                Some(backdrop) if is_backdrop => Canvas { blender, frame: backdrop, rows },
+                Some(backdrop) if is_backdrop => Canvas { simd, frame: backdrop, rows },
                 Some(backdrop) => {
                     *frame = **backdrop;
-                    Canvas { blender, frame: &mut *frame, rows: u64::MAX }
+                    Canvas { simd, frame: &mut *frame, rows: u64::MAX }
                 }
-                None => Canvas { blender, frame: &mut *frame, rows },
+                None => Canvas { simd, frame: &mut *frame, rows },
             };
             if is_backdrop {
-                scratch.cells.plan(blender, scene, rows);
-                match &scene.background {
-                    Some((_, image)) => image.paint(
-                        blender,
-                        scene.background_box,
-                        canvas.frame,
-                        rows,
-                        &scratch.cells.hidden,
-                    ),
+                let Scratch { cells, tiles, .. } = scratch;
+                let image = scene.background.as_ref().map(|(_, image)| &**image);
+                if let Some(image) = image {
+                    image.place(scene.background_box, rows, tiles);
+                }
+                // The background arrives from memory while the cells are worked out.
+                cells.plan(
+                    simd,
+                    scene,
+                    rows,
+                    #[inline(always)]
+                    |rows, hidden| {
+                        if let Some(image) = image {
+                            image.prefetch(simd, tiles, rows, hidden);
+                        }
+                    },
+                );
+                match image {
+                    Some(image) => {
+                        apart!(simd, image.paint(simd, tiles, canvas.frame, rows, &cells.hidden))
+                    }
                     None => bits(rows).for_each(|y| canvas.frame[y] = [0; ROW_BYTES]),
                 }
             }
-            for draw in draws {
-                canvas.draw(draw, &scene.images, &mut scratch.sprites);
-            }
+            apart!(simd, canvas.draw_all(draws, &scene.images, &mut scratch.sprites));
             if is_backdrop {
-                scratch.cells.paint(scene, &mut canvas);
+                apart!(simd, scratch.cells.paint(scene, &mut canvas));
             }
         }
     }

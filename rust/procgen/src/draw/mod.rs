@@ -1,7 +1,8 @@
 //! From a game's state to its frame, pixel for pixel as the official engine draws it.
 //!
-//! A [`Scene`] lists what lies where. `raster` turns a box into source pixels. The plain painter
-//! follows those rules one pixel at a time, at any size; the fast [`Painter`] gives the same frame.
+//! A [`Scene`] lists what lies where. `raster` and `turned` find a box's source pixels. The plain
+//! painter follows those rules one pixel at a time, at any size; the fast [`Painter`] gives the same
+//! frame.
 
 mod background;
 mod blend;
@@ -11,6 +12,7 @@ pub mod plain;
 mod raster;
 mod scene;
 mod sprites;
+mod turned;
 
 pub use background::{Background, Sampling};
 pub use blend::scale_channel;
@@ -68,6 +70,13 @@ impl Rect {
     /// a negative ratio they are stacked instead, and with zero the box is its own one tile.
     #[inline(always)]
     fn tiles(self, ratio: f32) -> impl Iterator<Item = Self> {
+        let (count, tile) = self.tiling(ratio);
+        (0..count).map(tile)
+    }
+
+    /// The number of [`Self::tiles`], and a function that gives each.
+    #[inline(always)]
+    fn tiling(self, ratio: f32) -> (i32, impl Fn(i32) -> Self) {
         // No game has more than 50, but a saved state could hold any box.
         const MAX_TILES: i32 = 1024;
         let (length, breadth) =
@@ -79,7 +88,7 @@ impl Rect {
             (count, (length / f64::from(count)) as f32)
         };
         let breadth = wide(breadth as f32);
-        (0..count).map(move |i| match wide(side * i as f32) {
+        (count, move |i| match wide(side * i as f32) {
             _ if ratio == 0.0 => self,
             at if ratio > 0.0 => {
                 Self { left: self.left + at, width: wide(side), height: breadth, ..self }
@@ -127,6 +136,17 @@ impl Camera {
     #[inline(always)]
     fn cell_box(&self, i: i32, j: i32) -> Rect {
         self.world_box(i as f32, (j + 1) as f32, 1.0, 1.0, 0.02)
+    }
+
+    /// False only if the entity's sprite is sure to lie outside the frame.
+    #[inline(always)]
+    fn may_show(&self, entity: &Entity) -> bool {
+        // Neither turning nor `Game::sprite_box` takes a sprite further than this from its box.
+        let reach = 2.0 * if entity.rotation == 0.0 { entity.ry } else { entity.rx + entity.ry };
+        let is_near =
+            |distance: f32, radius: f32| distance.abs() <= self.span / 2.0 + radius + reach;
+        let (x, y) = (entity.x - self.centre.0, entity.y - self.centre.1);
+        is_near(x, entity.rx) & is_near(y, entity.ry) | entity.on_screen
     }
 
     #[inline(always)]

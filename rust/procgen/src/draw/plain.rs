@@ -4,8 +4,9 @@
 use paceline_core::Result;
 
 use super::blend::put;
-use super::raster::{Scale, Turned, as_upright, span, turn};
+use super::raster::{Scale, span};
 use super::scene::{Draw, Look, PELLET_COLOUR};
+use super::turned::{Turned, as_upright, is_upright, turn};
 use super::{Rect, SIDE, Scene};
 use crate::images::{Sprite, with_room};
 use crate::world::grid::SLOTS;
@@ -55,16 +56,18 @@ impl Canvas {
             Look::Pellet => return self.fill(rect.pellet(), PELLET_COLOUR),
             Look::Sprite(id) => scene.images.sprite(id),
         };
-        let blended = draw.opacity().is_some();
+        let (blended, (sin, cos)) = (draw.opacity().is_some(), turn(draw.rotation));
         if draw.rotation == 0.0 {
             rect.tiles(draw.tiling).for_each(|tile| self.upright(sprite, tile, draw, blended));
-        } else if let Some(rect) = as_upright(rect, turn(draw.rotation)) {
-            self.upright(sprite, rect, draw, blended);
+        } else if is_upright(sin) {
+            self.upright(sprite, as_upright(rect, cos), draw, blended);
         } else {
-            let turned = Turned::new(rect, turn(draw.rotation), sprite.width, sprite.height);
+            let Sprite { width, height, .. } = *sprite;
+            let turned = Turned::new(rect, (sin, cos), (width as f64, height as f64), self.side);
             turned.for_each_row(self.side, |y, columns| {
                 for x in columns {
-                    self.put((x, y), sprite, (turned.u.source(x, y), turned.v.source(x, y)), draw);
+                    let source = (turned.u.source((x, y), width), turned.v.source((x, y), height));
+                    self.put((x, y), sprite, source, draw);
                 }
             });
         }

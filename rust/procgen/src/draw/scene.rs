@@ -192,15 +192,10 @@ impl Scene {
 
     #[inline(always)]
     fn add_entity<G: Game>(&mut self, game: &G, w: &World, entity: &Entity) {
-        let rect = self.camera.entity_box(entity);
-        // Neither turning nor `Game::sprite_box` takes a sprite further than this from its box.
-        let reach = if entity.rotation == 0.0 { rect.height } else { rect.width + rect.height };
-        let is_beyond = |start: f64, length: f64| {
-            (start - reach > SIDE as f64) | (start + length + reach < 0.0)
-        };
-        if is_beyond(rect.top, rect.height) | is_beyond(rect.left, rect.width) {
+        if !self.camera.may_show(entity) {
             return;
         }
+        let rect = self.camera.entity_box(entity);
         let Some(sprite) = game.sprite(w, entity) else { return };
         let look = look(w, sprite, entity.theme);
         let rect = if matches!(look, Look::Sprite(_)) { G::sprite_box(sprite, rect) } else { rect };

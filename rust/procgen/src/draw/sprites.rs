@@ -1,12 +1,18 @@
-//! The fast painter's sprites and filled boxes, four pixels at a time.
+//! The fast painter's sprites and filled boxes, in blocks of four pixels by two.
 
-use super::blend::Blender;
+use paceline_simd::{Simd, Vector, apart};
+
+use super::blend::{block_mask, put_block};
 use super::fast::mask_of;
-use super::raster::{Run, Scale, Turned, as_upright, span, turn};
+use super::raster::{Run, Runs, Scale, span};
 use super::scene::{Draw, Look};
-use super::{Frame, Rect, Row, SIDE};
+use super::turned::{Side, Turned, as_upright, is_upright, turn};
+use super::{Frame, Rect, SIDE};
 use crate::images::{Images, Sprite};
-use crate::world::grid::bits;
+
+/// The draws whose turned boxes are worked out together.
+const BATCH: usize = 32;
+const TURNED_WORDS: usize = size_of::<Turned>() / 4;
 
 /// For the pixels along one axis that are in `mask`, the source pixel of each. The other entries
 /// are left over from earlier draws.
@@ -39,43 +45,57 @@ impl Samples {
     }
 }
 
-/// The four pixels from column `x` on.
+/// Covers a mask with groups of four columns, and gives the first of each.
 #[inline(always)]
-fn four_at(row: &mut Row, x: usize) -> &mut [u8; 12] {
-    row[3 * x..].first_chunk_mut().expect("a group begins at least four pixels from the edge")
+fn groups(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let x = (mask != 0).then_some(mask.trailing_zeros() as usize)?;
+        mask &= !(15 << x);
+        Some(x)
+    })
 }
 
-/// Covers a mask with groups of four pixels: the first column of each, and the mask from there on.
+/// Covers a mask with pairs of rows that lie inside the frame, and gives the first of each.
 #[inline(always)]
-pub fn groups(mut mask: u64) -> impl Iterator<Item = (usize, u64)> {
+fn pairs(mask: u64) -> impl Iterator<Item = usize> {
+    let end = SIDE - mask.leading_zeros() as usize;
+    let mut next = mask.trailing_zeros() as usize & !usize::from(end == SIDE);
     std::iter::from_fn(move || {
-        let x = (mask.trailing_zeros() as usize).min(SIDE - 4);
-        let group = (mask != 0).then_some((x, mask >> x));
-        mask &= !(15 << x);
-        group
+        let y = (next < end).then_some(next)?;
+        next += 2;
+        Some(y)
     })
 }
 
 /// A frame with the means to draw on it. Only the `rows` in the mask are changed.
-pub struct Canvas<'a, B> {
-    pub blender: B,
+pub struct Canvas<'a, S> {
+    pub simd: S,
     pub frame: &'a mut Frame,
     pub rows: u64,
 }
 
-/// What [`Canvas::draw`] keeps between calls.
+/// What [`Canvas::draw_all`] keeps between calls.
 pub struct SpriteScratch {
     across: Samples,
+    tiles: Runs,
     /// Recent rotations, as bits, with their sines and cosines. The same few recur.
     turns: [(u32, (f64, f64)); 256],
+    /// For the turned draws of a batch, each word of their [`Turned`].
+    turned: [[i32; BATCH]; TURNED_WORDS],
 }
 
 impl Default for SpriteScratch {
     fn default() -> Self {
-        Self { across: Samples::default(), turns: [(0, (0.0, 1.0)); 256] }
+        Self {
+            across: Samples::default(),
+            tiles: Runs::default(),
+            turns: [(0, (0.0, 1.0)); 256],
+            turned: [[0; BATCH]; TURNED_WORDS],
+        }
     }
 }
 
+#[allow(clippy::needless_range_loop, reason = "one index runs along several arrays")]
 impl SpriteScratch {
     #[inline(always)]
     fn turn(&mut self, rotation: f32) -> (f64, f64) {
@@ -85,72 +105,123 @@ impl SpriteScratch {
         }
         entry.1
     }
+
+    /// Works out the boxes of those draws that are turned, and returns a bit for each such draw.
+    #[inline(always)]
+    fn measure_turned(&mut self, draws: &[Draw], images: &Images) -> u32 {
+        let (mut boxes, mut count, mut which) = ([[0.0; BATCH]; 8], 0_usize, 0);
+        for number in 0..draws.len() {
+            let Draw { rect, look, rotation, .. } = draws[number];
+            if let Look::Sprite(id) = look
+                && rotation != 0.0
+                && let (sin, cos) = self.turn(rotation)
+                && !is_upright(sin)
+            {
+                let sprite = images.sprite(id);
+                let (u, v) = (f64::from(sprite.width as i32), f64::from(sprite.height as i32));
+                let arguments = [rect.left, rect.top, rect.width, rect.height, sin, cos, u, v];
+                for at in 0..8 {
+                    boxes[at][count % BATCH] = arguments[at];
+                }
+                (count, which) = (count + 1, which | 1 << number);
+            }
+        }
+        for i in 0..count.next_multiple_of(4).min(BATCH) {
+            let [left, top, width, height, sin, cos, u, v] = &boxes;
+            let rect = Rect { left: left[i], top: top[i], width: width[i], height: height[i] };
+            let turned = Turned::new(rect, (sin[i], cos[i]), (u[i], v[i]), SIDE);
+            let words: [i32; TURNED_WORDS] = bytemuck::cast(turned);
+            for at in 0..TURNED_WORDS {
+                self.turned[at][i] = words[at];
+            }
+        }
+        which
+    }
+
+    #[inline(always)]
+    fn turned(&self, i: usize) -> Turned {
+        let mut words = [0; TURNED_WORDS];
+        for at in 0..TURNED_WORDS {
+            words[at] = self.turned[at][i % BATCH];
+        }
+        bytemuck::cast(words)
+    }
 }
 
-impl<B: Blender> Canvas<'_, B> {
+impl<S: Simd> Canvas<'_, S> {
     #[inline(always)]
-    pub fn draw(&mut self, draw: &Draw, images: &Images, scratch: &mut SpriteScratch) {
-        let sprite = match draw.look {
-            Look::Sprite(id) => images.sprite(id),
-            Look::Fill(colour) => {
-                let Rect { left, top, width, height } = draw.rect;
-                return self.fill(
-                    mask_of(span(left, width, SIDE)),
-                    mask_of(span(top, height, SIDE)),
-                    colour,
-                );
+    pub fn draw_all(&mut self, draws: &[Draw], images: &Images, scratch: &mut SpriteScratch) {
+        for batch in draws.chunks(BATCH) {
+            let (mut are_turned, mut count) = (0_u32, 0);
+            if batch.iter().any(|draw| draw.rotation != 0.0) {
+                are_turned = apart!(self.simd, scratch.measure_turned(batch, images));
             }
-            Look::Nothing | Look::Pellet => return,
-        };
-        let (mut rect, mut tiling) = (draw.rect, draw.tiling);
-        if draw.rotation != 0.0 {
-            let turn = scratch.turn(draw.rotation);
-            let Some(upright) = as_upright(rect, turn) else {
-                return self.turned(
-                    sprite,
-                    &Turned::new(rect, turn, sprite.width, sprite.height),
-                    draw,
-                );
-            };
-            (rect, tiling) = (upright, 0.0);
+            for draw in batch {
+                match draw.look {
+                    Look::Sprite(id) if are_turned & 1 == 1 => {
+                        self.turned(images.sprite(id), (scratch, count), draw);
+                        count += 1;
+                    }
+                    Look::Sprite(id) => self.upright(images.sprite(id), draw, scratch),
+                    Look::Fill(colour) => {
+                        let Rect { left, top, width, height } = draw.rect;
+                        let (columns, rows) = (span(left, width, SIDE), span(top, height, SIDE));
+                        self.fill(mask_of(columns), mask_of(rows), colour);
+                    }
+                    Look::Nothing | Look::Pellet => {}
+                }
+                are_turned >>= 1;
+            }
         }
-        self.upright(sprite, rect, tiling, draw, &mut scratch.across);
     }
 
     #[inline(always)]
     pub fn fill(&mut self, columns: u64, rows: u64, colour: u32) {
-        for (x, live) in groups(columns) {
-            for y in bits(rows & self.rows) {
-                self.blender.put_four(four_at(&mut self.frame[y], x), [colour; 4], live, None);
+        let (simd, rows) = (self.simd, rows & self.rows);
+        for x in groups(columns) {
+            for y in pairs(rows) {
+                let live = block_mask(simd, columns >> x, rows >> y);
+                put_block(
+                    simd,
+                    self.frame,
+                    ([x; 2], y),
+                    simd.splat_i32(colour as i32).and(live),
+                    None,
+                );
             }
         }
     }
 
     /// Tiles that lie side by side are drawn as one wide sprite, as long as none overlap.
     #[inline(always)]
-    fn upright(
-        &mut self,
-        sprite: &Sprite,
-        rect: Rect,
-        tiling: f32,
-        draw: &Draw,
-        across: &mut Samples,
-    ) {
-        let (opacity, mut tiles) = (draw.opacity(), rect.tiles(tiling).peekable());
-        let Some(&Rect { width, height, .. }) = tiles.peek() else { return };
-        let scale_x = Scale::new(width, sprite.width, opacity.is_some());
-        let scale_y = Scale::new(height, sprite.height, opacity.is_some());
-        while let Some(tile) = tiles.next() {
-            let down = scale_y.run(tile.top, SIDE);
+    fn upright(&mut self, sprite: &Sprite, draw: &Draw, scratch: &mut SpriteScratch) {
+        let (mut rect, mut tiling, opacity) = (draw.rect, draw.tiling, draw.opacity());
+        if draw.rotation != 0.0 {
+            (rect, tiling) = (as_upright(rect, scratch.turn(draw.rotation).1), 0.0);
+        }
+        let (SpriteScratch { across, tiles, .. }, (count, tile)) = (scratch, rect.tiling(tiling));
+        let scale_x = Scale::new(tile(0).width, sprite.width, opacity.is_some());
+        let scale_y = Scale::new(tile(0).height, sprite.height, opacity.is_some());
+        let joins = tiling > 0.0 && (2..=SIDE as i32).contains(&count);
+        if joins {
+            tiles.measure(scale_x, count as usize, |i| tile(i).left);
+        }
+        let mut next = 0;
+        while next < count {
+            let down = scale_y.run(tile(next).top, SIDE);
             across.mask = 0;
-            across.add(scale_x.run(tile.left, SIDE));
-            while let Some(next) = tiles.peek().filter(|_| tiling > 0.0) {
-                let run = scale_x.run(next.left, SIDE);
-                if u128::from(across.mask) >> run.first != 0 {
-                    break;
+            if joins {
+                while next < count {
+                    let run = tiles.get(next as usize);
+                    if across.mask & mask_of(run.first..SIDE) != 0 {
+                        break;
+                    }
+                    across.add(run);
+                    next += 1;
                 }
-                across.add(run);
-                tiles.next();
+            } else {
+                across.add(scale_x.run(tile(next).left, SIDE));
+                next += 1;
             }
             self.stamp(sprite, (across, across.mask), down, draw.mirrored, opacity);
         }
@@ -166,42 +237,119 @@ impl<B: Blender> Canvas<'_, B> {
         mirrored: bool,
         opacity: Option<u8>,
     ) {
-        let (width, last) = (sprite.width, sprite.width - 1);
+        let (simd, width, last) = (self.simd, sprite.width, (sprite.width - 1, sprite.height - 1));
+        let source = &sprite.pixels[..width * sprite.height];
         let rows = self.rows & mask_of(down.first..down.first + down.count);
-        for (x, live) in groups(columns) {
+        for x in groups(columns) {
             let column = |lane: usize| {
-                let u = usize::from(across.sources[x + lane]).min(last);
-                if mirrored { last - u } else { u }
+                let u = usize::from(across.sources[x + lane]).min(last.0);
+                if mirrored { last.0 - u } else { u }
             };
             let [a, b, c, d] = [column(0), column(1), column(2), column(3)];
-            for y in bits(rows) {
-                let start = down.source(y - down.first) * width;
-                let line = &sprite.pixels[start..start + width];
-                // SAFETY: each column was limited to the last of a line.
-                let pixel = |u: usize| unsafe { *line.get_unchecked(u) };
-                let pixels = [pixel(a), pixel(b), pixel(c), pixel(d)];
-                self.blender.put_four(four_at(&mut self.frame[y], x), pixels, live, opacity);
+            for y in pairs(rows) {
+                let four = |y: usize| {
+                    let start = down.source(y.wrapping_sub(down.first)).min(last.1) * width;
+                    // SAFETY: the row and each column are limited to the sprite's last.
+                    let pixel = |u: usize| unsafe { *source.as_ptr().add(start).add(u) };
+                    [pixel(a), pixel(b), pixel(c), pixel(d)]
+                };
+                let live = block_mask(simd, columns >> x, rows >> y);
+                let pixels = simd.halves(four(y), four(y + 1)).and(live);
+                put_block(simd, self.frame, ([x; 2], y), pixels, opacity);
             }
         }
     }
 
+    /// Each row of a block begins at its own first column, so a narrow sprite takes few blocks.
     #[inline(always)]
-    fn turned(&mut self, sprite: &Sprite, turned: &Turned, draw: &Draw) {
-        let (gradients, opacity) = ([turned.u, turned.v], draw.opacity());
-        turned.for_each_row(
-            SIDE,
-            #[inline(always)]
-            |y, columns| {
-                let columns = if self.rows >> y & 1 == 1 { mask_of(columns) } else { 0 };
-                for (x, live) in groups(columns) {
-                    let at = self.blender.turned_four(gradients, draw.mirrored, x, y);
-                    // SAFETY: the gradients are limited to the last column and row of this sprite.
-                    let pixel =
-                        |lane: usize| unsafe { *sprite.pixels.get_unchecked(at[lane] as usize) };
-                    let pixels = [pixel(0), pixel(1), pixel(2), pixel(3)];
-                    self.blender.put_four(four_at(&mut self.frame[y], x), pixels, live, opacity);
-                }
-            },
-        );
+    fn turned(&mut self, sprite: &Sprite, (boxes, number): (&SpriteScratch, usize), draw: &Draw) {
+        let (simd, opacity, turned) = (self.simd, draw.opacity(), boxes.turned(number));
+        let source = &sprite.pixels[..sprite.width * sprite.height];
+        let rows = self.rows & mask_of(turned.rows[0] as usize..turned.rows[3] as usize);
+        let all = |number: i32| simd.splat_i32(number);
+        let (width, zero, lanes) =
+            (sprite.width as i32, all(0), simd.vector([0, 1, 2, 3, 0, 1, 2, 3]));
+        let (last_u, last_v) = (all(width - 1), all(sprite.height as i32 - 1));
+        // The mirror image of column `u` is `width + !u`.
+        let (flip, first) = if draw.mirrored { (all(-1), all(width)) } else { (zero, zero) };
+        let (mut starts, mut at) = (RowStarts::default(), 8);
+        for y in pairs(rows) {
+            if at == 8 {
+                // As a function of its own, this leaves the registers to the loop.
+                apart!(simd, starts.measure(simd, boxes.turned(number), y, rows >> y));
+                at = 0;
+            }
+            let both =
+                |numbers: &[i32; 8]| simd.halves([numbers[at & 6]; 4], [numbers[at & 6 | 1]; 4]);
+            let (counts, us, vs) = (both(&starts.counts), both(&starts.us), both(&starts.vs));
+            let (mut done, longer) = (0, starts.counts[at & 6].max(starts.counts[at & 6 | 1]));
+            while done < longer {
+                let steps = all(done).add_i32(lanes);
+                let us = us.add_i32(steps.mul_i32(all(turned.u.per_x))).shift_right_16_i32();
+                let vs = vs.add_i32(steps.mul_i32(all(turned.v.per_x))).shift_right_16_i32();
+                let us = us.max_i32(zero).min_i32(last_u).xor(flip).add_i32(first);
+                let vs = vs.max_i32(zero).min_i32(last_v);
+                let offsets: [u32; 8] = vs.mul_i32(all(width)).add_i32(us).cast();
+                // SAFETY: each row and column was limited to the sprite's first and last.
+                let pixel = |lane: usize| unsafe { *source.get_unchecked(offsets[lane] as usize) };
+                let upper = [pixel(0), pixel(1), pixel(2), pixel(3)];
+                let pixels = simd.halves(upper, [pixel(4), pixel(5), pixel(6), pixel(7)]);
+                let column =
+                    |row: usize| ((starts.columns[at & 6 | row] + done) as usize).min(SIDE - 1);
+                let live = pixels.and(steps.less_i32(counts));
+                put_block(simd, self.frame, ([column(0), column(1)], y), live, opacity);
+                done += 4;
+            }
+            at += 2;
+        }
     }
+}
+
+/// For eight rows of a turned box: the first column, the number of pixels, and the first one's
+/// source position. This is [`Turned::for_each_row`] with a row in each lane.
+#[derive(Default)]
+struct RowStarts {
+    columns: [i32; 8],
+    counts: [i32; 8],
+    us: [i32; 8],
+    vs: [i32; 8],
+}
+
+impl RowStarts {
+    /// Measures the rows from `y` on. Those whose bit in `drawn` is not set get no pixels.
+    #[inline(always)]
+    fn measure(&mut self, simd: impl Simd, turned: Turned, y: usize, drawn: u64) {
+        let (all, Turned { rows, sides, u, v }) = (|number: i32| simd.splat_i32(number), turned);
+        let ys = all(y as i32).add_i32(simd.vector([0, 1, 2, 3, 4, 5, 6, 7]));
+        let above = [ys.less_i32(all(rows[1])), ys.less_i32(all(rows[2]))];
+        let from = crossing(simd, [sides[0][0], sides[1][0], sides[2][0]], above, ys);
+        let to = crossing(simd, [sides[0][1], sides[1][1], sides[2][1]], above, ys);
+        let drawn =
+            all(0).less_i32(all(drawn as i32).and(simd.vector([1, 2, 4, 8, 16, 32, 64, 128])));
+        from.store(&mut self.columns);
+        to.add_i32(from.mul_i32(all(-1))).and(drawn).store(&mut self.counts);
+        all(u.origin)
+            .add_i32(from.mul_i32(all(u.per_x)))
+            .add_i32(ys.mul_i32(all(u.per_y)))
+            .store(&mut self.us);
+        all(v.origin)
+            .add_i32(from.mul_i32(all(v.per_x)))
+            .add_i32(ys.mul_i32(all(v.per_y)))
+            .store(&mut self.vs);
+    }
+}
+
+/// The column in which each row of `ys` crosses the side of its band. `above` has masks of the
+/// rows that lie above the second band, and above the third.
+#[inline(always)]
+fn crossing<S: Simd>(
+    simd: S,
+    [a, b, c]: [Side; 3],
+    above: [S::Vector; 2],
+    ys: S::Vector,
+) -> S::Vector {
+    let all = |number: i32| simd.splat_i32(number);
+    let origin = above[0].select(all(a.origin), above[1].select(all(b.origin), all(c.origin)));
+    let per_y = above[0].select(all(a.per_y), above[1].select(all(b.per_y), all(c.per_y)));
+    origin.add_i32(ys.mul_i32(per_y)).shift_right_16_i32().max_i32(all(0)).min_i32(all(SIDE as i32))
 }

@@ -68,6 +68,19 @@ impl Grid {
         self.get(coordinate(x), coordinate(y))
     }
 
+    /// Whether a box lies inside the grid, with nothing but SPACE in the cells that it touches.
+    #[inline(always)]
+    pub fn is_clear(&self, (left, right): (f32, f32), (bottom, top): (f32, f32)) -> bool {
+        let within =
+            |low: f32, high: f32, side: i32| (0.0 <= low) & (low <= high) & (high < side as f32);
+        if !(within(left, right, self.width) & within(bottom, top, self.height)) {
+            return false;
+        }
+        let columns = u64::MAX << left as u8 & u64::MAX >> (63 - right as u8);
+        let rows = &self.rows[usize::from(bottom as u8)..usize::from(top as u8) + 1];
+        rows.iter().fold(columns, |clear, row| clear & row[EMPTY_SLOT]) == columns
+    }
+
     #[inline]
     pub fn set(&mut self, i: i32, j: i32, kind: Kind) {
         assert!(self.contains(i, j), "a rule stored a cell beyond the grid");

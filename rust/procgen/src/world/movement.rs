@@ -1,13 +1,15 @@
 //! How entities move, and how solid ones are stopped and bounced by cells and by other entities.
 
 use super::World;
-use super::entity::Entity;
+use super::entity::{Entity, SPACE};
 use super::grid::coordinate;
 use super::math::{sign, wide};
 use crate::game::Game;
 
 /// A push out of one entity can lead into another. This many in a row are followed.
 const MAX_PUSHES: u32 = 5;
+/// An entity meets cells at this share of the way to its corners.
+const CORNER: f32 = 0.98;
 
 /// Moves and ages every entity, the agent last.
 #[inline]
@@ -38,6 +40,15 @@ fn slide<G: Game>(game: &mut G, w: &mut World, index: usize) {
         square => ((4.0 * wide(square).sqrt()) as i32).max(4),
     };
     let share = 1.0 / rounds as f32;
+    let mut near = G::OBSTACLE.is_some() && is_near_obstacle::<G>(w, index);
+    if !near && has_clear_path::<G>(w, entity) {
+        let entity = &mut w.entities[index];
+        for _ in 0..rounds {
+            entity.x += vx * share;
+            entity.y += vy * share;
+        }
+        return;
+    }
     let x_leads = if index == 0 && (w.input.ay != 0.0 || w.input.ax != 0.0) {
         w.input.ay == 0.0
     } else if vx.abs() != vy.abs() {
@@ -45,7 +56,6 @@ fn slide<G: Game>(game: &mut G, w: &mut World, index: usize) {
     } else {
         w.step_noise % 2 == 0
     };
-    let mut near = G::OBSTACLE.is_some() && is_near_obstacle::<G>(w, index);
     let (mut free_x, mut free_y) = (0, 0);
     for _ in 0..rounds {
         let before = free_x + free_y;
@@ -70,6 +80,22 @@ fn slide<G: Game>(game: &mut G, w: &mut World, index: usize) {
     entity.vy *= free_y as f32 / rounds as f32;
 }
 
+/// Whether no cell can block or bounce an entity in this step.
+#[inline(always)]
+fn has_clear_path<G: Game>(w: &World, entity: &Entity) -> bool {
+    // The margin is for the rounding of the rounds' sums.
+    let swept = |position: f32, radius: f32, velocity: f32| {
+        let (middle, reach) =
+            (position + velocity / 2.0, (radius * CORNER).abs() + velocity.abs() / 2.0 + 0.002);
+        (middle - reach, middle + reach)
+    };
+    let space_stops =
+        w.grid.outside == SPACE || G::blocks(entity.kind, SPACE) || G::bounces(entity.kind, SPACE);
+    !space_stops
+        && w.grid
+            .is_clear(swept(entity.x, entity.rx, entity.vx), swept(entity.y, entity.ry, entity.vy))
+}
+
 /// Whether an entity's velocity could take it to an obstacle. If not, its nudges need not look
 /// for any, unless a cell has displaced it.
 fn is_near_obstacle<G: Game>(w: &World, index: usize) -> bool {
@@ -91,7 +117,7 @@ struct Nudge {
 fn nudge<G: Game>(w: &mut World, index: usize, dx: f32, dy: f32) -> Nudge {
     let (entity, grid) = (&mut w.entities[index], &w.grid);
     let (x, y) = (entity.x + dx, entity.y + dy);
-    let (reach_x, reach_y) = (entity.rx * 0.98, entity.ry * 0.98);
+    let (reach_x, reach_y) = (entity.rx * CORNER, entity.ry * CORNER);
     let (left, right) = (coordinate(x - reach_x), coordinate(x + reach_x));
     let (bottom, top) = (coordinate(y - reach_y), coordinate(y + reach_y));
     let (mut blocked, mut bounces) = (false, false);

@@ -1,9 +1,10 @@
 //! Where the TIA's drawing goes.
 
+use paceline_simd::{Portable, Simd, Vector};
+
 use super::draw_state::{BL, M0, M1, P0, P1, PF, TiaDrawState, WIDTH};
 use super::paint::{BLANK_WIDTH, Line, paint};
 use super::{HBLANK, LINE_CLOCKS, Tia};
-use crate::simd::Baseline;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Drawing {
@@ -25,6 +26,26 @@ impl Rows {
     #[inline(always)]
     pub fn insert(&mut self, row: usize) {
         self.0[row / 64 % 4] |= 1 << (row % 64);
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, other: &Self) {
+        (0..4).for_each(|word| self.0[word] |= other.0[word]);
+    }
+
+    /// The rows from the top down.
+    #[inline(always)]
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        let (mut word, mut rest) = (0, self.0[0]);
+        std::iter::from_fn(move || {
+            while rest == 0 {
+                word += 1;
+                rest = *self.0.get(word)?;
+            }
+            let row = 64 * word + rest.trailing_zeros() as usize;
+            rest &= rest - 1;
+            Some(row)
+        })
     }
 
     #[inline(always)]
@@ -86,11 +107,9 @@ impl Canvas {
 
     pub fn recording(&self, top: u32) -> Recording<'_> {
         let spans = self.spans.as_ref().map_or(&[][..], |all| &all[..self.span_count as usize]);
-        let vectors: [[Baseline; 4]; 4] = bytemuck::cast(self.blanked);
-        let word = |vectors: [Baseline; 4]| {
-            vectors.iter().rev().fold(0, |word, rows| word << 16 | u64::from(rows.to_bitmask()))
-        };
-        Recording { spans, top, blanked: Rows(vectors.map(word)) }
+        let bits = |row: usize| u64::from(Portable.load(&self.blanked[row..]).top_bits());
+        let blanked = Rows([0, 64, 128, 192].map(|row| bits(row) | bits(row + 32) << 32));
+        Recording { spans, top, blanked }
     }
 
     /// Draws clocks `from..to` in pieces, each of which is the part that lies on one line.
@@ -118,7 +137,7 @@ fn draw_piece(state: &TiaDrawState, row: &mut [u8], from: usize, to: usize) {
         return;
     }
     let mut line: [Line; 1] = [[0; _]];
-    paint::<Baseline, 1>((), &state.recorded_until(0), from, to, |value| [value], &mut line);
+    paint(Portable, &state.recorded_until(0), from, to, |value| [value], &mut line);
     row[from..to].copy_from_slice(&line[0][from..to]);
     let group = to - to % 4;
     if (from..to).contains(&group) && fills_whole_group(state, group) {

@@ -6,11 +6,12 @@
 
 use std::sync::LazyLock;
 
+use paceline_simd::{BYTES, Portable, Vector};
+
 use super::draw_state::{
     BL, M0, M1, P0, P1, PF, SHAPE_BYTES, Shape, TiaDrawState, WIDTH, field_bit, live_objects,
 };
 use super::{Canvas, Drawing, HBLANK, LINE_CLOCKS, Tia};
-use crate::simd::{Baseline, Bytes};
 
 /// The objects of each latch. Bits `2n + 1` and `2n` are bits 7 and 6 of collision register `n`.
 /// The playfield always comes second, and bit 12 is unused.
@@ -187,10 +188,10 @@ impl Tia {
             from = from.max((from / 4 + skipped) * 4);
             if from < to.min(WIDTH) {
                 let shared = self.first_shared(pair, from as u8);
-                if shared < <Baseline as Bytes>::LANES && from + shared < to.min(WIDTH) {
+                if shared < BYTES && from + shared < to.min(WIDTH) {
                     return true;
                 }
-                from += <Baseline as Bytes>::LANES;
+                from += BYTES;
             } else if to > WIDTH {
                 (from, to) = (0, to - WIDTH);
             } else {
@@ -202,10 +203,10 @@ impl Tia {
     /// How far from pixel `x` two objects first light the same pixel. It looks one vector ahead.
     #[inline(never)]
     fn first_shared(&self, (a, b): (usize, usize), x: u8) -> usize {
-        let first: Baseline = self.state.object((), a, x);
-        let second: Baseline =
-            if b == PF { self.state.field((), x) } else { self.state.object((), b, x) };
-        (first.is_zero() | second.is_zero()).to_bitmask().trailing_ones() as usize
+        let first = self.state.object(Portable, a, x);
+        let second =
+            if b == PF { self.state.field(Portable, x) } else { self.state.object(Portable, b, x) };
+        first.is_zero().or(second.is_zero()).top_bits().trailing_ones() as usize
     }
 
     /// Latches the `open` pairs that meet in clocks `from..to`.

@@ -4,13 +4,13 @@
 //! for each pixel, read from an offset. The pixel is lit if that byte shares a bit with the
 //! object's graphics.
 
-use bytemuck::{Pod, Zeroable};
-
-use crate::simd::{Baseline, Bytes, MAX_LANES};
+use bytemuck::{Pod, Zeroable, bytes_of};
+use paceline_simd::{BYTES, Simd, Vector};
+use wide::u8x16;
 
 pub const WIDTH: usize = 160;
 /// Room for a vector at any pixel that a `u8` can name, which spares checking the bounds.
-pub const PADDED: usize = 256 + MAX_LANES;
+pub const PADDED: usize = 256 + BYTES;
 
 // The objects: two players, two missiles, the ball and the playfield.
 pub const P0: usize = 0;
@@ -113,8 +113,8 @@ impl TiaDrawState {
     /// A bit for each byte of `graphics` that is zero.
     #[inline(always)]
     pub fn empty_graphics(&self) -> u8 {
-        let graphics: Baseline = bytemuck::cast([self.graphics, [0; 8]]);
-        graphics.is_zero().to_bitmask() as u8
+        let graphics: u8x16 = bytemuck::cast([self.graphics, [0; 8]]);
+        graphics.simd_eq(u8x16::ZERO).to_bitmask() as u8
     }
 
     /// A bit for each object that is live, which means that it shows somewhere on the line.
@@ -131,21 +131,16 @@ impl TiaDrawState {
             return Self::black_until(end);
         }
         let mask = VISIBLE_BYTES[usize::from(self.empty_graphics())][usize::from(self.score & 1)];
-        let [own, mask]: [[Baseline; 2]; 2] = bytemuck::cast([*self, mask]);
-        let end: Baseline = bytemuck::cast([0, 0, 0, end]);
+        let [own, mask]: [[u8x16; 2]; 2] = bytemuck::cast([*self, mask]);
+        let end: u8x16 = bytemuck::cast([0, 0, 0, end]);
         bytemuck::cast([own[0] & mask[0] | end, own[1] & mask[1]])
     }
 
     /// Whether two states are the same in every byte that `mask` has set.
     #[inline(always)]
-    pub fn agrees<V: Bytes>(&self, proof: V::Proof, other: &Self, mask: &Self) -> bool {
-        let mut difference = V::splat(proof, 0);
-        for at in 0..size_of::<Self>() / V::LANES {
-            let [a, b, mask] = [self, other, mask].map(bytemuck::bytes_of);
-            let (a, b) = (V::load(proof, &a[at * V::LANES..]), V::load(proof, &b[at * V::LANES..]));
-            difference = difference.or(a.xor(b).and(V::load(proof, &mask[at * V::LANES..])));
-        }
-        !difference.is_nonzero()
+    pub fn agrees<S: Simd>(&self, simd: S, other: &Self, mask: &Self) -> bool {
+        let [a, b, mask] = [bytes_of(self), bytes_of(other), bytes_of(mask)];
+        !simd.load(a).xor(simd.load(b)).and(simd.load(mask)).is_nonzero()
     }
 
     /// The shape of a movable object from pixel `x` on, whatever its graphics.
@@ -156,18 +151,18 @@ impl TiaDrawState {
 
     /// Non-zero where a movable object is lit, from pixel `x` on.
     #[inline(always)]
-    pub fn object<V: Bytes>(&self, proof: V::Proof, object: usize, x: u8) -> V {
-        V::load(proof, self.shape(object, x)).and(V::splat(proof, self.graphics[object]))
+    pub fn object<S: Simd>(&self, simd: S, object: usize, x: u8) -> S::Vector {
+        simd.load(self.shape(object, x)).and(simd.splat(self.graphics[object]))
     }
 
     /// Non-zero where the playfield is lit, from pixel `x` on.
     #[inline(always)]
-    pub fn field<V: Bytes>(&self, proof: V::Proof, x: u8) -> V {
+    pub fn field<S: Simd>(&self, simd: S, x: u8) -> S::Vector {
         let [a, b, c] = &FIELD_BITS[usize::from(self.mirror & 1)];
         let ([.., pf0, pf1, pf2], x) = (self.graphics, usize::from(x));
-        let lit = V::load(proof, &a[x..]).and(V::splat(proof, pf0));
-        let lit = lit.or(V::load(proof, &b[x..]).and(V::splat(proof, pf1)));
-        lit.or(V::load(proof, &c[x..]).and(V::splat(proof, pf2)))
+        let lit = simd.load(&a[x..]).and(simd.splat(pf0));
+        let lit = lit.or(simd.load(&b[x..]).and(simd.splat(pf1)));
+        lit.or(simd.load(&c[x..]).and(simd.splat(pf2)))
     }
 }
 

@@ -184,7 +184,7 @@ impl Tia {
     #[inline(always)]
     fn plan_turnover(&mut self) {
         let stale_mirror = self.mirror_is_stale();
-        self.turnover = if stale_mirror || self.skip_first != [false; 2] || self.starfield.running {
+        self.turnover = if stale_mirror || self.skips_a_copy() || self.starfield.running {
             self.cursor.max(self.top + 1).next_multiple_of(LINE_CLOCKS)
         } else {
             u32::MAX
@@ -204,6 +204,12 @@ impl Tia {
         let regains_copy =
             |player: usize| self.skip_first[player] && self.state.graphics[player] != 0;
         self.mirror_is_stale() || self.starfield.running || regains_copy(P0) || regains_copy(P1)
+    }
+
+    /// The two are read one by one, because one load would have to wait for a store to either.
+    #[inline(always)]
+    fn skips_a_copy(&self) -> bool {
+        self.skip_first[P0] | self.skip_first[P1]
     }
 
     #[inline(always)]

@@ -237,7 +237,7 @@ impl Tia {
         }
         // Many games strobe HMOVE on every line, mostly with nothing to move.
         let requested = (0..PF).fold(0, |any, object| any | self.register(HMP0, object)) >> 4 != 0;
-        let reshapes = self.skip_first != [false; 2] || self.starfield.running;
+        let reshapes = self.skips_a_copy() || self.starfield.running;
         if requested || motion.drifts || reshapes {
             self.move_objects(motion, clock, canvas);
         }
@@ -246,7 +246,7 @@ impl Tia {
     #[inline(never)]
     fn move_objects(&mut self, motion: Motion, clock: u32, canvas: &mut Canvas) {
         self.draw_to(clock, canvas);
-        if self.skip_first != [false; 2] || self.starfield.running {
+        if self.skips_a_copy() || self.starfield.running {
             (self.skip_first, self.starfield.running, self.starfield.altered) =
                 ([false; 2], false, false);
             [P0, P1, M0].into_iter().for_each(|object| self.place(object));

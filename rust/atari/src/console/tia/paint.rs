@@ -1,8 +1,9 @@
 //! From a draw state to pixels, a vector at a time.
 
+use paceline_simd::{BYTES, Simd, Vector};
+
 use super::draw_state::parts::{EXTRAS, FIELD, ONE, ZERO};
 use super::draw_state::{BL, M0, M1, P0, P1, PADDED, PF, TiaDrawState, WIDTH};
-use crate::simd::Bytes;
 
 /// A row of pixels, with room for a vector that starts at its last.
 pub type Line = [u8; PADDED];
@@ -24,8 +25,8 @@ static LEFT_HALF: Line = {
 /// gives a pixel value's byte in each plane, so the palette costs four look-ups a span rather than
 /// one a pixel.
 #[inline(always)]
-pub fn paint<V: Bytes, const PLANES: usize>(
-    proof: V::Proof,
+pub fn paint<S: Simd, const PLANES: usize>(
+    simd: S,
     state: &TiaDrawState,
     from: usize,
     to: usize,
@@ -37,15 +38,15 @@ pub fn paint<V: Bytes, const PLANES: usize>(
     // Each combination of parts has its own loop.
     seq_macro::seq!(N in 0..16 {
         match parts % 16 {
-            #(N => paint_parts::<V, PLANES, N>(proof, state, from, to, background, shade, planes),)*
+            #(N => paint_parts::<S, PLANES, N>(simd, state, from, to, background, shade, planes),)*
             _ => unreachable!(),
         }
     });
 }
 
 #[inline(always)]
-fn paint_parts<V: Bytes, const PLANES: usize, const NEEDED: u8>(
-    proof: V::Proof,
+fn paint_parts<S: Simd, const PLANES: usize, const NEEDED: u8>(
+    simd: S,
     state: &TiaDrawState,
     from: usize,
     to: usize,
@@ -64,34 +65,34 @@ fn paint_parts<V: Bytes, const PLANES: usize, const NEEDED: u8>(
     let (mut x, to) = (from, to.min(WIDTH));
     loop {
         let (pixel, at) = (x as u8, usize::from(x as u8));
-        let mut zero = state.object::<V>(proof, P0, pixel);
-        let mut one = state.object::<V>(proof, P1, pixel);
-        let mut field = state.field::<V>(proof, pixel);
+        let mut zero = state.object(simd, P0, pixel);
+        let mut one = state.object(simd, P1, pixel);
+        let mut field = state.field(simd, pixel);
         if score {
-            (zero, one) = (zero.or(field.and(V::load(proof, &LEFT_HALF[at..]))), one.or(field));
+            (zero, one) = (zero.or(field.and(simd.load(&LEFT_HALF[at..]))), one.or(field));
         }
         if extras {
-            zero = zero.or(state.object(proof, M0, pixel));
-            one = one.or(state.object(proof, M1, pixel));
-            field = field.or(state.object(proof, BL, pixel));
+            zero = zero.or(state.object(simd, M0, pixel));
+            one = one.or(state.object(simd, M1, pixel));
+            field = field.or(state.object(simd, BL, pixel));
         }
         if priority && NEEDED & FIELD != 0 {
             (zero, one) = (zero.and(field.is_zero()), one.and(field.is_zero()));
         }
         for plane in 0..PLANES {
-            let mut pixels = V::splat(proof, background[plane]);
+            let mut pixels = simd.splat(background[plane]);
             if NEEDED & FIELD != 0 {
-                pixels = field.is_zero().select(pixels, V::splat(proof, third[plane]));
+                pixels = field.is_zero().select(pixels, simd.splat(third[plane]));
             }
             if NEEDED & ONE != 0 {
-                pixels = one.is_zero().select(pixels, V::splat(proof, second[plane]));
+                pixels = one.is_zero().select(pixels, simd.splat(second[plane]));
             }
             if NEEDED & ZERO != 0 {
-                pixels = zero.is_zero().select(pixels, V::splat(proof, first[plane]));
+                pixels = zero.is_zero().select(pixels, simd.splat(first[plane]));
             }
             pixels.store(&mut planes[plane][at..]);
         }
-        x += V::LANES;
+        x += BYTES;
         if x >= to {
             return;
         }

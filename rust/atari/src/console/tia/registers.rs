@@ -37,6 +37,7 @@ pub const CXCLR: u8 = 0x2c;
 
 /// For a register that only holds a value, the bits that matter. Writing the same ones again
 /// changes nothing.
+#[inline]
 pub const fn held_bits(register: u8) -> Option<u8> {
     match register {
         VBLANK => Some(0x82),
