@@ -309,8 +309,9 @@ def test_a_late_mujoco_callback_is_refused_and_the_steps_are_still_counted():
     pool.reset()
     mujoco.set_mjcb_control(lambda model, data: None)
     try:
-        with pytest.raises((RuntimeError, ValueError), match="mjcb_control"):
+        with pytest.raises((RuntimeError, ValueError), match="mjcb_control") as caught:
             pool.step(actions)
+        assert "xla" not in str(caught.value)
     finally:
         mujoco.set_mjcb_control(None)
     assert pool.step(actions)[4]["elapsed_step"].tolist() == [1, 1]

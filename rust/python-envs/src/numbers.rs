@@ -104,7 +104,7 @@ impl Kind {
 
 /// # Safety
 /// `array` must point to a live array.
-unsafe fn data(array: *mut npyffi::PyArrayObject) -> *mut u8 {
+pub unsafe fn data(array: *mut npyffi::PyArrayObject) -> *mut u8 {
     // SAFETY: the caller's promise.
     unsafe { (*array).fields.data.cast() }
 }

@@ -5,18 +5,18 @@
 
 use std::sync::Mutex;
 
-use numpy::PyUntypedArrayMethods;
+use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyWeakrefMethods, PyWeakrefReference};
 
 use crate::lock;
-use crate::numbers::{as_array, with_bytes};
+use crate::numbers::{as_array, data};
 
 /// Lists and arrays up to this length are compared by their contents, on every step.
 const MAX_ITEMS: usize = 64;
 /// A dict that grows beyond this is a table that the episodes fill, and is no longer followed.
-const MAX_FIELDS: usize = 1024;
+const MAX_FIELDS: usize = 256;
 
 /// A field that an episode has once written stays the episode's.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +28,9 @@ enum Writer {
 
 struct Field {
     name: Py<PyString>,
-    stamp: u64,
+    address: usize,
+    /// A checksum, if the value is a short list or array.
+    contents: Option<u64>,
     writer: Writer,
 }
 
@@ -93,9 +95,7 @@ impl Owner {
     }
 
     fn look(&mut self, py: Python<'_>, writer: Writer) -> PyResult<()> {
-        let Some(dict) = self.find(py)?.filter(|_| self.fields.len() < MAX_FIELDS) else {
-            return Ok(());
-        };
+        let Some(dict) = self.find(py)? else { return Ok(()) };
         let (mut cursor, mut name, mut value) = (0, std::ptr::null_mut(), std::ptr::null_mut());
         let mut place = 0;
         // SAFETY: `dict` is a dict. Unlike PyO3's iterator, this bears a change of its size.
@@ -103,14 +103,17 @@ impl Owner {
             // SAFETY: the dict holds both, and no Python code runs while they are in use.
             let [name, value] = [name, value].map(|part| unsafe { Borrowed::from_ptr(py, part) });
             if !self.fields.get(place).is_some_and(|field| field.name.is(name)) {
-                let Ok(name) = name.cast::<PyString>() else { return Ok(()) };
+                let has_room = self.fields.len() < MAX_FIELDS;
+                let (Ok(name), true) = (name.cast::<PyString>(), has_room) else { return Ok(()) };
                 self.bring_to(place, &name);
             }
             let field = &mut self.fields[place];
-            if field.writer != Writer::Episode {
-                let now = stamp(&value)?;
-                if now != field.stamp {
-                    (field.stamp, field.writer) = (now, writer);
+            let address = value.as_ptr().addr();
+            let may_differ = address != field.address || field.contents.is_some();
+            if may_differ && field.writer != Writer::Episode {
+                let contents = checksum(&value);
+                if (address, contents) != (field.address, field.contents) {
+                    (field.address, field.contents, field.writer) = (address, contents, writer);
                 }
             }
             place += 1;
@@ -124,10 +127,12 @@ impl Owner {
         let text = name.to_string_lossy();
         let is_named = |field: &Field| field.name.bind(name.py()).to_string_lossy() == text;
         let old = self.fields[place..].iter().position(is_named);
-        let (stamp, writer) = old
-            .map(|at| self.fields.remove(place + at))
-            .map_or((0, Writer::Nobody), |field| (field.stamp, field.writer));
-        self.fields.insert(place, Field { name: name.clone().unbind(), stamp, writer });
+        let name = name.clone().unbind();
+        let field = match old {
+            Some(at) => Field { name, ..self.fields.remove(place + at) },
+            None => Field { name, address: 0, contents: None, writer: Writer::Nobody },
+        };
+        self.fields.insert(place, field);
     }
 }
 
@@ -144,19 +149,17 @@ fn fields_of(owner: Bound<'_, PyAny>) -> Option<Bound<'_, PyDict>> {
     found.ok()?.cast_into().ok()
 }
 
-/// A number that changes when a field gets another object, or a short one other contents.
-fn stamp(value: &Bound<'_, PyAny>) -> PyResult<u64> {
-    let mix =
-        |stamp: u64, part: u64| (stamp.rotate_left(5) ^ part).wrapping_mul(0x517c_c1b7_2722_0a95);
-    let address = value.as_ptr() as u64;
+fn checksum(value: &Bound<'_, PyAny>) -> Option<u64> {
+    let mix = |sum: u64, part: u64| (sum.rotate_left(5) ^ part).wrapping_mul(0x517c_c1b7_2722_0a95);
     if let Ok(list) = value.cast_exact::<PyList>() {
-        let items = list.iter().take(if list.len() <= MAX_ITEMS { MAX_ITEMS } else { 0 });
-        return Ok(items.map(|item| item.as_ptr() as u64).fold(address, mix));
+        let addresses = list.iter().map(|item| item.as_ptr().addr() as u64);
+        return (list.len() <= MAX_ITEMS).then(|| addresses.fold(1, mix));
     }
-    if !as_array(value).is_some_and(|array| array.len() <= MAX_ITEMS && array.is_c_contiguous()) {
-        return Ok(address);
-    }
-    let word = |bytes: &[u8]| bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    let mixed = with_bytes(value, |_, _, bytes| bytes.chunks(8).map(word).fold(address, mix))?;
-    Ok(mixed.unwrap_or(address))
+    let array = as_array(value).filter(|own| own.len() <= MAX_ITEMS && own.is_c_contiguous())?;
+    let count = array.len() * array.dtype().itemsize();
+    // SAFETY: a contiguous array has this many bytes, and `value` keeps them alive.
+    let bytes = unsafe { std::slice::from_raw_parts(data(array.as_array_ptr()), count) };
+    let (words, rest) = bytes.as_chunks();
+    let parts = words.iter().map(|&word| u64::from_ne_bytes(word));
+    Some(parts.chain(rest.iter().map(|&byte| byte.into())).fold(1, mix))
 }

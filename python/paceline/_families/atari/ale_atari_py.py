@@ -95,10 +95,12 @@ def served_class(original: Any, tell: Callable[[str, str | None], None]) -> Any:
 
         def reset_game(self) -> None:
             self._actions, self._was_reset = bytearray(), True
-            (self._ours or super()).reset_game()
+            self._ours.reset_game() if self._ours else super().reset_game()
 
         def getFrameNumber(self) -> int:
-            return (self._ours or super()).getFrameNumber() + self._skipped
+            if self._ours is not None:
+                return self._ours.getFrameNumber()
+            return super().getFrameNumber() + self._skipped
 
     def setter(name: str) -> Callable[..., None]:
         def method(self: Any, key: Any, value: Any) -> None:

@@ -184,7 +184,7 @@ class BaseProcgenEnv(_types.Env):
             state = {"attributes": attributes, "games": {**self._games.stored(), "pool": pool}}
         else:
             versions.PROCGEN_ENV.check(state["version"])
-        vars(self).update(state["attributes"], _games=Games.resumed(**state["games"]))
+        self.__dict__.update(state["attributes"], _games=Games.resumed(**state["games"]))
 
 
 class ProcgenGym3Env(BaseProcgenEnv):
