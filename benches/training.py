@@ -1,9 +1,10 @@
 """How much sooner a whole small training ends: its seconds, and the env's share, before and after.
 
-The time runs from making the envs to the last update. The networks learn on the CPU.
+The networks learn on the CPU. Making the envs is not timed, since it would weigh far more here than
+in a real training.
 """
 
-import functools
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -35,21 +36,23 @@ class Stopwatch:
         return run
 
 
-def example_ppo(after: bool, steps: int, env_time: Stopwatch) -> None:
+#: Takes whether to use paceline and the envs' stopwatch. Gives the envs, and what trains on them.
+Setup = Callable[[bool, Stopwatch], tuple[Any, Callable[[int], Any]]]
+
+
+def example_ppo(after: bool, env_time: Stopwatch) -> tuple[Any, Callable[[int], Any]]:
     """Before, it has ALE's own vector env."""
     from examples import ppo
 
     backend = "paceline" if after else "gymnasium"
     args = ppo.parse_args([HEADLINE, "--backend", backend, "--width", "16", "--device", "cpu"])
-    envs = env_time.timed(ppo.make_envs)(args)
-    envs.reset, envs.step = env_time.timed(envs.reset), env_time.timed(envs.step)
+    envs = ppo.make_envs(args)
     trainer = ppo.Trainer(envs, args)
-    while trainer.steps < steps:
-        trainer.update()
-    envs.close()
+    envs.step = env_time.timed(envs.step)
+    return envs, trainer.train
 
 
-def sb3_ppo(after: bool, steps: int, env_time: Stopwatch) -> None:
+def sb3_ppo(after: bool, env_time: Stopwatch) -> tuple[Any, Callable[[int], Any]]:
     """With the usual Atari settings. Before, it has `DummyVecEnv` and SB3's own frame stack."""
     from stable_baselines3 import PPO
     from stable_baselines3.common import vec_env
@@ -57,20 +60,25 @@ def sb3_ppo(after: bool, steps: int, env_time: Stopwatch) -> None:
 
     kind = paceline.adapters.SB3VecEnv if after else vec_env.DummyVecEnv
     stack = paceline.adapters.VecFrameStack if after else vec_env.VecFrameStack
-    envs = stack(env_time.timed(make_atari_env)(f"ale_py:{GAME}", 8, vec_env_cls=kind), 4)
+    envs = stack(make_atari_env(f"ale_py:{GAME}", 8, vec_env_cls=kind), 4)
     envs.reset, envs.step_wait = env_time.timed(envs.reset), env_time.timed(envs.step_wait)
     options = {"n_steps": ROLLOUT // 8, "batch_size": 256, "n_epochs": 4, "clip_range": 0.1}
-    PPO("CnnPolicy", envs, seed=0, device="cpu", **options).learn(steps)
-    envs.close()
+    return envs, PPO("CnnPolicy", envs, seed=0, device="cpu", **options).learn
 
 
 #: Each trainer, and how many updates it makes.
-TRAINERS = {"examples/ppo.py": (example_ppo, 10), "SB3's PPO": (sb3_ppo, 3)}
+TRAINERS: dict[str, tuple[Setup, int]] = {
+    "examples/ppo.py": (example_ppo, 5),
+    "SB3's PPO": (sb3_ppo, 2),
+}
 
 
-def seconds_of(train: Callable[[Stopwatch], None]) -> tuple[float, float]:
+def seconds_of(setup: Setup, after: bool, steps: int) -> tuple[float, float]:
+    """Of the whole training, and of its calls to the envs."""
     whole, env_time = Stopwatch(), Stopwatch()
-    whole.timed(train)(env_time)
+    envs, train = setup(after, env_time)
+    with contextlib.closing(envs):
+        whole.timed(train)(steps)
     return whole.seconds, env_time.seconds
 
 
@@ -80,13 +88,12 @@ def measure(settings: Settings) -> dict[str, Any]:
 
     torch.set_num_threads(settings.num_threads)
     results = {}
-    for name, (train, updates) in TRAINERS.items():
+    for name, (setup, updates) in TRAINERS.items():
         steps = ROLLOUT * max(1, round(updates * settings.seconds))
-        train(True, 0, Stopwatch())  # This imports the libraries.
         runs: dict[str, list[tuple[float, float]]] = {"before": [], "after": []}
         for number in range(settings.rounds):
             for side in sorted(runs, reverse=number % 2 == 1):
-                runs[side].append(seconds_of(functools.partial(train, side == "after", steps)))
+                runs[side].append(seconds_of(setup, side == "after", steps))
         means = {side: np.mean(own, axis=0).tolist() for side, own in runs.items()}
         results[name] = {"steps": steps, **means}
     return results

@@ -118,7 +118,7 @@ fn a_round_gets_its_second_thread_beside_the_spare_worker() {
 }
 
 #[test]
-fn the_caller_sees_the_writes_of_a_worker_that_another_worker_brought_in() {
+fn a_round_ends_when_workers_bring_in_other_workers() {
     model(0, || {
         let mut pool = ThreadPool::new(4, 1, None).unwrap();
         let mut cells = [0; 4].map(Cell::new);

@@ -77,6 +77,8 @@ impl<const TOGETHER: bool> Env for Adder<TOGETHER> {
     }
 }
 
+type Info = Option<Vec<f64>>;
+
 struct Pool {
     envs: Box<dyn DynPool>,
     /// The latest rows. The memory is reused, so stale values would show.
@@ -144,7 +146,7 @@ impl Pool {
     }
 
     /// The latest observations, rewards, flags and infos, but for the times.
-    fn rows(&self) -> (&[u8], &[u8], Vec<Option<Vec<f64>>>) {
+    fn rows(&self) -> (&[u8], &[u8], Vec<Info>) {
         let columns = self.envs.outputs().infos.columns().iter().map(Column::name);
         let untimed = columns.filter(|name| !name.ends_with("/t"));
         let infos = untimed.flat_map(|name| (0..ENVS).map(|env| self.info(name, env)));
@@ -153,7 +155,7 @@ impl Pool {
     }
 
     /// One env's value in the latest rows, if it has one.
-    fn info(&self, name: &str, env: usize) -> Option<Vec<f64>> {
+    fn info(&self, name: &str, env: usize) -> Info {
         let column = self.envs.outputs().infos.columns().iter().find(|c| c.name() == name).unwrap();
         let (offsets, bytes) = (Offsets::new(ENVS), self.batch.columns.bytes());
         let cell = &bytes[offsets.values(column) + env * column.bytes()..][..column.bytes()];
