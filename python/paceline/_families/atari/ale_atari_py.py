@@ -16,6 +16,7 @@ import numpy as np
 
 from paceline._families.atari import games, roms
 from paceline._families.atari.ale_interface import ALEInterface
+from paceline._platform import HAS_REFERENCE_BUILDS
 
 VERSION = "0.2.9"
 #: The games in which the sweep of tests/old_stack/test_atari_py.py finds no difference.
@@ -68,8 +69,8 @@ def served_class(original: Any, tell: Callable[[str, str | None], None]) -> Any:
                 self._ours, self._actions, self._was_reset = ours, bytearray(), False
 
         def _obstacle(self, game: str | None) -> str | None:
-            if not _is_compared():
-                return f"paceline has been compared only with atari_py {VERSION}"
+            if not (HAS_REFERENCE_BUILDS and _is_compared()):
+                return f"paceline has been compared only with atari_py {VERSION} on x86-64 Linux"
             if game not in GAMES:
                 return "it plays this game otherwise than ale-py does"
             if self.getFloat("repeat_action_probability") or self.getInt("frame_skip") > 1:

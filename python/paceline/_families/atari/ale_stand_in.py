@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from paceline._families.atari import games, roms
+from paceline._families.atari import games, other_builds, roms
 from paceline._families.atari.ale_interface import ALEInterface, _checked_buffer, _NotLoaded
 from paceline._families.atari.ale_settings import SETTERS, Settings
 from paceline._families.atari.ale_types import PUBLIC_MODULE, state_bytes
@@ -132,7 +132,7 @@ class StandIn(ALEInterface, metaclass=_AcceptsTheOriginal):
         game = roms.game_in_plain_file(path)
         if game is None or self._original.isSupportedROM(path) != game:
             return "its ROM is not one that both emulators know"
-        return None
+        return other_builds.game_difference(game)
 
     def _leave_to_ale_py(self, why: str) -> None:
         if self._name is not None:
