@@ -7,6 +7,7 @@
 mod avx2;
 mod portable;
 #[cfg(test)]
+#[allow(unused_labels, reason = "`dispatch!` uses its label only on x86-64")]
 mod tests;
 
 #[cfg(target_arch = "x86_64")]

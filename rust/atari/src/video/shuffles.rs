@@ -80,11 +80,7 @@ impl Shuffles {
         sums: &mut [Block],
         stride: usize,
     ) {
-        let mut lines = [&planes[0][..]; PLANES];
-        for plane in 1..PLANES {
-            lines[plane] = planes[plane];
-        }
-        self.sum(simd, &self.drawing_on[chunks], lines, u8::MAX.into(), sums, stride);
+        self.sum(simd, &self.drawing_on[chunks], planes, u8::MAX.into(), sums, stride);
     }
 
     /// `mask` leaves every window's start as it is. It can spare checking the bounds.
@@ -93,7 +89,7 @@ impl Shuffles {
         &self,
         simd: impl Simd,
         groups: &[Group],
-        lines: [&[u8]; PLANES],
+        lines: [&(impl AsRef<[u8]> + ?Sized); PLANES],
         mask: u32,
         sums: &mut [Block],
         stride: usize,
@@ -102,7 +98,8 @@ impl Shuffles {
         for group in groups {
             let number = group.number as usize;
             for plane in 0..PLANES {
-                let window = |half: usize| &lines[plane][(group.windows[half] & mask) as usize..];
+                let window =
+                    |half: usize| &lines[plane].as_ref()[(group.windows[half] & mask) as usize..];
                 let pixels = simd.load_halves(window(0), window(1));
                 // The usual depths are unrolled.
                 let total = match self.depth {

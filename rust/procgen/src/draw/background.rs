@@ -216,9 +216,8 @@ impl Background {
             // A part that shows takes the turn of each hidden one.
             let (shown, mut offsets) =
                 (3 * hidden.trailing_ones() as usize / BYTES, [0; PARTS + 1]);
-            for part in 0..PARTS {
-                offsets[part] =
-                    tile.parts[select_unpredictable(is_hidden(part, hidden), shown, part)];
+            for (part, offset) in offsets[..PARTS].iter_mut().enumerate() {
+                *offset = tile.parts[select_unpredictable(is_hidden(part, hidden), shown, part)];
             }
             // A part's last bytes share a line with the next part, or end a column's row.
             offsets[PARTS] = offsets[PARTS - 1] + BYTES - 1;
