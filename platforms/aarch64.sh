@@ -26,6 +26,11 @@ SCRIPT
   ln -sf "$ROOT/usr/bin/python" "$WORK/python"
 }
 
+native_tests() {
+  rust_tests
+  platforms/instructions/count.sh "$WORK/python"
+}
+
 debian_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 toolchain
 once python_for_arm
@@ -40,6 +45,5 @@ if [[ $# != 0 ]]; then
   pytest "$@"
 else
   # Each Python that these start takes qemu ten seconds, and they test nothing of the processor.
-  usual_tests --deselect=tests/python_envs/test_{scripts,workers}.py
-  platforms/instructions/count.sh "$WORK/python"
+  beside_python_tests native_tests --deselect=tests/python_envs/test_{scripts,workers}.py
 fi

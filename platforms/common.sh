@@ -54,8 +54,15 @@ pytest() {
   "$WORK/python" -m pytest -p no:cacheprovider -p platforms.emulation "$@"
 }
 
-# The Rust tests, and a sample of tests.txt. Arguments go to pytest.
-usual_tests() {
+rust_tests() {
   cargo test "${CRATES[@]}" --tests --quiet
-  ONE_IN=${ONE_IN:-7} pytest @platforms/tests.txt "$@"
+}
+
+# Runs a function on one core, and a sample of tests.txt on another. Further arguments go to pytest.
+beside_python_tests() {
+  local status=0
+  "$1" &
+  ONE_IN=${ONE_IN:-7} pytest @platforms/tests.txt "${@:2}" || status=$?
+  wait $!
+  return $status
 }

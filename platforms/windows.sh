@@ -66,4 +66,5 @@ export CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS="-Lnative=$LIBS -Clink-arg=
 export CC_x86_64_pc_windows_msvc=clang AR_x86_64_pc_windows_msvc=llvm-ar
 export CFLAGS_x86_64_pc_windows_msvc="--target=x86_64-w64-mingw32 -D_UCRT"
 build_package "$SITE" paceline_bindings.dll _core.pyd
-if [[ $# != 0 ]]; then pytest "$@"; else usual_tests; fi
+export UNDER_WINE=1
+if [[ $# != 0 ]]; then pytest "$@"; else beside_python_tests rust_tests; fi

@@ -13,6 +13,7 @@ from paceline._platform import HAS_REFERENCE_BUILDS
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 IS_WINDOWS = sys.platform == "win32"
 UNDER_QEMU = bool(os.environ.get("UNDER_QEMU"))
+UNDER_WINE = bool(os.environ.get("UNDER_WINE"))
 START_METHODS = [
     m for m in multiprocessing.get_all_start_methods() if m != "fork" or not UNDER_QEMU
 ]

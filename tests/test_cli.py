@@ -1,3 +1,4 @@
+import functools
 import json
 import multiprocessing
 import signal
@@ -15,7 +16,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 import paceline
 from paceline._families.tools import TOOLS
 from paceline._tools import keywords
-from paceline._tools.bench import fields
+from paceline._tools.bench import fields, targets
 from paceline._tools.bench.contest import Settings
 from paceline._tools.cli import main
 from paceline._tools.verify import differences
@@ -99,6 +100,14 @@ def test_bench_takes_a_users_env_and_recommends_code_that_runs(home, capsys, fil
     names = {"paceline": paceline, "factory": lambda: gymnasium.make("CartPole-v1")}
     with eval(advice["code"], names) as envs:
         assert (envs.num_envs, envs.batch_size) == (4, advice["batch_size"])
+
+
+def test_a_spawned_worker_is_not_misled_by_a_module_beside_the_env(home):
+    (home / "sleeper.py").write_text(SLEEPER)
+    (home / "random.py").write_text("raise SystemExit(3)")
+    factory = functools.partial(targets.find("sleeper.py:Sleeper")[0], seconds=0)
+    with paceline.AsyncVectorEnv([factory], context="spawn") as envs:
+        assert len(envs.reset(seed=0)[0]) == 1
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
-from platform_kit import needs_fork
+from platform_kit import START_METHODS, needs_fork
 from python_envs.samples import Counter, assert_same, play
 
 import paceline
@@ -56,7 +56,8 @@ class ClassSpaces(gymnasium.Env):
 
 
 def assert_like_gymnasium(ours, factories, seed=None):
-    theirs = gymnasium.vector.AsyncVectorEnv(factories, context="fork")
+    context = "fork" if "fork" in START_METHODS else None
+    theirs = gymnasium.vector.AsyncVectorEnv(factories, context=context)
     try:
         assert_same(*([envs.reset(seed=seed), *play(envs, 9)] for envs in (ours, theirs)))
     finally:

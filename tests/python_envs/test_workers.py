@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from platform_kit import START_METHODS, needs_fork
+from platform_kit import START_METHODS, UNDER_WINE, needs_fork
 from python_envs.processes import is_gone, run_script, within
 from python_envs.samples import (
     Counter,
@@ -120,6 +120,7 @@ def test_observations_are_lent_from_shared_memory_outside_dev_shm(build, monkeyp
 
 
 @pytest.mark.parametrize("workers", [2, 12])
+@pytest.mark.skipif(UNDER_WINE, reason="wine gives the caller's CPU time for any process")
 def test_an_idle_pool_uses_no_cpu(build, workers):
     envs = build("processes", [Counter] * 12, num_workers=workers)
     envs.reset()

@@ -55,9 +55,12 @@ fn a_message_hands_over_what_was_written_before_it() {
             unsafe { writer.ring.write(&[1]) };
         });
         let mut received = Vec::new();
-        // SAFETY: only this thread reads.
-        unsafe { shared.ring.read(&mut received) };
-        assert!(received.is_empty() || shared.row.get() == 7);
+        while received.is_empty() {
+            thread::yield_now();
+            // SAFETY: only this thread reads.
+            unsafe { shared.ring.read(&mut received) };
+        }
+        assert_eq!(shared.row.get(), 7);
     });
 }
 
