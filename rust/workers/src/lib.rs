@@ -24,7 +24,7 @@ pub use channel::Channel;
 pub use control::{ControlBlock, WorkerControl};
 pub use event_count::{EventCount, URGENT};
 pub use idle::IdleWait;
-pub use os::{current_core, duplicate, into_raw, memory_file, shared_file};
+pub use os::{current_core, duplicate, into_raw, shared_file};
 pub use region::{PAGE_ALIGNMENT, Region};
 #[cfg(loom)]
 pub use ring::Ring;

@@ -38,7 +38,7 @@ pub unsafe fn duplicate(raw: i32) -> io::Result<File> {
 
 /// A file that lives in memory and has no name, if the system has such files. It does not count
 /// against the size of /dev/shm, which is small in containers.
-pub fn memory_file() -> Option<File> {
+fn memory_file() -> Option<File> {
     #[cfg(target_os = "linux")]
     return rustix::fs::memfd_create("paceline", rustix::fs::MemfdFlags::CLOEXEC)
         .ok()

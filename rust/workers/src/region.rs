@@ -85,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_private_range_keeps_its_contents_until_it_is_shared_again() {
-        let (file, bytes) = (crate::memory_file().unwrap(), 3 * SMALLEST_PAGE + 1);
+        let (file, bytes) = (crate::shared_file().unwrap(), 3 * SMALLEST_PAGE + 1);
         let theirs = Region::new(2 * PAGE_ALIGNMENT, file.try_clone().ok()).unwrap();
         let ours = Region::new(2 * PAGE_ALIGNMENT, Some(file)).unwrap();
         // SAFETY: this thread alone uses both mappings, and keeps no reference into them.
