@@ -9,9 +9,11 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test build lint docs old-stack test-with-cleanrl test-with-others minimum sweep sweep-ale-py soak start-methods bench wheel packages test-aarch64 test-windows check-macos
 
+LOOM := RUSTFLAGS="--cfg loom" cargo test -p paceline-core -p paceline-workers --test loom --target-dir target/loom
+
 test: build
 	cargo test --workspace --exclude paceline-bindings --tests
-	RUSTFLAGS="--cfg loom" cargo test -p paceline-core -p paceline-workers --release --test loom --target-dir target/loom
+	$(LOOM)
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml paceline._core
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup --no-loadscope-reorder
 
@@ -30,6 +32,7 @@ docs: build
 	$(BIN)/python .ci/api_docs.py docs/api
 
 sweep: build
+	LOOM_MAX_PREEMPTIONS=2 $(LOOM) --release
 	PROPTEST_CASES=3000 cargo test -p paceline-atari
 	$(BIN)/pytest -m sweep --timeout 0 --numprocesses auto
 

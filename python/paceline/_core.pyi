@@ -27,6 +27,7 @@ __all__ = [
     "SteadyInfoRows",
     "WaitFor",
     "Watch",
+    "Writes",
     "__version__",
     "available_cores",
     "gymnasium_gray",

@@ -1,6 +1,5 @@
 //! Every interleaving, up to a few preemptions, of the pool's wake-ups, its gate and the leases.
-//!
-//! `RUSTFLAGS="--cfg loom" cargo test -p paceline-core --release --test loom --target-dir target/loom`
+//! `make test` runs them, and `make sweep` does so with two preemptions in every model.
 //!
 //! Loom fails a model that deadlocks, or that touches a `Cell` from two threads unsynchronised.
 #![cfg(loom)]
