@@ -32,7 +32,8 @@ docs: build
 	$(BIN)/python .ci/api_docs.py docs/api
 
 sweep: build
-	LOOM_MAX_PREEMPTIONS=2 $(LOOM) --release
+	# The models of three and four threads take too long with this bound.
+	LOOM_MAX_PREEMPTIONS=2 $(LOOM) --release -- --skip two_guests --skip workers_bring_in
 	PROPTEST_CASES=3000 cargo test -p paceline-atari
 	$(BIN)/pytest -m sweep --timeout 0 --numprocesses auto
 

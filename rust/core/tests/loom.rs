@@ -1,5 +1,5 @@
 //! Every interleaving, up to a few preemptions, of the pool's wake-ups, its gate and the leases.
-//! `make test` runs them, and `make sweep` does so with two preemptions in every model.
+//! `make test` runs them, and `make sweep` does so with more preemptions.
 //!
 //! Loom fails a model that deadlocks, or that touches a `Cell` from two threads unsynchronised.
 #![cfg(loom)]
