@@ -63,7 +63,9 @@ class Chain:
         if self.stages:
             raise NotKnownError(f"is outside {self.stages[-1].wrapper.__class__.__name__}")
         if not self.base.absorb(wrapper, fields, **arguments):
-            raise NotKnownError("is not known on this env, or in this order")
+            raise NotKnownError(
+                "is not native on this env, in this order, or with this build of OpenCV"
+            )
 
     def add(self, kind: type[Stage], fields: Fields, *arguments: Hashable) -> None:
         if self.alone:
