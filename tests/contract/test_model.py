@@ -205,7 +205,10 @@ def test_a_pool_follows_the_model(subject, make, mode, batch_size):
 
 
 @on(RAY, ray_marks=())
-@pytest.mark.parametrize(("mode", "batch_size"), [("SameStep", 2), ("Disabled", NUM_ENVS)])
+@pytest.mark.parametrize(
+    ("mode", "batch_size"),
+    [("SameStep", 2), pytest.param("Disabled", NUM_ENVS, marks=pytest.mark.sweep)],
+)
 def test_a_ray_pool_follows_the_model(subject, make, mode, batch_size):
     run(subject, make, mode, batch_size, seed=0, calls=300, pickles=0)
 

@@ -425,6 +425,7 @@ def test_the_spec_rebuilds_the_pool_and_sb3_trains_on_it(ray):
         assert episodes and all(episode["r"] == episode["l"] for episode in episodes)
 
 
+@pytest.mark.sweep
 def test_an_interrupted_step_moves_all_envs_or_none_or_asks_for_a_reset(ray):
     actions, outcomes = np.ones(4, int), set()
     with paceline.make_vec("CartPole-v1", 4) as local:

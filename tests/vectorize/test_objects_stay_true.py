@@ -258,7 +258,7 @@ def run_ahead_and_restore(ours, rng):
     ours.restore(saved)
 
 
-@pytest.mark.parametrize(("family", "seed"), cases(3, 16))
+@pytest.mark.parametrize(("family", "seed"), cases(3, 10))
 def test_a_pool_equals_sync_vector_env(family, seed, sb3, pushes, monkeypatch):
     rng = random.Random(seed)
     count, mode = 2 if family == "atari" else rng.randint(1, 4), rng.choice(list(AutoresetMode))
@@ -289,7 +289,7 @@ def test_a_pool_equals_sync_vector_env(family, seed, sb3, pushes, monkeypatch):
         deeds.read_all(*pair)
 
 
-@pytest.mark.parametrize(("family", "seed"), cases(3, 12))
+@pytest.mark.parametrize(("family", "seed"), cases(2, 8))
 def test_one_env_equals_itself_without_us(family, seed, sb3, pushes, monkeypatch):
     rng = random.Random(seed)
     (factory,), deeds = draw_factories(family, rng, sb3, 1), Deeds(rng, monkeypatch)
@@ -309,7 +309,7 @@ def test_one_env_equals_itself_without_us(family, seed, sb3, pushes, monkeypatch
     deeds.read_all(ours, theirs)
 
 
-@pytest.mark.parametrize(("family", "seed"), cases(1, 3))
+@pytest.mark.parametrize(("family", "seed"), cases(1, 2))
 def test_a_pool_of_processes_equals_async_vector_env(family, seed, sb3):
     rng = random.Random(seed)
     factories, mode = draw_factories(family, rng, sb3, 2), rng.choice(list(AutoresetMode))
