@@ -234,7 +234,7 @@ impl Shared {
         let Self { gate, tasks, closing } = self;
         let (node, team) = (worker + 1, tasks.team_of(worker));
         let ready = || gate.has_offer(node) || tasks.waiting(team) > 0 || closing.load(Relaxed);
-        let mut has_slept = false;
+        let (mut has_slept, mut last_wait) = (false, Duration::ZERO);
         while !closing.load(Relaxed) {
             gate.join_round(node);
             let task = tasks.pop(team);
@@ -243,7 +243,13 @@ impl Shared {
             }
             match task {
                 Some(task) => task.run(),
-                None => has_slept = !signal::spin(ready) && gate.signal(node).sleep(None, ready),
+                None => {
+                    // Beside a network, the next step is too far away for spinning to reach it.
+                    let began = Instant::now();
+                    let is_ready = last_wait < signal::LONG_WAIT && signal::spin(ready);
+                    has_slept = !is_ready && gate.signal(node).sleep(None, ready);
+                    last_wait = began.elapsed();
+                }
             }
         }
     }

@@ -9,6 +9,8 @@ use crate::sync::{Condvar, Mutex, lock};
 
 /// Long enough to span the Python code between two steps of a tight loop.
 const SPIN: Duration = Duration::from_micros(60);
+/// A wait that takes this long, with the time to wake up, would have outlasted [`SPIN`].
+pub(super) const LONG_WAIT: Duration = Duration::from_micros(500);
 
 /// Only one thread waits on a signal. Whoever makes its condition true calls [`Signal::wake`]
 /// afterwards, which takes no lock and makes no system call unless that thread sleeps.
