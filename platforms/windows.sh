@@ -16,13 +16,13 @@ python_for_windows() {
   python -m compileall -qq "$ROOT/Lib" || true # Some files are samples of bad syntax.
   # numpy needs Microsoft's C library in place of wine's. A crash must not open a debugger, and a
   # test of the memory guard must not fill this machine if it fails. Under wine, Python does not
-  # start if its output is a file.
+  # start if its output is a file. A heap at a random address could lie where wine needs its own.
   cat >"$WORK/wine" <<SCRIPT
 #!/bin/bash
 set -o pipefail
 export WINEPREFIX=$WORK/prefix WINEDEBUG=-all WINEPATH="Z:$ROOT;Z:$ROOT/Library/bin"
 export WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe,mscoree,mshtml=d"
-prlimit --data=$((4 << 30)) wine "\$@" 2>&1 | cat
+prlimit --data=$((4 << 30)) setarch --addr-no-randomize wine "\$@" 2>&1 | cat
 SCRIPT
   printf '#!/bin/sh\nexec %s "$@"\n' "$WORK/wine $ROOT/python.exe" >"$WORK/python"
   chmod +x "$WORK"/{wine,python}
