@@ -3,9 +3,9 @@
 import pytest
 
 
-def one_in(every, cases, first=0):
+def one_in(every, cases):
     """Parameters for all of `cases`, of which only each `every`-th runs outside the sweep."""
     return [
-        pytest.param(case, marks=[pytest.mark.sweep] * (index % every != first))
+        pytest.param(case, marks=[pytest.mark.sweep] * (index % every != 0))
         for index, case in enumerate(cases)
     ]

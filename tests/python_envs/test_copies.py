@@ -173,13 +173,17 @@ def test_a_copy_of_a_pool_has_its_envs_whatever_the_factories_draw(build, backen
     if name == "LunarLander-v3":
         pytest.importorskip("Box2D")
     envs = build(backend, [lambda: drawn(name)] * 2)
+    assert_a_copy_goes_on_alike(envs, started, 12)
+
+
+def assert_a_copy_goes_on_alike(envs, started, steps):
     if started:
         envs.reset(seed=0)
         play(envs, 3)
     with copy.deepcopy(envs) as first, pickle.loads(pickle.dumps(first)) as twin:
         if not started:
             assert_same(twin.reset(seed=0), envs.reset(seed=0))
-        assert_same(play(twin, 12), play(envs, 12))
+        assert_same(play(twin, steps), play(envs, steps))
 
 
 class Guarded:
@@ -229,13 +233,7 @@ LEVELS = itertools.count(1000)
 )
 def test_an_env_that_is_built_again_has_its_data_and_handles_of_its_own(build, kind, started):
     envs = build("sync", [lambda: kind(next(LEVELS))] * 2)
-    if started:
-        envs.reset(seed=0)
-        play(envs, 3)
-    with copy.deepcopy(envs) as first, pickle.loads(pickle.dumps(first)) as twin:
-        if not started:
-            assert_same(twin.reset(seed=0), envs.reset(seed=0))
-        assert_same(play(twin, 5), play(envs, 5))
+    assert_a_copy_goes_on_alike(envs, started, 5)
 
 
 def test_a_copy_is_refused_if_a_sealed_part_may_come_from_another_draw(build):

@@ -50,11 +50,13 @@ def _sb3(module: Any) -> None:
         divert(getattr(module, name), functools.partial(new, name))
 
 
-def _ale_py(ale_py: Any) -> None:
-    original = ale_py.ALEInterface
+def _tell(library: str, what: str, why: str | None) -> None:
+    """Report that `what` ran natively, or `why` it was left to `library`."""
+    report.left(what, library, why) if why else report.native(what)
 
-    def tell(what: str, why: str | None) -> None:
-        report.left(what, "ale-py", why) if why else report.native(what)
+
+def _ale_py(ale_py: Any) -> None:
+    original, tell = ale_py.ALEInterface, functools.partial(_tell, "ale-py")
 
     @functools.cache
     def load() -> Any:
@@ -73,10 +75,7 @@ def _ale_py(ale_py: Any) -> None:
 
 
 def _atari_py(atari_py: Any) -> None:
-    original = atari_py.ALEInterface
-
-    def tell(what: str, why: str | None) -> None:
-        report.left(what, "atari_py", why) if why else report.native(what)
+    original, tell = atari_py.ALEInterface, functools.partial(_tell, "atari_py")
 
     @functools.cache
     def load() -> Any:
