@@ -10,10 +10,6 @@ from gymnasium.spaces import Box
 from vectorize_kit import make_atari
 
 
-def seeds(quick, long):
-    return [*range(quick), *(pytest.param(s, marks=pytest.mark.sweep) for s in range(quick, long))]
-
-
 def like(env, dtype):
     return Box(-np.inf, np.inf, env.observation_space.shape, dtype)
 

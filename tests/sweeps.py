@@ -9,3 +9,8 @@ def one_in(every, cases):
         pytest.param(case, marks=[pytest.mark.sweep] * (index % every != 0))
         for index, case in enumerate(cases)
     ]
+
+
+def seeds(quick, long):
+    """Parameters for `long` seeds, of which only the first `quick` run outside the sweep."""
+    return [*range(quick), *(pytest.param(s, marks=pytest.mark.sweep) for s in range(quick, long))]

@@ -172,6 +172,15 @@ def test_gymnasiums_other_spellings_are_native_too(spelling):
     assert (envs.backend, envs.spec.id) == ("native", "CartPole-v1")
 
 
+def test_an_id_without_a_version_is_the_latest_that_the_program_has_registered(monkeypatch):
+    entry_point = gymnasium.spec("Pendulum-v1").entry_point
+    spec = gymnasium.envs.registration.EnvSpec("CartPole-v2", entry_point)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    ours, theirs = paceline.make_vec("CartPole", 2), gymnasium.make_vec("CartPole", 2)
+    assert ours.spec.id == theirs.spec.id == "CartPole-v2"
+    assert np.array_equal(ours.reset(seed=0)[0], theirs.reset(seed=0)[0])
+
+
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [

@@ -11,7 +11,8 @@ from comparison import assert_same
 from gymnasium import wrappers
 from gymnasium.vector import AutoresetMode
 from platform_kit import IS_ARM
-from random_chains import atari_chain, classic_chain, like, seeds, wrapped
+from random_chains import atari_chain, classic_chain, like, wrapped
+from sweeps import seeds
 from vectorize_kit import (
     cleanrl_atari,
     cleanrl_continuous,

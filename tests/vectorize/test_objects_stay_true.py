@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from comparison import assert_same
 from gymnasium.vector import AutoresetMode
-from random_chains import FAMILIES, seeds, wrapped
+from random_chains import FAMILIES, wrapped
+from sweeps import seeds
 
 import paceline
 from paceline._accelerate import chain, cut

@@ -70,6 +70,10 @@ class Fields:
         for name, expected in values.items():
             self.check(name, lambda v, e=expected: type(v) is type(e) and v == e)  # type: ignore[misc]
 
+    def check_actions(self, is_good: Callable[[Any], Any]) -> None:
+        if not is_good(space := self.layer.action_space):
+            raise NotKnownError(f"has another action space than its own, {space}")
+
     def add_state(self, *names: str, other_holders: float = 0) -> None:
         """Attributes that are out of date while the env is native, so that a read is trapped too.
 
@@ -117,7 +121,7 @@ class Base(abc.ABC):
     rounds_lists_otherwise = False
     #: When the native env uses `np_random`: in "resets", also in "steps", or "never".
     draws = "resets"
-    #: Whether `NativeSlot.step`, and then `finish_step`, give just the types that the env does.
+    #: Whether `NativeSlot.step`, and then `finish`, give just the types that the env does.
     #: If not, the env is native only as a row of a batch.
     steps_alone = False
     #: Whether the native env works in memory that the program can reach, so that `send` must wait.
@@ -183,11 +187,8 @@ class Base(abc.ABC):
         """An action that `NativeSlot.step` has declined, in a form that it takes, or `None`."""
         return None
 
-    def finish_step(self, result: Step) -> Step:
-        """Complete what `NativeSlot.step` returned. The reward gets its type afterwards."""
-        return result
-
-    def finish_reset(self, result: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
+    def finish(self, result: Any) -> Any:
+        """Complete the result of a slot's `step` or `reset`. A reward gets its type afterwards."""
         return result
 
     def start_info(self, info: dict[str, Any]) -> dict[str, Any]:

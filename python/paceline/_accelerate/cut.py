@@ -80,7 +80,7 @@ class Cut:
             result = self._step(args[0]) or self._step(base.plain_action(args[0]))
             if result is not None:
                 self._steps += 1
-                result = base.finish_step(result)
+                result = base.finish(result)
                 if base.typed_reward is not None:
                     return result[0], base.typed_reward(result[1]), *result[2:]
                 if chain.reward_type is float:
@@ -117,7 +117,7 @@ class Cut:
             raise
         if borrows:
             chain.pull_generator(slot)
-        return chain.base.finish_reset(result)
+        return chain.base.finish(result)
 
     def _go_native(self) -> None:
         chain, _, self._may_reach_further = recognise(self._entry, alone=True)

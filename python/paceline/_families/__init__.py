@@ -6,5 +6,4 @@ from paceline._families import atari, box2d, classic, mujoco, procgen, toy_text
 FAMILIES: dict[str, Family] = {
     package.FAMILY.name: package.FAMILY
     for package in (atari, box2d, classic, mujoco, procgen, toy_text)
-    if package.FAMILY
 }

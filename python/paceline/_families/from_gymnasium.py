@@ -1,8 +1,8 @@
-"""A family whose native envs are configured by reading gymnasium's own."""
+"""Families whose ids are gymnasium's, and whose native envs are configured by reading its own."""
 
 import dataclasses
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -31,7 +31,21 @@ class GymnasiumConfig(NativeEnvConfig):
         return []
 
 
-class GymnasiumFamily(Family):
+class RegisteredFamily(Family):
+    """It has those of `ids` that it `serves`, as gymnasium's registry has them now."""
+
+    ids: Collection[str] = gymnasium.registry
+
+    def specs(self) -> Mapping[str, EnvSpec]:
+        return {env_id: spec for env_id in self.ids if (spec := self.resolve(env_id))}
+
+    def resolve(self, env_id: str) -> EnvSpec | None:
+        name = env_id.removeprefix("gymnasium:").removeprefix("gymnasium.envs:")
+        spec = gymnasium.registry.get(name) if name in self.ids else None
+        return spec if spec is not None and self.serves(spec) else None
+
+
+class GymnasiumFamily(RegisteredFamily):
     """It serves every registered id whose entry point is one of `bases`.
 
     A pool of `make_vec` has no Python envs until a program asks for something that only they have.
@@ -45,14 +59,6 @@ class GymnasiumFamily(Family):
 
     def bases(self) -> Mapping[str, type[Base]]:
         return self._bases
-
-    def specs(self) -> Mapping[str, EnvSpec]:
-        return {env_id: spec for env_id, spec in gymnasium.registry.items() if self.serves(spec)}
-
-    def resolve(self, env_id: str) -> EnvSpec | None:
-        name = env_id.removeprefix("gymnasium:").removeprefix("gymnasium.envs:")
-        spec = gymnasium.registry.get(name)
-        return spec if spec is not None and self.serves(spec) else None
 
     def serves(self, spec: EnvSpec) -> bool:
         return isinstance(spec.entry_point, str) and spec.entry_point in self._bases

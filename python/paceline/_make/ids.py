@@ -20,11 +20,8 @@ def find_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec] | None:
         # What gymnasium has under this id counts first: the user may have replaced the env.
         registered = gymnasium.registry.get(env_id)
         for family in families().values():
-            spec = family.resolve(env_id)
-            if spec is not None:
-                if registered is None:
-                    return family, spec
-                return find_native(registered)
+            if spec := family.resolve(env_id):
+                return (family, spec) if registered is None else find_native(registered)
         latest = _latest_version(env_id)
         return None if latest is None else find_native(latest)
     serving = (family for family in families().values() if family.serves(env_id))
@@ -109,9 +106,8 @@ def _nearest(env_id: str) -> str | None:
     }
     # Gymnasium keeps withdrawn versions in its registry, with a function that only raises.
     usable = {n: i for n, i in versions.items() if not _is_withdrawn(i)} or versions
-    return usable.get(int(version[1]) if version else -1) or usable.get(
-        max(usable, default=0), meant
-    )
+    latest = usable.get(max(usable, default=0), meant)
+    return usable.get(int(version[1]), latest) if version else latest
 
 
 def _is_withdrawn(env_id: str) -> bool:

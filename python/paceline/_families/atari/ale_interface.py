@@ -3,7 +3,7 @@
 import json
 import operator
 import secrets
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,8 @@ class ALEInterface:
     """
 
     __module__ = PUBLIC_MODULE
+
+    _action_members: ClassVar[list[Any]] = list(Action)
 
     def __init__(self) -> None:
         self._settings = Settings(in_env=False)
@@ -142,10 +144,10 @@ class ALEInterface:
         return games.cartridges()[self._name]
 
     def getLegalActionSet(self) -> list[Any]:
-        return [Action(action) for action in games.legal_actions(self._cartridge)]
+        return [self._action_members[action] for action in games.legal_actions(self._cartridge)]
 
     def getMinimalActionSet(self) -> list[Any]:
-        return [Action(action) for action in self._cartridge["minimal_actions"]]
+        return [self._action_members[action] for action in self._cartridge["minimal_actions"]]
 
     def getAvailableModes(self) -> list[int]:
         return list(self._cartridge["modes"])

@@ -64,10 +64,9 @@ class StandIn(ALEInterface, metaclass=_AcceptsTheOriginal):
     """The part that is the same for every release of ale-py. `_class_for` adds the rest."""
 
     _release: ClassVar[tuple[int, ...]]
-    #: ale-py's own `ALEInterface`, `ALEState` and actions.
+    #: ale-py's own `ALEInterface` and `ALEState`.
     _original: ClassVar[Any]
     _state_type: ClassVar[Any]
-    _actions: ClassVar[list[Any]]
     _numbers_by_id: ClassVar[dict[int, int]]
     #: Told of each game that is loaded, with the reason if ale-py's emulator plays it.
     _report: ClassVar[Callable[[str, str | None], None]] = staticmethod(lambda what, why: None)
@@ -199,12 +198,6 @@ class StandIn(ALEInterface, metaclass=_AcceptsTheOriginal):
             vars(self).pop("_real")  # This frees ALE's console.
         return is_equal
 
-    def getLegalActionSet(self) -> list[Any]:
-        return [self._actions[action] for action in games.legal_actions(self._cartridge)]
-
-    def getMinimalActionSet(self) -> list[Any]:
-        return [self._actions[action] for action in self._cartridge["minimal_actions"]]
-
     def act(self, action: Any, paddle_strength: Any = _NOT_GIVEN) -> int:
         if self._why_not:
             strength = () if paddle_strength is _NOT_GIVEN else (paddle_strength,)
@@ -288,7 +281,7 @@ def _class_for(ale_py: Any) -> type[StandIn]:
         "_original": original,
         "_release": tuple(map(int, release.split("."))),
         "_state_type": library.ALEState,
-        "_actions": actions,
+        "_action_members": actions,
         # An enum's hash and value are slow to get, and small integers are single objects too.
         "_numbers_by_id": {id(x): n for n, action in enumerate(actions) for x in (n, action)},
     }
@@ -319,7 +312,7 @@ def _on_either(name: str) -> Callable[..., Any]:
 
 def _act_as_in_0_10(self: StandIn, action: Any, paddle_strength: Any = _NOT_GIVEN) -> int:
     """Here a number turns a paddle fully, and an `Action` by its strength, which defaults to 0."""
-    if not isinstance(action, type(self._actions[0])):
+    if not isinstance(action, type(self._action_members[0])):
         paddle_strength = 1.0
     elif paddle_strength is _NOT_GIVEN:
         paddle_strength = 0.0

@@ -36,6 +36,8 @@ _COLOURS = {
     ("OpenCvGray", "Resize"): "gray_before_resize",
 }
 _POOLING = ("MaxAndSkip", "AtariPreprocessing")
+#: The wrappers that can be outside a frame stack, since they play no frames of their own.
+_OUTSIDE_A_STACK = ("TimeLimit", "ClipReward", "StickyAction", "IdleRecorder")
 _MAX_KEYS = 4
 #: `_opencv_digest` of the builds that the emulator equals.
 _OPENCV_DIGEST = 0xF512A6E3
@@ -123,12 +125,7 @@ class ChainBase(Base):
             return not (self._buffers or is_ram or self._images or self._stack)
         if wrapper == "FireReset" and (is_ram or self.env.action_space.n < 3):
             return False
-        return not self._stack or wrapper in (
-            "TimeLimit",
-            "ClipReward",
-            "StickyAction",
-            "IdleRecorder",
-        )
+        return not self._stack or wrapper in _OUTSIDE_A_STACK
 
     def _absorb_statistics(self, fields: Fields, key: str, kind: Any, reward_type: type) -> bool:
         if key not in self._keys and len(self._keys) == _MAX_KEYS:
@@ -266,9 +263,8 @@ class ChainBase(Base):
                 counts = Counts(score, int(row[1]), int(row[2]), row[3], *map(bool, row[4:]))
                 layer.statistics.write(own, counts, [rest for at, *rest in rewards if at == index])
         if self._buffers:
-            for array, screen in zip(
-                self._buffer_arrays(), slot.get("buffers").reshape(2, -1), strict=True
-            ):
+            screens = slot.get("buffers").reshape(2, -1)
+            for array, screen in zip(self._buffer_arrays(), screens, strict=True):
                 array[...] = screen.reshape(array.shape)
         if self._stack:
             self._pull_stack(slot, self._stack.values)
@@ -292,15 +288,13 @@ class ChainBase(Base):
             return operator.index(action)
         return None
 
-    def finish_step(self, result: Any) -> Any:
+    def finish(self, result: Any) -> Any:
         info = result[-1]
         if "has_finished" in info:
             del info["has_finished"]
             self._record_episodes()
             info.update({key: self._reports[key] for key in self._keys if key in info})
         return result
-
-    finish_reset = finish_step
 
     @staticmethod
     def finish_batch(result: Step, bases: Sequence[Any]) -> None:  # type: ignore[override]

@@ -7,7 +7,7 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
 from paceline._families.atari import games
-from paceline._families.atari.pipelines import OWN, Keywords
+from paceline._families.atari.pipelines import ENVPOOL_KEYWORDS, Keywords
 from paceline._vector import arguments
 from paceline._versions import AutoresetMode, release
 
@@ -18,9 +18,8 @@ def task(given: Keywords) -> str:
 
 def keywords(given: Keywords) -> dict[str, Any]:
     """The same env in EnvPool's words."""
-    same = (*OWN["envpool"], "full_action_space", "repeat_action_probability")
     return {
-        **{name: given[name] for name in same},
+        **{name: given[name] for name in ENVPOOL_KEYWORDS},
         **{name: -1 if given[name] is None else given[name] for name in ("mode", "difficulty")},
         "max_episode_steps": min(given["max_episode_steps"] or 2**31, 2**31 - 1),
     }

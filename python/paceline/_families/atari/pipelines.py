@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Discrete
 
+from paceline._accelerate.wrappers import MAX_SIDE
 from paceline._backends.native.family import with_defaults
 from paceline._families.atari import games, roms
 from paceline._families.atari.config import AtariConfig
@@ -18,7 +19,6 @@ from paceline._vector import arguments
 #: Tests and benchmarks also use "interpreted" and "plain". All give the same data.
 EMULATION = "fast"
 
-MAX_SIDE = 2048
 MAX_STACK = 1024
 MAX_OBSERVATION = 2**24
 #: A step or a reset cannot be interrupted, so it has to end in good time.
@@ -94,6 +94,8 @@ OWN: dict[str, dict[str, Any]] = {
         "gray_scale": True,
     },
 }
+#: The keywords that EnvPool has under the same names.
+ENVPOOL_KEYWORDS = (*OWN["envpool"], "full_action_space", "repeat_action_probability")
 #: What EnvPool has in place of the settings of ale-py's ids.
 _ENVPOOL_ID = {"frameskip": 1, "repeat_action_probability": 0.0, "max_num_frames_per_episode": None}
 ENVPOOL_STEP_LIMIT = 27_000

@@ -38,12 +38,10 @@ class FourValueBase(AleBase):
         config.engine_config["four_values"] = True
         return config
 
-    def finish_step(self, result: Any) -> Any:
-        observation, reward, done, _, info = super().finish_step(result)
-        return observation, reward, done, info
-
-    def finish_reset(self, result: Any) -> Any:
-        return super().finish_step(result)[0]
+    def finish(self, result: Any) -> Any:
+        observation, *outcome, info = super().finish(result)
+        # A reset gives the observation alone, and a step has no flag for truncation.
+        return (observation, *outcome[:2], info) if outcome else observation
 
 
 class OwnAtariBase(ChainBase):
@@ -75,8 +73,7 @@ class OwnAtariBase(ChainBase):
 
 
 def _check_action_count(fields: Fields, count: int) -> None:
-    if getattr(fields.layer.action_space, "n", None) != count:
-        raise NotKnownError(f"has another action space than its own, {fields.layer.action_space}")
+    fields.check_actions(lambda space: getattr(space, "n", None) == count)
 
 
 def read_game(fields: Fields) -> tuple[Any, dict[str, Any]]:

@@ -17,8 +17,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 
-from paceline._families.atari import FAMILY, other_builds, pipelines, roms
 from paceline._families.atari import envpool_reference as atari_envpool
+from paceline._families.atari import other_builds, pipelines, roms
 from paceline._families.atari.pipelines import COMMON, OWN, Keywords
 from paceline._tools.bench.contenders import Contender, envpool_contenders, python_contenders
 from paceline._tools.family import FamilyTools
@@ -28,6 +28,8 @@ from paceline._versions.references import atari_env, sync_pool, wrappers
 
 _NOT_ATARI_ENV = ("preprocessing", "rom_dir", "scale_obs")
 _NOT_VECTOR_ENV = ("mode", "difficulty", "render_mode", "sound_obs")
+#: The keywords that ALE's vector env shares with EnvPool.
+_SHARED = ("img_height", "img_width", "stack_num", "noop_max", "episodic_life", "use_fire_reset")
 
 
 def _ale_py() -> Any:
@@ -46,8 +48,9 @@ def _rom_for_ale_py(given: Keywords, folder: str) -> Iterator[None]:
         yield
 
 
-def _plain(given: Keywords) -> Keywords:
+def _plain_keywords(spec: EnvSpec, kwargs: dict[str, Any]) -> Keywords:
     """The values that paceline has accepted, in the only types that the references take."""
+    given = pipelines.keywords(spec, kwargs)
     defaults = COMMON | OWN[given["preprocessing"]]
 
     def plain(name: str, value: Any) -> Any:
@@ -60,20 +63,6 @@ def _plain(given: Keywords) -> Keywords:
         return tuple(value) if isinstance(value, list) else value
 
     return Keywords({name: plain(name, value) for name, value in given.items()})
-
-
-def reference(given: Keywords, num_envs: int, autoreset_mode: AutoresetMode) -> VectorEnv:
-    if given["preprocessing"] == "envpool":
-        return atari_envpool.Reference(given, num_envs, autoreset_mode)
-    if given["preprocessing"] == "ale":
-        for name in ("mode", "difficulty", "scale_obs", "max_episode_steps"):
-            if given[name] not in (None, False):
-                raise ValueError(f"ale-py's vector env has no {name}, so there is no reference")
-        return _vector_env(given, num_envs, autoreset_mode=autoreset_mode)
-    if given["preprocessing"] in ("sb3", "cleanrl") and given["max_episode_steps"]:
-        raise ValueError("SB3's wrappers have no max_episode_steps, so there is no reference")
-    factories = [functools.partial(single_env, given)] * num_envs
-    return sync_pool(factories, autoreset_mode)
 
 
 def _vector_env(given: Keywords, num_envs: int, **options: Any) -> VectorEnv:
@@ -145,22 +134,16 @@ def _sb3_chain(env: gymnasium.Env[Any, Any], given: Keywords) -> gymnasium.Env[A
         env = wrappers.ReshapeObservation(env, (height, width))
         return wrappers.FrameStackObservation(env, given["stack_size"], padding_type="zero")
     fires = "FIRE" in get_wrapper_attr(env, "get_action_meanings")()
+    sticky, is_opencv = given["action_repeat_probability"], given["gray_formula"] == "opencv"
     for wanted, wrapper, *keywords in (
-        (
-            given["action_repeat_probability"],
-            sb3.StickyActionEnv,
-            given["action_repeat_probability"],
-        ),
+        (sticky, sb3.StickyActionEnv, sticky),
         (given["noop_max"], sb3.NoopResetEnv, given["noop_max"]),
         (given["frame_skip"] > 1, sb3.MaxAndSkipEnv, given["frame_skip"]),
         (given["terminal_on_life_loss"], sb3.EpisodicLifeEnv),
         (fires, sb3.FireResetEnv),
         (given["clip_reward"], sb3.ClipRewardEnv),
         (True, wrappers.ResizeObservation, given.screen_size()),
-        (
-            True,
-            _opencv_gray if given["gray_formula"] == "opencv" else wrappers.GrayscaleObservation,
-        ),
+        (True, _opencv_gray if is_opencv else wrappers.GrayscaleObservation),
         (True, wrappers.FrameStackObservation, given["stack_size"]),
     ):
         env = wrapper(env, *keywords) if wanted else env
@@ -174,39 +157,44 @@ def _opencv_gray(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
     return wrappers.TransformObservation(env, lambda o: cv2.cvtColor(o, cv2.COLOR_RGB2GRAY), space)
 
 
-def peers(given: Keywords) -> list[Contender]:
-    """ALE's vector env and EnvPool have one pipeline each. The others run as Python envs."""
-    if given["preprocessing"] == "envpool":
-        return envpool_contenders(atari_envpool.task(given), **atari_envpool.keywords(given))
-    if given["preprocessing"] != "ale":
-        return python_contenders(functools.partial(single_env, given))
-
-    def ale(num_envs: int, cores: int) -> VectorEnv:
-        return _vector_env(given, num_envs, num_threads=cores)
-
-    same = ("img_height", "img_width", "stack_num", "noop_max", "episodic_life", "use_fire_reset")
-    envpool = envpool_contenders(
-        atari_envpool.task(given),
-        repeat_action_probability=given["repeat_action_probability"],
-        full_action_space=given["full_action_space"],
-        frame_skip=given["frameskip"],
-        gray_scale=given["grayscale"],
-        reward_clip=given["reward_clipping"],
-        **{name: given[name] for name in same},
-    )
-    return [Contender("ALE vector env", ale), *envpool]
-
-
 class AtariTools(FamilyTools):
-    family = FAMILY
-
     def reference(
         self, spec: EnvSpec, num_envs: int, autoreset_mode: AutoresetMode, kwargs: dict[str, Any]
     ) -> VectorEnv:
-        return reference(_plain(pipelines.keywords(spec, kwargs)), num_envs, autoreset_mode)
+        given = _plain_keywords(spec, kwargs)
+        if given["preprocessing"] == "envpool":
+            return atari_envpool.Reference(given, num_envs, autoreset_mode)
+        if given["preprocessing"] == "ale":
+            for name in ("mode", "difficulty", "scale_obs", "max_episode_steps"):
+                if given[name] not in (None, False):
+                    raise ValueError(f"ale-py's vector env has no {name}, so there is no reference")
+            return _vector_env(given, num_envs, autoreset_mode=autoreset_mode)
+        if given["preprocessing"] in ("sb3", "cleanrl") and given["max_episode_steps"]:
+            raise ValueError("SB3's wrappers have no max_episode_steps, so there is no reference")
+        factories = [functools.partial(single_env, given)] * num_envs
+        return sync_pool(factories, autoreset_mode)
 
     def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
-        return peers(_plain(pipelines.keywords(spec, kwargs)))
+        """ALE's vector env and EnvPool have one pipeline each. The others run as Python envs."""
+        given = _plain_keywords(spec, kwargs)
+        if given["preprocessing"] == "envpool":
+            return envpool_contenders(atari_envpool.task(given), **atari_envpool.keywords(given))
+        if given["preprocessing"] != "ale":
+            return python_contenders(functools.partial(single_env, given))
+
+        def ale(num_envs: int, cores: int) -> VectorEnv:
+            return _vector_env(given, num_envs, num_threads=cores)
+
+        envpool = envpool_contenders(
+            atari_envpool.task(given),
+            repeat_action_probability=given["repeat_action_probability"],
+            full_action_space=given["full_action_space"],
+            frame_skip=given["frameskip"],
+            gray_scale=given["grayscale"],
+            reward_clip=given["reward_clipping"],
+            **{name: given[name] for name in _SHARED},
+        )
+        return [Contender("ALE vector env", ale), *envpool]
 
     def why_different(self, spec: EnvSpec, kwargs: dict[str, Any]) -> str | None:
         given = pipelines.keywords(spec, kwargs)

@@ -69,8 +69,7 @@ class System:
             number = fields.check(name, lambda v: isinstance(v, (int, float)) and abs(v) < 1e6)
             settings[name] = float(number)
         shape = (4,) if self is WALKER else (2,) if settings["continuous"] else ()
-        if env.action_space.shape != shape or (not shape and env.action_space.n != 4):
-            raise NotKnownError(f"has another action space than its own, {env.action_space}")
+        fields.check_actions(lambda space: space.shape == shape and (shape or space.n == 4))
         return settings
 
     def config(self, env: Any, settings: dict[str, Any], max_steps: int | None) -> GymnasiumConfig:

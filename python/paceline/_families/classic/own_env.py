@@ -1,31 +1,28 @@
 """The classic control envs of `paceline.make` as base envs."""
 
-import dataclasses
 from collections.abc import Hashable
 
 from paceline import _core
-from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError
-from paceline._backends.native.family import NativeEnvConfig
-from paceline._families.classic.recognition import WHOLE_STATE
+from paceline._accelerate.base import Fields, NotKnownError, NotNowError
+from paceline._families.classic.recognition import WHOLE_STATE, ParametersBase
 from paceline._families.classic.systems import SYSTEMS
 
 
-class OwnClassicBase(Base):
+class OwnClassicBase(ParametersBase):
     """The env has a pool of one. Its state moves between that and the pool that it runs in."""
 
     steps_alone = True
 
     def __init__(self, name: str, fields: Fields):
         super().__init__(name, fields)
-        self._backend = backend = fields.take("_envs")._backend
+        backend = fields.take("_envs")._backend
         system = SYSTEMS.get(backend.envs.requests[0].spec.entry_point)
         options, self._config = backend.options, backend.config
         if system is None or options.record_episode_statistics or options.reset_pool:
             raise NotKnownError("is native by itself, and cannot join a pool")
         if self._config.engine_config["max_steps"] is not None:
             raise NotKnownError("has a time limit of its own")
-        if self.env.action_space != self._config.action_space:
-            raise NotKnownError(f"has another action space than its own, {self.env.action_space}")
+        fields.check_actions(lambda space: space == self._config.action_space)
         self.observations = self._config.observation_space
         self.draws = "steps" if fields.take("_draws_in_steps") else "resets"
         self._parameters = {key: backend.pool.get(key)[0] for key in system.parameters}
@@ -33,14 +30,6 @@ class OwnClassicBase(Base):
 
     def pool_key(self) -> Hashable:
         return self.name, self._config.engine
-
-    def settings(self) -> Hashable:
-        return *self._parameters.values(), self.max_steps
-
-    def config(self) -> NativeEnvConfig:
-        own = {"max_steps": self.max_steps, "parameters": self._parameters}
-        engine_config = {**self._config.engine_config, **own}
-        return dataclasses.replace(self._config, engine_config=engine_config)
 
     def push(self, slot: _core.NativeSlot) -> None:
         own = self.fields.values["_slot"]

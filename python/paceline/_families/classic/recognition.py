@@ -25,18 +25,29 @@ def _default_config(entry_point: str) -> NativeEnvConfig:
     return make_config(EnvSpec(SYSTEMS[entry_point].name, entry_point), {})
 
 
-class ClassicBase(Base):
+class ParametersBase(Base):
+    """Its native env is that of `_config`, with other `_parameters`."""
+
+    _config: NativeEnvConfig
+    _parameters: dict[str, float]
+
+    def settings(self) -> Hashable:
+        return *self._parameters.values(), self.max_steps
+
+    def config(self) -> NativeEnvConfig:
+        own = {"max_steps": self.max_steps, "parameters": self._parameters}
+        return dataclasses.replace(self._config, engine_config=self._config.engine_config | own)
+
+
+class ClassicBase(ParametersBase):
     def __init__(self, name: str, fields: Fields):
         super().__init__(name, fields)
-        self._system, default = SYSTEMS[name].name, _default_config(name)
+        self._system, self._config = SYSTEMS[name].name, _default_config(name)
         if not numpy_has_system_sines():
             raise NotKnownError("uses a numpy whose sin and cos differ from the system's")
-        actions = self.env.action_space
-        if actions.shape != default.action_space.shape or not (
-            actions.shape or actions == default.action_space
-        ):
-            raise NotKnownError(f"has another action space than its own, {actions}")
-        self.observations = default.observation_space
+        usual = self._config.action_space
+        fields.check_actions(lambda own: own.shape == usual.shape and (own.shape or own == usual))
+        self.observations = self._config.observation_space
         self.reward_type = np.float64 if self._system == "Pendulum" else float
         self.shares_observations = self._system == "MountainCarContinuous"
         self.rounds_lists_otherwise = self._system == "MountainCarContinuous"
@@ -51,14 +62,6 @@ class ClassicBase(Base):
         # A pool keeps the latest observation, which for one of the envs is its state.
         fields.add_state("state", other_holders=int(self.shares_observations))
         fields.add_state(*{"steps_beyond_terminated", "last_u"} & fields.values.keys())
-
-    def settings(self) -> Hashable:
-        return *self._parameters.values(), self.max_steps
-
-    def config(self) -> NativeEnvConfig:
-        default = _default_config(self.name)
-        own = {"max_steps": self.max_steps, "parameters": self._parameters}
-        return dataclasses.replace(default, engine_config={**default.engine_config, **own})
 
     def push(self, slot: _core.NativeSlot) -> None:
         own = self.fields.values
@@ -106,9 +109,8 @@ class ClassicBase(Base):
         result = pool.restore([snapshot], [0])
         for name, before in self._parameters.items():
             if (value := pool.get(name)[0]) != before:
-                self.fields.values[name] = (
-                    NAMED_VALUES[name][int(value)] if name in NAMED_VALUES else value
-                )
+                names = NAMED_VALUES.get(name)
+                self.fields.values[name] = names[int(value)] if names else value
         return result
 
 

@@ -7,22 +7,16 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from paceline._backends.native.family import PINNED, Family, NativeEnvConfig
+from paceline._backends.native.family import PINNED, NativeEnvConfig
+from paceline._families.from_gymnasium import RegisteredFamily
 from paceline._families.mujoco.tasks import TASKS, find_task
 from paceline._vector import arguments
 
 
-class Mujoco(Family):
+class Mujoco(RegisteredFamily):
     name = "mujoco"
+    ids = TASKS
     python_fallback = True
-
-    def specs(self) -> Mapping[str, EnvSpec]:
-        return {env_id: spec for env_id in TASKS if (spec := self.resolve(env_id))}
-
-    def resolve(self, env_id: str) -> EnvSpec | None:
-        name = env_id.removeprefix("gymnasium:").removeprefix("gymnasium.envs:")
-        spec = gymnasium.registry.get(name) if name in TASKS else None
-        return spec if spec is not None and self.serves(spec) else None
 
     def serves(self, spec: EnvSpec) -> bool:
         return find_task(spec.entry_point) is not None

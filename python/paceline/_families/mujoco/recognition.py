@@ -234,15 +234,10 @@ class MujocoBase(Base):
     def _addresses(self) -> bytes:
         return struct.pack("PP", self.model._address, self.data._address)
 
-    def finish_step(self, result: Step) -> Step:
-        return *result[:4], self._typed(result[4])
-
-    def finish_reset(self, result: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
-        return result[0], self._typed(result[1])
-
-    def _typed(self, info: dict[str, Any]) -> dict[str, Any]:
+    def finish(self, result: Any) -> Any:
         library.report_warnings()
+        info = result[-1]
         for key, value in info.items():
             if type(value) in (float, int):
                 info[key] = self._info_types[key](value)
-        return info
+        return result

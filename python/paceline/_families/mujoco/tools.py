@@ -7,10 +7,10 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from paceline._tools.bench.contenders import Contender, envpool_contenders, python_contenders
-from paceline._tools.family import GymnasiumTools
+from paceline._tools.family import FamilyTools
 
 
-class MujocoTools(GymnasiumTools):
+class MujocoTools(FamilyTools):
     def peers(self, spec: EnvSpec, kwargs: dict[str, Any]) -> list[Contender]:
         others = python_contenders(functools.partial(gymnasium.make, spec, **kwargs))
         own = [peer for peer in others if peer.name.startswith("gymnasium")]

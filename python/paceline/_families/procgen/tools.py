@@ -8,7 +8,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from paceline._families.procgen import FAMILY, options, reference
+from paceline._families.procgen import options, reference
 from paceline._tools.bench.contenders import Contender, envpool_contenders
 from paceline._tools.family import FamilyTools
 from paceline._versions import AutoresetMode
@@ -16,8 +16,6 @@ from paceline._versions.references import sync_pool
 
 
 class ProcgenTools(FamilyTools):
-    family = FAMILY
-
     def reference(
         self, spec: EnvSpec, num_envs: int, autoreset_mode: AutoresetMode, kwargs: dict[str, Any]
     ) -> VectorEnv:

@@ -14,7 +14,6 @@ from gymnasium.spaces import Discrete
 from paceline import _core
 from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError, is_integer
 from paceline._families.from_gymnasium import GymnasiumConfig
-from paceline._vector.backend import Step
 
 _PACKAGE = "gymnasium.envs.toy_text"
 FROZEN_LAKE, TAXI = f"{_PACKAGE}.frozen_lake:FrozenLakeEnv", f"{_PACKAGE}.taxi:TaxiEnv"
@@ -28,8 +27,7 @@ class _ToyBase(Base):
 
     def _read(self, actions: int, **engine_config: Any) -> None:
         self.fields.check("render_mode", lambda mode: mode != "human")
-        if self.env.action_space != Discrete(actions):
-            raise NotKnownError(f"has another action space than its own, {self.env.action_space}")
+        self.fields.check_actions(lambda space: space == Discrete(actions))
         parts = getattr(self.observations, "spaces", [self.observations])
         if not all(type(part) is Discrete and part.dtype == np.int64 for part in parts):
             raise NotKnownError(f"has another observation space than its own, {self.observations}")
@@ -101,11 +99,8 @@ class TableBase(_ToyBase):
     def typed_reward(self, reward: float) -> Any:
         return self._reward_types[reward](reward)
 
-    def finish_step(self, result: Step) -> Step:
+    def finish(self, result: Any) -> Any:
         return int(result[0]), *result[1:]
-
-    def finish_reset(self, result: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
-        return int(result[0]), result[1]
 
 
 def _references(table: dict[Any, dict[Any, Any]]) -> set[int]:
@@ -173,20 +168,16 @@ class BlackjackBase(_ToyBase):
     def pull(self, slot: _core.NativeSlot) -> None:
         super().pull(slot)
         suit, face, *cards = slot.get("state").tolist()
+        top_card = {1: "A", 10: np.str_(_FACES[face])}.get(cards[0], str(cards[0]))
         self.fields.values.update(
             dealer=cards[: cards.index(0)],
             player=cards[cards.index(0) + 1 :],
             dealer_top_card_suit=np.str_(_SUITS[suit]),
-            dealer_top_card_value_str={1: "A", 10: np.str_(_FACES[face])}.get(
-                cards[0], str(cards[0])
-            ),
+            dealer_top_card_value_str=top_card,
         )
 
-    def finish_step(self, result: Step) -> Step:
+    def finish(self, result: Any) -> Any:
         return tuple(result[0].tolist()), *result[1:]
-
-    def finish_reset(self, result: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
-        return tuple(result[0].tolist()), result[1]
 
 
 BASES: dict[str, type[Base]] = {

@@ -5,11 +5,11 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from paceline._tools.family import GymnasiumTools
+from paceline._tools.family import FamilyTools
 from paceline._versions import AutoresetMode
 
 
-class ToyTextTools(GymnasiumTools):
+class ToyTextTools(FamilyTools):
     envpool_ids = {"Taxi-v4": "Taxi-v3"}  # noqa: RUF012
 
     def reference(

@@ -9,6 +9,7 @@ import numpy as np
 
 from paceline._families.atari import games, pipelines
 from paceline._families.procgen import options as procgen_options
+from paceline._families.procgen.options import MODE_NAMES
 from paceline._make.registry import list_envs
 from paceline._vector import arguments
 from paceline.compat.envpool._release import release, rom_folder
@@ -93,10 +94,9 @@ class _Atari(Task):
         return None
 
     def keywords(self, config: Config) -> dict[str, Any]:
-        same = (*pipelines.OWN["envpool"], "full_action_space", "repeat_action_probability")
         base_path = config["base_path"] and str(arguments.path("base_path", config["base_path"]))
         return {
-            **{name: config[name] for name in (*same, "max_episode_steps")},
+            **{name: config[name] for name in (*pipelines.ENVPOOL_KEYWORDS, "max_episode_steps")},
             **{name: config[name] for name in ("mode", "difficulty") if config[name] != -1},
             "preprocessing": "envpool",
             "game": config["task"],
@@ -138,9 +138,6 @@ def atari() -> dict[str, Task]:
     return {games.envpool_id(game): task(game) for game in games.cartridges()}
 
 
-_PROCGEN_MODES = {0: "easy", 1: "hard", 2: "extreme", 10: "memory", 20: "exploration"}
-
-
 class _Procgen(Task):
     def difference(self, keywords: Config) -> str | None:
         return "EnvPool's Procgen draws the last frame of an episode, and the official engine not"
@@ -153,12 +150,12 @@ class _Procgen(Task):
 
     def keywords(self, config: Config) -> dict[str, Any]:
         self.refuse_changes(config, "base_path", "use_easy_jump")
-        mode = arguments.choice("distribution_mode", config["distribution_mode"], [*_PROCGEN_MODES])
+        mode = arguments.choice("distribution_mode", config["distribution_mode"], [*MODE_NAMES])
         # Its `max_episode_steps` ends nothing, and only says which ends count as truncations.
         return {
             **{name: config[name] for name in ("env_name", *procgen_options.FLAGS)},
             **{name: config[name] for name in ("num_levels", "start_level") if config[name] != 0},
-            "distribution_mode": _PROCGEN_MODES[mode],
+            "distribution_mode": MODE_NAMES[mode],
             "direct_seeds": not config["use_generated_assets"],
         }
 
@@ -196,7 +193,7 @@ def procgen() -> dict[str, Task]:
     return {
         f"{game.title()}{name.title()}-v0": task(game, mode)
         for game in procgen_options.GAMES
-        for mode, name in _PROCGEN_MODES.items()
+        for mode, name in MODE_NAMES.items()
         if game in procgen_options.MODES[name]
     }
 
