@@ -1,4 +1,4 @@
-"""Acting on a module when the program imports it, without importing it ourselves."""
+"""Using a module if, or when, the program imports it, without importing it ourselves."""
 
 import contextlib
 import sys
@@ -10,6 +10,11 @@ from typing import Any
 Callback = Callable[[ModuleType], object]
 
 _waiting: dict[str, list[Callback]] = {}
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance`, for a class of a library that may not have been imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def when_imported(name: str, callback: Callback) -> Callable[[], None]:

@@ -1,38 +1,30 @@
 """Makes single envs accelerate themselves, for a program that builds no pool."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 from paceline._accelerate import code, cut, trap
-from paceline._accelerate.recognise import known_bases, known_wrappers, layers_of, recognise
+from paceline._accelerate.recognise import known_bases, known_wrappers, recognise
+from paceline._accelerate.trap import layers_of
 
 #: Takes what ran, and why it was not wholly native if it was not.
 Report = Callable[[str, str | None], None]
 
 
-def install(library: Any, report: Report) -> None:
-    """From now on, known layers of `library` (gymnasium or gym) go native at their first call."""
-    original, hook = library.Wrapper.__init__, _FirstCall(report)
-
-    @functools.wraps(original)
-    def __init__(self: Any, env: Any, *args: Any, **kwargs: Any) -> None:
-        original(self, env, *args, **kwargs)
-        base = layers_of(env)[-1]
-        if code.identify(base.__class__).name in known_bases():
-            if trap.hook_of(base) is None and env is base:
-                trap.set_hook(base, hook)
-            if code.identify(self.__class__).name in known_wrappers():
-                trap.set_hook(self, hook)
-
-    library.Wrapper.__init__ = __init__
-
-
-class _FirstCall:
+class FirstCall:
     """Only at a layer's first `reset` or `step` is it sure to be complete, and to be in use."""
 
     def __init__(self, report: Report):
         self._report = report
+
+    def expect(self, wrapper: Any, env: Any) -> None:
+        """Have the known ones of a new wrapper and its env go native at their first call."""
+        base = layers_of(env)[-1]
+        if code.identify(base.__class__).name in known_bases():
+            if trap.hook_of(base) is None and env is base:
+                trap.set_hook(base, self)
+            if code.identify(wrapper.__class__).name in known_wrappers():
+                trap.set_hook(wrapper, self)
 
     def step(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
         self._accelerate(layer)

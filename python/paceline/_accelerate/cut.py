@@ -8,7 +8,8 @@ from typing import Any
 from paceline._accelerate import images, trap
 from paceline._accelerate.base import Base, NotKnownError
 from paceline._accelerate.chain import Chain
-from paceline._accelerate.recognise import layers_of, outermost_known, recognise
+from paceline._accelerate.recognise import outermost_known, recognise
+from paceline._accelerate.trap import layers_of
 
 _LONGEST_WAIT = 1023
 #: Held while state moves, because another thread may read an env and so bring its state back.

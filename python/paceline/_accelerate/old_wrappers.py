@@ -17,7 +17,8 @@ from paceline._accelerate.base import Fields, NotKnownError, NotNowError
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.statistics import Attributes, Counts, RecordEpisodeStatistics
 from paceline._accelerate.wrappers import Entry
-from paceline._versions import NUMPY_1, old_gym
+from paceline._imports import is_instance
+from paceline._versions import NUMPY_1
 
 WRAPPERS: dict[str, Entry] = {}
 RESIZE = "resize_observation:ResizeObservation"
@@ -168,7 +169,7 @@ def _resize(fields: Fields, chain: Chain) -> None:
     _import_opencv()
     size = tuple(map(int, fields.check("shape", wrappers.is_size)))
     # Gym's wrapper gives a gray image a last axis.
-    chain.shape = (*size, *(chain.shape[2:] or (1,) * old_gym.is_a(fields.layer, "Env")))
+    chain.shape = (*size, *(chain.shape[2:] or (1,) * is_instance(fields.layer, "gym", "Env")))
     chain.control("Resize", fields, shape=chain.shape)
 
 

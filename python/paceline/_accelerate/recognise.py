@@ -1,13 +1,13 @@
 """Reading an env layer by layer, as far as its code is known."""
 
 import functools
-import sys
 import warnings
 from typing import Any, NamedTuple
 
 from paceline._accelerate import code, old_wrappers, trap
 from paceline._accelerate.base import Base, Fields, NotKnownError, NotNowError
 from paceline._accelerate.chain import Chain
+from paceline._accelerate.trap import layers_of
 from paceline._accelerate.wrappers import WRAPPERS, Entry
 from paceline._backends.native.family import families
 from paceline._vector.options import PoolOptions
@@ -34,16 +34,6 @@ def known_bases() -> dict[str, type[Base]]:
 def known_wrappers() -> dict[str, Entry]:
     own = (old_wrappers.WRAPPERS, *(family.wrappers() for family in families().values()))
     return {**WRAPPERS, **{name: entry for entries in own for name, entry in entries.items()}}
-
-
-def layers_of(env: Any) -> list[Any]:
-    """The env's wrappers from the outside in, and then the base env. This wakes none."""
-    libraries = (sys.modules.get(name) for name in ("gymnasium", "gym"))
-    wrappers = tuple(own.Wrapper for own in libraries if own and hasattr(own, "Wrapper"))
-    layers = [env]
-    while isinstance(layers[-1], wrappers):
-        layers.append(layers[-1].env)
-    return layers
 
 
 def recognise(env: Any, alone: bool = False, trusting: bool = False) -> Recognition:

@@ -99,6 +99,15 @@ def wake(obj: Any) -> None:
             call()
 
 
+def layers_of(env: Any) -> list[Any]:
+    """The env's wrappers from the outside in, and then the base env. This wakes none."""
+    wrappers = tuple(getattr(sys.modules.get(name), "Wrapper", ()) for name in ("gymnasium", "gym"))
+    layers = [env]
+    while isinstance(layers[-1], wrappers):
+        layers.append(layers[-1].env)
+    return layers
+
+
 def attributes_of(obj: Any) -> dict[str, Any]:
     """`vars(obj)`, without waking it."""
     return obj._attributes if hasattr(type(obj), "_attributes") else vars(obj)

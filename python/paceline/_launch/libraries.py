@@ -18,20 +18,20 @@ def _ours(module: str) -> Any:
 
 
 def _single_envs(library: Any) -> None:
-    """The first wrapper that is made sets up the acceleration of single envs."""
-    original, is_first = library.Wrapper.__init__, True
+    """Every wrapper that gymnasium or gym makes is shown to the acceleration of single envs."""
+    original = library.Wrapper.__init__
 
     def tell(name: str, reason: str | None) -> None:
         report.record(f"{name}: {f'partly in Python, because {reason}' if reason else 'native'}")
 
+    @functools.cache
+    def load() -> Any:
+        return _ours("_accelerate.automatic").FirstCall(tell)
+
     @functools.wraps(original)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        nonlocal is_first
-        if not is_first:
-            return original(self, *args, **kwargs)
-        is_first = False
-        _ours("_accelerate.automatic").install(library, tell)
-        return library.Wrapper.__init__(self, *args, **kwargs)
+    def __init__(self: Any, env: Any, *args: Any, **kwargs: Any) -> None:
+        original(self, env, *args, **kwargs)
+        load().expect(self, env)
 
     library.Wrapper.__init__ = __init__
 

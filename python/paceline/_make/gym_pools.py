@@ -8,8 +8,8 @@ from paceline._backends.mixed.build import build_envs, make_accelerated
 from paceline._backends.python.factories import Factory
 from paceline._backends.python.options import WORKER_KEYWORDS
 from paceline._backends.python.stored_envs import InPlaceOf
+from paceline._imports import is_instance
 from paceline._vector import arguments
-from paceline._versions import old_gym
 
 _KEYWORDS = {
     None: ["copy"],
@@ -33,7 +33,7 @@ def vectorize_either(
     def first() -> Any:
         return built.pop() if built else factories[0]()
 
-    if old_gym.is_a(built[0], "Env"):
+    if is_instance(built[0], "gym", "Env"):
         import gym
 
         arguments.check_keywords(

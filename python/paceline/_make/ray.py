@@ -20,7 +20,7 @@ from paceline._vector import arguments
 from paceline._vector.actions import split_actions
 from paceline._vector.backend import Backend, ResetRequest
 from paceline._vector.env import VectorEnv
-from paceline._vector.errors import about_env
+from paceline._vector.errors import action_outside
 from paceline._vector.infos import Ids
 from paceline._vector.options import POOL_KEYWORDS, PoolOptions
 from paceline._vector.spaces import Space, array_shape, batch_values
@@ -99,8 +99,8 @@ class _PythonSharding(Sharding):
         self.mixed = isinstance(env_fns, MixedFactories)
 
     def builder(self, share: slice) -> Callable[[PoolOptions], Backend]:
-        own = [self._factories[env] for env in range(share.start, share.stop)]
-        own = MixedFactories(own) if self.mixed else own
+        envs = range(share.start, share.stop)
+        own = factories.like(self._factories, (self._factories[env] for env in envs))
         return functools.partial(_python_shard, own, self._workers if len(own) > 1 else None)
 
     def stored(self, backend: Any) -> Any:
@@ -109,11 +109,8 @@ class _PythonSharding(Sharding):
 
     def check_actions(self, space: Space, actions: Any, ids: Ids) -> Picker:
         shape = array_shape(space)
-        if (
-            shape is not None
-            and type(actions) is np.ndarray
-            and actions.shape == (len(ids), *shape)
-        ):
+        expected = None if shape is None else (len(ids), *shape)
+        if type(actions) is np.ndarray and actions.shape == expected:
             return actions.__getitem__
         each = split_actions(space, actions, len(ids))
         return lambda rows: map_leaves(_rebatch, space, *(each[row] for row in rows))
@@ -154,14 +151,11 @@ class _NativeSharding(Sharding):
 
     def check_actions(self, space: Space, actions: Any, ids: Ids) -> Picker:
         array = self._envs.action_array(actions, ids.tolist())
-        if (
-            isinstance(space, Discrete)
-            and (bad := (array < 0) | (array >= self._counts[ids])).any()
-        ):
+        is_discrete = isinstance(space, Discrete)
+        if is_discrete and (bad := (array < 0) | (array >= self._counts[ids])).any():
             env = ids[bad][0]
             limits = f"{self._envs.action_spaces[env]} for {self._requests[env].spec.id}"
-            outside = f": action {array[bad][0]} is outside {limits}. No env was stepped."
-            raise about_env(ValueError, env, outside)
+            raise action_outside(env, array[bad][0], limits)
         return array.__getitem__
 
 

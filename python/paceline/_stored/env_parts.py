@@ -12,7 +12,6 @@ import functools
 import os
 import pickle
 import pkgutil
-import sys
 import warnings
 import zlib
 from pathlib import Path
@@ -26,11 +25,6 @@ _SKIPPED = ("tex_", "mesh_", "skin_", "bvh_", "oct_", "efc_", "iefc_")
 _INTEGERS = ("geom_contype", "geom_conaffinity")
 
 Fields = dict[str, Any]
-
-
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """`isinstance`, for a class of a library that may not have been imported."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def load_fields(target: Any, fields: Fields) -> None:

@@ -154,14 +154,11 @@ def _verify(arguments: argparse.Namespace) -> int:
         ids = TOOLS[family.name].verified_ids()
     # Here num_threads may be given in either way.
     kwargs = _keywords(arguments, {**_NATIVE_DEFAULTS, "num_threads": 0})
-    flags = {
-        name: getattr(arguments, name) for name in ("num_envs", "num_threads", "steps", "seed")
-    }
     agree: list[bool] = []
     reasons: dict[str, None] = {}
     for env_id in tqdm(ids, unit="env", leave=False, disable=None):
         try:
-            difference = verify(env_id, **{**flags, **kwargs})
+            difference = verify(env_id, **_play_flags(arguments) | kwargs)
         except (ImportError, ValueError) as error:  # The installed libraries may lack a reference.
             reasons[str(error)] = None
             continue
@@ -177,14 +174,14 @@ def _verify(arguments: argparse.Namespace) -> int:
 
 def _verify_factory(arguments: argparse.Namespace) -> int:
     function, defaults = targets.find(arguments.id)
-    flags = {
-        name: getattr(arguments, name) for name in ("num_envs", "num_threads", "steps", "seed")
-    }
-    explanation, difference = verify_factory(
-        arguments.id, function, _keywords(arguments, defaults), **flags
-    )
+    kwargs, flags = _keywords(arguments, defaults), _play_flags(arguments)
+    explanation, difference = verify_factory(arguments.id, function, kwargs, **flags)
     print(explanation, _verdict(arguments.id, arguments.steps, difference), sep="\n")
     return int(difference is not None)
+
+
+def _play_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("num_envs", "num_threads", "steps", "seed")}
 
 
 def _verdict(name: str, steps: int, difference: str | None) -> str:

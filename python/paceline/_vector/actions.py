@@ -11,7 +11,7 @@ from gymnasium.vector import utils
 from numpy.typing import NDArray
 
 from paceline._vector.arrays import host_array
-from paceline._vector.errors import about_env, wrong_actions
+from paceline._vector.errors import action_outside, wrong_actions
 from paceline._vector.spaces import array_shape, batches_like
 from paceline.spaces._tree import map_leaves
 
@@ -62,8 +62,7 @@ def to_array(
         good = np.isfinite(numeric).all(axis=1)
     if not good.all():
         row = int(np.argmin(good))
-        outside = f": action {array[row]} is outside {spaces[env_ids[row]]}. No env was stepped."
-        raise about_env(ValueError, env_ids[row], outside)
+        raise action_outside(env_ids[row], array[row], spaces[env_ids[row]])
     return np.require(numeric, dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 

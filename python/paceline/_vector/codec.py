@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from paceline._stored import pickling
@@ -11,6 +12,16 @@ from paceline._vector.errors import add_env_index
 
 class WorkerTraceback(Exception):
     """The cause of an exception that was raised in a worker process."""
+
+
+class Deferred:
+    """It unpickles as `function(*arguments)`."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any):
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
 
 
 class PickleCodec:
@@ -27,7 +38,7 @@ class PickleCodec:
                 return pickle.dumps(objects, pickle.HIGHEST_PROTOCOL)
         return pickling.dumps(objects)
 
-    def failure(self, error: BaseException, env: int | None) -> "_Departing":
+    def failure(self, error: BaseException, env: int | None) -> Deferred:
         """Something that can always be pickled, and unpickles as `error`."""
         if env is not None:
             add_env_index(error, env)
@@ -36,12 +47,12 @@ class PickleCodec:
         with contextlib.suppress(Exception):
             # Unpickling calls the constructor, which may not take the exception's own `args`.
             if whole is not None and str(self.loads(whole)[0]) == str(error):
-                return _Departing([whole], trace)
+                return Deferred(_arrive, [whole], trace)
         arguments = tuple(self._portable(argument) for argument in error.args)
         fields = {name: self._portable(value) for name, value in vars(error).items()}
         classes = (base for base in type(error).__mro__ if issubclass(base, BaseException))
-        attempts = (self._try_dumps(_Parts(base, arguments, fields)) for base in classes)
-        return _Departing([attempt for attempt in attempts if attempt is not None], trace)
+        attempts = (self._try_dumps(Deferred(_assemble, c, arguments, fields)) for c in classes)
+        return Deferred(_arrive, [attempt for attempt in attempts if attempt is not None], trace)
 
     def _try_dumps(self, value: Any) -> bytes | None:
         try:
@@ -55,22 +66,6 @@ class PickleCodec:
         except Exception:
             return repr(value)
         return value
-
-
-class _Departing:
-    def __init__(self, attempts: list[bytes], trace: str):
-        self._arguments = (attempts, trace)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, self._arguments
-
-
-class _Parts:
-    def __init__(self, kind: type, arguments: tuple[Any, ...], fields: dict[str, Any]):
-        self._parts = (kind, arguments, fields)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _assemble, self._parts
 
 
 def _assemble(kind: Any, arguments: tuple[Any, ...], fields: dict[str, Any]) -> BaseException:

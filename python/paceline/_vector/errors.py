@@ -27,6 +27,10 @@ def about_env(kind: type[Exception], env: int, message: str) -> Exception:
     return error
 
 
+def action_outside(env: int, action: object, space: object) -> Exception:
+    return about_env(ValueError, env, f": action {action} is outside {space}. No env was stepped.")
+
+
 def add_env_index(error: BaseException, env: int) -> None:
     """Name the env in `error`, or change the env that it names.
 

@@ -1,6 +1,5 @@
 """For a pool made of smaller pools: keeping what they report until the caller takes it."""
 
-import collections
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -91,11 +90,8 @@ class Results:
         self._reward = np.zeros(count)
         self._terminated, self._truncated = np.zeros(count, bool), np.zeros(count, bool)
         self._numbers = itertools.count()
-        self._infos: dict[int, infos.Columns] = {}
-        #: The key in `_infos` of each env's info, or -1.
-        self._source = np.full(count, -1)
-        #: How many envs each of `_infos` is still the info of.
-        self._users: collections.Counter[int] = collections.Counter()
+        #: The info of each env's latest report, and that report's number or -1.
+        self._infos, self._source = np.full(count, None), np.full(count, -1)
         #: Each env's row in the batch that is being taken, or -1.
         self._row_of = np.full(count, -1)
         self.finished = np.zeros(count, bool)
@@ -112,9 +108,7 @@ class Results:
         self._reward[ids], self.finished[ids] = report.reward, report.finished
         self._terminated[ids], self._truncated[ids] = report.terminated, report.truncated
         described = np.union1d(ids, report.bystanders)
-        self._release(described)
-        self._source[described] = number
-        self._infos[number], self._users[number] = report.info, len(described)
+        self._infos[described], self._source[described] = report.info, number
 
     def packets(self, observations: Any) -> list[Any]:
         """A batch of arrays as a `Report` has it."""
@@ -125,12 +119,13 @@ class Results:
         row_of, source, parts = self._row_of, self._source, []
         row_of[ids] = np.arange(len(ids))
         try:
-            for number in sorted(set(source[ids].tolist()) - {-1}):
+            reported = dict(zip(source[ids].tolist(), self._infos[ids], strict=True))
+            for number in sorted(reported.keys() - {-1}):
 
                 def wanted(envs: Ids, number: int = number) -> NDArray[np.bool_]:
                     return (row_of[envs] >= 0) & (source[envs] == number)
 
-                columns = self._infos[number]
+                columns = reported[number]
                 whole = all(wanted(column.envs).all() for column in columns.values())
                 parts.append(columns if whole else infos.select(columns, wanted))
             info = infos.merge(parts, row_of, len(ids))
@@ -142,15 +137,7 @@ class Results:
         return self._observations(ids), *outcome, info
 
     def forget_infos(self) -> None:
-        self._release(np.arange(len(self._source)))
-
-    def _release(self, ids: Ids) -> None:
-        numbers = self._source[ids]
-        self._source[ids] = -1
-        for number, count in collections.Counter(numbers[numbers >= 0].tolist()).items():
-            self._users[number] -= count
-            if not self._users[number]:
-                del self._users[number], self._infos[number]
+        self._infos[:], self._source[:] = None, -1
 
     def _observations(self, ids: Ids) -> Any:
         return map_leaves(lambda _, store: store.gather(ids), self._space, self._stores)

@@ -1,7 +1,6 @@
 """OpenAI's gym, which gymnasium replaced. It is imported only when it is needed."""
 
 import importlib.util
-import sys
 from typing import Any
 
 from gymnasium import spaces
@@ -16,11 +15,6 @@ def installed() -> tuple[int, ...] | None:
     import gym
 
     return release(gym.__version__)
-
-
-def is_a(value: Any, name: str) -> bool:
-    """Whether `value` is a gym "Env" or "Wrapper". This does not import gym."""
-    return isinstance(value, getattr(sys.modules.get("gym"), name, ()))
 
 
 def has_four_value_step() -> bool:

@@ -12,7 +12,8 @@ import gymnasium
 import numpy as np
 
 from paceline._accelerate import code
-from paceline._accelerate.recognise import layers_of, whole_chain
+from paceline._accelerate.recognise import whole_chain
+from paceline._accelerate.trap import layers_of
 from paceline._backends.mixed.build import make_accelerated
 from paceline._backends.python import copying
 from paceline._backends.python.apart import build_apart

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from paceline._backends.python.backend import PythonBackend
 from paceline._vector import infos
 from paceline._vector.actions import check_shape, split_actions, to_array
 from paceline._vector.backend import Backend, Capabilities, ResetRequest, Step
-from paceline._vector.errors import about_env, add_env_index, timed_out
+from paceline._vector.errors import action_outside, add_env_index, timed_out
 from paceline._vector.options import PoolOptions
 from paceline._vector.results import Report, Results, joined
 from paceline._vector.signals import uninterrupted
@@ -109,9 +110,7 @@ class MixedBackend(Backend):
         turns = place.turns()
         if len(place.in_python) == len(self._all):
             return self._noted(self._all, self.python.step(actions))
-        for turn, checked in zip(
-            turns, [self._checked(own, actions) for own in turns], strict=True
-        ):
+        for turn, checked in [(turn, self._checked(turn, actions)) for turn in turns]:
             if place.turns() is turns:
                 done.append((turn.envs, self._step_share(turn, checked)))
                 continue
@@ -189,27 +188,20 @@ class MixedBackend(Backend):
                 return split_actions(space, actions, len(envs))
             check_shape(actions.shape, (len(envs), *(space.shape or ())))
             return actions
-        if type(actions) is not np.ndarray or (actions.dtype.kind, actions.shape) != (
-            "i",
-            (len(envs),),
-        ):
+        is_array = type(actions) is np.ndarray
+        if not (is_array and actions.dtype.kind == "i" and actions.shape == (len(envs),)):
             actions = to_array(actions, [space] * len(self._all), envs)
         # A known env refuses these wherever it happens to be.
         allowed, listed = range(space.start, space.start + space.n), actions.tolist()
         if listed and (min(listed) not in allowed or max(listed) not in allowed):
-            env, action = next(
-                pair for pair in zip(envs, listed, strict=True) if pair[1] not in allowed
-            )
-            raise about_env(
-                ValueError, env, f": action {action} is outside {space}. No env was stepped."
-            )
+            row = next(row for row, action in enumerate(listed) if action not in allowed)
+            raise action_outside(envs[row], listed[row], space)
         return actions
 
     def _checked(self, share: Share, actions: Any) -> Any:
         """A share's actions. No part may move before all are known to be good."""
-        own = (
-            actions[share.rows] if type(actions) is np.ndarray else [actions[r] for r in share.rows]
-        )
+        rows = share.rows
+        own = actions[rows] if type(actions) is np.ndarray else [actions[row] for row in rows]
         return self._in(share.group, share.group.check, own, share.slots) if share.group else own
 
     def _noted(self, envs: list[int], result: Step) -> Step:
@@ -410,15 +402,12 @@ class MixedBackend(Backend):
     def _load(self, snapshots: list[bytes], env_ids: list[int], load: Callable[[], Step]) -> Step:
         with self._in_python(env_ids):
             result = load()
-            ended, _, undelivered = (
-                np.array([_core.snapshot_flags(own) for own in snapshots]).reshape(-1, 3).T
-            )
+            flags = np.array([_core.snapshot_flags(own) for own in snapshots], bool)
+            ended, _, undelivered = flags.reshape(-1, 3).T
             self.placement.failed.difference_update(env_ids)
             self._tracker.discard(env_ids)
-            self._tracker.set_started(env_ids, ended.astype(bool) & self._stops)
-            self._submit(
-                None, [env for env, flag in zip(env_ids, undelivered, strict=True) if flag]
-            )
+            self._tracker.set_started(env_ids, ended & self._stops)
+            self._submit(None, list(itertools.compress(env_ids, undelivered)))
             self._settle()
             return result
 

@@ -8,12 +8,13 @@ from typing import Any
 
 from paceline._accelerate import cut
 from paceline._accelerate.chain import Chain
-from paceline._accelerate.recognise import layers_of, whole_chain
+from paceline._accelerate.recognise import whole_chain
+from paceline._accelerate.trap import layers_of
 from paceline._backends.mixed.backend import MixedBackend
 from paceline._backends.native.family import families
 from paceline._backends.python.apart import probe
 from paceline._backends.python.backend import PythonBackend
-from paceline._backends.python.factories import Factory, MixedFactories, check_factories
+from paceline._backends.python.factories import Factory, check_factories, like
 from paceline._backends.python.stored_envs import InPlaceOf
 from paceline._vector.backend import Backend
 from paceline._vector.errors import add_env_index
@@ -67,10 +68,8 @@ def build_backend(
 
 def giving(envs: list[Any], factories: Sequence[Factory]) -> list[Factory]:
     """Functions that give the envs which `factories` have made, and stand for those in a pickle."""
-    kind = MixedFactories if isinstance(factories, MixedFactories) else list
-    return kind(
-        InPlaceOf(own, functools.partial(envs.__getitem__, i)) for i, own in enumerate(factories)
-    )
+    getters = (functools.partial(envs.__getitem__, index) for index in range(len(envs)))
+    return like(factories, map(InPlaceOf, factories, getters))
 
 
 def _chains_for_groups(envs: list[Any], options: PoolOptions) -> dict[int, Chain]:

@@ -17,7 +17,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from paceline._backends.python import copying, factories, objects
 from paceline._backends.python.backend import PythonBackend
-from paceline._backends.python.factories import Env, Factory, MixedFactories
+from paceline._backends.python.factories import Env, Factory
 from paceline._backends.python.layers import current_layers
 from paceline._backends.python.options import WorkerOptions
 from paceline._backends.python.stored_envs import factories_of
@@ -66,7 +66,7 @@ def probe(
     if WorkerOptions.parse(workers, options).workers <= _WAVE:
         backend = PythonBackend(env_fns, options, workers, attach=False)
         if (copies := _export(backend, is_known)) is not None:
-            return _like(env_fns, copies)
+            return factories.like(env_fns, copies)
         with backend.closing_on_error():
             backend.attach()
         return backend
@@ -78,13 +78,9 @@ def probe(
         backend = PythonBackend(made[wave], unattached, workers, attach=False)
         if (copies := _export(backend, is_known)) is None:
             backend.close(None, False)
-            return PythonBackend(_like(env_fns, made), options, workers)
+            return PythonBackend(factories.like(env_fns, made), options, workers)
         made[wave] = copies
-    return _like(env_fns, made)
-
-
-def _like(env_fns: Sequence[Factory], others: list[Factory]) -> list[Factory]:
-    return MixedFactories(others) if isinstance(env_fns, MixedFactories) else others
+    return factories.like(env_fns, made)
 
 
 def _export(backend: PythonBackend, is_known: Callable[[Env], bool]) -> list[Factory] | None:
@@ -105,11 +101,9 @@ def _export(backend: PythonBackend, is_known: Callable[[Env], bool]) -> list[Fac
 
 
 def _report(is_known: Callable[[Env], bool], env: Env) -> dict[type, Any] | None:
-    return (
-        {layer.__class__: _digest(layer.__class__) for layer in current_layers(env)}
-        if is_known(env)
-        else None
-    )
+    if not is_known(env):
+        return None
+    return {layer.__class__: _digest(layer.__class__) for layer in current_layers(env)}
 
 
 def _namespaces(cls: type) -> list[Any]:
@@ -180,11 +174,8 @@ def makes_known_env(factory: Any) -> bool:
     if getattr(factory, "func", None) is not factories.make_env:
         return False
     spec, keywords, wrappers = factory.args
-    if (
-        wrappers
-        or spec.additional_wrappers
-        or {**spec.kwargs, **keywords}.get("render_mode") == "human"
-    ):
+    has_window = {**spec.kwargs, **keywords}.get("render_mode") == "human"
+    if wrappers or spec.additional_wrappers or has_window:
         return False
     creator = spec.entry_point
     if isinstance(creator, str):

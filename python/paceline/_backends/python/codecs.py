@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Sequence
 from typing import Any
 
-from paceline._vector.codec import PickleCodec
+from paceline._vector.codec import Deferred, PickleCodec
 from paceline._vector.errors import add_env_index
 
 
@@ -44,15 +44,7 @@ class ToProcessCodec(PickleCodec):
         for value in values:
             if id(value) not in pickled and type(value) not in (bool, int, float, str, bytes):
                 pickled[id(value)] = super().dumps([value])
-        return [_Pickled(pickled[id(v)]) if id(v) in pickled else v for v in values]
-
-
-class _Pickled:
-    def __init__(self, pickled: bytes):
-        self._pickled = pickled
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._pickled,)
+        return [Deferred(_unpickle, pickled[id(v)]) if id(v) in pickled else v for v in values]
 
 
 def _unpickle(pickled: bytes) -> Any:

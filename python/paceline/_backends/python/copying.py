@@ -7,7 +7,7 @@ import operator
 import pickle
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -17,6 +17,8 @@ from gymnasium.utils import EzPickle
 from paceline._backends.python import layers
 from paceline._stored import env_parts, pickling, versions
 
+#: Those whose layers may have gained fields since they were saved.
+GROWING_LIBRARIES = {"gymnasium", "ale_py", "stable_baselines3"}
 NEW_OBJECT = vars(copyreg)["__newobj__"]
 
 
@@ -52,11 +54,19 @@ def loads_envs(pickled: bytes, *, moved: bool = False) -> list[Any]:
     return envs
 
 
+def succeeds(dump: Callable[..., bytes], *arguments: Any) -> bool:
+    """Only trying tells whether something can be pickled, and the refusal may be any exception."""
+    try:
+        dump(*arguments)
+    except Exception:
+        return False
+    return True
+
+
 def _libraries(chains: list[list[Any]]) -> dict[str, Any]:
     """The versions of the known libraries that these layers come from."""
     used = {type(layer).__module__.partition(".")[0] for chain in chains for layer in chain}
-    known = used & {"gymnasium", "ale_py", "stable_baselines3"}
-    return {name: sys.modules[name].__version__ for name in known}
+    return {name: sys.modules[name].__version__ for name in used & GROWING_LIBRARIES}
 
 
 def _add_new_fields(layer: Any) -> None:

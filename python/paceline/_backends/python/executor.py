@@ -1,7 +1,6 @@
 """The workers of a pool, as the parent sees them: setting them up, calling them, and waiting."""
 
 import bisect
-import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -23,15 +22,6 @@ from paceline._vector.spaces import PoolSpaces, array_shape
 POLL = 0.02
 
 
-@dataclasses.dataclass
-class Changes:
-    """What has been done to the envs since they were built, for envs that replace them."""
-
-    attributes: dict[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
-    #: The payloads of start states by kind of env, or `None` while the reset pool is in use.
-    start_states: dict[str, list[bytes]] | None = None
-
-
 class Executor:
     """Decides where the envs run. Worker `w` has the envs in `shares[w]`."""
 
@@ -46,7 +36,11 @@ class Executor:
         control: _core.ControlBlock | None = None,
         spin: float = 0.0,
     ):
-        self.options, self.changes, self.codec = options, Changes(), codec
+        self.options, self.codec = options, codec
+        #: What `set_attr` has set, for envs that replace these.
+        self._attributes: dict[str, Sequence[Any]] = {}
+        #: The payloads of start states by kind of env, or `None` while the reset pool is in use.
+        self._start_states: dict[str, list[bytes]] | None = None
         self.bounds = [options.num_envs * worker // workers for worker in range(workers + 1)]
         self.shares = [range(*ends) for ends in itertools.pairwise(self.bounds)]
         self.pool = _core.PythonEnvPool(self.bounds, options.batch_size, control, codec, spin)
@@ -172,14 +166,13 @@ class Executor:
         return finish
 
     def has_start_states(self) -> bool:
-        states = self.changes.start_states
-        return bool(self.options.reset_pool if states is None else states)
+        return bool(self.options.reset_pool if self._start_states is None else self._start_states)
 
     def set_start_states(self, payloads: dict[str, list[bytes]]) -> None:
         # A state that cannot be unpickled is refused now, and not by some later autoreset.
         self.call_all("check_start_states", payloads)
         self.call_all("set_start_states", payloads)
-        self.changes.start_states = payloads
+        self._start_states = payloads
 
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
         """Set the attribute in every env, or, if one refuses its value, in none."""
@@ -196,8 +189,8 @@ class Executor:
                 self.run_pending()
             raise
         self.call_all("keep_set_attr")
-        self.changes.attributes.pop(name, None)
-        self.changes.attributes[name] = list(values)
+        self._attributes.pop(name, None)
+        self._attributes[name] = list(values)
 
     def set_attr_request(
         self, worker: int, name: str, values: Sequence[Any], number: int = 0

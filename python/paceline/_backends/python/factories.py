@@ -27,6 +27,11 @@ class MixedFactories(list[Factory]):
     """The factories of a mixed pool, whose spaces may differ as long as their shapes agree."""
 
 
+def like(model: Sequence[Factory], others: Iterable[Factory]) -> list[Factory]:
+    """A list of `others`, which is that of a mixed pool if `model` is."""
+    return MixedFactories(others) if isinstance(model, MixedFactories) else list(others)
+
+
 def as_sequence(factories: Iterable[Factory]) -> Sequence[Factory]:
     return factories if isinstance(factories, Sequence) else list(factories)
 

@@ -4,12 +4,11 @@ import io
 import os
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from paceline._accelerate import trap
-from paceline._stored.env_parts import is_instance
-from paceline._versions import ATARI_ENTRY_POINTS, old_gym
+from paceline._imports import is_instance
+from paceline._versions import ATARI_ENTRY_POINTS
 
 #: Fields that say how a layer was set up or is watched, and not where it is.
 _OF_ANY_LAYER = {"spec", "render_mode"}
@@ -19,12 +18,8 @@ _OF_EZPICKLE = {"_ezpickle_args", "_ezpickle_kwargs"}
 
 
 def layers(env: Any) -> list[Any]:
-    """The env's wrappers from the outside in, and then the base env."""
-    chain: list[Any] = [env]
-    while isinstance(chain[-1], gymnasium.Wrapper) or old_gym.is_a(chain[-1], "Wrapper"):
-        chain.append(chain[-1].env)
-    # The time limit of `paceline.make` keeps its count in its env's snapshot.
-    return [layer for layer in chain if not hasattr(layer.__class__, "_saved_by_env")]
+    """The layers that are saved. Those that `paceline.make` adds keep their state in their env."""
+    return [layer for layer in trap.layers_of(env) if not hasattr(layer.__class__, "_saved_by_env")]
 
 
 def current_layers(env: Any) -> list[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from paceline._backends.python import objects
 from paceline._backends.python.layers import current_layers
-from paceline._stored.env_parts import is_instance
+from paceline._imports import is_instance
 
 View = tuple[Any, dict[str, Any]]
 

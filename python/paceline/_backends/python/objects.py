@@ -19,7 +19,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from paceline._backends.python.layers import fields_of
-from paceline._stored.env_parts import is_instance
+from paceline._imports import is_instance
 
 IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, np.generic, enum.Enum, type)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -39,9 +39,8 @@ def is_library(module: str | None) -> bool:
 
 def is_network(value: Any) -> bool:
     """Whether it is a model or optimiser of torch. Envs read those, and a learner changes them."""
-    return is_instance(value, "torch.nn", "Module") or is_instance(
-        value, "torch.optim", "Optimizer"
-    )
+    is_model = is_instance(value, "torch.nn", "Module")
+    return is_model or is_instance(value, "torch.optim", "Optimizer")
 
 
 def generator_state(generator: Any) -> Any:

@@ -13,7 +13,7 @@ import sys
 import time
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cloudpickle
@@ -65,7 +65,7 @@ class SharedFile:
         os.set_inheritable(self.fd, False)
 
 
-class Factories(Sequence[Factory]):
+class Factories:
     """Factories that can be lambdas. They are unpickled on use, so that a failure is reported."""
 
     def __init__(self, factories: Sequence[Factory]):
@@ -77,16 +77,9 @@ class Factories(Sequence[Factory]):
     def __setstate__(self, pickled: bytes) -> None:
         self._factories = pickled
 
-    def _loaded(self) -> Any:
-        if isinstance(self._factories, bytes):
-            self._factories = pickle.loads(self._factories)
-        return self._factories
-
-    def __len__(self) -> int:
-        return len(self._loaded())
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._loaded()[index]
+    def __iter__(self) -> Iterator[Factory]:
+        is_pickled = isinstance(self._factories, bytes)
+        return iter(pickle.loads(self._factories) if is_pickled else self._factories)
 
 
 @dataclasses.dataclass
@@ -285,12 +278,11 @@ class ProcessExecutor(ParallelExecutor):
             ("build", self.options),
             ("attach", self._layout, self.options, True),
         ]
-        if self.changes.start_states is not None:
-            requests.append(("set_start_states", self.changes.start_states))
+        if self._start_states is not None:
+            requests.append(("set_start_states", self._start_states))
         elif self.options.reset_pool:
             requests.append(("fill_reset_pool", self.options.reset_pool))
-        attributes = self.changes.attributes.items()
-        requests += [self.set_attr_request(worker, *attribute) for attribute in attributes]
+        requests += [self.set_attr_request(worker, *own) for own in self._attributes.items()]
         assert self._last is not None
         return [*requests, ("inherit", self._last.replace(self.shares[worker]))]
 

@@ -8,12 +8,12 @@ import contextlib
 import functools
 import io
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from paceline._backends.python import objects, state
+from paceline._backends.python import copying, objects, state
 from paceline._backends.python.factories import Env
 from paceline._backends.python.layers import current_layers, fields_of, is_equipment, saves_itself
 from paceline._stored import versions
@@ -126,7 +126,7 @@ def _values(
             continue
         is_object = inner is not None and not callable(value)
         holds_handle = not _is_table(value) and any(_is_among(p, held) for p in _inside(value)[1:])
-        if not holds_handle and _can_be_pickled(chain, value):
+        if not holds_handle and copying.succeeds(state.dumps, chain, value):
             yield route, value
         elif is_object and len(route) < _MAX_DEPTH and _is_users(value):
             yield from _values(chain, route, inner or {}, names, held)
@@ -138,15 +138,13 @@ def _inside(value: Any) -> list[Any]:
     """A value and what it holds, to a small depth."""
     level = found = [value]
     for _ in range(_MAX_DEPTH):
-        level = [
-            part
-            for own in level
-            for part in (
-                own[:64] if type(own) in (list, tuple) else (objects.parts(own) or {}).values()
-            )
-        ][:2000]
+        level = [part for own in level for part in _first_parts(own)][:2000]
         found = found + level
     return found
+
+
+def _first_parts(value: Any) -> Iterable[Any]:
+    return value[:64] if type(value) in (list, tuple) else (objects.parts(value) or {}).values()
 
 
 def _is_among(value: Any, held: list[Any]) -> bool:
@@ -161,9 +159,8 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_real(value: Any) -> bool:
-    return (
-        isinstance(value, (float, np.floating, np.ndarray)) and np.asarray(value).dtype.kind == "f"
-    )
+    is_numeric = isinstance(value, (float, np.floating, np.ndarray))
+    return is_numeric and np.asarray(value).dtype.kind == "f"
 
 
 def _is_table(value: Any) -> bool:
@@ -173,15 +170,6 @@ def _is_table(value: Any) -> bool:
 
 def _is_users(value: Any) -> bool:
     """The parts of a library's object are its own affair, and so are those that SWIG wraps."""
-    is_foreign = objects.is_library(type(value).__module__) or "this" in (
-        objects.parts(value) or ()
-    )
+    is_swig = "this" in (objects.parts(value) or ())
+    is_foreign = is_swig or objects.is_library(type(value).__module__)
     return type(value) in (dict, types.SimpleNamespace) or not is_foreign
-
-
-def _can_be_pickled(chain: Sequence[Any], value: Any) -> bool:
-    try:
-        state.dumps(chain, value)
-    except Exception:
-        return False
-    return True

@@ -30,11 +30,12 @@ from paceline._backends.python.layers import (
     is_atari,
     is_equipment,
     is_mujoco,
+    layers,
     saves_itself,
     without_drawing_aids,
 )
-from paceline._backends.python.layers import layers as layers
 from paceline._backends.python.settings import Settings
+from paceline._imports import is_instance
 from paceline._stored import env_parts, pickling, versions
 from paceline._vector.arrays import detached
 from paceline._vector.infos import info_column
@@ -300,8 +301,7 @@ def _set_fields(
     layer = chain[depth]
     own = fields_of(layer)
     kept = {name for name in own if is_equipment(layer, name, chain[-1])}
-    if type(layer).__module__.partition(".")[0] in ("gymnasium", "ale_py", "stable_baselines3"):
-        # The library may have gained these fields since the state was saved.
+    if type(layer).__module__.partition(".")[0] in copying.GROWING_LIBRARIES:
         kept |= {name for name in own.keys() - saved.keys() if settings.built(depth, name)}
     if as_start:
         # A space has a generator of its own.
@@ -352,5 +352,5 @@ def _begin_episode(layer: Any) -> None:
         layer.episode_start_time = now = time.perf_counter()
         if "episode_start_times" in fields_of(layer):  # Before gymnasium 1.0
             fields_of(layer)["episode_start_times"][:] = now
-    elif env_parts.is_instance(layer, "stable_baselines3.common.monitor", "Monitor"):
+    elif is_instance(layer, "stable_baselines3.common.monitor", "Monitor"):
         layer.rewards = []

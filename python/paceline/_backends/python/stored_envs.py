@@ -14,7 +14,7 @@ import itertools
 import os
 import pickle
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from paceline._backends.python import copying, factories, rebuilding, state
@@ -33,7 +33,7 @@ def entries_of(envs: Sequence[Env], given: Sequence[dict[str, bool]]) -> list[En
     try:
         pickled = copying.dumps_envs(copied)
     except TypeError:
-        copied = [env for env in copied if _succeeds(copying.dumps_envs, [env])]
+        copied = [env for env in copied if copying.succeeds(copying.dumps_envs, [env])]
         pickled = copying.dumps_envs(copied)
     ids, places = set(map(id, copied)), itertools.count()
     return [
@@ -142,14 +142,6 @@ def _lives_elsewhere(env: Env) -> bool:
     """An env with `get_state` may be a handle on a simulator, which a copy of it would share."""
     chain = current_layers(env)
     return any(saves_itself(layer) and not copying.has_own_pickle(layer) for layer in chain)
-
-
-def _succeeds(function: Callable[..., Any], *arguments: Any) -> bool:
-    try:
-        function(*arguments)
-    except Exception:
-        return False
-    return True
 
 
 @contextlib.contextmanager

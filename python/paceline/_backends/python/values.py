@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline._vector.arrays import detached, host_array
-from paceline._vector.infos import info_column as info_column
 
 
 def observation_bytes(

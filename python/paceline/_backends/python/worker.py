@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from paceline import _core
@@ -64,7 +64,7 @@ class Worker:
 
     def __init__(
         self,
-        factories: Sequence[Factory],
+        factories: Iterable[Factory],
         share: range,
         codec: Any,
         *,
@@ -103,7 +103,7 @@ class Worker:
         observations: list[Any] = []
         actions: list[Any] = []
         # Unpickling the factories imports modules, which may seed the global generators.
-        factories = list(self._factories)
+        self._factories = factories = list(self._factories)
         seeds = None if self._random is None else self._random.draw_seeds()
         for local, factory in enumerate(factories):
             with self._running(local, timed=False):
@@ -140,11 +140,10 @@ class Worker:
     def fill_reset_pool(self, count: int) -> None:
         """Start from resets with the seeds from 0 up. Envs that were built alike share them."""
         made: dict[Any, tuple[Any, list[bytes]]] = {}
-        for local, (env, entry) in enumerate(zip(self.envs, self._entries, strict=True)):
+        each = zip(self.envs, self._entries, self._factories, strict=True)
+        for local, (env, entry, factory) in enumerate(each):
             settings = self._states.settings(env)
-            origin = entry.get("moved") or id(
-                entry.get("factory", stored_envs.original(self._factories[local]))
-            )
+            origin = entry.get("moved") or id(entry.get("factory", stored_envs.original(factory)))
             like, starts = made.get((origin, self._kinds[local]), (None, []))
             if "start_states" in entry:
                 starts = entry["start_states"]

@@ -6,6 +6,7 @@ from paceline._accelerate.base import Fields, NotKnownError
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.wrappers import SB3_ATARI, Entry, entry, is_size
 from paceline._families.atari.pipelines import MAX_FRAMES
+from paceline._imports import is_instance
 from paceline._versions import old_gym
 
 WRAPPERS: dict[str, Entry] = {}
@@ -16,7 +17,7 @@ WRAPPERS: dict[str, Entry] = {}
 def _atari_preprocessing(fields: Fields, chain: Chain) -> None:
     size = fields.check("screen_size", lambda size: is_size(size) or is_size((size, size)))
     width, height = map(int, np.broadcast_to(size, 2))
-    if old_gym.is_a(fields.layer, "Env") and old_gym.installed() == (0, 23):
+    if is_instance(fields.layer, "gym", "Env") and old_gym.installed() == (0, 23):
         fields.expect(terminal_on_life_loss=False)  # That release keeps `game_over` otherwise.
         fields.check("ale", lambda ale: ale is chain.base.fields.values["ale"])
     gray, new_axis = fields.flag("grayscale_obs"), fields.flag("grayscale_newaxis")
