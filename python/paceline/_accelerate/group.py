@@ -43,10 +43,8 @@ class NativeGroup:
         same_step = options.autoreset_mode is AutoresetMode.SAME_STEP
         self._stages = StageSequence(model, count, same_step) if model.stages else None
         self._all = self._stages.everyone if self._stages else np.arange(count)
-        self._can_step, self._finish_batch = (
-            type(model.base).can_step,
-            type(model.base).finish_batch,
-        )
+        self._can_step = type(model.base).can_step
+        self._finish_batch = type(model.base).finish_batch
         #: Whether `pool.step` gives all that `step` does.
         self.is_bare = not (self._stages or self._can_step or self._finish_batch)
         self.steps_in_place = model.base.steps_in_place

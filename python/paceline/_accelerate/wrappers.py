@@ -174,10 +174,8 @@ def _transform_observation(fields: Fields, chain: Chain) -> None:
     chain.require_arrays()
     if _read_known_function(fields, chain, "observation"):
         return
-    sample, space = (
-        np.zeros(chain.shape, chain.true_dtype or chain.dtype),
-        fields.layer.observation_space,
-    )
+    space = fields.layer.observation_space
+    sample = np.zeros(chain.shape, chain.true_dtype or chain.dtype)
     key, result = _try_users_function(fields, chain, sample)
     if not (chain.trusting or (type(result) is np.ndarray and result.shape == space.shape)):
         raise NotKnownError("has a func whose result does not fit its space")
@@ -266,9 +264,8 @@ def _normalize_observation(fields: Fields, chain: Chain) -> None:
     given = chain.true_dtype or (chain.dtype if chain.trusting else None)
     if given is None:
         raise NotKnownError("is outside a func that decides its precision")
-    dtype = np.result_type(
-        given if given.kind == "f" else float, read_moments(fields, chain, "obs_rms")
-    )
+    moments = read_moments(fields, chain, "obs_rms")
+    dtype = np.result_type(given if given.kind == "f" else float, moments)
     chain.add(stages.NormalizeObservation, fields, chain.shape, dtype)
     chain.dtype = chain.true_dtype = np.dtype(np.float32)
 

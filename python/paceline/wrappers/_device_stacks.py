@@ -51,17 +51,14 @@ class DeviceStacks:
             return self._send(stacks, ids) if self._fits(stacks[0]) else stacks
         finals = stacks.copy()
         if rows := [row for row, stack in enumerate(stacks) if self._fits(stack)]:
-            for row, tensor in zip(
-                rows, self._send(np.stack(list(stacks[rows])), ids[rows]), strict=True
-            ):
+            sent = self._send(np.stack(list(stacks[rows])), ids[rows])
+            for row, tensor in zip(rows, sent, strict=True):
                 finals[row] = tensor
         return finals
 
     def _fits(self, stack: Any) -> bool:
-        return type(stack) is np.ndarray and (stack.shape, stack.dtype) == (
-            self._shape,
-            self._dtype,
-        )
+        is_array = type(stack) is np.ndarray
+        return is_array and stack.shape == self._shape and stack.dtype == self._dtype
 
     def _send(self, stacks: NDArray[Any], ids: Ids) -> Any:
         frames = np.ascontiguousarray(stacks).view(np.uint8).reshape(-1, self._table.shape[1])

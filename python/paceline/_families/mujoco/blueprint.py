@@ -154,10 +154,8 @@ def _struct_offsets() -> tuple[int, int, Any]:
 def _fields(struct: Any, names: list[str]) -> dict[str, Any]:
     """The Rust side's `Fields`."""
     is_data = isinstance(struct, mujoco.MjData)
-    anchor, start = (
-        _struct_offsets()[is_data],
-        (struct.qpos if is_data else struct.qpos0).ctypes.data,
-    )
+    anchor = _struct_offsets()[is_data]
+    start = (struct.qpos if is_data else struct.qpos0).ctypes.data
     named: list[tuple[str, Field]] = []
     for name in names:
         value = getattr(*_owner(struct, name))
@@ -196,12 +194,10 @@ def _number_field(struct: Any, name: str, end: int) -> Field | None:
     """Find a number before offset `end`, by giving it two values that differ in every byte."""
     owner, name = _owner(struct, name)
     before = getattr(owner, name)
-    images = []
+    images, probes = [], {bool: (False, True), int: (0, -1), float: (0.0, -1 / 3)}
     # An attribute that refuses these values is not a plain field.
     with contextlib.suppress(TypeError, ValueError):
-        for value in {bool: (False, True), int: (0, -1), float: (0.0, -1 / 3)}.get(
-            type(before), ()
-        ):
+        for value in probes.get(type(before), ()):
             setattr(owner, name, value)
             images.append(np.frombuffer(ctypes.string_at(struct._address, end), np.uint8))
     if images:
