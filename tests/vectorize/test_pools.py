@@ -23,6 +23,7 @@ from vectorize_kit import cleanrl_atari, cleanrl_continuous, copy_of_sb3, pair, 
 import paceline
 from paceline._accelerate import cut
 from paceline._accelerate.chain import Chain
+from paceline._accelerate.group import NativeGroup
 
 
 class Unknown(gymnasium.Wrapper):
@@ -269,6 +270,24 @@ def test_another_thread_may_read_the_envs_while_they_step():
         finally:
             stop.set()
         reading.result()
+
+
+def test_an_env_stays_true_after_a_read_that_had_to_wait_for_a_step():
+    ours, theirs = pair([cartpole] * 2)
+    play_alike(ours, theirs, 0)
+    reader, step = threading.Thread(target=lambda: ours.envs[0].unwrapped.state), NativeGroup.step
+
+    def step_with_a_reader(group, actions):
+        reader.start()
+        reader.join(0.2)
+        return step(group, actions)
+
+    with mock.patch.object(NativeGroup, "step", step_with_a_reader):
+        assert_same(ours.step([0, 1]), theirs.step([0, 1]))
+    reader.join()
+    for actions in np.eye(2, dtype=int):
+        assert_same(ours.step(actions), theirs.step(actions))
+        assert_same(ours.envs[0].unwrapped.state, theirs.envs[0].unwrapped.state)
 
 
 def test_an_env_that_is_touched_on_every_step_stops_going_native():

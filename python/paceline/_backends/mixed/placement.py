@@ -114,8 +114,8 @@ class Placement:
         return chain
 
     def leave(self, env: int) -> None:
-        self.shut_gate()
         with self.lock:
+            self.shut_gate()  # Only now, since a step that held the lock may have opened it.
             if env in self.in_python:
                 return
             group, slot = self.slots[env]
