@@ -172,6 +172,28 @@ def test_gymnasiums_other_spellings_are_native_too(spelling):
     assert (envs.backend, envs.spec.id) == ("native", "CartPole-v1")
 
 
+def test_a_module_prefix_does_not_hide_what_the_program_has_registered(monkeypatch):
+    pytest.importorskip("ale_py")
+    breakout = gymnasium.spec("ALE/Breakout-v5")
+    spec = gymnasium.envs.registration.EnvSpec("ALE/Pong-v5", breakout.entry_point)
+    spec.kwargs = breakout.kwargs
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    ours, theirs = paceline.make("ale_py:ALE/Pong-v5"), gymnasium.make("ale_py:ALE/Pong-v5")
+    assert np.array_equal(ours.reset(seed=0)[0], theirs.reset(seed=0)[0])
+
+
+def test_envs_whose_keywords_print_alike_each_get_their_own():
+    lakes = np.full((2, 40, 40), "F")
+    lakes[:, 20, 20], lakes[1, 20, 21] = "S", "H"
+    each = [{"desc": lake, "is_slippery": False} for lake in lakes]
+    ours = paceline.make_vec("FrozenLake-v1", vectorization_mode="native", env_kwargs=each)
+    theirs = [gymnasium.make("FrozenLake-v1", **own) for own in each]
+    ours.reset(seed=0)
+    for env in theirs:
+        env.reset(seed=0)
+    assert ours.step([2, 2])[2].tolist() == [env.step(2)[2] for env in theirs] == [False, True]
+
+
 def test_an_id_without_a_version_is_the_latest_that_the_program_has_registered(monkeypatch):
     entry_point = gymnasium.spec("Pendulum-v1").entry_point
     spec = gymnasium.envs.registration.EnvSpec("CartPole-v2", entry_point)

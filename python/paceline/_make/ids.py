@@ -18,7 +18,7 @@ def find_native(env_id: str | EnvSpec) -> tuple[Family, EnvSpec] | None:
         raise gymnasium.error.Error(f"Invalid id type: {type(env_id)}. Expected `str` or `EnvSpec`")
     if isinstance(env_id, str):
         # What gymnasium has under this id counts first: the user may have replaced the env.
-        registered = gymnasium.registry.get(env_id)
+        registered = gymnasium.registry.get(env_id.rpartition(":")[2])
         for family in families().values():
             if spec := family.resolve(env_id):
                 return (family, spec) if registered is None else find_native(registered)

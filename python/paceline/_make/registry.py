@@ -2,10 +2,12 @@
 
 import dataclasses
 import enum
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, cast
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from paceline._accelerate.recognise import warn_if_a_version_is_the_cause
@@ -289,7 +291,7 @@ def _make_native(
         family, spec = found
         for own in family.keywords_of_each(spec, keywords, num_envs // len(wanted)):
             request = EnvRequest(family.name, spec, own)
-            choices.append(known.setdefault(repr(request), len(requests)))
+            choices.append(known.setdefault(_in_full(request), len(requests)))
             if choices[-1] == len(requests):
                 requests.append(dataclasses.replace(request, kwargs=family.pin(spec, own)))
     if "num_workers" in options:  # A native pool's workers are its threads.
@@ -304,3 +306,9 @@ def _make_native(
     check_memory([requests[0].config()], num_envs)
     backend = NativeBackend(requests, choices * repeats, pool_options)
     return NativeVectorEnv(backend), requests[0].spec
+
+
+def _in_full(request: EnvRequest) -> str:
+    """A text that tells requests apart. By default, numpy rounds arrays and leaves parts out."""
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique", legacy=False):
+        return repr(request)
