@@ -34,6 +34,8 @@ pub struct PendingTracker {
     seen: Vec<bool>,
     deliveries: u64,
     last_delivery: Vec<usize>,
+    /// The delivery before the last, until the last has been undone.
+    earlier_delivery: Option<Vec<usize>>,
 }
 
 impl PendingTracker {
@@ -53,6 +55,7 @@ impl PendingTracker {
             seen: vec![false; num_envs],
             deliveries: 0,
             last_delivery: Vec::new(),
+            earlier_delivery: None,
         })
     }
 
@@ -96,9 +99,7 @@ impl PendingTracker {
 
     /// The envs of those results, in the order in which they will be.
     pub fn ready_envs(&self) -> Vec<usize> {
-        let envs =
-            std::iter::successors(Some(self.ready.front()), |&env| Some(self.ready.next[env]));
-        envs.take(self.ready.len).collect()
+        self.ready.first(self.ready.len).collect()
     }
 
     /// Refuses an id that names no env. The other methods panic on one.
@@ -158,7 +159,7 @@ impl PendingTracker {
     }
 
     /// Puts an env's result at the back of the queue.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, env: usize, status: EnvStatus) {
         self.discard(env);
         self.set_status(env, status);
@@ -173,7 +174,7 @@ impl PendingTracker {
     }
 
     /// Drops an env's request or undelivered result, if it has one.
-    #[inline]
+    #[inline(always)]
     pub fn discard(&mut self, env: usize) {
         match std::mem::replace(&mut self.stages[env], Stage::Idle) {
             Stage::Idle => {}
@@ -185,7 +186,7 @@ impl PendingTracker {
     /// Drops every request and result.
     pub fn clear(&mut self) {
         (0..self.num_envs()).for_each(|env| self.discard(env));
-        self.last_delivery.clear();
+        (self.last_delivery, self.earlier_delivery) = (Vec::new(), None);
     }
 
     /// How many envs the next `recv` delivers. It is an error if too few have been sent.
@@ -217,16 +218,15 @@ impl PendingTracker {
     }
 
     fn deliver_first(&mut self, wanted: usize) -> Vec<usize> {
-        self.last_delivery.clear();
-        for _ in 0..wanted {
-            let env = self.ready.front();
-            self.discard(env);
-            self.last_delivery.push(env);
-        }
+        let mut envs = self.earlier_delivery.take().unwrap_or_default();
+        envs.clear();
+        envs.extend(self.ready.first(wanted).inspect(|&env| self.stages[env] = Stage::Idle));
+        self.ready.remove_first(&envs);
         // Sorting a smaller batch would send its low ids first, and so give them more turns.
         if self.batch_size == self.num_envs() {
-            self.last_delivery.sort_unstable();
+            envs.sort_unstable();
         }
+        self.earlier_delivery = Some(std::mem::replace(&mut self.last_delivery, envs));
         self.deliveries += 1;
         self.last_delivery.clone()
     }
@@ -250,7 +250,10 @@ impl PendingTracker {
     /// a caller that was interrupted, and cannot tell whether its `recv` had taken the results.
     /// Their envs must not have moved since.
     pub fn redeliver(&mut self, mark: u64) {
-        while let Some(env) = self.last_delivery.pop_if(|_| self.deliveries > mark) {
+        let Some(earlier) = self.earlier_delivery.take_if(|_| self.deliveries > mark) else {
+            return;
+        };
+        for env in std::mem::replace(&mut self.last_delivery, earlier).into_iter().rev() {
             if self.stages[env] == Stage::Idle {
                 self.stages[env] = Stage::Ready;
                 self.ready.push_front(env);
@@ -276,8 +279,21 @@ impl Queue {
         self.next.len() - 1
     }
 
-    fn front(&self) -> usize {
-        self.next[self.head()]
+    /// The `count` envs at the front.
+    fn first(&self, count: usize) -> impl Iterator<Item = usize> {
+        let mut env = self.head();
+        (0..count).map(move |_| {
+            env = self.next[env];
+            env
+        })
+    }
+
+    /// Removes the envs that [`Self::first`] gave.
+    fn remove_first(&mut self, envs: &[usize]) {
+        let head = self.head();
+        let after = self.next[envs.last().copied().unwrap_or(head)];
+        (self.next[head], self.previous[after]) = (after, head);
+        self.len -= envs.len();
     }
 
     fn push_front(&mut self, env: usize) {

@@ -150,9 +150,11 @@ proptest! {
                     if size == envs {
                         ready[..taken].sort_unstable();
                     }
+                    let earlier = tracker.last_delivery().to_vec();
                     prop_assert_eq!(tracker.deliver().unwrap_or_default(), &ready[..taken]);
                     if kind == 6 {
-                        tracker.redeliver(mark);
+                        (0..2).for_each(|_| tracker.redeliver(mark));
+                        prop_assert_eq!(tracker.last_delivery(), earlier);
                     } else {
                         ready.drain(..taken);
                     }

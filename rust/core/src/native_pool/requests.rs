@@ -29,6 +29,8 @@ struct Request<E> {
     envs: Vec<Sent<E>>,
     orders: Orders,
     place: Place,
+    /// The error of the first env that failed.
+    failure: Option<Error>,
     /// Where to hand the request back. The outer count is its own, so that workers share none.
     #[allow(clippy::redundant_allocation)]
     shared: Arc<Arc<Shared<E>>>,
@@ -37,8 +39,8 @@ struct Request<E> {
 struct Sent<E> {
     env: usize,
     slot: Box<Slot<E>>,
-    /// The worker notes this, so that the slot stays in its cache.
-    outcome: Result<EnvStatus, Box<Error>>,
+    /// `None` after a failure. The worker notes this, so that the slot stays in its cache.
+    status: Option<EnvStatus>,
 }
 
 struct Shared<E> {
@@ -74,7 +76,7 @@ impl<E: Env> Shared<E> {
 impl<E: Env> Task for Request<E> {
     fn run(mut self: Box<Self>) {
         let (shared, place) = (self.shared.clone(), self.place);
-        for (index, Sent { slot, outcome, .. }) in self.envs.iter_mut().enumerate() {
+        for (index, Sent { env, slot, status }) in self.envs.iter_mut().enumerate() {
             let result = Error::catching(|| {
                 memory::check_reserve()?;
                 self.orders.carry_out(index, slot)?;
@@ -83,13 +85,21 @@ impl<E: Env> Task for Request<E> {
                 }
                 Ok(slot.lifecycle.status())
             });
-            *outcome = result.map_err(Box::new);
+            // The usual result is there already. Writing it would take the memory from the caller.
+            match result {
+                Ok(EnvStatus::Running) => {}
+                Ok(other) => *status = Some(other),
+                Err(error) => {
+                    *status = None;
+                    self.failure.get_or_insert(error.in_env(*env));
+                }
+            }
         }
         let tickets = shared.returns.draw_tickets(self.envs.len());
-        for (ticket, Sent { env, slot, outcome }) in tickets.clone().zip(&mut self.envs) {
+        for (ticket, Sent { env, slot, status }) in tickets.clone().zip(&mut self.envs) {
             let position = match place {
-                Place::ByEnv if outcome.is_ok() => *env,
-                Place::ByTicket(first) if outcome.is_ok() => ticket.wrapping_sub(first),
+                Place::ByEnv if status.is_some() => *env,
+                Place::ByTicket(first) if status.is_some() => ticket.wrapping_sub(first),
                 _ => continue,
             };
             let written = Error::catching(|| {
@@ -100,7 +110,8 @@ impl<E: Env> Task for Request<E> {
                 Ok(())
             });
             if let Err(error) = written {
-                *outcome = Err(Box::new(error));
+                *status = None;
+                self.failure.get_or_insert(error.in_env(*env));
             }
         }
         shared.returns.put(tickets, self);
@@ -255,11 +266,11 @@ impl<E: Env> Requests<E> {
     ) -> Box<dyn Task> {
         let mut request = self.unused.pop().unwrap_or_else(|| {
             let (orders, shared) = (Orders::default(), Arc::new(self.shared.clone()));
-            Box::new(Request { envs: Vec::new(), orders, place: Place::Nowhere, shared })
+            Box::new(Request { envs: Vec::new(), orders, place: self.place, failure: None, shared })
         });
         request.envs.extend(env_ids.iter().map(|&env| {
             let slot = slots[env].take().expect("the env is idle");
-            Sent { env, slot, outcome: Ok(EnvStatus::Unstarted) }
+            Sent { env, slot, status: Some(EnvStatus::Running) }
         }));
         give(&mut request.orders);
         request.place = self.place;
@@ -277,8 +288,7 @@ impl<E: Env> Requests<E> {
     ) -> Result<()> {
         loop {
             while let Some(mut request) = self.shared.returns.take(self.collected) {
-                self.collected += request.envs.len();
-                request.envs.drain(..).for_each(|sent| self.put_back(sent, slots, tracker));
+                self.put_back(&mut request, slots, tracker);
                 self.unused.push(request);
             }
             let missing = count.saturating_sub(tracker.ready()).min(tracker.in_flight());
@@ -292,20 +302,29 @@ impl<E: Env> Requests<E> {
         }
     }
 
-    fn put_back(&mut self, sent: Sent<E>, slots: &mut [Berth<E>], tracker: &mut PendingTracker) {
-        let Sent { env, slot, outcome } = sent;
-        let slot = slots[env].insert(slot);
-        match outcome {
-            Ok(status) => tracker.complete(env, status),
-            Err(error) => {
-                slot.lifecycle.invalidate();
-                tracker.fail(env);
-                self.failure.get_or_insert(error.in_env(env));
-                self.stop_writing();
-            }
+    fn put_back(
+        &mut self,
+        request: &mut Request<E>,
+        slots: &mut [Berth<E>],
+        tracker: &mut PendingTracker,
+    ) {
+        self.collected += request.envs.len();
+        if let Some(error) = request.failure.take() {
+            self.failure.get_or_insert(error);
+            self.stop_writing();
         }
         if self.writes_rows() {
-            self.written.push_back(env);
+            self.written.extend(request.envs.iter().map(|sent| sent.env));
+        }
+        for Sent { env, slot, status } in request.envs.drain(..) {
+            let slot = slots[env].insert(slot);
+            match status {
+                Some(status) => tracker.complete(env, status),
+                None => {
+                    slot.lifecycle.invalidate();
+                    tracker.fail(env);
+                }
+            }
         }
     }
 
