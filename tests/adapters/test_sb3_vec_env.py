@@ -171,6 +171,24 @@ def test_the_programs_own_objects_are_the_envs(batches):
     assert 200 < len(batches) < 300
 
 
+@pytest.mark.parametrize("name", ["atari", "cartpole", "ant"])
+def test_infos_are_right_whether_the_program_keeps_changes_or_drops_the_earlier_ones(name, batches):
+    ours, theirs = (kind([FACTORIES[name][0]] * 5) for kind in (SB3VecEnv, vec_env.DummyVecEnv))
+    for envs in (ours, theirs):
+        envs.seed(0), envs.action_space.seed(0), envs.reset()
+    rng, kept = np.random.default_rng(0), []
+    for _ in range(50):
+        actions = np.array([theirs.action_space.sample() for _ in range(5)])
+        infos, expected = ours.step(actions)[3], theirs.step(actions)[3]
+        assert_same(infos, expected)
+        keep, add, replace, remove, _ = rng.permutation(5)
+        kept.append((infos[keep], expected[keep]))
+        infos[add]["note"], infos[replace]["TimeLimit.truncated"] = 1, None
+        infos[remove].popitem()
+    assert_same(*zip(*kept, strict=True))
+    assert len(batches) > 30
+
+
 def test_actions_that_a_pool_refuses_are_left_to_the_envs():
     def record(kind):
         envs = kind([functools.partial(made, "Pendulum-v1")] * 2)

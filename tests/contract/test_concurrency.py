@@ -1,5 +1,6 @@
 """Forks, threads and signals."""
 
+import itertools
 import os
 import pickle
 import signal
@@ -11,8 +12,10 @@ import pytest
 from comparison import assert_same
 from contract.playing import actions_for, play
 from contract.subjects import ASYNC, COSTLY, NATIVE, POOLS, PYTHON, RAY, THREADS, WRAPPED, on
-from interrupts import ctrl_c_after
+from interrupts import ctrl_c_after, interrupt_at
 from platform_kit import needs_fork, needs_unix_signals
+
+import paceline
 
 LOCAL = [subject for subject in POOLS if subject is not RAY]
 
@@ -68,6 +71,29 @@ def test_a_second_thread_is_refused_and_no_step_is_lost_or_scrambled(make):
         list(threads.map(hammer, range(2)))
     assert refusals and all("another thread" in text for text in refusals)
     assert sorted(steps) == sorted(twin.step(actions)[0].tobytes() for _ in steps)
+
+
+@on(*COSTLY)
+def test_an_interrupted_recv_loses_no_batch_and_keeps_the_default_of_send(make):
+    envs = make(3, None, batch_size=1)
+    actions, received = actions_for(envs, 1)[0][:1], []
+
+    def receive():
+        received.extend(envs.recv()[4]["env_id"])
+
+    for point in itertools.count():
+        envs.async_reset(seed=0)
+        received.clear()
+        receive()
+        is_interrupted = interrupt_at(point, receive, under=paceline.__path__[0])
+        envs.send(actions)
+        sent = received[-1]
+        while len(received) < 4:
+            receive()
+        assert sorted(received) == sorted([0, 1, 2, sent])
+        if not is_interrupted:
+            break
+    assert point > 1
 
 
 @on(*LOCAL)

@@ -66,8 +66,19 @@ def holding_vars(single, pool):
 def changing_bounds(single, pool):
     envs = started(pool([lambda: wrappers.ClipAction(pendulum())] * 2))
     envs.envs[0].unwrapped.action_space.high[:] = 0.1
+    first = envs.step(np.ones((2, 1), np.float32))
     envs.envs[1].unwrapped.action_space.high = np.full(1, 0.2, np.float32)
-    return envs.step(np.ones((2, 1), np.float32))
+    return first, envs.step(np.ones((2, 1), np.float32))
+
+
+def reading_statistics_in_a_long_episode(single, pool):
+    def make():
+        return wrappers.RecordEpisodeStatistics(gymnasium.make("Pendulum-v1", 700))
+
+    envs, seen = started(pool([make] * 2)), []
+    for steps in (300, 150, 300):
+        seen += [played(envs, steps), envs.envs[0].episode_returns, envs.envs[0].episode_lengths]
+    return seen
 
 
 def actions_of_other_types(single, pool):
@@ -91,6 +102,7 @@ def reordering_and_resetting_the_envs(single, pool):
         holding_the_bit_generator,
         holding_vars,
         changing_bounds,
+        reading_statistics_in_a_long_episode,
         actions_of_other_types,
         reordering_and_resetting_the_envs,
     ],

@@ -100,15 +100,15 @@ class GymStatistics(RecordEpisodeStatistics):
         own["episode_count"] += 1
         return {"r": score, "l": length, "t": round(time.perf_counter() - own["t0"], 6)}
 
-    def _count(self, envs: list[int], rewards: list[Any]) -> None:
+    @staticmethod
+    def count(own: Attributes, rewards: list[Any]) -> None:
         """This rounds as the wrapper's `+=` on its arrays does, which is several times slower."""
-        rounded = np.array(rewards, np.float32).tolist()
-        for env, reward, single in zip(envs, rewards, rounded, strict=True):
-            own = self.wrappers[env]
-            score, length = own["episode_returns"], own["episode_lengths"]
+        score = own["episode_returns"].copy()
+        for reward, single in zip(rewards, np.array(rewards, np.float32).tolist(), strict=True):
             stays_double = type(reward) is np.float64 and not NUMPY_1
             score[0] = score.item() + (reward if stays_double else single)
-            length[0] = length.item() + 1
+        own["episode_lengths"] += len(rewards)
+        own["episode_returns"] = score
 
 
 def _is_counter(value: Any, type_code: str) -> bool:

@@ -32,7 +32,7 @@ class StageSequence:
         #: Each env's `Base.typed_reward`, if it has one and a stage uses the rewards.
         self._typed: dict[int, Any] = {}
         #: The `envs` of a batch that has them all, in order.
-        self.everyone = np.arange(count)
+        self.everyone = np.arange(count, dtype=np.int64)
         #: The envs whose next result is that of a reset.
         self._starting = np.zeros(count, bool)
         # Each env's latest result, for a masked reset and for an env that leaves.

@@ -67,7 +67,7 @@ class ClipAction(Stage):
         self._spaces[env], self._watch = wrapper.env.action_space, None
 
     def act(self, envs: Ids, actions: Array) -> Array:
-        if not (self._watch and self._watch.is_unchanged() and b"".join(self._views) == self._seen):
+        if not (self._watch and self._watch.is_unchanged()):
             self._read_bounds()
         if envs is not self._envs:
             self._envs, (self._low, self._high) = envs, self._bounds.take(envs, axis=1)
@@ -81,8 +81,7 @@ class ClipAction(Stage):
         self._bounds = np.reshape(bounds, (2, len(spaces), *first.shape))
         self._watch = self._envs = None
         if all(type(bound) is np.ndarray and bound.flags.c_contiguous for *_, bound in entries):
-            self._views = [bound.data for *_, bound in entries]
-            self._seen, self._watch = b"".join(self._views), _core.Watch(entries, [])
+            self._watch = _core.Watch(entries, [], [bound for *_, bound in entries])
 
 
 class RescaleAction(Stage):

@@ -1,21 +1,26 @@
 """The wrappers that report episodes, with their queues and files.
 
-They are kept up to date through their attributes, `own`. On batches that is done at every step.
-A base env that counts for them does it when an episode ends, and when it hands its state back.
+Their attributes, `own`, are brought up to date when an episode ends, and when the env goes back to
+Python. Meanwhile a stage collects the rewards, or a base env counts for the wrapper.
 """
 
+import functools
+import operator
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from paceline import _core
 from paceline._accelerate.base import NotNowError
 from paceline._accelerate.stages import Array, Stage
 from paceline.wrappers._batch import Ids, Mask
 
 #: Info keys that pools and native envs write themselves.
 _TAKEN = ("env_id", "final_obs", "final_info", "has_finished", "seeds", "lives")
+#: Rewards are counted at least once in this many steps, so that they do not pile up.
+_COUNT_EVERY = 256
 
 Attributes = dict[str, Any]
 
@@ -46,7 +51,7 @@ class Statistics(Stage):
     """
 
     changes = "info"
-    #: The attributes that are out of date while a base env counts for the wrapper.
+    #: The attributes that are out of date while the env is native.
     counted: tuple[str, ...]
     sums_in_float32 = False
     #: For a wrapper that reports arrays of one element, the dtype of each.
@@ -55,6 +60,7 @@ class Statistics(Stage):
     def __init__(self, count: int, own_limit: int | None, reward_type: type):
         super().__init__(count)
         self._own_limit, self._reward_type = own_limit or 0, reward_type
+        self._uncounted, self._steps = _core.RewardLog(count), 0
 
     @staticmethod
     def key(own: Attributes) -> str:
@@ -74,8 +80,20 @@ class Statistics(Stage):
         """Do what the wrapper does when an episode ends, and return what it reports."""
         raise NotImplementedError
 
-    def _count(self, envs: list[int], rewards: list[Any]) -> None:
+    @staticmethod
+    def count(own: Attributes, rewards: list[Any]) -> None:
+        """Add steps to the episode.
+
+        Nothing may be called after the first write, so that Ctrl-C cannot have them counted twice.
+        """
         raise NotImplementedError
+
+    def _catch_up(self, env: int) -> Attributes:
+        own = self.wrappers[env]
+        if rewards := self._uncounted.get(env):
+            self.count(own, list(np.array(rewards)) if self._reward_type is np.float64 else rewards)
+            self._uncounted.clear(env)
+        return own
 
     def join(self, env: int, wrapper: Any, steps: int) -> None:
         counts = self.read(vars(wrapper))
@@ -83,18 +101,28 @@ class Statistics(Stage):
             raise NotNowError("is not in the same episode as its env")
         self.wrappers[env] = vars(wrapper)
 
+    def leave(self, env: int) -> None:
+        self._catch_up(env)
+
     def restart(self, envs: list[int]) -> None:
-        for own in (self.wrappers[env] for env in envs):
+        for own in map(self._catch_up, envs):
             self.write(own, Counts(0.0, 0, own.get("total_steps", 0), restarted=True))
 
     def reward(self, envs: Ids, rewards: Array, terminated: Mask) -> Array:
-        each = list(rewards) if self._reward_type is np.float64 else rewards.tolist()
-        self._count(envs.tolist(), each)
+        if rewards.dtype.hasobject:  # Each has a type of its own.
+            for env, reward in zip(envs.tolist(), rewards, strict=True):
+                self.count(self._catch_up(env), [reward])
+            return rewards
+        self._uncounted.add(envs, rewards)
+        self._steps += 1
+        if self._steps % _COUNT_EVERY == 0:
+            for env in range(len(self.wrappers)):
+                self._catch_up(env)
         return rewards
 
     def end(self, env: int, terminated: bool) -> dict[str, Any]:
         """What the wrapper adds to the info of an episode's last step."""
-        own = self.wrappers[env]
+        own = self._catch_up(env)
         counts = self.read(own)
         if not terminated and counts.length < self._own_limit:
             return {}
@@ -127,11 +155,11 @@ class RecordEpisodeStatistics(Statistics):
         own["episode_count"] += 1
         return {"r": counts.score, "l": counts.length, "t": counts.seconds}
 
-    def _count(self, envs: list[int], rewards: list[Any]) -> None:
-        for env, reward in zip(envs, rewards, strict=True):
-            own = self.wrappers[env]
-            own["episode_returns"] += reward
-            own["episode_lengths"] += 1
+    @staticmethod
+    def count(own: Attributes, rewards: list[Any]) -> None:
+        score = functools.reduce(operator.add, rewards, own["episode_returns"])
+        own["episode_lengths"] += len(rewards)
+        own["episode_returns"] = score
 
 
 class Monitor(Statistics):
@@ -164,8 +192,8 @@ class Monitor(Statistics):
             own["results_writer"].write_row(report)
         return report
 
-    def _count(self, envs: list[int], rewards: list[Any]) -> None:
-        for env, reward in zip(envs, rewards, strict=True):
-            own = self.wrappers[env]
-            own["rewards"].append(float(reward))
-            own["total_steps"] += 1
+    @staticmethod
+    def count(own: Attributes, rewards: list[Any]) -> None:
+        floats = list(map(float, rewards))
+        own["total_steps"] += len(rewards)
+        own["rewards"] += floats

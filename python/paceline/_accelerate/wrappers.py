@@ -145,7 +145,7 @@ def add_statistics(fields: Fields, chain: Chain, kind: type[statistics.Statistic
     chain.reports_arrays |= bool(kind.report_dtypes)
     own = {"key": key, "kind": kind, "reward_type": chain.reward_type}
     if not chain.absorb("Statistics", fields, "reward info", **own):
-        fields.watched.update(kind.counted)
+        fields.add_state(*kind.counted)
         chain.add(kind, fields, None, chain.reward_type)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from paceline import _core
 from paceline._accelerate import cut
 from paceline._accelerate.base import NotKnownError
 from paceline._accelerate.chain import Chain
@@ -23,6 +24,7 @@ from paceline.spaces._tree import map_leaves
 
 Info = dict[Any, Any]
 _TIMED_OUT = "TimeLimit.truncated"
+_FINALS = ("final_obs", "final_info")
 
 
 class NativeSteps:
@@ -42,6 +44,7 @@ class NativeSteps:
         #: tell them from Python's.
         self._numpy_paths: set[tuple[Any, ...]] = set()
         self._has_seen_types = False
+        self._reused, self._not_timed_out = _core.ReusedInfos(), np.zeros(len(envs), bool)
 
     def step(
         self, actions: Any, reset_infos: list[Info]
@@ -58,8 +61,8 @@ class NativeSteps:
                 raise
             self._steps += 1
         count, dones, as_numpy = len(self.envs), terminated | truncated, self._numpy_paths
-        info[_TIMED_OUT] = np.zeros(count, bool)
-        infos = info_rows(info, count, None, as_numpy=as_numpy, skip=("final_obs", "final_info"))
+        info[_TIMED_OUT] = self._not_timed_out
+        infos = info_rows(info, count, None, as_numpy=as_numpy, skip=_FINALS, reusing=self._reused)
         ended = dones.nonzero()[0].tolist()
         last_infos = info_rows(info["final_info"], count, ended, as_numpy=as_numpy) if ended else ()
         for env, last in zip(ended, last_infos, strict=True):

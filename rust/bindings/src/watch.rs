@@ -5,6 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use paceline_core::memory::prefetch;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use pyo3::{PyTraverseError, PyVisit, ffi};
@@ -19,6 +22,40 @@ pub struct Watch {
     sizes: Vec<(Py<PyDict>, usize)>,
     /// Each of those dicts once, with its version when all entries last held, if dicts have one.
     versions: Option<Vec<(Py<PyDict>, AtomicU64)>>,
+    /// Arrays that must keep their numbers, which are in `numbers`, one after another.
+    arrays: Vec<WatchedArray>,
+    numbers: Vec<u8>,
+}
+
+struct WatchedArray {
+    array: Py<PyUntypedArray>,
+    address: usize,
+    bytes: usize,
+}
+
+impl WatchedArray {
+    fn new(array: Bound<'_, PyUntypedArray>) -> PyResult<Self> {
+        if !array.is_c_contiguous() {
+            return Err(PyValueError::new_err("only a contiguous array can be watched"));
+        }
+        let (address, bytes) = (address_of(&array), array.len() * array.dtype().itemsize());
+        Ok(Self { array: array.unbind(), address, bytes })
+    }
+
+    /// Empty if the array has been given other memory.
+    fn numbers<'a>(&'a self, py: Python<'a>) -> &'a [u8] {
+        if address_of(self.array.bind(py)) != self.address {
+            return &[];
+        }
+        // SAFETY: the array is alive, and numpy refuses to resize one that others refer to. The
+        // callers run no Python code while they read.
+        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.bytes) }
+    }
+}
+
+fn address_of(array: &Bound<'_, PyUntypedArray>) -> usize {
+    // SAFETY: the pointer is that of a live array.
+    unsafe { (*array.as_array_ptr()).fields.data as usize }
 }
 
 /// How a dict begins in the versions of CPython that give it a new `version` at every change
@@ -28,14 +65,30 @@ struct VersionedDict {
     head: ffi::PyObject,
     len: ffi::Py_ssize_t,
     version: u64,
+    /// The table of its entries.
+    keys: *const u8,
+}
+
+pub(crate) fn dicts_have_versions(py: Python<'_>) -> bool {
+    py.version_info() < (3, 13)
 }
 
 /// # Safety
 ///
-/// Python must be older than 3.13.
-unsafe fn version_of(dict: &Bound<'_, PyDict>) -> u64 {
+/// [`dicts_have_versions`] must hold.
+pub(crate) unsafe fn version_of(dict: &Bound<'_, PyDict>) -> u64 {
     // SAFETY: the dict is alive and has this layout, and the GIL keeps others from writing to it.
     unsafe { (*dict.as_ptr().cast::<VersionedDict>()).version }
+}
+
+/// Starts to load a small dict's entries.
+///
+/// # Safety
+///
+/// [`dicts_have_versions`] must hold.
+pub(crate) unsafe fn prefetch_entries(dict: &Bound<'_, PyDict>) {
+    // SAFETY: as in `version_of`.
+    prefetch(unsafe { (*dict.as_ptr().cast::<VersionedDict>()).keys }, 128);
 }
 
 struct Entry {
@@ -78,13 +131,15 @@ impl Entry {
 #[pymethods]
 impl Watch {
     #[new]
+    #[pyo3(signature = (entries, sizes, arrays = Vec::new()))]
     fn new(
         py: Python<'_>,
         entries: Vec<(Py<PyDict>, Py<PyString>, Py<PyAny>)>,
         sizes: Vec<(Py<PyDict>, usize)>,
-    ) -> Self {
+        arrays: Vec<Bound<'_, PyUntypedArray>>,
+    ) -> PyResult<Self> {
         let entries: Vec<_> = entries.into_iter().map(|entry| Entry::new(py, entry)).collect();
-        let versions = (py.version_info() < (3, 13)).then(|| {
+        let versions = dicts_have_versions(py).then(|| {
             let mut dicts: Vec<_> = entries.iter().map(|entry| &entry.dict).collect();
             dicts.extend(sizes.iter().map(|(dict, _)| dict));
             dicts.sort_by_key(|dict| dict.as_ptr());
@@ -92,7 +147,9 @@ impl Watch {
             // No dict has version 0, so the first check looks at the entries.
             dicts.into_iter().map(|dict| (dict.clone_ref(py), AtomicU64::new(0))).collect()
         });
-        Self { entries, sizes, versions }
+        let arrays: Vec<_> = arrays.into_iter().map(WatchedArray::new).collect::<PyResult<_>>()?;
+        let numbers = arrays.iter().flat_map(|array| array.numbers(py)).copied().collect();
+        Ok(Self { entries, sizes, versions, arrays, numbers })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -102,8 +159,16 @@ impl Watch {
     }
 
     fn is_unchanged(&self, py: Python<'_>) -> bool {
+        for WatchedArray { array, address, bytes } in &self.arrays {
+            prefetch(array.as_ptr(), 24);
+            prefetch(*address as *const u8, (*bytes).min(64));
+        }
+        let rest = |seen, array: &WatchedArray| <[u8]>::strip_prefix(seen, array.numbers(py));
+        if self.arrays.iter().try_fold(&self.numbers[..], rest) != Some(&[]) {
+            return false;
+        }
         let Some(versions) = &self.versions else { return self.holds(py) };
-        // SAFETY: there are `versions` only before Python 3.13.
+        // SAFETY: there are `versions` only if dicts have them.
         let version = |dict: &Py<PyDict>| unsafe { version_of(dict.bind(py)) };
         if versions.iter().all(|(dict, seen)| version(dict) == seen.load(Ordering::Relaxed)) {
             return true;

@@ -72,6 +72,23 @@ pub(crate) fn check_not_exhausted() -> Result<()> {
     check_room(1, SMALL)
 }
 
+/// Starts to load the cache lines of `bytes` at any address, valid or not.
+///
+/// A batch's steps push the caller's own data out of the caches. Asking for all of it at once is
+/// several times faster than waiting for each line in turn.
+#[inline]
+pub fn prefetch<T>(address: *const T, bytes: usize) {
+    let first = address.cast::<u8>();
+    for offset in (0..bytes).step_by(64).chain(bytes.checked_sub(1)) {
+        let _line = first.wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch reads nothing, and never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+        }
+    }
+}
+
 /// The system's allocator, which tries once more after giving up the reserve.
 pub struct ReserveAllocator;
 

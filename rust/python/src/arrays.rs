@@ -8,6 +8,7 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods, PyReadonlyArray1};
 use paceline_core::lease::{Buffer, Lease};
 use paceline_core::{Dtype, random};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyBytes;
 
 /// The base of returned arrays. Its memory goes back to the pool when the last of them dies.
@@ -30,7 +31,13 @@ pub fn load_numpy(py: Python<'_>) -> PyResult<()> {
     Ok(())
 }
 
+#[inline]
 pub fn descr(py: Python<'_>, dtype: Dtype) -> Bound<'_, PyArrayDescr> {
+    static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; 9] = [const { PyOnceLock::new() }; 9];
+    KNOWN[dtype as usize].get_or_init(py, || look_up(py, dtype).unbind()).bind(py).clone()
+}
+
+fn look_up(py: Python<'_>, dtype: Dtype) -> Bound<'_, PyArrayDescr> {
     match dtype {
         Dtype::Bool => numpy::dtype::<bool>(py),
         Dtype::I8 => numpy::dtype::<i8>(py),

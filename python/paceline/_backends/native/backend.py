@@ -47,6 +47,10 @@ class NativeBackend(Backend):
         self.spaces = PoolSpaces(observations, envs.action_spaces, options, mixed=True)
         self.pool = build_pool(envs.kinds, choices, options)
         self.direct_step = self.pool.step if self.config.plain_actions else None
+        #: Whether this class never adds anything to its Rust pool's steps.
+        self.is_plain = type(self) is NativeBackend and self.config.plain_actions
+        #: Whether the front end adds nothing to that pool's `send` and `recv` either.
+        self.sends_directly = self.is_plain and not (options.lockstep or options.flat_infos)
         self.lent = LentArrays()
         self._start_states: list[bytes] = []
         if options.reset_pool:

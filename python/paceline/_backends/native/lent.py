@@ -8,38 +8,34 @@ import numpy as np
 Write = Callable[[str, Sequence[Any]], None]
 
 
-class LentArrays:
-    """As in gymnasium, such an array is the env's own until the next step or reset."""
+class LentArrays(dict[str, tuple[Sequence[Any], Any]]):
+    """For each attribute, the array of each env, and copies that show up writes to them.
 
-    def __init__(self) -> None:
-        #: For each attribute, the array of each env, and copies that show up writes to them.
-        self._lent: dict[str, tuple[Sequence[Any], Any]] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._lent)
+    As in gymnasium, such an array is the env's own until the next step or reset.
+    """
 
     def lend(self, name: str, values: Sequence[Any]) -> Sequence[Any]:
         """Start to watch `values`, which the envs have now, if they are arrays of floats."""
-        self._lent.pop(name, None)
+        self.pop(name, None)
         if all(isinstance(value, np.ndarray) and value.dtype.kind == "f" for value in values):
-            self._lent[name] = values, [value.copy() for value in values]
+            self[name] = values, [value.copy() for value in values]
         return values
 
     def read(self, name: str, values: Sequence[Any]) -> Sequence[Any]:
         """`values`, or the equal arrays that the program has already been given."""
-        if name in self._lent and _are_equal(self._lent[name][0], values):
-            return self._lent[name][0]
+        if name in self and _are_equal(self[name][0], values):
+            return self[name][0]
         return self.lend(name, values)
 
     def send_writes(self, write: Write, keep: bool) -> None:
-        for name, (arrays, copies) in list(self._lent.items()):
+        for name, (arrays, copies) in list(self.items()):
             # A value that is refused raises once, and is then forgotten.
             if not _are_equal(arrays, copies):
-                del self._lent[name]
+                del self[name]
                 write(name, arrays)
                 self.lend(name, arrays)
         if not keep:
-            self._lent.clear()
+            self.clear()
 
 
 def _are_equal(first: Sequence[Any], second: Sequence[Any]) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from paceline._backends.native.backend import NativeBackend
 from paceline._backends.native.envs import EnvRequest
 from paceline._stored.pools import StoredPool
+from paceline._vector.backend import Step
 from paceline._vector.env import VectorEnv
 from paceline._vector.options import PoolOptions
 
@@ -29,7 +30,6 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
     __module__ = "paceline"
 
     _backend: NativeBackend
-    #: Once this is set, JAX may receive batches, which this object does not see.
     _calls: "XlaCalls | None" = None
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
@@ -64,25 +64,43 @@ class NativeVectorEnv(VectorEnv, gymnasium.vector.VectorEnv):
             self._calls = self._calls or XlaCalls(self, reward_dtype, masks)
             return self._calls
 
+    # The calling thread's time bounds how many cores can be used. So the usual `send` and `recv` go
+    # straight to the Rust pool, which checks ids, and guards itself against threads and forks.
+
+    def send(self, actions: Any, env_ids: Any = None) -> None:
+        backend = self._backend
+        is_usual = backend.sends_directly and self._finish is None and not backend.lent
+        if not (is_usual and type(env_ids) is np.ndarray and backend.pool.send(actions, env_ids)):
+            super().send(actions, env_ids)
+
+    def recv(self) -> Step:
+        backend = self._backend
+        if not (backend.sends_directly and self._finish is None):
+            return super().recv()
+        marks: list[int] = []
+        try:
+            return backend.pool.recv(marks)
+        except BaseException:
+            # A signal handler may raise after the batch has been taken, and must not lose it.
+            if marks:
+                backend.redeliver(marks[0])
+            raise
+
     def _send(self, actions: Any, env_ids: Any) -> None:
         if env_ids is None:
-            self._catch_up_with_jax()
-        # The calling thread's time bounds how many cores can be used, and Rust checks ids too.
-        direct = type(env_ids) is np.ndarray and self._is_plain and not self._backend.lent
-        if not (direct and self._backend.pool.send(actions, env_ids)):
+            self._catch_up()
+        backend = self._backend
+        direct = type(env_ids) is np.ndarray and backend.is_plain and not backend.lent
+        if not (direct and backend.pool.send(actions, env_ids)):
             super()._send(actions, env_ids)
 
-    @property
-    def _is_plain(self) -> bool:
-        """Whether the backend never adds anything to its Rust pool's steps."""
-        return type(self._backend) is NativeBackend and self._backend.config.plain_actions
-
-    def _catch_up_with_jax(self) -> None:
-        if self._calls and not self._lockstep:
+    def _catch_up(self) -> None:
+        """Only the Rust pool knows of the batches that JAX, or a direct `recv`, has received."""
+        if self._backend.sends_directly or (self._calls and not self._lockstep):
             self._received = self._backend.last_received() or self._received
 
     def __getstate__(self) -> dict[str, Any]:
-        self._catch_up_with_jax()
+        self._catch_up()
         return super().__getstate__()
 
     def _resume(self, stored: StoredPool) -> None:

@@ -107,7 +107,7 @@ class XlaCalls:
         self._envs, self._python, self._masks = envs, python, masks
         self._fields = list(python.fields)
         self._fields[1] = self._fields[1]._replace(dtype=np.dtype(reward_dtype))
-        self._route = _Route.RUST if envs._is_plain else _Route.ASK_BACKEND
+        self._route = _Route.RUST if envs._backend.is_plain else _Route.ASK_BACKEND
         number = envs._backend.pool.xla_id(_wait_for_jax, python.answer)
         self._id = np.frombuffer(number.to_bytes(8, "little"), np.uint8)
         # Otherwise each call outside `jit` would compile a program, which JAX would then keep.

@@ -25,6 +25,7 @@ class Envs(NativeVectorEnv):
         super().__init__(NativeBackend([spec._request], [0] * config["num_envs"], spec._options))
         # Once asked, a backend keeps its envs native. Python envs do not report `episode_step`.
         self._backend.steps_without_python()
+        self._backend.sends_directly = False
         #: The seeds of the envs that have yet to be reset.
         self.unused_seeds = dict(enumerate(spec._task.seeds(config)))
         self._reset_options = spec._task.reset_options()

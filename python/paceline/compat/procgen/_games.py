@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline import _core
+from paceline._backends.native.vector_env import NativeVectorEnv
 from paceline._families.procgen import FAMILY, official, options
 from paceline._make.registry import make_vec
 
@@ -40,7 +41,9 @@ def _options_of(state: bytes) -> dict[str, Any]:
     return {**saved, "start_level": low, "num_levels": high - low}
 
 
-def _checked(actions: NDArray[Any]) -> NDArray[np.int32]:
+def _checked(actions: NDArray[Any], count: int) -> NDArray[np.int32]:
+    if actions.shape != (count,) or actions.dtype.kind not in "biuf":
+        raise ValueError(f"expected {count} integer actions, got {actions!r:.200}")
     if not (actions.min() >= -1 and actions.max() < _ACTIONS):
         raise ValueError(f"actions go from -1 to 14, got {actions!r:.200}. No env was stepped.")
     return actions.astype(np.int32)
@@ -49,8 +52,6 @@ def _checked(actions: NDArray[Any]) -> NDArray[np.int32]:
 class Games:
     """Games on a pool of ours. Game `i` is `names[i % len(names)]`."""
 
-    rewards: NDArray[np.float32]
-    firsts: NDArray[np.bool_]
     #: `None` once the caller has been given them, and may have changed them.
     _frames: NDArray[np.uint8] | None
 
@@ -61,8 +62,8 @@ class Games:
         self._keywords = {"autoreset_mode": "SameStep", "num_threads": threads, **keywords}
         #: No rule reads a state's env number, so the pool does not keep it.
         self._numbers = [env.to_bytes(4, "little") for env in range(count)]
-        self._rows = _core.SteadyInfoRows(list(_INFOS), count)
-        self._pool = pool or self._make_pool()
+        self.latest = _core.BaselinesStep()
+        self._use(pool or self._make_pool())
 
     def stored(self) -> dict[str, Any]:
         """The keywords of `resumed`."""
@@ -79,25 +80,23 @@ class Games:
     def _make_pool(self, env_kwargs: Any = None) -> Any:
         return make_vec(self._ids, env_kwargs=env_kwargs, direct_seeds=True, **self._keywords)
 
+    def _use(self, pool: Any) -> None:
+        is_plain = isinstance(pool, NativeVectorEnv) and pool._lockstep
+        self._pool, self._native = pool, pool._backend.pool if is_plain else None
+
     def seed(self, seed: int) -> None:
         self._read(self._pool.reset(seed=options.official_seeds(seed, len(self._ids)))[0])
 
     def act(self, actions: NDArray[Any]) -> None:
-        """The pool checks the usual actions, which is quicker than numpy."""
-        if actions.dtype.kind == "i":
-            try:
-                return self._step(actions)
-            except ValueError:
-                if 0 <= actions.min() <= actions.max() < _ACTIONS:
-                    raise
-        actions = _checked(actions)
-        if actions.min() < 0:
-            self._pool.set_attr("abandon_level", list(actions == -1))
-        self._step(actions.clip(0))
-
-    def _step(self, actions: NDArray[Any]) -> None:
-        self._frames, rewards, terminated, truncated, self._infos = self._pool.step(actions)
-        self.rewards, self.firsts = rewards.astype(np.float32), terminated | truncated
+        frames = self._native and self.latest.step(self._native, actions)
+        if frames is None:
+            actions = _checked(actions, len(self._ids))
+            if actions.min() < 0:
+                self._pool.set_attr("abandon_level", list(actions == -1))
+            frames, rewards, terminated, truncated, info = self._pool.step(actions.clip(0))
+            infos = {name: info[name] for name in _INFOS}
+            self.latest.load(rewards.astype(np.float32), terminated | truncated, infos)
+        self._frames = frames
 
     def start_levels(self, levels: list[int]) -> None:
         self._pool.set_attr("next_level", levels)
@@ -107,9 +106,6 @@ class Games:
         """An array for the caller to keep. The first after a step needs no copying."""
         frames, self._frames = self._frames, None
         return np.array(self._pool.get_attr("observation")) if frames is None else frames
-
-    def infos(self) -> list[dict[str, Any]]:
-        return self._rows.split(self._infos)
 
     def pictures(self) -> Sequence[NDArray[np.uint8]]:
         return list(self._pool.render())
@@ -131,7 +127,7 @@ class Games:
                 raise refusal from None
             pool.reset(seed=0)
             pool.set_attr("state", states)
-            self._pool = pool
+            self._use(pool)
         self._numbers = [state[_number_place(state)] for state in states]
         self._read(None)
 
@@ -139,8 +135,8 @@ class Games:
         def read(name: str, dtype: Any) -> NDArray[Any]:
             return np.array(self._pool.get_attr(name), dtype)
 
-        self._frames, self._infos = frames, {name: read(name, t) for name, t in _INFOS.items()}
-        self.rewards, self.firsts = read("last_reward", np.float32), read("first", bool)
+        self._frames, infos = frames, {name: read(name, t) for name, t in _INFOS.items()}
+        self.latest.load(read("last_reward", np.float32), read("first", bool), infos)
 
     def close(self) -> None:
         self._pool.close()
@@ -157,14 +153,19 @@ class GeneratedGames(Games):
         make_vec(ids * (count // len(ids)), **keywords).close()
         given = options.parse(FAMILY.specs()[ids[0]], keywords)
         self._options, self._count = dataclasses.replace(given, game=",".join(names)), count
-        self._rows = _core.SteadyInfoRows(list(_INFOS), count)
+        self.latest = _core.BaselinesStep()
 
     def seed(self, seed: int) -> None:
-        self._game = game = official.Game(self._options, seed, self._count)
-        self.rewards, self.firsts, self._infos = game.rewards, game.firsts.view(bool), game.infos
+        self._game = official.Game(self._options, seed, self._count)
+        self._read(None)
 
     def act(self, actions: NDArray[Any]) -> None:
-        self._game.act(_checked(actions))
+        self._game.act(_checked(actions, self._count))
+        self._read(None)
+
+    def _read(self, frames: NDArray[np.uint8] | None) -> None:
+        game = self._game
+        self.latest.load(game.rewards, game.firsts.view(bool), {n: game.infos[n] for n in _INFOS})
 
     def frames(self) -> NDArray[np.uint8]:
         return self._game.frames.copy()

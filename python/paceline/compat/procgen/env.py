@@ -87,8 +87,8 @@ class BaseProcgenEnv(_types.Env):
 
     def observe(self) -> tuple[NDArray[np.float32], dict[str, Any], NDArray[np.bool_]]:
         """Returns: The latest rewards, `{"rgb": frames}`, and which games begin an episode."""
-        games = self._games
-        return games.rewards.copy(), {"rgb": games.frames()}, games.firsts.copy()
+        rewards, firsts = self._games.latest.outcome()
+        return rewards, {"rgb": self._games.frames()}, firsts
 
     def act(self, ac: Any) -> None:
         """Step every game.
@@ -96,14 +96,11 @@ class BaseProcgenEnv(_types.Env):
         Args:
             ac: An action from 0 to 14 for each game, or -1, which ends its level.
         """
-        given = np.asarray(ac)
-        if given.shape != (self.num,) or given.dtype.kind not in "biuf":
-            raise ValueError(f"expected {self.num} integer actions, got {given!r:.200}")
-        self._games.act(given)
+        self._games.act(np.asarray(ac))
 
     def get_info(self) -> list[dict[str, Any]]:
         """Returns: For each game `prev_level_seed`, `prev_level_complete` and `level_seed`."""
-        infos = self._games.infos()
+        infos = self._games.latest.infos()
         if self.options["render_human"]:
             for info, picture in zip(infos, self._games.pictures(), strict=True):
                 info["rgb"] = picture

@@ -1,5 +1,6 @@
 //! The array kernels. Each fills arrays that its caller provides, without the GIL.
 
+mod rewards;
 mod running;
 
 use numpy::{
@@ -227,6 +228,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Recycler>()?;
     module.add_class::<FrameRings>()?;
     module.add_class::<StackWire>()?;
+    module.add_class::<rewards::RewardLog>()?;
     module.add_class::<running::Normalizers>()?;
     module.add_function(wrap_pyfunction!(moments, module)?)?;
     module.add_function(wrap_pyfunction!(normalize, module)?)?;

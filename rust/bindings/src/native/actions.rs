@@ -59,8 +59,9 @@ impl ActionBuffer {
 pub fn env_ids(ids: &Bound<'_, PyAny>) -> Option<Vec<usize>> {
     let Ok(array) = ids.cast::<PyUntypedArray>() else { return ids.extract().ok() };
     let mut numbers: Vec<i64> = Vec::new();
-    copy::<i32, _>(ids, &[array.len()], &mut numbers)
-        .then(|| numbers.into_iter().map(|id| id.try_into().ok()).collect())?
+    let is_usual = copy::<i32, _>(ids, &[array.len()], &mut numbers)
+        && numbers.iter().fold(true, |is_good, &id| is_good & (id >= 0));
+    is_usual.then(|| numbers.into_iter().map(|id| id as usize).collect())
 }
 
 fn copy<T: Element + Copy, U: From<T>>(

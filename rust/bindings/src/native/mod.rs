@@ -1,6 +1,7 @@
 //! `NativePool`: a pool of Rust envs, which Python's native backend drives.
 
 mod actions;
+mod baselines;
 mod packer;
 mod slot;
 mod values;
@@ -11,11 +12,11 @@ use std::time::Instant;
 
 use paceline_core::output::{OutputBatch, OutputPool};
 use paceline_core::pending::EnvStatus;
-use paceline_core::{DynPool, DynSlot, Engine, Error, Options, ResetRequest, Seed};
+use paceline_core::{Actions, DynPool, DynSlot, Engine, Error, Options, ResetRequest, Seed};
 use paceline_python::arrays::to_bytes;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyList};
 
 use self::actions::ActionBuffer;
 use self::packer::Packer;
@@ -36,6 +37,7 @@ const FAMILIES: &[&[Engine]] = &[
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(xla::xla_handlers, module)?)?;
+    module.add_class::<baselines::BaselinesStep>()?;
     module.add_class::<NativeSlot>()?;
     module.add_class::<NativePool>()
 }
@@ -62,6 +64,23 @@ struct State {
 #[inline]
 fn lend(outputs: &OutputPool, envs: &dyn DynPool, rows: usize) -> PyResult<OutputBatch> {
     outputs.lend(envs.outputs(), rows).map_err(to_python)
+}
+
+#[inline]
+fn step_all(
+    py: Python<'_>,
+    envs: &mut dyn DynPool,
+    actions: Actions<'_>,
+    outputs: &OutputPool,
+) -> PyResult<OutputBatch> {
+    let mut batch = lend(outputs, envs, envs.tracker().num_envs())?;
+    let out = batch.destination();
+    if envs.is_brief() {
+        Error::catching(|| envs.step(actions, out, &mut || false)).map_err(to_python)?;
+    } else {
+        detached(py, |interrupt| envs.step(actions, out, interrupt))?;
+    }
+    Ok(batch)
 }
 
 type Seeds<'py> = Vec<Option<Bound<'py, PyBytes>>>;
@@ -186,13 +205,7 @@ impl NativePool {
             let Some(actions) = buffer.take(actions, envs.spec(0).actions, rows) else {
                 return Ok(None);
             };
-            let mut batch = lend(outputs, &**envs, rows)?;
-            let out = batch.destination();
-            if envs.is_brief() {
-                Error::catching(|| envs.step(actions, out, &mut || false)).map_err(to_python)?;
-            } else {
-                detached(py, |interrupt| envs.step(actions, out, interrupt))?;
-            }
+            let batch = step_all(py, &mut **envs, actions, outputs)?;
             packer.pack(py, &**envs, batch, None).map(Some)
         })
     }
@@ -222,12 +235,15 @@ impl NativePool {
         })
     }
 
-    fn recv<'py>(&self, py: Python<'py>) -> PyResult<Step<'py>> {
+    /// If it returns, it has added to `marks` the mark with which `redeliver` undoes it.
+    #[pyo3(signature = (marks = None))]
+    fn recv<'py>(&self, py: Python<'py>, marks: Option<Bound<'_, PyList>>) -> PyResult<Step<'py>> {
         self.with(|State { envs, packer, .. }| {
             let mark = envs.tracker().deliveries();
             let received = detached(py, |stop| envs.wait(stop).and_then(|_| envs.recv_batch()));
             received
                 .and_then(|(batch, env_ids)| packer.pack(py, &**envs, batch, Some(&env_ids)))
+                .and_then(|step| marks.map_or(Ok(()), |marks| marks.append(mark)).map(|()| step))
                 .inspect_err(|_| envs.redeliver(mark))
         })
     }
