@@ -71,6 +71,14 @@ def test_a_sample_of_the_registry_skips_envs_that_cannot_be_made(monkeypatch):
         gym_scenario(sample=4)
 
 
+@pytest.mark.parametrize("keywords", [{"num_workers": 1}, {"render_mode": "ansi_list"}])
+def test_a_task_takes_the_keywords_for_which_make_vec_gives_python_envs(keywords):
+    (experience,) = gym_scenario(["FrozenLake-v1"], **keywords).train
+    with experience.make_vec() as ours, paceline.make_vec("FrozenLake-v1", **keywords) as theirs:
+        assert ours.backend == theirs.backend != "native"
+        assert_same(ours.reset(seed=0), theirs.reset(seed=0))
+
+
 def test_mistakes_show_before_any_env_is_made():
     for error, message, arguments in [
         (gymnasium.error.Error, "Did you mean 'CartPole-v1'", {"env_ids": ["cartpole-v1"]}),

@@ -10,7 +10,8 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from paceline._backends.native.family import families
+from paceline._backends.native.family import NotNativeError, families
+from paceline._backends.python.options import WORKER_KEYWORDS
 from paceline._make import ids
 from paceline._vector import arguments
 from paceline._vector.options import POOL_KEYWORDS
@@ -268,8 +269,13 @@ def _check(name: str, plan: Plan) -> None:
         if native is None:
             ids.find_registered(plan.source)
         elif not plan.wrappers and plan.vectorization_mode in (None, "native"):
-            own = {key: value for key, value in plan.kwargs.items() if key not in POOL_KEYWORDS}
-            native[0].config(native[1], own)
+            for_pool = {*POOL_KEYWORDS, *WORKER_KEYWORDS}
+            own = {key: value for key, value in plan.kwargs.items() if key not in for_pool}
+            try:
+                native[0].config(native[1], own)
+            except NotNativeError:  # Without a mode, `make_vec` gives Python envs instead.
+                if plan.vectorization_mode == "native":
+                    raise
         return
     arguments.choice(f"vectorization_mode for {name}", plan.vectorization_mode, _PYTHON_MODES)
     if isinstance(plan.source, gymnasium.Env) and plan.kwargs:
