@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from paceline._accelerate.explain import accelerate, explain
     from paceline._backends.native.vector_env import NativeVectorEnv
     from paceline._backends.python.vector_envs import AsyncVectorEnv, SyncVectorEnv
+    from paceline._backends.ray.vector_env import RayVectorEnv
     from paceline._backends.simulator.vector_env import SimulatorVectorEnv
     from paceline._core import __version__
     from paceline._launch import patch
-    from paceline._make.ray import RayVectorEnv
     from paceline._make.registry import list_envs, make_vec
     from paceline._make.single import make
     from paceline._make.vectorize import VectorizedEnv, vectorize
@@ -49,7 +49,7 @@ _old_names.install()
 _LAZY = {
     "AsyncVectorEnv": "_backends.python.vector_envs",
     "NativeVectorEnv": "_backends.native.vector_env",
-    "RayVectorEnv": "_make.ray",
+    "RayVectorEnv": "_backends.ray.vector_env",
     "SimulatorVectorEnv": "_backends.simulator.vector_env",
     "SyncVectorEnv": "_backends.python.vector_envs",
     "VectorEnv": "_vector.env",

@@ -141,9 +141,8 @@ def _cv2(cv2: Any) -> None:
 
     @functools.cache
     def tell(is_native: bool) -> None:
-        what = "cv2.resize of screens"
-        why = "paceline's is not both equal and faster here"
-        report.native(what) if is_native else report.left(what, "OpenCV", why)
+        why = None if is_native else "paceline's is not both equal and faster here"
+        _tell("OpenCV", "cv2.resize of screens", why)
 
     @functools.wraps(original)
     def resize(*args: Any, **kwargs: Any) -> Any:

@@ -238,7 +238,7 @@ def _default_python_mode(options: dict[str, Any]) -> str:
 def _python_pool(mode: str) -> Callable[..., VectorEnv]:
     if mode != "ray":
         return SyncVectorEnv if mode == "sync" else AsyncVectorEnv
-    from paceline._make.ray import RayVectorEnv
+    from paceline._backends.ray.vector_env import RayVectorEnv
 
     return RayVectorEnv
 

@@ -1,5 +1,6 @@
 """Seeding, step counts, truncation and autoreset around the user's simulator and task."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,18 +20,8 @@ from paceline._vector.spaces import PoolSpaces
 from paceline._versions import AutoresetMode
 from paceline.spaces._tree import map_leaves, require_arrays
 
-#: The arguments of `SimulatorVectorEnv`, each of which is an attribute of the backend too.
-SETTINGS = (
-    "simulator",
-    "task",
-    "max_episode_steps",
-    "autoreset_mode",
-    "compact_final_obs",
-    "render_mode",
-    "copy",
-)
 
-
+@dataclasses.dataclass(eq=False, repr=False)
 class SimulatorBackend(LockstepBackend):
     """A simulator steps all its envs at once and keeps their state: no `send`, no snapshots."""
 
@@ -38,31 +29,29 @@ class SimulatorBackend(LockstepBackend):
     capabilities = Capabilities(send_recv=False, snapshots=False)
     spec = None
 
-    def __init__(
-        self,
-        simulator: Any,
-        task: Any,
-        max_episode_steps: int | None,
-        autoreset_mode: AutoresetMode | str,
-        compact_final_obs: bool,
-        render_mode: str | None,
-        copy: bool,
-    ):
+    simulator: Any
+    task: Any
+    max_episode_steps: int | None
+    autoreset_mode: AutoresetMode | str
+    compact_final_obs: bool
+    render_mode: str | None
+    copy: bool
+
+    def __post_init__(self) -> None:
+        simulator, task, limit = self.simulator, self.task, self.max_episode_steps
         _require("simulator", simulator, "num_envs", "action_space", "step", "reset", "close")
         _require("task", task, "observation_space", "observation", "reward", "terminated")
         require_arrays(simulator.action_space, "SimulatorVectorEnv")
         require_arrays(task.observation_space, "SimulatorVectorEnv")
         modes = ["rgb_array"] if hasattr(simulator, "render") else []
-        self.render_mode = arguments.choice("render_mode", render_mode, [None, *modes])
+        self.render_mode = arguments.choice("render_mode", self.render_mode, [None, *modes])
         self.num_envs = self.batch_size = arguments.integer("num_envs", simulator.num_envs, 1)
-        if max_episode_steps is not None:
-            max_episode_steps = arguments.integer("max_episode_steps", max_episode_steps, 1, 2**62)
-        self.max_episode_steps = max_episode_steps
-        self.options = PoolOptions.parse(
-            {"autoreset_mode": autoreset_mode, "copy": copy}, self.num_envs
-        )
+        if limit is not None:
+            self.max_episode_steps = arguments.integer("max_episode_steps", limit, 1, 2**62)
+        options = {"autoreset_mode": self.autoreset_mode, "copy": self.copy}
+        self.options = PoolOptions.parse(options, self.num_envs)
         self.autoreset_mode, self.copy = self.options.autoreset_mode, self.options.copy
-        self.compact_final_obs = arguments.flag("compact_final_obs", compact_final_obs)
+        self.compact_final_obs = arguments.flag("compact_final_obs", self.compact_final_obs)
         self.metadata = {"render_modes": modes}
         if hasattr(simulator, "render_fps"):
             self.metadata["render_fps"] = simulator.render_fps
@@ -71,7 +60,6 @@ class SimulatorBackend(LockstepBackend):
 
         self.device = getattr(simulator, "device", None)
         self._arrays = NumpyArrays() if self.device is None else TorchArrays(self.device)
-        self.simulator, self.task = simulator, task
         self.episode_steps = self._arrays.array(np.zeros(self.num_envs, np.int64))
         self._seeds = EpisodeSeeds(self.num_envs)
         self._every = self._arrays.array(np.ones(self.num_envs, bool))
@@ -233,6 +221,10 @@ class SimulatorBackend(LockstepBackend):
         for key in ("_final_obs", "_final_info"):
             info[key] = self._arrays.array(self._ended, copy=True)
         return info
+
+
+#: The arguments of `SimulatorVectorEnv`.
+SETTINGS = [field.name for field in dataclasses.fields(SimulatorBackend)]
 
 
 def _require(role: str, thing: Any, *names: str) -> None:
