@@ -12,6 +12,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import gymnasium
+
 Names = frozenset[str]
 
 #: Objects of paceline's own that refer to an attribute's value and never use it, by the value's id.
@@ -101,7 +103,7 @@ def wake(obj: Any) -> None:
 
 def layers_of(env: Any) -> list[Any]:
     """The env's wrappers from the outside in, and then the base env. This wakes none."""
-    wrappers = tuple(getattr(sys.modules.get(name), "Wrapper", ()) for name in ("gymnasium", "gym"))
+    wrappers = gymnasium.Wrapper, getattr(sys.modules.get("gym"), "Wrapper", ())
     layers = [env]
     while isinstance(layers[-1], wrappers):
         layers.append(layers[-1].env)
