@@ -25,6 +25,7 @@ __all__ = [
     "Recycler",
     "ReusedInfos",
     "RewardLog",
+    "Sb3Steps",
     "Shard",
     "StackWire",
     "WaitFor",
@@ -89,6 +90,15 @@ class BaselinesStep:
     def step(self, pool: NativePool, actions: object) -> NDArray[Any] | None: ...
     def outcome(self) -> tuple[NDArray[np.float32], NDArray[np.bool_]]: ...
     def infos(self) -> list[dict[str, Any]]: ...
+
+@final
+class Sb3Steps:
+    def __new__(
+        cls, pool: NativePool, usual: Container[Any], as_numpy: Container[tuple[Any, ...]]
+    ) -> Sb3Steps: ...
+    def step(
+        self, actions: object, reset_infos: list[dict[Any, Any]]
+    ) -> tuple[Any, NDArray[Any], NDArray[np.bool_], list[dict[Any, Any]], list[int]] | None: ...
 
 @final
 class NativePool:

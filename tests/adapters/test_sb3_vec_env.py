@@ -19,8 +19,8 @@ vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
 from stable_baselines3.common import atari_wrappers, env_util  # noqa: E402
 from stable_baselines3.common.monitor import Monitor  # noqa: E402
 
-from paceline._accelerate.group import NativeGroup  # noqa: E402
 from paceline.adapters import SB3VecEnv, to_sb3  # noqa: E402
+from paceline.adapters._sb3_native import NativeSteps  # noqa: E402
 
 ORIGINALS = {"sync": vec_env.DummyVecEnv, "async": vec_env.SubprocVecEnv}
 
@@ -61,6 +61,12 @@ def atari():
     return atari_wrappers.AtariWrapper(Monitor(env))
 
 
+def atari_counted_twice():
+    """Its games are so short that some end within a reset."""
+    env = atari_wrappers.AtariWrapper(Monitor(made("ale_py:BreakoutNoFrameskip-v4", 45)))
+    return wrappers.RecordEpisodeStatistics(env, stats_key="life")
+
+
 def normalized():
     env = wrappers.RecordEpisodeStatistics(made("Hopper-v5"))
     return wrappers.NormalizeReward(wrappers.NormalizeObservation(wrappers.ClipAction(env)))
@@ -69,6 +75,7 @@ def normalized():
 #: Each factory, and whether its envs step as one native batch.
 FACTORIES = {
     "atari": (atari, True),
+    "atari counted twice": (atari_counted_twice, True),
     "cartpole": (lambda: Monitor(made("CartPole-v1")), True),
     "pendulum": (lambda: wrappers.RecordEpisodeStatistics(made("Pendulum-v1")), True),
     "ant": (lambda: Monitor(made("Ant-v5")), True),
@@ -83,8 +90,14 @@ FACTORIES = {
 @pytest.fixture
 def batches(monkeypatch):
     """Has an item for each native step of a whole batch."""
-    steps, step = [], NativeGroup.step
-    monkeypatch.setattr(NativeGroup, "step", lambda *given: steps.append(1) or step(*given))
+    steps, step = [], NativeSteps.step
+
+    def counted(*given):
+        result = step(*given)
+        steps.extend([1] if result else [])
+        return result
+
+    monkeypatch.setattr(NativeSteps, "step", counted)
     return steps
 
 

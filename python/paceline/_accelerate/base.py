@@ -191,6 +191,14 @@ class Base(abc.ABC):
         """Complete the result of a slot's `step` or `reset`. A reward gets its type afterwards."""
         return result
 
+    def can_finish_infos(self) -> bool:
+        """Whether `finish_infos` can stand in for `finish_batch`."""
+        return False
+
+    def finish_infos(self, *infos: dict[str, Any]) -> None:
+        """Complete this env's own dicts from a same-step pool, if they have rare entries."""
+        raise NotImplementedError
+
     def start_info(self, info: dict[str, Any]) -> dict[str, Any]:
         """What a reset to the present state would report, given the info of the latest step."""
         return info

@@ -101,11 +101,11 @@ class GymStatistics(RecordEpisodeStatistics):
         return {"r": score, "l": length, "t": round(time.perf_counter() - own["t0"], 6)}
 
     @staticmethod
-    def count(own: Attributes, rewards: list[Any]) -> None:
+    def count(own: Attributes, rewards: list[Any], as_numpy: bool) -> None:
         """This rounds as the wrapper's `+=` on its arrays does, which is several times slower."""
         score = own["episode_returns"].copy()
         for reward, single in zip(rewards, np.array(rewards, np.float32).tolist(), strict=True):
-            stays_double = type(reward) is np.float64 and not NUMPY_1
+            stays_double = (as_numpy or type(reward) is np.float64) and not NUMPY_1
             score[0] = score.item() + (reward if stays_double else single)
         own["episode_lengths"] += len(rewards)
         own["episode_returns"] = score

@@ -81,8 +81,8 @@ class Statistics(Stage):
         raise NotImplementedError
 
     @staticmethod
-    def count(own: Attributes, rewards: list[Any]) -> None:
-        """Add steps to the episode.
+    def count(own: Attributes, rewards: list[Any], as_numpy: bool) -> None:
+        """Add steps to the episode. With `as_numpy`, the wrapper gets each reward as `np.float64`.
 
         Nothing may be called after the first write, so that Ctrl-C cannot have them counted twice.
         """
@@ -91,7 +91,7 @@ class Statistics(Stage):
     def _catch_up(self, env: int) -> Attributes:
         own = self.wrappers[env]
         if rewards := self._uncounted.get(env):
-            self.count(own, list(np.array(rewards)) if self._reward_type is np.float64 else rewards)
+            self.count(own, rewards, self._reward_type is np.float64)
             self._uncounted.clear(env)
         return own
 
@@ -111,7 +111,7 @@ class Statistics(Stage):
     def reward(self, envs: Ids, rewards: Array, terminated: Mask) -> Array:
         if rewards.dtype.hasobject:  # Each has a type of its own.
             for env, reward in zip(envs.tolist(), rewards, strict=True):
-                self.count(self._catch_up(env), [reward])
+                self.count(self._catch_up(env), [reward], False)
             return rewards
         self._uncounted.add(envs, rewards)
         self._steps += 1
@@ -156,8 +156,14 @@ class RecordEpisodeStatistics(Statistics):
         return {"r": counts.score, "l": counts.length, "t": counts.seconds}
 
     @staticmethod
-    def count(own: Attributes, rewards: list[Any]) -> None:
-        score = functools.reduce(operator.add, rewards, own["episode_returns"])
+    def count(own: Attributes, rewards: list[Any], as_numpy: bool) -> None:
+        score = own["episode_returns"]
+        if as_numpy and isinstance(score, float):  # Python's floats add up faster, and alike.
+            score = np.float64(functools.reduce(operator.add, rewards, float(score)))
+        else:
+            score = functools.reduce(
+                operator.add, np.array(rewards) if as_numpy else rewards, score
+            )
         own["episode_lengths"] += len(rewards)
         own["episode_returns"] = score
 
@@ -193,7 +199,7 @@ class Monitor(Statistics):
         return report
 
     @staticmethod
-    def count(own: Attributes, rewards: list[Any]) -> None:
+    def count(own: Attributes, rewards: list[Any], as_numpy: bool) -> None:
         floats = list(map(float, rewards))
         own["total_steps"] += len(rewards)
         own["rewards"] += floats

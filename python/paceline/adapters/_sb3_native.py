@@ -18,11 +18,13 @@ from paceline._accelerate.base import NotKnownError
 from paceline._accelerate.chain import Chain
 from paceline._accelerate.group import NativeGroup
 from paceline._accelerate.recognise import whole_chain
+from paceline._vector.backend import Step
 from paceline._vector.options import PoolOptions
 from paceline.adapters._info_rows import info_rows
 from paceline.spaces._tree import map_leaves
 
 Info = dict[Any, Any]
+Result = tuple[Any, Any, Any, list[Info]]
 _TIMED_OUT = "TimeLimit.truncated"
 _FINALS = ("final_obs", "final_info")
 
@@ -43,23 +45,40 @@ class NativeSteps:
         #: The keys that lead to the infos that the envs give as numpy's numbers. A batch cannot
         #: tell them from Python's.
         self._numpy_paths: set[tuple[Any, ...]] = set()
-        self._has_seen_types = False
+        #: The keys of a step's info, once the caller has taken one.
+        self._usual_keys: set[Any] | None = None
+        #: A shorter way to step the group, if its batches need no work in Python.
+        self._direct: _core.Sb3Steps | None = None
         self._reused, self._not_timed_out = _core.ReusedInfos(), np.zeros(len(envs), bool)
 
-    def step(
-        self, actions: Any, reset_infos: list[Info]
-    ) -> tuple[Any, Any, Any, list[Info]] | None:
+    def step(self, actions: Any, reset_infos: list[Info]) -> Result | None:
         """What a `VecEnv` returns, with float64 rewards; or `None`, and then no env has moved."""
         with self._lock:
-            if not (self._has_seen_types and self._is_native()):
+            if self._usual_keys is None or not self._is_native():
                 return None
             try:
-                observations, rewards, terminated, truncated, info = self._group.step(actions)
+                result = self._step_directly(actions, reset_infos) or self._split(
+                    self._group.step(actions), reset_infos
+                )
             except (TypeError, ValueError):
                 if self._refuses(actions):
                     return None  # What becomes of these actions is for the envs' own code to say.
                 raise
             self._steps += 1
+            return result
+
+    def _step_directly(self, actions: Any, reset_infos: list[Info]) -> Result | None:
+        result = self._direct.step(actions, reset_infos) if self._direct else None
+        if result is None:
+            return None
+        observations, rewards, dones, infos, unusual = result
+        for env in unusual:
+            own = (infos[env], reset_infos[env]) if dones[env] else (infos[env],)
+            self._group.chains[env].base.finish_infos(*own)
+        return observations, rewards, dones, infos
+
+    def _split(self, batch: Step, reset_infos: list[Info]) -> Result:
+        observations, rewards, terminated, truncated, info = batch
         count, dones, as_numpy = len(self.envs), terminated | truncated, self._numpy_paths
         info[_TIMED_OUT] = self._not_timed_out
         infos = info_rows(info, count, None, as_numpy=as_numpy, skip=_FINALS, reusing=self._reused)
@@ -77,7 +96,7 @@ class NativeSteps:
 
     def note_types(self, infos: Sequence[Info], reset_infos: Sequence[Info]) -> None:
         """Learn from a step that the caller took, until it is known that batches can stand in."""
-        if self._has_seen_types or not self._backoff.is_due():
+        if self._usual_keys is not None or not self._backoff.is_due():
             return
         step, reset = infos[0], reset_infos[0]
         # A column has one dtype, so FrozenLake's "prob", an int at a reset, cannot share one.
@@ -89,7 +108,7 @@ class NativeSteps:
         self._numpy_paths = {
             (key,) for key, value in {**reset, **step}.items() if isinstance(value, np.generic)
         }
-        self._has_seen_types = True
+        self._usual_keys = step.keys() - {_TIMED_OUT}
 
     def close(self) -> None:
         """Give every env its state back."""
@@ -98,7 +117,7 @@ class NativeSteps:
                 self._leave(env)
             if self._group is not None:
                 self._group.pool.close()
-            self._group = self._base = None
+            self._group = self._base = self._direct = None
 
     def _is_native(self) -> bool:
         if len(self._outside) < len(self.envs) and not self._group.is_followed():
@@ -120,6 +139,7 @@ class NativeSteps:
         return not self._outside
 
     def _join(self) -> None:
+        self._direct = None
         chains = {env: self._chain_of(env) for env in sorted(self._outside)}
         keys = {chain.pool_key() for chain in chains.values()}
         if len(chains) == len(self.envs) and (self._group is None or keys != {self._group.key}):
@@ -131,6 +151,9 @@ class NativeSteps:
             self._group.join(env, chain, None, functools.partial(self._leave, env))
             self._outside.remove(env)
         self._steps, self._base = 0, chain.base  # type: ignore[assignment]
+        group = self._group
+        if all(own.base.can_finish_infos() and not own.stages for own in group.chains):
+            self._direct = _core.Sb3Steps(group.pool, self._usual_keys or (), self._numpy_paths)
 
     def _chain_of(self, env: int) -> Chain:
         chain = whole_chain(self.envs[env], self._options)

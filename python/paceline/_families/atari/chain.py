@@ -317,6 +317,16 @@ class ChainBase(Base):
                 if report := bases[row]._reports.get("episode"):
                     part["episode"]["t"][row] = report["t"]
 
+    def can_finish_infos(self) -> bool:
+        return not (self._lazy or self._report_dtypes)
+
+    def finish_infos(self, *infos: dict[str, Any]) -> None:
+        if True in [info.pop("has_finished", False) for info in infos]:
+            self._record_episodes()
+        for info in infos:
+            if "episode" in info and (report := self._reports.get("episode")):
+                info["episode"]["t"] = report["t"]
+
     def _record_episodes(self) -> None:
         for index, score, length, seconds in self._slot.get("finished").reshape(-1, 4).tolist():
             _, fields, _, statistics, reward_type = self._layers[int(index)]

@@ -11,7 +11,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
-pub(crate) use self::numbers::Numbers;
+pub(crate) use self::numbers::{Numbers, number};
 pub(crate) use self::reuse::ReusedInfos;
 
 type Object<'py> = Bound<'py, PyAny>;

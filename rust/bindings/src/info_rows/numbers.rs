@@ -44,28 +44,7 @@ impl Numbers {
 
     pub fn get<'py>(&self, py: Python<'py>, env: usize) -> PyResult<Object<'py>> {
         let size = self.dtype.size();
-        let cell = &self.bytes[env * size..][..size];
-        let mut word = 0u64;
-        let out = bytemuck::bytes_of_mut(&mut word);
-        if self.as_numpy {
-            out[..size].copy_from_slice(cell);
-            let dtype = descr(py, self.dtype);
-            // SAFETY: the word is aligned for any dtype and holds a number of this one, which numpy
-            // copies. The result is a new reference, or null with an exception set.
-            return unsafe {
-                let (number, dtype) = ((&raw mut word).cast(), dtype.as_ptr().cast());
-                let scalar = PY_ARRAY_API.PyArray_Scalar(py, number, dtype, ptr::null_mut());
-                Bound::from_owned_ptr_or_err(py, scalar)
-            };
-        }
-        let is_float = matches!(self.dtype, Dtype::F32 | Dtype::F64);
-        self.dtype.convert(cell, if is_float { Dtype::F64 } else { Dtype::I64 }, out);
-        match self.dtype {
-            _ if is_float => f64::from_bits(word).into_bound_py_any(py),
-            Dtype::Bool => (word != 0).into_bound_py_any(py),
-            Dtype::U64 => word.into_bound_py_any(py),
-            _ => (word as i64).into_bound_py_any(py),
-        }
+        number(py, self.dtype, &self.bytes[env * size..][..size], self.as_numpy)
     }
 
     /// Whether both have the same key, and as many numbers of the same type.
@@ -87,5 +66,35 @@ impl Numbers {
 
     pub fn clone_ref(&self, py: Python<'_>) -> Self {
         Self { key: self.key.clone_ref(py), bytes: self.bytes.clone(), ..*self }
+    }
+}
+
+/// The number whose bytes are `cell`, as one of numpy's or of Python's.
+pub(crate) fn number<'py>(
+    py: Python<'py>,
+    dtype: Dtype,
+    cell: &[u8],
+    as_numpy: bool,
+) -> PyResult<Object<'py>> {
+    let mut word = 0u64;
+    let out = bytemuck::bytes_of_mut(&mut word);
+    if as_numpy {
+        out[..cell.len()].copy_from_slice(cell);
+        let dtype = descr(py, dtype);
+        // SAFETY: the word is aligned for any dtype and holds a number of this one, which numpy
+        // copies. The result is a new reference, or null with an exception set.
+        return unsafe {
+            let (number, dtype) = ((&raw mut word).cast(), dtype.as_ptr().cast());
+            let scalar = PY_ARRAY_API.PyArray_Scalar(py, number, dtype, ptr::null_mut());
+            Bound::from_owned_ptr_or_err(py, scalar)
+        };
+    }
+    let is_float = matches!(dtype, Dtype::F32 | Dtype::F64);
+    dtype.convert(cell, if is_float { Dtype::F64 } else { Dtype::I64 }, out);
+    match dtype {
+        _ if is_float => f64::from_bits(word).into_bound_py_any(py),
+        Dtype::Bool => (word != 0).into_bound_py_any(py),
+        Dtype::U64 => word.into_bound_py_any(py),
+        _ => (word as i64).into_bound_py_any(py),
     }
 }

@@ -114,7 +114,7 @@ impl Batch {
 
     /// The env and the column of each number that differs in `columns`.
     fn changes(&self, columns: &[Numbers]) -> Vec<(usize, usize)> {
-        let mut changes = Vec::new();
+        let mut changes = Vec::with_capacity(self.values.len());
         for (column, (old, new)) in self.columns.iter().zip(columns).enumerate() {
             let next = |&env: &usize| new.next_difference(old, env + 1);
             let envs = std::iter::successors(new.next_difference(old, 0), next);

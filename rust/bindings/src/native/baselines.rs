@@ -3,12 +3,12 @@
 use numpy::{PyArray1, PyArrayMethods};
 use paceline_core::output::{Offsets, OutputBatch, OutputLayout};
 use paceline_core::{ActionSpace, Actions};
-use paceline_python::arrays::{Memory, descr};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use pyo3::{PyTraverseError, PyVisit};
 
+use super::packer::observations_of;
 use super::{NativePool, State, step_all};
 use crate::info_rows::{Numbers, ReusedInfos};
 
@@ -70,9 +70,7 @@ impl BaselinesStep {
             let batch = step_all(py, &mut **envs, actions, outputs)?;
             let layout = envs.outputs();
             own.try_borrow_mut()?.read(&batch, layout)?;
-            let shape = [&[rows], &layout.obs_shape[..]].concat();
-            let memory = Memory::leased(py, batch.observations)?;
-            memory.view(0, descr(py, layout.obs_dtype), &shape).map(Some)
+            observations_of(py, layout, batch.observations, rows).map(Some)
         })
     }
 

@@ -3,6 +3,7 @@
 mod actions;
 mod baselines;
 mod packer;
+mod sb3;
 mod slot;
 mod values;
 mod xla;
@@ -38,6 +39,7 @@ const FAMILIES: &[&[Engine]] = &[
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(xla::xla_handlers, module)?)?;
     module.add_class::<baselines::BaselinesStep>()?;
+    module.add_class::<sb3::Sb3Steps>()?;
     module.add_class::<NativeSlot>()?;
     module.add_class::<NativePool>()
 }

@@ -1,6 +1,7 @@
 //! A filled batch as the arrays and the info dict that gymnasium's interface returns.
 
 use numpy::PyArray1;
+use paceline_core::lease::{Buffer, Lease};
 use paceline_core::output::{FINAL_INFO, Offsets, OutputBatch, OutputLayout};
 use paceline_core::{Column, Dtype, DynPool};
 use paceline_python::arrays::{Memory, descr, filled};
@@ -145,6 +146,19 @@ fn parts<'py>(
     Ok(PyTuple::new(py, arrays?)?.into_any())
 }
 
+pub fn observations_of<'py>(
+    py: Python<'py>,
+    layout: &OutputLayout,
+    batch: Lease<Buffer>,
+    rows: usize,
+) -> PyResult<Array<'py>> {
+    if layout.obs_is_tuple {
+        return parts(py, layout, batch.bytes(), rows);
+    }
+    let shape = [&[rows], &layout.obs_shape[..]].concat();
+    Memory::leased(py, batch)?.view(0, descr(py, layout.obs_dtype), &shape)
+}
+
 pub struct Packer {
     /// The shape of a batch of observations. Its first entry is set on each use.
     shape: Vec<usize>,
@@ -225,16 +239,8 @@ impl Packer {
             let final_info = dict_of(&self.final_infos)?.into_any();
             self.final_info.set(&info, final_info, column(offsets.has_final(), Dtype::Bool)?)?;
         }
-        let observations = match layout.obs_is_tuple {
-            true => parts(py, layout, observations.bytes(), rows)?,
-            false => Memory::leased(py, observations)?.view(
-                0,
-                descr(py, layout.obs_dtype),
-                &self.shape,
-            )?,
-        };
         Ok((
-            observations,
+            observations_of(py, layout, observations, rows)?,
             column(offsets.rewards(), Dtype::F64)?,
             column(offsets.terminated(), Dtype::Bool)?,
             column(offsets.truncated(), Dtype::Bool)?,

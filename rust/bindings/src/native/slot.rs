@@ -9,12 +9,12 @@ use paceline_core::random::Pcg64;
 use paceline_core::{Action, ActionSpace, Column, Dtype, DynSlot, Error, Result};
 use paceline_python::arrays::{descr, filled, to_bytes};
 use paceline_python::errors::to_python;
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyInt, PyString};
 
 use super::NativePool;
 use super::values::{parse_value, value_to_python};
+use crate::info_rows::number;
 
 type Object<'py> = Bound<'py, PyAny>;
 type Info<'py> = Bound<'py, PyDict>;
@@ -69,19 +69,11 @@ impl NativeSlot {
     }
 }
 
-fn cell<'py>(py: Python<'py>, column: &Column, bytes: &[u8]) -> PyResult<Object<'py>> {
-    let (dtype, mut number) = (column.dtype(), [0; 8]);
-    match dtype {
-        _ if !column.shape().is_empty() => {
-            filled(py, dtype, column.shape(), |out| out.copy_from_slice(bytes))
-        }
-        Dtype::Bool => (bytes[0] != 0).into_bound_py_any(py),
-        Dtype::F32 => filled(py, dtype, &[1], |out| out.copy_from_slice(bytes))?.get_item(0),
-        Dtype::F64 => bytemuck::pod_read_unaligned::<f64>(bytes).into_bound_py_any(py),
-        _ => {
-            dtype.convert(bytes, Dtype::I64, &mut number);
-            i64::from_ne_bytes(number).into_bound_py_any(py)
-        }
+/// One env's value in a column. A single number is Python's own, unless it is a narrower float.
+pub(super) fn cell<'py>(py: Python<'py>, column: &Column, bytes: &[u8]) -> PyResult<Object<'py>> {
+    match column.shape() {
+        [] => number(py, column.dtype(), bytes, column.dtype() == Dtype::F32),
+        shape => filled(py, column.dtype(), shape, |out| out.copy_from_slice(bytes)),
     }
 }
 
