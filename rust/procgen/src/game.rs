@@ -18,6 +18,11 @@ pub trait Game: Default + Send + 'static {
     const FIXED: &[Kind] = &[];
     /// The kind of entity that can block or bounce solid ones.
     const OBSTACLE: Option<Kind> = None;
+    /// The kinds of entity that seldom change their look. This affects only the speed of drawing.
+    const SCENERY: &[Kind] = &[];
+    /// If a background moves by multiples of a fraction of a pixel, its denominator. This too
+    /// affects only the speed.
+    const BACKGROUND_PHASES: Option<usize> = None;
     /// Whether [`Self::on_cell`] does anything.
     const WATCHES_CELLS: bool = false;
 

@@ -11,7 +11,8 @@ use paceline_core::memory::check_reserve;
 use paceline_core::{Error, Result};
 use serde::Deserialize;
 
-use crate::draw::{Background, Sampling, scale_channel};
+use crate::arena::{Arena, Block};
+use crate::draw::{Background, Look, Sampling, Scaled, scale_channel};
 use crate::world::entity::Kind;
 
 /// The files of each game, and a checksum of each official file.
@@ -42,18 +43,18 @@ pub struct Sprite {
     pub width: usize,
     pub height: usize,
     pub opaque: bool,
-    pub pixels: Vec<u32>,
+    pub pixels: Block<u32>,
 }
 
 impl Sprite {
     /// Without `alpha`, the image's own is ignored, as it is for backgrounds.
-    pub fn new(image: &Decoded, alpha: bool) -> Result<Self> {
-        let mut pixels = with_room(image.width * image.height)?;
-        pixels.extend(image.bytes.chunks_exact(image.channels).map(|pixel| {
+    fn new(image: &Decoded, alpha: bool, arena: &Arena) -> Result<Self> {
+        let mut pixels = arena.zeros(image.width * image.height)?;
+        for (target, pixel) in pixels.iter_mut().zip(image.bytes.chunks_exact(image.channels)) {
             let a = pixel.get(3).copied().filter(|_| alpha).unwrap_or(255);
             let [r, g, b] = [0, 1, 2].map(|channel| scale_channel(pixel[channel], a));
-            u32::from_le_bytes([r, g, b, a])
-        }));
+            *target = u32::from_le_bytes([r, g, b, a]);
+        }
         let opaque = pixels.iter().all(|pixel| pixel >> 24 == 255);
         Ok(Self { width: image.width, height: image.height, opaque, pixels })
     }
@@ -72,8 +73,11 @@ pub struct Images {
     sprites: Vec<Sprite>,
     /// For each kind, the sprites of its themes.
     themes: Vec<Range<SpriteId>>,
+    /// The looks that cells have had, with the side of those cells.
+    scaled: Mutex<Vec<(Look, f64, Arc<Scaled>)>>,
     backgrounds: Vec<(String, Mutex<BackgroundForms>)>,
     decode: Decoder,
+    arena: Arena,
 }
 
 /// The images that one process has loaded.
@@ -124,17 +128,17 @@ impl Images {
     /// Decodes the sprites, which are small and whose proportions affect play.
     pub fn new(game: &str, decode: Decoder) -> Result<Self> {
         let files: Catalogue = serde_json::from_str(CATALOGUE).expect("the catalogue is valid");
-        let (mut sprites, mut themes) = (Vec::new(), vec![0..0; 256]);
+        let (mut sprites, mut themes, arena) = (Vec::new(), vec![0..0; 256], Arena::default());
         for (&kind, names) in files.sprites[game].iter().chain(&files.shared_sprites) {
             let first = sprites.len() as SpriteId;
             for name in names {
-                sprites.push(Sprite::new(&decode(name)?, true)?);
+                sprites.push(Sprite::new(&decode(name)?, true, &arena)?);
             }
             themes[usize::from(kind)] = first..sprites.len() as SpriteId;
         }
         let names = &files.background_sets[&files.background_set_of_game[game]];
         let backgrounds = names.iter().map(|name| (name.clone(), Mutex::default())).collect();
-        Ok(Self { sprites, themes, backgrounds, decode })
+        Ok(Self { sprites, themes, scaled: Mutex::default(), backgrounds, decode, arena })
     }
 
     pub fn theme_count(&self, kind: Kind) -> usize {
@@ -152,6 +156,22 @@ impl Images {
         &self.sprites[usize::from(id)]
     }
 
+    /// A cell's look in the form that the fast painter reads, for cells with sides of this length.
+    pub fn scaled(&self, look: Look, side: f64) -> Result<Option<Arc<Scaled>>> {
+        let mut all = lock(&self.scaled);
+        if let Some((.., known)) = all.iter().find(|known| (known.0, known.1) == (look, side)) {
+            return Ok(Some(known.clone()));
+        }
+        let scaled = Arc::new(match look {
+            Look::Nothing => return Ok(None),
+            Look::Sprite(id) => Scaled::new(self.sprite(id), side, &self.arena)?,
+            Look::Fill(colour) => Scaled::filled(colour, side, &self.arena)?,
+            Look::Pellet => Scaled::pellet(side, &self.arena)?,
+        });
+        all.push((look, side, scaled.clone()));
+        Ok(Some(scaled))
+    }
+
     pub fn background_count(&self) -> usize {
         self.backgrounds.len()
     }
@@ -163,7 +183,7 @@ impl Images {
         if let Some((_, known)) = sampled.iter().find(|known| known.0 == sampling) {
             return Ok(known.clone());
         }
-        let background = Arc::new(Background::new(&(self.decode)(name)?, &sampling)?);
+        let background = Arc::new(Background::new(&(self.decode)(name)?, &sampling, &self.arena)?);
         sampled.push((sampling, background.clone()));
         Ok(background)
     }
@@ -173,9 +193,9 @@ impl Images {
         let (name, forms) = &self.backgrounds[index];
         match &mut lock(forms).whole {
             Some(known) => Ok(known.clone()),
-            unknown => {
-                Ok(unknown.insert(Arc::new(Sprite::new(&(self.decode)(name)?, false)?)).clone())
-            }
+            unknown => Ok(unknown
+                .insert(Arc::new(Sprite::new(&(self.decode)(name)?, false, &self.arena)?))
+                .clone()),
         }
     }
 }

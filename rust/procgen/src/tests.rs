@@ -83,6 +83,10 @@ proptest! {
         for (game, _) in GAMES {
             let (mut play, mut random) = (random_game(game, seed), Random::new(!seed));
             for time in 0..60 {
+                if time == 40 {
+                    // Starpilot's background shows two tiles only late in a level.
+                    play.state.world.time += random.below(400);
+                }
                 step(&mut play, &mut random);
                 let expected = plain::paint(&play.scene, SIDE).unwrap();
                 assert!(frame_of(&mut play) == expected, "{game} at step {time}");

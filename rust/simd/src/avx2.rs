@@ -67,12 +67,6 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn prefetch<T>(self, address: *const T) {
-        // SAFETY: a prefetch reads nothing, and never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
-    }
-
-    #[inline(always)]
     fn splat(self, byte: u8) -> Register {
         // SAFETY: `self` shows that the processor has AVX2.
         Register(unsafe { _mm256_set1_epi8(byte as i8) })

@@ -64,9 +64,6 @@ pub trait Simd: Copy {
     /// The vector of two arrays of 16 bytes.
     fn halves(self, low: impl Pod, high: impl Pod) -> Self::Vector;
 
-    /// Starts to fetch the cache line at an address, which need not be valid.
-    fn prefetch<T>(self, address: *const T);
-
     fn splat(self, byte: u8) -> Self::Vector;
     fn splat_i32(self, number: i32) -> Self::Vector;
 

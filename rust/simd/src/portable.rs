@@ -50,9 +50,6 @@ impl Simd for Portable {
     fn splat_i32(self, number: i32) -> Halves {
         Halves([cast(i32x4::splat(number)); 2])
     }
-
-    #[inline(always)]
-    fn prefetch<T>(self, _address: *const T) {}
 }
 
 /// Defines operations by what they do to a half, seen as a vector of some type.

@@ -6,33 +6,32 @@
 //! Wherever the camera is, every pixel of a frame's row is then in one of two planes, at
 //! consecutive positions, and the choice between the two is the same for all rows.
 //!
+//! Where a background moves by known fractions of a pixel, the planes are that far apart instead.
+//! One of them then has the whole row.
+//!
 //! Finding a page of memory costs as much as reading it, so a frame must also touch few pages. Each
 //! plane is therefore cut into narrow columns, which are stored one after the other. Within a
-//! column, rows that are a whole number of vertical steps apart lie together.
+//! column, the rows that one frame shows lie together.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use memmap2::MmapMut;
-use paceline_core::{Error, Result};
+use paceline_core::Result;
 use paceline_simd::{BYTES, Simd, Vector};
 
-use super::blend::merge;
-use super::fast::{mask_of, spread};
+use super::fast::{PARTS, mask_of};
 use super::raster::{Run, Scale};
 use super::{Frame, ROW_BYTES, Rect, Row, SIDE};
+use crate::arena::{Arena, Block};
 use crate::images::Decoded;
 use crate::world::grid::bits;
 use crate::world::math::wide;
 
-/// The vectors in a frame's row.
-const PARTS: usize = ROW_BYTES / BYTES;
-/// The bytes of a row in one column. The last vector's worth repeats the start of the next column,
-/// so that any vector can be loaded from one column.
-const PITCH: usize = 256;
-const COLUMN_WIDTH: usize = PITCH - BYTES;
 /// Room before the first row, for a vector that begins left of the image. It keeps rows aligned.
-const MARGIN: usize = PITCH;
+const MARGIN: usize = 128;
+
+/// Planes lie this far before the positions that they are meant for, which rounding moves a little.
+const ROUNDING: usize = 32;
 
 /// How a game lays its backgrounds over the screen.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +40,8 @@ pub struct Sampling {
     pub rect: Rect,
     pub tiling: f32,
     pub world_aspect: f32,
+    /// See `Game::BACKGROUND_PHASES`.
+    pub phases: Option<usize>,
 }
 
 impl Sampling {
@@ -59,7 +60,7 @@ impl Sampling {
 
     /// Unless it is tiled, a background is as tall as the world and keeps its proportions.
     pub fn place(&self, aspect: f32, shift: f32) -> Rect {
-        let Self { rect, tiling, world_aspect } = *self;
+        let Self { rect, tiling, world_aspect, .. } = *self;
         if tiling != 0.0 {
             return rect;
         }
@@ -72,8 +73,13 @@ pub struct Background {
     width: usize,
     height: usize,
     step: usize,
-    /// Added to every `j * step`.
-    phase: usize,
+    /// Plane `k` samples the image at `j * step + k * spacing - lead`. These are 16.16 fixed-point
+    /// numbers, and the spacing is at most 1.
+    spacing: usize,
+    lead: usize,
+    /// The bytes of a row in one column. The last vector's worth repeats the start of the next column,
+    /// so that any vector can be loaded from one column.
+    pitch: usize,
     /// The columns of a plane, and the bytes from one to the next.
     columns: usize,
     column_bytes: usize,
@@ -81,43 +87,37 @@ pub struct Background {
     plane_bytes: usize,
     /// Each row's place in a column. Equal rows share one, and rows that are never seen have none.
     rows: Vec<u16>,
-    bytes: MmapMut,
-}
-
-/// The part of a frame that one copy of a background covers.
-#[derive(Clone, Copy)]
-pub(super) struct Tile {
-    across: Run,
-    down: Run,
-    /// Those of its rows that are to be painted.
-    rows: u64,
-    /// Where each part of a frame's row is in the first of its two planes, for the row in place 0.
-    parts: [usize; PARTS],
-    /// From there to the second plane, and the greatest end of a part in that.
-    plane_bytes: usize,
-    reach: usize,
+    bytes: Block<u8>,
 }
 
 impl Background {
-    pub fn new(image: &Decoded, sampling: &Sampling) -> Result<Self> {
+    pub fn new(image: &Decoded, sampling: &Sampling, arena: &Arena) -> Result<Self> {
         let Decoded { width, height, channels, .. } = *image;
         let rect = sampling.place(width as f32 / height as f32, 0.0);
-        let mut is_seen = vec![rect.top.is_infinite(); height];
-        let (mut step, mut start, mut step_down) = (1, 0, 1);
-        for tile in rect.tiles(sampling.tiling) {
-            let across = Scale::new(tile.width, width, true).run(tile.left, SIDE);
-            (step, start) = (across.step.max(1) as usize, across.start.max(0) as usize);
-            let down = Scale::new(tile.height, height, true).run(tile.top, SIDE);
-            step_down = down.step.max(1) as usize;
+        let scrolls_vertically = rect.top.is_infinite();
+        let mut is_seen = vec![scrolls_vertically; height];
+        let (_, tile) = rect.tiling(sampling.tiling);
+        let across = Scale::new(tile(0).width, width, true).run(tile(0).left, SIDE);
+        let (step, start) = (across.step.max(1) as usize, across.start.max(0) as usize);
+        let scale_down = Scale::new(tile(0).height, height, true);
+        for down in rect.tiles(sampling.tiling).map(|tile| scale_down.run(tile.top, SIDE)) {
             (0..down.count).for_each(|row| is_seen[down.source(row)] = true);
         }
-        let length = (width << 16).div_ceil(step);
-        let (planes, phase) = if sampling.has_fixed_columns() {
-            (1, start % step)
-        } else {
-            ((step - 1 >> 16) + 2, 0)
+        let step_down = scale_down.step.max(1) as usize;
+        let (spacing, lead) = match sampling.phases {
+            _ if sampling.has_fixed_columns() => (1 << 16, step - start % step),
+            Some(phases) => {
+                let spacing = step.div_ceil(phases * step.div_ceil(phases << 16));
+                (spacing, spacing - start % spacing + ROUNDING)
+            }
+            None => (1 << 16, 0),
         };
-        let column = |at: usize| ((phase + at % length * step >> 16) + at / length).min(width - 1);
+        let planes = if sampling.has_fixed_columns() { 1 } else { (step - 1) / spacing + 2 };
+        let length = ((width << 16) + lead).div_ceil(step);
+        let column = |at: usize| {
+            let position = at % length * step + at / length * spacing;
+            (position.saturating_sub(lead) >> 16).min(width - 1)
+        };
         let offsets: Vec<u32> =
             (0..planes * length).map(|at| (column(at) * channels) as u32).collect();
 
@@ -130,15 +130,16 @@ impl Background {
                 _ => stored.push(v..v + 1),
             }
         }
-        stored.sort_by_key(|equal| (equal.start << 16) % step_down >> 16);
+        if scrolls_vertically {
+            stored.sort_by_key(|equal| (equal.start << 16) % step_down >> 16);
+        }
+        // Narrow columns are a little faster, and wide ones save memory where all rows are stored.
+        let pitch = if scrolls_vertically { 256 } else { 128 };
+        let column_width = pitch - BYTES;
         let (columns, column_bytes) =
-            ((3 * length).div_ceil(COLUMN_WIDTH), stored.len().max(1) * PITCH);
-        let size = MARGIN + planes * columns * column_bytes;
-        let mut bytes = MmapMut::map_anon(size).map_err(|_| Error::OutOfMemory(size))?;
-        // This is only a hint, so it may fail.
-        #[cfg(target_os = "linux")]
-        let _ = bytes.advise(memmap2::Advice::HugePage);
-        let (mut rows, mut row) = (vec![0; height], vec![0; columns * COLUMN_WIDTH + BYTES]);
+            ((3 * length).div_ceil(column_width), stored.len().max(1) * pitch);
+        let mut bytes = arena.zeros(MARGIN + planes * columns * column_bytes)?;
+        let (mut rows, mut row) = (vec![0; height], vec![0; columns * column_width + BYTES]);
         for (place, equal) in stored.into_iter().enumerate() {
             let source = &image.bytes[equal.start * width * channels..];
             rows[equal].fill(place as u16);
@@ -149,164 +150,173 @@ impl Background {
                         .copy_from_slice(&source[offset as usize..offset as usize + 4]);
                 }
                 for column in 0..columns {
-                    let at = MARGIN + (plane * columns + column) * column_bytes + place * PITCH;
-                    bytes[at..at + PITCH].copy_from_slice(&row[column * COLUMN_WIDTH..][..PITCH]);
+                    let at = MARGIN + (plane * columns + column) * column_bytes + place * pitch;
+                    bytes[at..at + pitch].copy_from_slice(&row[column * column_width..][..pitch]);
                 }
             }
         }
         let plane_bytes = if planes == 1 { 0 } else { columns * column_bytes };
-        Ok(Self { width, height, step, phase, columns, column_bytes, plane_bytes, rows, bytes })
+        Ok(Self {
+            width,
+            height,
+            step,
+            spacing,
+            lead,
+            pitch,
+            columns,
+            column_bytes,
+            plane_bytes,
+            rows,
+            bytes,
+        })
     }
 
     pub fn aspect(&self) -> f32 {
         self.width as f32 / self.height as f32
     }
 
-    /// Lists the tiles that show in the `rows` of a frame.
+    /// Paints the `rows` of a frame, black where no tile reaches. Each part may be left with any
+    /// colour in its `hidden` rows.
     #[inline(always)]
-    pub(super) fn place(&self, (rect, tiling): (Rect, f32), rows: u64, tiles: &mut Vec<Tile>) {
-        tiles.clear();
+    pub(super) fn paint(
+        &self,
+        simd: impl Simd,
+        (rect, tiling): (Rect, f32),
+        frame: &mut Frame,
+        rows: u64,
+        hidden: &[u64; PARTS],
+    ) {
+        let mut blank = rows;
         for tile in rect.tiles(tiling) {
-            if tile.left > SIDE as f64 || tile.left + tile.width < 0.0 {
+            if tile.left > SIDE as f64 {
+                break;
+            } else if tile.left + tile.width < 0.0 {
                 continue;
             }
             let across = Scale::new(tile.width, self.width, true).run(tile.left, SIDE);
             let down = Scale::new(tile.height, self.height, true).run(tile.top, SIDE);
             let rows = rows & mask_of(down.first..down.first + down.count);
             if across.count != 0 && rows != 0 {
-                let (position, rest) = self.locate(across);
-                let mut parts = [MARGIN + (rest >> 16) * self.plane_bytes; PARTS];
-                for (part, offset) in parts.iter_mut().enumerate() {
-                    // A part that lies beside the image may be read from anywhere.
-                    let byte = (3 * position + part * BYTES) as isize - 3 * across.first as isize;
-                    let column = (byte.max(0) as usize / COLUMN_WIDTH).min(self.columns - 1);
-                    let within = byte - (column * COLUMN_WIDTH) as isize;
-                    let within = within.clamp(-(BYTES as isize), COLUMN_WIDTH as isize);
-                    *offset = (*offset + column * self.column_bytes).wrapping_add_signed(within);
+                if across.count < SIDE {
+                    bits(rows & blank).for_each(|y| frame[y] = [0; ROW_BYTES]);
                 }
-                let plane_bytes = self.plane_bytes;
-                let reach =
-                    parts.iter().fold(0, |last, &part| part.max(last)) + plane_bytes + BYTES;
-                tiles.push(Tile { across, down, rows, parts, plane_bytes, reach });
+                self.tile(across, down).paint(simd, frame, rows, hidden);
+                blank &= !rows;
             }
         }
+        bits(blank).for_each(|y| frame[y] = [0; ROW_BYTES]);
     }
 
-    /// The position in a plane at which a run starts, and how far past that it does.
     #[inline(always)]
-    fn locate(&self, across: Run) -> (usize, usize) {
-        let start = across.start as usize - self.phase;
-        (start / self.step, start % self.step)
+    fn tile(&self, across: Run, down: Run) -> Tile<'_> {
+        // The position at which the run starts, the plane before it, and how far past that it is.
+        let start = across.start as usize + self.lead;
+        let (position, rest) = (start / self.step, start % self.step);
+        let (plane, past) = (rest / self.spacing, (rest % self.spacing) as u16);
+        // The next plane serves where adding `past` carries into the next pixel of the image.
+        let step = self.step as u16;
+        let at_left = (across.start as u16).wrapping_sub((across.first as u16).wrapping_mul(step));
+        let (mut carries, mut any_carry) = ([0_u8; ROW_BYTES], 0);
+        for byte in 0..ROW_BYTES {
+            let fraction = at_left.wrapping_add(PIXEL_OF_BYTE[byte].wrapping_mul(step));
+            carries[byte] = if fraction < past { 255 } else { 0 };
+            any_carry |= carries[byte];
+        }
+        let (far, width) = (if any_carry == 0 { 0 } else { self.plane_bytes }, self.pitch - BYTES);
+        let mut parts = [MARGIN + plane * self.plane_bytes; PARTS];
+        for (part, offset) in parts.iter_mut().enumerate() {
+            // A part that lies beside the image is not read.
+            let byte = (3 * position + part * BYTES) as isize - 3 * across.first as isize;
+            let column = ((byte.max(0) as u32 / width as u32) as usize).min(self.columns - 1);
+            let within =
+                (byte - (column * width) as isize).clamp(-(BYTES as isize), width as isize);
+            *offset = (*offset + column * self.column_bytes).wrapping_add_signed(within);
+            assert!(*offset + far + self.column_bytes - width <= self.bytes.len());
+        }
+        let (bytes, places, pitch) = (&*self.bytes, &*self.rows, self.pitch);
+        Tile { across, down, bytes, places, pitch, parts, far, carries }
+    }
+}
+
+/// The part of a frame that one copy of a background covers.
+struct Tile<'a> {
+    across: Run,
+    down: Run,
+    bytes: &'a [u8],
+    places: &'a [u16],
+    pitch: usize,
+    /// Where each part of the row in place 0 is in the first plane. In the last place and the second
+    /// plane, it still ends within the bytes.
+    parts: [usize; PARTS],
+    /// From there to the second plane, or 0 if that is not needed.
+    far: usize,
+    /// Set in the bytes that the second plane has.
+    carries: Row,
+}
+
+impl Tile<'_> {
+    #[inline(always)]
+    fn paint(&self, simd: impl Simd, frame: &mut Frame, rows: u64, hidden: &[u64; PARTS]) {
+        // What will be hidden is read from place 0, which stays in the cache.
+        let unless_hidden = |part: usize, y: usize, offset: usize| {
+            select_unpredictable(hidden[part] >> y & 1 == 1, 0, offset)
+        };
+        if self.across.count < SIDE {
+            let (first, end) = (3 * self.across.first, 3 * (self.across.first + self.across.count));
+            let mut inside = [0_u8; ROW_BYTES];
+            inside[first..end].fill(255);
+            for y in bits(rows) {
+                let offset = self.row_offset(y);
+                for part in first / BYTES..end.div_ceil(BYTES).min(PARTS) {
+                    let new = self.read(simd, part, unless_hidden(part, y, offset));
+                    let target = &mut frame[y][part * BYTES..];
+                    simd.load(&inside[part * BYTES..]).select(new, simd.load(target)).store(target);
+                }
+            }
+            return;
+        }
+        let partly_hidden = rows & hidden.iter().fold(0, |any, hidden| any | hidden);
+        for y in bits(partly_hidden) {
+            let offset = self.row_offset(y);
+            for part in 0..PARTS {
+                let new = self.read(simd, part, unless_hidden(part, y, offset));
+                new.store(&mut frame[y][part * BYTES..]);
+            }
+        }
+        for y in bits(rows & !partly_hidden) {
+            let offset = self.row_offset(y);
+            if self.far == 0 {
+                for part in 0..PARTS {
+                    self.load(simd, self.parts[part] + offset).store(&mut frame[y][part * BYTES..]);
+                }
+            } else {
+                for part in 0..PARTS {
+                    self.read(simd, part, offset).store(&mut frame[y][part * BYTES..]);
+                }
+            }
+        }
     }
 
     /// How far a row of the frame is from place 0.
     #[inline(always)]
-    fn row_offset(&self, tile: &Tile, y: usize) -> usize {
-        usize::from(self.rows[tile.down.source(y - tile.down.first)]) * PITCH
+    fn row_offset(&self, y: usize) -> usize {
+        usize::from(self.places[self.down.source(y - self.down.first)]) * self.pitch
     }
 
-    /// Starts to fetch some rows, which the processor cannot foresee. It leaves out the pixels that
-    /// are set in `hidden`.
+    /// Takes each byte of a part of a row from one of two planes.
     #[inline(always)]
-    pub(super) fn prefetch(&self, simd: impl Simd, tiles: &[Tile], rows: u64, hidden: u64) {
-        if hidden == u64::MAX {
-            return;
-        }
-        for tile in tiles {
-            // A part that shows takes the turn of each hidden one.
-            let (shown, mut offsets) =
-                (3 * hidden.trailing_ones() as usize / BYTES, [0; PARTS + 1]);
-            for (part, offset) in offsets[..PARTS].iter_mut().enumerate() {
-                *offset = tile.parts[select_unpredictable(is_hidden(part, hidden), shown, part)];
-            }
-            // A part's last bytes share a line with the next part, or end a column's row.
-            offsets[PARTS] = offsets[PARTS - 1] + BYTES - 1;
-            for y in bits(tile.rows & rows) {
-                let first = self.bytes.as_ptr().wrapping_add(self.row_offset(tile, y));
-                for offset in offsets {
-                    simd.prefetch(first.wrapping_add(offset));
-                }
-                if self.plane_bytes != 0 {
-                    for offset in offsets {
-                        simd.prefetch(first.wrapping_add(self.plane_bytes).wrapping_add(offset));
-                    }
-                }
-            }
-        }
+    fn read<S: Simd>(&self, simd: S, part: usize, offset: usize) -> S::Vector {
+        let at = self.parts[part] + offset;
+        let (near, far) = (self.load(simd, at), self.load(simd, at + self.far));
+        simd.load(&self.carries[part * BYTES..]).select(far, near)
     }
 
-    /// Takes each byte of a frame's row from one of two planes. A part that will be covered is read
-    /// from place 0, which stays in the cache.
     #[inline(always)]
-    fn read_row(
-        &self,
-        simd: impl Simd,
-        (tile, y): (&Tile, usize),
-        carries: &Row,
-        hidden: u64,
-        row: &mut Row,
-    ) {
-        let offset = self.row_offset(tile, y);
-        assert!(offset + tile.reach <= self.bytes.len());
-        for part in 0..PARTS {
-            let at = tile.parts[part] + select_unpredictable(is_hidden(part, hidden), 0, offset);
-            // SAFETY: by `reach`, the part ends within the bytes in either plane.
-            let load = |at: usize| simd.load(unsafe { self.bytes.get_unchecked(at..at + BYTES) });
-            let (first, second) = (load(at), load(at + tile.plane_bytes));
-            simd.load(&carries[part * BYTES..])
-                .select(second, first)
-                .store(&mut row[part * BYTES..]);
-        }
-    }
-
-    /// Paints the `rows` of a frame, black where no tile reaches. Pixels that are set in `hidden`
-    /// may be left with any colour.
-    #[inline(always)]
-    pub(super) fn paint(
-        &self,
-        simd: impl Simd,
-        tiles: &[Tile],
-        frame: &mut Frame,
-        rows: u64,
-        hidden: &[u64; SIDE],
-    ) {
-        let mut blank = rows;
-        for &tile in tiles {
-            let (tile, across) = (&tile, tile.across);
-            // The second plane serves where the fractions of `rest` and of `j * step` carry.
-            let ((position, rest), step) = (self.locate(across), self.step as u16);
-            let at_left = (position as u16).wrapping_sub(across.first as u16);
-            let mut carries = [0; ROW_BYTES];
-            for byte in 0..ROW_BYTES {
-                let fraction = at_left.wrapping_add(PIXEL_OF_BYTE[byte]).wrapping_mul(step);
-                carries[byte] = if fraction > !(rest as u16) { 255 } else { 0 };
-            }
-            let covered = mask_of(across.first..across.first + across.count);
-            let inside = spread(covered);
-            for y in bits(tile.rows) {
-                match (hidden[y], hidden[y] | covered) {
-                    (u64::MAX, _) => {}
-                    (0, u64::MAX) => self.read_row(simd, (tile, y), &carries, 0, &mut frame[y]),
-                    (hidden, u64::MAX) => {
-                        self.read_row(simd, (tile, y), &carries, hidden, &mut frame[y])
-                    }
-                    (hidden, _) => {
-                        let mut row = BLACK;
-                        self.read_row(simd, (tile, y), &carries, hidden | !covered, &mut row);
-                        if blank >> y & 1 == 1 {
-                            frame[y] = BLACK;
-                        }
-                        merge(simd, &mut frame[y], &row, &inside);
-                    }
-                }
-            }
-            blank &= !tile.rows;
-        }
-        bits(blank).for_each(|y| frame[y] = BLACK);
+    fn load<S: Simd>(&self, simd: S, at: usize) -> S::Vector {
+        // SAFETY: this is a part of a row in one of the two planes, so it ends within the bytes.
+        simd.load(unsafe { self.bytes.get_unchecked(at..at + BYTES) })
     }
 }
-
-static BLACK: Row = [0; ROW_BYTES];
 
 static PIXEL_OF_BYTE: [u16; ROW_BYTES] = {
     let (mut pixels, mut byte) = ([0; ROW_BYTES], 0);
@@ -316,10 +326,3 @@ static PIXEL_OF_BYTE: [u16; ROW_BYTES] = {
     }
     pixels
 };
-
-/// Whether all pixels of a part of a row are set in `hidden`.
-#[inline(always)]
-fn is_hidden(part: usize, hidden: u64) -> bool {
-    let (first, end) = (part * BYTES / 3, ((part + 1) * BYTES).div_ceil(3));
-    !hidden & u64::MAX << first & u64::MAX >> (SIDE - end) == 0
-}

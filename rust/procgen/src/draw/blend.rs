@@ -1,8 +1,10 @@
 //! Putting premultiplied pixels on a frame: one at a time, and in blocks of four by two.
 
+use std::ops::Range;
+
 use paceline_simd::{BYTES, Simd, Vector, ZERO};
 
-use super::{FRAME_BYTES, Frame, ROW_BYTES, Row, SIDE};
+use super::{FRAME_BYTES, Frame, ROW_BYTES, SIDE};
 
 /// `a * b / 255`, with the official engine's rounding.
 #[inline(always)]
@@ -22,14 +24,26 @@ pub fn put(target: &mut [u8; 3], source: u32, opacity: Option<u8>) {
     }
 }
 
-/// Copies the bytes of a row where the mask has 255.
+/// A mask in which a range of bytes is set. The range lies within the vector.
 #[inline(always)]
-pub fn merge(simd: impl Simd, target: &mut Row, source: &Row, mask: &Row) {
-    for part in 0..ROW_BYTES / BYTES {
-        let at = part * BYTES;
-        let (new, old) = (simd.load(&source[at..]), simd.load(&target[at..]));
-        simd.load(&mask[at..]).select(new, old).store(&mut target[at..]);
-    }
+pub fn bytes_mask<S: Simd>(simd: S, bytes: Range<usize>) -> S::Vector {
+    #[repr(align(64))]
+    struct Edge([[u8; BYTES]; 2]);
+    static EDGE: Edge = Edge([[0; BYTES], [255; BYTES]]);
+    let edge = EDGE.0.as_flattened();
+    simd.load(&edge[BYTES - bytes.start..]).xor(simd.load(&edge[BYTES - bytes.end..]))
+}
+
+/// [`put`] for bytes that are laid out as a frame's. Each has 255 less its alpha in `transparency`.
+#[inline(always)]
+pub fn blend_bytes<S: Simd>(
+    simd: S,
+    old: S::Vector,
+    new: S::Vector,
+    transparency: S::Vector,
+) -> S::Vector {
+    let even = transparency.and(simd.vector([0x00ff_u16; 16]));
+    new.add_u16(scale(simd, old, [even, transparency.shift_right_8_u16()]))
 }
 
 /// A mask for a block, in which the pixels of some columns and rows are set. It looks at the low
@@ -135,20 +149,6 @@ fn scale<S: Simd>(simd: S, bytes: S::Vector, [even, odd]: [S::Vector; 2]) -> S::
     let even = even.add_u16(even.shift_right_8_u16()).add_u16(half);
     let odd = odd.add_u16(odd.shift_right_8_u16()).add_u16(half);
     even.shift_right_8_u16().or(odd.and(simd.vector([0xff00_u16; 16])))
-}
-
-/// Overwrites eight pixels of a frame with a sprite's, whatever their alpha.
-#[inline(always)]
-pub fn copy_eight<S: Simd>(simd: S, target: &mut [u8; 24], pixels: [u32; 8]) {
-    if S::SHUFFLES {
-        let packed = simd.vector(pixels).shuffle(simd.vector([CHANNELS; 2]));
-        store_four(packed, 0, target);
-        store_four(packed, 1, &mut target[12..]);
-    } else {
-        for (target, pixel) in target.chunks_exact_mut(3).zip(pixels) {
-            target.copy_from_slice(&pixel.to_le_bytes()[..3]);
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,331 +1,297 @@
 //! The fast painter's grid.
 //!
-//! All cells of a column sample their sprites at the same columns, so that is worked out once for
-//! each size of sprite. A row of cells of one kind is then one draw under a mask. An opaque one is
-//! copied from a strip, which is one row of the sprite as it would look all across the frame.
+//! Cells are drawn in the official order, column by column and from the bottom up, which shows
+//! where two share a pixel. All cells of a column use one pattern of a [`Scaled`] sprite, and all
+//! cells of a row the same lines of it. So a stack of equal cells is one loop, with a vector a line.
 //!
-//! The official order is column by column. Where two columns share a pixel, the left one is
-//! therefore under the right one whatever their rows, and those pixels are drawn in a first pass.
+//! Columns and rows of cells are numbered from the first that is drawn.
 
 use std::ops::Range;
 
-use paceline_simd::Simd;
+use paceline_simd::{BYTES, Simd, Vector};
 
-use super::blend::{copy_eight, merge};
-use super::fast::{mask_of, spread};
-use super::raster::{Run, Runs, Scale, span};
-use super::scene::{Look, PELLET_COLOUR};
-use super::sprites::{Canvas, Samples};
-use super::{ROW_BYTES, Row, SIDE, Scene};
-use crate::images::{Sprite, SpriteId};
-use crate::world::grid::{SLOTS, bits};
+use super::blend::{blend_bytes, bytes_mask};
+use super::fast::{PARTS, mask_of};
+use super::raster::{Runs, Scale};
+use super::scaled::Scaled;
+use super::scene::Look;
+use super::{Frame, ROW_BYTES, SIDE, Scene};
+use crate::world::grid::{ColumnSlots, SLOTS, bits, rows_in, slot_in};
 
-const STRIPS: usize = 64;
+/// No row of pixels lies in more than two rows of cells. The rest is room for whole vectors.
+const MAX_LINES: usize = 2 * SIDE + 16;
+/// The bytes that are copied for a line whose surplus the next column will cover.
+const SHORT: usize = 16;
 
-/// How the cells sample sprites of one size.
-#[derive(Default)]
-struct Sampler {
-    /// The sprites' width and height. No entry of `top.sources` is beyond the width.
-    size: (usize, usize),
-    top: Samples,
-    /// For pixels that two columns share, the samples of the left one.
-    under: Samples,
+/// Where the cells of one slot lie in this frame.
+struct Layout {
+    columns: Runs,
+    /// For each column, where its pattern begins.
+    patterns: [u32; SIDE],
     rows: Runs,
+    /// The lines of all rows of cells that have this slot, from the bottom up: where each begins in
+    /// a frame, and in a pattern.
+    targets: [u32; MAX_LINES],
+    sources: [u32; MAX_LINES],
+    /// For each row of cells, how many lines come before it.
+    lines_before: [u8; SIDE + 1],
 }
-
-/// The cells of one kind in one row.
-struct Band {
-    slot: usize,
-    down: Run,
-    /// The pixels across in which these cells are on top, and those in which they are under others.
-    top: u64,
-    under: u64,
-}
-
-#[repr(align(32))]
-struct Strip(Row);
 
 pub struct CellScratch {
-    /// The first pixel of each column, and the end of the last.
-    edges: [u8; SIDE + 1],
-    /// The pixels that any column covers, and those that two do.
-    covered: u64,
-    shared: u64,
-    pellets: u64,
-    /// The boxes of the rows, and those of the columns.
-    rows: Runs,
-    columns: Runs,
-    samplers: [Sampler; SLOTS],
-    /// For each slot, the one of `samplers` that serves it.
-    sampler_of: [usize; SLOTS],
-    bands: Vec<Band>,
-    /// For each row of the frame, the pixels that opaque cells cover.
-    pub hidden: [u64; SIDE],
-    strips: [Strip; STRIPS],
-    /// The sprite and row of each strip, and the pixels of it that have been filled in.
-    strip_keys: [(u32, u64); STRIPS],
+    /// The boxes of the columns, and those of the rows.
+    across: Runs,
+    down: Runs,
+    /// The columns that show, and the rows that show in the part of the frame that is painted.
+    shown: Range<usize>,
+    wanted: u64,
+    slots: [ColumnSlots; SIDE],
+    /// The slots that are drawn.
+    drawn: u64,
+    /// For each column, the cells that hide all that lies under their boxes.
+    solid: [u64; SIDE + 1],
+    layouts: [Layout; SLOTS],
 }
 
 impl Default for CellScratch {
     fn default() -> Self {
         Self {
-            edges: [0; SIDE + 1],
-            covered: 0,
-            shared: 0,
-            pellets: 0,
-            rows: Runs::default(),
-            columns: Runs::default(),
-            samplers: Default::default(),
-            sampler_of: [0; SLOTS],
-            bands: Vec::new(),
-            hidden: [0; SIDE],
-            strips: [const { Strip([0; ROW_BYTES]) }; STRIPS],
-            strip_keys: [(0, 0); STRIPS],
+            across: Runs::default(),
+            down: Runs::default(),
+            shown: 0..0,
+            wanted: 0,
+            slots: [[0; 3]; SIDE],
+            drawn: 0,
+            solid: [0; SIDE + 1],
+            layouts: std::array::from_fn(|_| Layout {
+                columns: Runs::default(),
+                patterns: [0; SIDE],
+                rows: Runs::default(),
+                targets: [0; MAX_LINES],
+                sources: [0; MAX_LINES],
+                lines_before: [0; SIDE + 1],
+            }),
         }
     }
 }
 
 impl CellScratch {
-    /// Finds what is to be drawn in the `rows` of the frame, and what that hides. It hands each row
-    /// to `planned` once, as early as it can, with the pixels that it knows to be hidden there.
+    /// Finds what is to be drawn in the `rows` of the frame, which may have no gap within a row of
+    /// cells. For each part of a row, it returns rows in which opaque cells will hide that part.
     #[inline(always)]
-    pub fn plan(
-        &mut self,
-        simd: impl Simd,
-        scene: &Scene,
-        rows: u64,
-        mut planned: impl FnMut(u64, u64),
-    ) {
+    pub fn plan(&mut self, scene: &Scene, rows: u64) -> [u64; PARTS] {
         let cells = &scene.cells;
-        self.bands.clear();
-        self.hidden = [0; SIDE];
-        let mut slots = 0;
-        for slot in 0..SLOTS {
-            slots |= u64::from(cells.looks[slot] != Look::Nothing) << slot;
+        self.shown = 0..0;
+        if cells.drawn == 0 {
+            return [0; PARTS];
         }
-        let count = if slots == 0 { 0 } else { cells.rows.len().min(SIDE) };
-        measure_rows(&mut self.rows, scene, count, 1);
-        let (mut measured, mut pending, mut fetched) = (0, rows, [0; SLOTS]);
-        for number in 0..count {
-            let (j, pixels) = (cells.rows.start + number as i32, mask_of(self.rows.span(number)));
-            if pixels & rows == 0 {
-                continue;
-            }
-            let mut hidden = 0;
-            for slot in bits(slots) {
-                let present = cells.row(j, slot);
-                if present == 0 {
-                    continue;
-                }
-                if measured >> slot & 1 == 0 {
-                    self.measure(scene, slot, measured);
-                    measured |= 1 << slot;
-                }
-                let band = self.band(scene, slot, number, present);
-                let drawn = rows & mask_of(band.down.first..band.down.first + band.down.count);
-                if let Look::Sprite(id) = cells.looks[slot]
-                    && let sprite @ Sprite { opaque: true, .. } = scene.images.sprite(id)
-                {
-                    hidden |= band.top;
-                    for y in bits(drawn) {
-                        self.hidden[y] |= band.top;
-                        let v = band.down.source(y - band.down.first);
-                        prefetch_line(simd, sprite, v, &mut fetched[slot]);
-                    }
-                }
-                self.bands.push(band);
-            }
-            planned(pixels & pending, hidden);
-            pending &= !pixels;
+        let flat = Scale::flat(scene.cell_box(0, 0).width);
+        self.across.measure(flat, cells.columns.len(), |i| scene.cell_box(i, 0).left);
+        self.down.measure(flat, cells.rows.len(), |j| scene.cell_box(0, j).top);
+        let columns = self.across.occupied();
+        self.wanted = self.down.occupied();
+        if rows != u64::MAX {
+            let shows = |j: usize| u64::from(mask_of(self.down.span(j)) & rows != 0) << j;
+            self.wanted = bits(self.wanted).fold(0, |wanted, j| wanted | shows(j));
         }
-        planned(pending, 0);
+        if columns == 0 {
+            return [0; PARTS];
+        }
+        self.shown = columns.trailing_zeros() as usize..SIDE - columns.leading_zeros() as usize;
+        for column in self.shown.clone() {
+            self.slots[column] = cells.column(column);
+        }
+        (self.solid, self.drawn) = ([0; SIDE + 1], 0);
+        for slot in bits(cells.drawn) {
+            let slots = &self.slots[self.shown.clone()];
+            let used = self.wanted & slots.iter().fold(0, |used, &own| used | rows_in(own, slot));
+            let (Some(scaled), 1..) = (&cells.scaled[slot], used) else { continue };
+            self.drawn |= 1 << slot;
+            let fills_boxes = self.layouts[slot].measure(scene, (slot, scaled), used, rows);
+            if fills_boxes && scaled.transparencies.is_none() {
+                for (solid, &own) in self.solid[self.shown.clone()].iter_mut().zip(slots) {
+                    *solid |= rows_in(own, slot);
+                }
+            }
+        }
+        self.hidden()
     }
 
-    /// The cells of a slot that are `present` in the drawn row with this number.
+    /// What [`Self::plan`] returns.
     #[inline(always)]
-    fn band(&self, scene: &Scene, slot: usize, number: usize, present: u64) -> Band {
-        let unsampled = |pixels: Range<usize>| Run {
-            first: pixels.start,
-            count: pixels.len(),
-            start: 0,
-            step: 0,
-        };
-        let (down, top, under) = match scene.cells.looks[slot] {
-            Look::Sprite(_) => {
-                let Sampler { rows, top, under, .. } = &self.samplers[self.sampler_of[slot]];
-                (rows.get(number), top.mask, under.mask)
-            }
-            Look::Pellet => {
-                let rect =
-                    scene.camera.cell_box(0, scene.cells.rows.start + number as i32).pellet();
-                (unsampled(span(rect.top, rect.height, SIDE)), self.pellets, 0)
-            }
-            _ => (unsampled(self.rows.span(number)), self.covered, self.shared),
-        };
-        let under = if under == 0 { 0 } else { under & self.pixels_of(present << 1) };
-        Band { slot, down, top: top & self.pixels_of(present), under }
-    }
-
-    /// Works out how a slot is drawn, given the slots for which that has been done in this frame.
-    #[inline(always)]
-    fn measure(&mut self, scene: &Scene, slot: usize, measured: u64) {
-        let (Scene { camera, cells, .. }, count) = (scene, scene.cells.columns.len().min(SIDE));
-        let size_of = |slot: usize| match cells.looks[slot] {
-            Look::Sprite(id) => {
-                Some((scene.images.sprite(id).width, scene.images.sprite(id).height))
-            }
-            _ => None,
-        };
-        let size = size_of(slot);
-        if let Some(alike) = bits(measured).find(|&other| size.is_some() && size_of(other) == size)
-        {
-            self.sampler_of[slot] = self.sampler_of[alike];
-            return;
-        }
-        let (width, height) = size.unwrap_or((1, 1));
-        let scale = Scale::new(camera.cell_box(0, 0).width, width, false);
-        self.columns.measure(scale, count, |i| camera.cell_box(cells.columns.start + i, 0).left);
-        if measured == 0 {
-            (self.covered, self.shared, self.edges) = (0, 0, [SIDE as u8; SIDE + 1]);
-            for i in 0..count {
-                let pixels = self.columns.span(i);
-                self.edges[i] = pixels.start as u8;
-                self.shared |= self.covered & mask_of(pixels.clone());
-                self.covered |= mask_of(pixels);
+    fn hidden(&self) -> [u64; PARTS] {
+        let (mut cells, mut covered) = ([self.wanted; PARTS], 0);
+        for column in self.shown.clone() {
+            let Range { start, end } = self.across.span(column);
+            covered |= mask_of(start..end);
+            // No column is wider than a part.
+            for byte in [3 * start, (3 * end).saturating_sub(1)] {
+                cells[(byte / BYTES).min(PARTS - 1)] &= self.solid[column];
             }
         }
-        if cells.looks[slot] == Look::Pellet {
-            self.pellets = 0;
-            for i in cells.columns.clone() {
-                let rect = camera.cell_box(i, 0).pellet();
-                self.pellets |= mask_of(span(rect.left, rect.width, SIDE));
+        let mut hidden = [0; PARTS];
+        if covered == u64::MAX {
+            for j in bits(cells.iter().fold(0, |any, cells| any | cells)) {
+                let rows = mask_of(self.down.span(j));
+                for (hidden, cells) in hidden.iter_mut().zip(cells) {
+                    *hidden |= rows & (cells >> j & 1).wrapping_neg();
+                }
             }
         }
-        if size.is_none() {
-            return;
-        }
-        self.sampler_of[slot] = slot;
-        let Sampler { size, top, under, rows } = &mut self.samplers[slot];
-        measure_rows(rows, scene, cells.rows.len(), height);
-        (top.mask, under.mask) = (0, 0);
-        for i in 0..count {
-            let run = self.columns.get(i);
-            let taken = top.mask & mask_of(run.first..SIDE);
-            bits(taken).for_each(|x| under.sources[x] = top.sources[x]);
-            (under.mask, top.mask) = (under.mask | taken, top.mask ^ taken);
-            top.add(run);
-        }
-        top.sources.iter_mut().for_each(|u| *u = (*u).min((width - 1) as u16));
-        *size = (width, height);
-    }
-
-    /// The pixels from the edge of each of these columns to the edge of the next.
-    #[inline(always)]
-    fn pixels_of(&self, columns: u64) -> u64 {
-        let from_edge = |column: usize| mask_of(self.edges[column].into()..SIDE);
-        bits(columns ^ columns << 1).fold(0, |pixels, column| pixels ^ from_edge(column))
+        hidden
     }
 
     /// Draws what [`Self::plan`] found.
     #[inline(always)]
-    pub fn paint<S: Simd>(&mut self, scene: &Scene, canvas: &mut Canvas<'_, S>) {
-        if self.bands.is_empty() {
-            return;
-        }
-        self.strip_keys = [(0, 0); STRIPS];
-        for on_top in [false, true].into_iter().skip(usize::from(self.shared == 0)) {
-            for number in 0..self.bands.len() {
-                let Band { slot, down, top, under, .. } = self.bands[number];
-                let rows = canvas.rows & mask_of(down.first..down.first + down.count);
-                let across = if on_top {
-                    top
-                } else {
-                    bits(rows).fold(0, |seen, y| seen | under & !self.hidden[y])
-                };
-                let colour = match scene.cells.looks[slot] {
-                    _ if across == 0 => continue,
-                    Look::Nothing => continue,
-                    Look::Fill(colour) => colour,
-                    Look::Pellet => PELLET_COLOUR,
-                    Look::Sprite(id) => {
-                        let (sprite, entry) = (scene.images.sprite(id), self.sampler_of[slot]);
-                        if on_top && sprite.opaque {
-                            let mask = spread(across);
-                            for y in bits(rows) {
-                                let strip = self.strip(
-                                    canvas.simd,
-                                    (id, sprite),
-                                    entry,
-                                    down.source(y - down.first),
-                                    across,
-                                );
-                                merge(canvas.simd, &mut canvas.frame[y], strip, &mask);
-                            }
-                        } else {
-                            let Sampler { top, under, .. } = &self.samplers[entry];
-                            canvas.stamp(
-                                sprite,
-                                (if on_top { top } else { under }, across),
-                                down,
-                                false,
-                                None,
-                            );
-                        }
-                        continue;
-                    }
-                };
-                canvas.fill(across, rows, colour);
+    pub fn paint(&self, simd: impl Simd, scene: &Scene, frame: &mut Frame) {
+        for column in self.shown.clone() {
+            let (slots, own) = (self.slots[column], self.across.span(column));
+            let next = self.across.span((column + 1).min(SIDE - 1));
+            // The next column begins within the short copy, and ends after it.
+            let has_room = (next.start <= own.end)
+                & (3 * next.start <= 3 * own.start + SHORT)
+                & (3 * own.start + SHORT <= 3 * next.end);
+            let covered =
+                self.solid[column] & self.solid[column + 1] & u64::from(has_room).wrapping_neg();
+            let present = bits(self.drawn).fold(0, |cells, slot| cells | rows_in(slots, slot));
+            let changes = [slots[0], slots[1], slots[2], self.wanted]
+                .iter()
+                .fold(1, |changes, rows| changes | rows ^ rows << 1);
+            for bottom in bits(changes & present & self.wanted) {
+                let end = (changes & !1 << bottom).trailing_zeros() as usize;
+                let slot = slot_in(slots, bottom);
+                if let Some(scaled) = &scene.cells.scaled[slot] {
+                    let is_covered = mask_of(bottom..end) & !covered == 0;
+                    self.layouts[slot].paint(
+                        simd,
+                        scaled,
+                        (column, bottom..end),
+                        is_covered,
+                        frame,
+                    );
+                }
             }
         }
     }
+}
 
-    /// Row `v` of a sprite as the columns sample it, filled in at least at the pixels `wanted`.
-    /// Where a cell is a whole number of pixels high, a frame needs only a few different rows.
+impl Layout {
+    /// Lays out a slot that is `used` in some rows of cells, for the `rows` of the frame. It returns
+    /// whether the cells have all the pixels of their boxes.
     #[inline(always)]
-    fn strip(
+    fn measure(
         &mut self,
-        simd: impl Simd,
-        (id, sprite): (SpriteId, &Sprite),
-        entry: usize,
-        v: usize,
-        wanted: u64,
-    ) -> &Row {
-        let (key, place) = (u32::from(id) << 16 | v as u32, (v + 7 * usize::from(id)) % STRIPS);
-        let (known, filled) = &mut self.strip_keys[place];
-        *filled = if *known == key { *filled } else { 0 };
-        *known = key;
-        let (strip, Sampler { size, top, .. }) = (&mut self.strips[place].0, &self.samplers[entry]);
-        let line = &sprite.pixels[v * size.0..][..size.0.max(1)];
-        let mut missing = wanted & !*filled;
-        while missing != 0 {
-            let group = missing.trailing_zeros() as usize / 8;
-            let columns: &[u16; 8] = &top.sources.as_chunks().0[group];
-            // SAFETY: no entry of a sampler is beyond its width, which is the length of the line.
-            let at = |lane: usize| unsafe { *line.get_unchecked(usize::from(columns[lane])) };
-            let pixels = [at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)];
-            copy_eight(simd, &mut strip.as_chunks_mut().0[group], pixels);
-            *filled |= 255 << (8 * group);
-            missing &= !*filled;
+        scene: &Scene,
+        (slot, scaled): (usize, &Scaled),
+        used: u64,
+        rows: u64,
+    ) -> bool {
+        let (columns, end) = (scene.cells.columns.len(), SIDE - used.leading_zeros() as usize);
+        let is_pellet = scene.cells.looks[slot] == Look::Pellet;
+        let (across, down) = (scaled.across.unblended(), scaled.down.unblended());
+        if is_pellet {
+            self.columns.measure(across, columns, |i| scene.cell_box(i, 0).pellet().left);
+            self.rows.measure(down, end, |j| scene.cell_box(0, j).pellet().top);
+        } else {
+            self.columns.measure(across, columns, |i| scene.cell_box(i, 0).left);
+            self.rows.measure(down, end, |j| scene.cell_box(0, j).top);
         }
-        strip
+        let is_trimmed = self.columns.trim() | self.rows.trim();
+        scaled.find_patterns(self.columns.starts(), columns, &mut self.patterns);
+        let mut count = 0;
+        for j in bits(used) {
+            let down = self.rows.get(j);
+            let drawn = rows & mask_of(down.first..down.first + down.count);
+            let first = drawn.trailing_zeros() as usize;
+            let lines = (SIDE - drawn.leading_zeros() as usize).saturating_sub(first);
+            for done in [0, 8].into_iter().take(1 + usize::from(lines > 8)) {
+                let y = |i: usize| first + done + i;
+                let targets: [u32; 8] = std::array::from_fn(|i| (y(i) * ROW_BYTES) as u32);
+                let sources: [u32; 8] =
+                    std::array::from_fn(|i| scaled.line(down.source(y(i) - down.first)));
+                self.targets[count + done..][..8].copy_from_slice(&targets);
+                self.sources[count + done..][..8].copy_from_slice(&sources);
+            }
+            (self.lines_before[j], self.lines_before[j + 1]) = (count as u8, (count + lines) as u8);
+            count += lines;
+        }
+        !is_pellet && !is_trimmed
+    }
+
+    /// Draws a stack of cells. If it `is_covered`, it may spill into the next column.
+    #[inline(always)]
+    fn paint(
+        &self,
+        simd: impl Simd,
+        scaled: &Scaled,
+        (column, rows): (usize, Range<usize>),
+        is_covered: bool,
+        frame: &mut Frame,
+    ) {
+        let lines =
+            usize::from(self.lines_before[rows.start])..usize::from(self.lines_before[rows.end]);
+        let (targets, sources) = (&self.targets[lines.clone()], &self.sources[lines]);
+        let Range { start, end } = self.columns.span(column);
+        let (first, end, count) = (3 * start, 3 * end, targets.len());
+        if first == end {
+            return;
+        }
+        // A vector stays within its row.
+        let is_covered = is_covered & (count >= 4);
+        let left = if is_covered { first } else { first.min(ROW_BYTES - BYTES) };
+        let pattern = scaled.pattern(self.patterns[column] as usize - (first - left));
+        let frame = &mut frame.as_flattened_mut()[left..];
+        let line = |number: usize| (targets[number] as usize, sources[number] as usize);
+        if is_covered {
+            return in_fours(
+                count,
+                #[inline(always)]
+                |number| {
+                    let (target, source) = line(number);
+                    // SAFETY: the target is a row, in which the next column ends after these bytes.
+                    let target = unsafe { frame.get_unchecked_mut(target..target + SHORT) };
+                    // SAFETY: the source is a line of a trimmed run, so the pattern has it.
+                    target
+                        .copy_from_slice(unsafe { pattern.get_unchecked(source..source + SHORT) });
+                },
+            );
+        }
+        let mask = bytes_mask(simd, first - left..end - left);
+        if scaled.transparencies.is_none() && count >= 4 {
+            return in_fours(
+                count,
+                #[inline(always)]
+                |number| {
+                    let (target, source) = line(number);
+                    // SAFETY: the target is a row, which has a vector from `left` on.
+                    let target = unsafe { frame.get_unchecked_mut(target..target + BYTES) };
+                    // SAFETY: the source is a line of a trimmed run, so the pattern has it.
+                    let new = simd.load(unsafe { pattern.get_unchecked(source..source + BYTES) });
+                    mask.select(new, simd.load(target)).store(target);
+                },
+            );
+        }
+        for (target, source) in (0..count).map(line) {
+            let (old, mut new) = (simd.load(&frame[target..]), simd.load(&pattern[source..]));
+            if let Some(offset) = scaled.transparencies {
+                let transparency = simd.load(&pattern[source + offset..]);
+                new = blend_bytes(simd, old, new.and(mask), transparency.and(mask));
+            }
+            mask.select(new, old).store(&mut frame[target..]);
+        }
     }
 }
 
-/// Measures the first `count` drawn rows of cells, for a sprite of this height.
+/// Visits four or more numbers in order. The last four may repeat some, which saves a branch that is
+/// hard to predict.
 #[inline(always)]
-fn measure_rows(runs: &mut Runs, Scene { camera, cells, .. }: &Scene, count: usize, height: usize) {
-    let scale = Scale::new(camera.cell_box(0, 0).height, height, false);
-    runs.measure(scale, count, |j| camera.cell_box(0, cells.rows.start + j).top);
-}
-
-/// Starts to fetch a line that a strip will need, unless `fetched` says that this has been done.
-#[inline(always)]
-fn prefetch_line(simd: impl Simd, sprite: &Sprite, v: usize, fetched: &mut u64) {
-    if *fetched >> (v / 2 % 64) & 1 == 0 {
-        *fetched |= 1 << (v / 2 % 64);
-        let line = sprite.pixels.as_ptr().wrapping_add(v * sprite.width);
-        for part in 0..sprite.width / 16 + 1 {
-            simd.prefetch(line.wrapping_add(16 * part));
-        }
+fn in_fours(count: usize, mut visit: impl FnMut(usize)) {
+    let mut done = 0;
+    while done < count {
+        let first = done.min(count - 4);
+        visit(first);
+        visit(first + 1);
+        visit(first + 2);
+        visit(first + 3);
+        done += 4;
     }
 }

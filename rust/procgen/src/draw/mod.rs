@@ -10,6 +10,7 @@ mod cells;
 mod fast;
 pub mod plain;
 mod raster;
+mod scaled;
 mod scene;
 mod sprites;
 mod turned;
@@ -17,7 +18,8 @@ mod turned;
 pub use background::{Background, Sampling};
 pub use blend::scale_channel;
 pub use fast::Painter;
-pub use scene::Scene;
+pub use scaled::Scaled;
+pub use scene::{Look, Scene};
 
 use crate::world::entity::Entity;
 use crate::world::math::wide;

@@ -9,7 +9,6 @@ use super::scene::{Draw, Look, PELLET_COLOUR};
 use super::turned::{Turned, as_upright, is_upright, turn};
 use super::{Rect, SIDE, Scene};
 use crate::images::{Sprite, with_room};
-use crate::world::grid::SLOTS;
 
 struct Canvas {
     side: usize,
@@ -28,14 +27,9 @@ pub fn paint(scene: &Scene, side: usize) -> Result<Vec<u8>> {
         }
     }
     scene.under.iter().for_each(|draw| canvas.draw(scene, draw));
-    for (bit, i) in scene.cells.columns.clone().enumerate() {
+    for i in scene.cells.columns.clone() {
         for j in scene.cells.rows.clone() {
-            for slot in (0..SLOTS).filter(|&slot| scene.cells.row(j, slot) >> bit & 1 == 1) {
-                canvas.draw(
-                    scene,
-                    &Draw::upright(scene.camera.cell_box(i, j), scene.cells.looks[slot]),
-                );
-            }
+            canvas.draw(scene, &Draw::upright(scene.camera.cell_box(i, j), scene.cells.look(i, j)));
         }
     }
     scene.over.iter().for_each(|draw| canvas.draw(scene, draw));

@@ -78,6 +78,18 @@ impl Scale {
         Self { length, size, step: truncated(step), ratio }
     }
 
+    /// For a box of one colour. Its runs have the pixels of [`span`], which all take source pixel 0.
+    #[inline(always)]
+    pub fn flat(length: f64) -> Self {
+        Self { length, size: 1, step: 1, ratio: None }
+    }
+
+    /// This scale, which is not blended, in a form that lets the compiler vectorise [`Runs::measure`].
+    #[inline(always)]
+    pub fn unblended(self) -> Self {
+        Self { ratio: None, ..self }
+    }
+
     /// The run of a box that begins at `start`. Its source pixels all lie within the source.
     #[inline(always)]
     pub fn run(&self, start: f64, side: usize) -> Run {
@@ -109,11 +121,18 @@ impl Scale {
     #[inline(always)]
     fn trimmed(&self, [first, mut count, mut start]: [i32; 3]) -> Run {
         let Self { step, size, .. } = *self;
-        if (count > 0) & (source(start, step, 0).max(source(start, step, count - 1)) >= size) {
+        if overrun(start, step, count, size) {
             (start, count) = trim(start, step, count, size);
         }
         Run { first: first as usize, count: count as usize, start, step }
     }
+}
+
+/// Whether an end of a run lies outside a source of `size` pixels.
+#[inline(always)]
+fn overrun(start: i32, step: i32, count: i32, size: usize) -> bool {
+    let last = start.wrapping_add(step.wrapping_mul(count.wrapping_sub(1)));
+    (count > 0) & ((start as u32).max(last as u32) >> 16 >= size as u32)
 }
 
 /// Rounding can take either end of a run outside the source. The official engine drops such an end,
@@ -124,7 +143,7 @@ fn trim(mut start: i32, step: i32, mut count: i32, size: usize) -> (i32, i32) {
     if step < 0 && source(start, step, 0) >= size {
         (start, count) = (start.wrapping_add(step), count - 1);
     }
-    while count > 0 && source(start, step, 0).max(source(start, step, count - 1)) >= size {
+    while overrun(start, step, count, size) {
         count -= 1;
     }
     (start, count)
@@ -133,12 +152,13 @@ fn trim(mut start: i32, step: i32, mut count: i32, size: usize) -> (i32, i32) {
 /// The runs of up to [`SIDE`] boxes of one length, which are worked out in vector lanes.
 pub struct Runs {
     scale: Scale,
+    count: usize,
     parts: [[i32; SIDE]; 3],
 }
 
 impl Default for Runs {
     fn default() -> Self {
-        Self { scale: Scale::new(1.0, 1, false), parts: [[0; SIDE]; 3] }
+        Self { scale: Scale::new(1.0, 1, false), count: 0, parts: [[0; SIDE]; 3] }
     }
 }
 
@@ -146,19 +166,51 @@ impl Runs {
     /// Box `i` begins at `start(i)`. That may be asked for a few more than `count`.
     #[inline(always)]
     pub fn measure(&mut self, scale: Scale, count: usize, start: impl Fn(i32) -> f64) {
-        self.scale = scale;
+        (self.scale, self.count) = (scale, count.min(SIDE));
         for i in 0..count.next_multiple_of(4).min(SIDE) {
             let [firsts, counts, starts] = &mut self.parts;
             [firsts[i], counts[i], starts[i]] = scale.untrimmed(start(i as i32), SIDE);
         }
     }
 
+    /// Keeps the runs within the source, and returns whether that has changed any.
     #[inline(always)]
-    pub fn get(&self, i: usize) -> Run {
-        self.scale.trimmed([self.parts[0][i], self.parts[1][i], self.parts[2][i]])
+    pub fn trim(&mut self) -> bool {
+        let ([_, counts, starts], Scale { step, size, .. }) = (&mut self.parts, self.scale);
+        let mut overruns = false;
+        for i in 0..self.count.next_multiple_of(8).min(SIDE) {
+            overruns |= (i < self.count) & overrun(starts[i], step, counts[i], size);
+        }
+        if overruns {
+            for i in 0..self.count {
+                if overrun(starts[i], step, counts[i], size) {
+                    (starts[i], counts[i]) = trim(starts[i], step, counts[i], size);
+                }
+            }
+        }
+        overruns
     }
 
-    /// The pixels of a box, as [`span`] gives them.
+    /// A run, once they are trimmed.
+    #[inline(always)]
+    pub fn get(&self, i: usize) -> Run {
+        let [first, count, start] = [self.parts[0][i], self.parts[1][i], self.parts[2][i]];
+        Run { first: first as usize, count: count as usize, start, step: self.scale.step }
+    }
+
+    #[inline(always)]
+    pub fn starts(&self) -> &[i32; SIDE] {
+        &self.parts[2]
+    }
+
+    /// A bit for each run that has pixels.
+    #[inline(always)]
+    pub fn occupied(&self) -> u64 {
+        let counts = self.parts[1][..self.count].iter().enumerate();
+        counts.fold(0, |runs, (i, &count)| runs | u64::from(count != 0) << i)
+    }
+
+    /// The pixels of a run. Until they are trimmed, these are what [`span`] gives.
     #[inline(always)]
     pub fn span(&self, i: usize) -> Range<usize> {
         self.parts[0][i] as usize..(self.parts[0][i] + self.parts[1][i]) as usize

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use paceline_core::Result;
 
 use super::fast::mask_of;
-use super::{Background, Camera, Rect, SIDE, Sampling};
+use super::{Background, Camera, Rect, SIDE, Sampling, Scaled};
 use crate::game::{Game, camera};
 use crate::images::{Images, SpriteId};
 use crate::world::World;
 use crate::world::entity::{Entity, Kind, PELLET};
-use crate::world::grid::{RowMasks, SLOTS, bits};
+use crate::world::grid::{ColumnSlots, SLOTS, column_of, mixed, slot_in};
 use crate::world::math::wide;
 
 pub(super) const PELLET_COLOUR: u32 = u32::from_le_bytes([0, 255, 0, 255]);
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Look {
+pub enum Look {
     #[default]
     Nothing,
     Sprite(SpriteId),
@@ -52,35 +52,43 @@ impl Draw {
 /// The grid, as far as drawing needs it.
 #[derive(Default)]
 pub(super) struct Cells {
-    pub masks: Vec<RowMasks>,
-    /// How far to shift a row's mask, left and then right, to begin at the first drawn column.
-    shifts: (u32, u32),
-    /// The drawn columns, and those of them that lie inside the grid.
-    drawn: u64,
-    inside: u64,
+    slots: Vec<ColumnSlots>,
+    height: i32,
+    outside_slot: usize,
     pub looks: [Look; SLOTS],
-    pub outside_slot: usize,
+    /// The looks in the form that the fast painter reads.
+    pub scaled: [Option<Arc<Scaled>>; SLOTS],
+    /// The slots that have a look.
+    pub drawn: u64,
     /// The cells that are drawn, some of which may lie beyond the grid.
     pub columns: Range<i32>,
     pub rows: Range<i32>,
+    /// How far to shift a column, left and then right, to begin at the first drawn row.
+    shifts: (u32, u32),
+    /// The drawn rows that lie inside the grid.
+    inside: u64,
 }
 
 impl Cells {
-    /// The cells of row `j` that are in `slot`, with the first drawn column in the lowest bit.
-    #[inline(always)]
-    pub fn row(&self, j: i32, slot: usize) -> u64 {
-        let (own, inside) = match self.masks.get(j as usize) {
-            Some(masks) => (masks[slot] << self.shifts.0 >> self.shifts.1, self.inside),
-            None => (0, 0),
-        };
-        own & inside | if slot == self.outside_slot { self.drawn & !inside } else { 0 }
+    pub fn look(&self, i: i32, j: i32) -> Look {
+        let column = self.slots.get(i as usize).filter(|_| (0..self.height).contains(&j));
+        self.looks[column.map_or(self.outside_slot, |&column| slot_in(column, j as usize))]
     }
 
-    fn set_view(&mut self, columns: Range<i32>, rows: Range<i32>, width: i32) {
-        let position = |i: i32| (i - columns.start).clamp(0, columns.len() as i32) as usize;
-        self.shifts = ((-columns.start).clamp(0, 63) as u32, columns.start.clamp(0, 63) as u32);
-        (self.drawn, self.inside) =
-            (mask_of(0..columns.len()), mask_of(position(0)..position(width)));
+    /// The drawn column with this number, with the first drawn row in the lowest bit.
+    #[inline(always)]
+    pub fn column(&self, number: usize) -> ColumnSlots {
+        let (outside, (left, right)) = (column_of(self.outside_slot), self.shifts);
+        match self.slots.get((self.columns.start + number as i32) as usize) {
+            Some(own) => mixed(outside, own.map(|rows| rows << left >> right), self.inside),
+            None => outside,
+        }
+    }
+
+    fn set_view(&mut self, columns: Range<i32>, rows: Range<i32>) {
+        let position = |j: i32| (j - rows.start).clamp(0, rows.len() as i32) as usize;
+        self.shifts = ((-rows.start).clamp(0, 63) as u32, rows.start.clamp(0, 63) as u32);
+        self.inside = mask_of(position(0)..position(self.height));
         (self.columns, self.rows) = (columns, rows);
     }
 }
@@ -95,10 +103,12 @@ pub struct Scene {
     pub(super) under: Vec<Draw>,
     pub(super) cells: Cells,
     pub(super) over: Vec<Draw>,
-    /// Neither the camera nor the background moves.
-    pub(super) is_still: bool,
+    /// The first draws of `over`, if they seldom change. The fast painter keeps them in its backdrop.
+    pub(super) scenery: Vec<Draw>,
+    /// The camera or the background has moved since the painter looked.
+    pub(super) moved: bool,
     /// The rows of cells that have changed since the painter looked; all if anything else has
-    /// that lies below `over`.
+    /// that lies below `over` or is scenery.
     pub(super) changed: u64,
 }
 
@@ -112,26 +122,34 @@ impl Scene {
             under: Vec::new(),
             cells: Cells::default(),
             over: Vec::new(),
-            is_still: false,
+            scenery: Vec::new(),
+            moved: false,
             changed: u64::MAX,
         }
     }
 
     /// Takes in the world as it is now. This fails if a new background cannot be read.
     pub fn compose<G: Game>(&mut self, game: &G, w: &mut World) -> Result<()> {
+        let before = (self.camera.centre, self.background_box);
         self.camera = camera::<G>(w);
         if w.options.flags.use_backgrounds {
-            self.compose_background(w, G::background(w))?;
+            self.compose_background::<G>(w)?;
         }
-        self.is_still = !w.settings.center_agent && G::background(w).is_none();
-        self.compose_cells(game, w);
+        self.moved |= before != (self.camera.centre, self.background_box);
+        self.compose_cells(game, w)?;
         // The layers are gathered in one list, with the few of layer -1 moved out of it first.
         let layers = w.entities.iter().fold(0, |layers, entity| layers | 1 << (entity.layer + 1));
         self.over.clear();
+        let mut scenery = 0;
         for layer in -1..=1 {
             if layers & 1 << (layer + 1) != 0 {
                 for entity in w.entities.iter().filter(|entity| entity.layer == layer) {
+                    let leads =
+                        layer == 0 && !w.settings.center_agent && self.over.len() == scenery;
                     self.add_entity(game, w, entity);
+                    if leads && G::SCENERY.contains(&entity.kind) {
+                        scenery = self.over.len();
+                    }
                 }
             }
             if layer == -1 {
@@ -142,6 +160,10 @@ impl Scene {
                 self.over.clear();
             }
         }
+        if self.scenery != self.over[..scenery] {
+            self.over[..scenery].clone_into(&mut self.scenery);
+            self.changed = u64::MAX;
+        }
         if w.options.flags.paint_vel_info && w.settings.shows_velocity {
             self.add_velocity_patch(0, w.agent().vx, w.settings.max_speed);
             self.add_velocity_patch(13, w.agent().vy, w.settings.max_jump);
@@ -150,11 +172,12 @@ impl Scene {
         Ok(())
     }
 
-    fn compose_background(&mut self, w: &World, own_box: Option<(Rect, f32)>) -> Result<()> {
+    fn compose_background<G: Game>(&mut self, w: &World) -> Result<()> {
         let ((width, height), index) = (w.size(), w.background as usize);
         let world = self.camera.world_box(0.0, height, width, height, 0.0);
-        let (rect, tiling) = own_box.unwrap_or((world, w.settings.background_tiling));
-        let sampling = Sampling { rect, tiling, world_aspect: width / height };
+        let (rect, tiling) = G::background(w).unwrap_or((world, w.settings.background_tiling));
+        let sampling =
+            Sampling { rect, tiling, world_aspect: width / height, phases: G::BACKGROUND_PHASES };
         let background = match &mut self.background {
             Some(known) if known.0 == index => &known.1,
             other => {
@@ -166,17 +189,24 @@ impl Scene {
         Ok(())
     }
 
-    fn compose_cells<G: Game>(&mut self, game: &G, w: &mut World) {
-        let (changed, cells) = (std::mem::take(&mut w.grid.changed), &mut self.cells);
-        self.changed |= changed;
+    fn compose_cells<G: Game>(&mut self, game: &G, w: &mut World) -> Result<()> {
+        let (changed, cells) = (w.grid.changed, &mut self.cells);
         if changed == u64::MAX {
-            cells.masks = w.grid.rows().to_vec();
-            cells.outside_slot = w.grid.slot(w.grid.outside);
-            for (slot, &cell) in cells.looks.iter_mut().zip(G::CELLS) {
-                *slot = game.cell_sprite(cell).map_or(Look::Nothing, |(p, t)| look(w, p, t));
+            (cells.height, cells.outside_slot) = (w.grid.height, w.grid.slot(w.grid.outside));
+            let side = self.camera.cell_box(0, 0).width;
+            for (slot, &cell) in G::CELLS.iter().enumerate() {
+                let look = game.cell_sprite(cell).map_or(Look::Nothing, |(p, t)| look(w, p, t));
+                if look != cells.looks[slot] {
+                    cells.scaled[slot] = self.images.scaled(look, side)?;
+                    cells.looks[slot] = look;
+                    cells.drawn =
+                        cells.drawn & !(1 << slot) | u64::from(look != Look::Nothing) << slot;
+                }
             }
-        } else {
-            bits(changed).for_each(|j| cells.masks[j] = w.grid.rows()[j]);
+        }
+        if changed != 0 {
+            w.grid.columns().clone_into(&mut cells.slots);
+            self.changed |= std::mem::take(&mut w.grid.changed);
         }
         if w.settings.center_agent {
             // A saved state can put the camera anywhere. Far from the grid, all looks the same.
@@ -184,10 +214,17 @@ impl Scene {
             let limit = |edge: f32| (edge as i32).clamp(-1 << 20, 1 << 20);
             let around = |centre: f32| limit(centre - reach)..limit(centre + reach) + 1;
             let (x, y) = self.camera.centre;
-            cells.set_view(around(x), around(y), w.grid.width);
+            cells.set_view(around(x), around(y));
         } else {
-            cells.set_view(0..w.grid.width, 0..w.grid.height, w.grid.width);
+            cells.set_view(0..w.grid.width, 0..w.grid.height);
         }
+        Ok(())
+    }
+
+    /// The box of a cell, counted from the first drawn column and row.
+    #[inline(always)]
+    pub(super) fn cell_box(&self, column: i32, row: i32) -> Rect {
+        self.camera.cell_box(self.cells.columns.start + column, self.cells.rows.start + row)
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use super::blend::{block_mask, put_block};
 use super::fast::mask_of;
 use super::raster::{Run, Runs, Scale, span};
 use super::scene::{Draw, Look};
-use super::turned::{Side, Turned, as_upright, is_upright, turn};
+use super::turned::{Side, Sideways, Turned, as_upright, is_upright, turn};
 use super::{Frame, Rect, SIDE};
 use crate::images::{Images, Sprite};
 
@@ -16,10 +16,10 @@ const TURNED_WORDS: usize = size_of::<Turned>() / 4;
 
 /// For the pixels along one axis that are in `mask`, the source pixel of each. The other entries
 /// are left over from earlier draws.
-pub struct Samples {
-    pub mask: u64,
+struct Samples {
+    mask: u64,
     /// It has room for eight entries from any pixel on.
-    pub sources: [u16; SIDE + 8],
+    sources: [u16; SIDE + 8],
 }
 
 impl Default for Samples {
@@ -29,9 +29,9 @@ impl Default for Samples {
 }
 
 impl Samples {
-    /// Adds a run that begins after the earlier ones do. It takes over any pixels that they share.
+    /// Adds a run that begins after the earlier ones do.
     #[inline(always)]
-    pub fn add(&mut self, run: Run) {
+    fn add(&mut self, run: Run) {
         self.mask |= mask_of(run.first..run.first + run.count);
         let mut done = 0;
         loop {
@@ -106,7 +106,7 @@ impl SpriteScratch {
         entry.1
     }
 
-    /// Works out the boxes of those draws that are turned, and returns a bit for each such draw.
+    /// Works out the boxes of those draws that are slanted, and returns a bit for each such draw.
     #[inline(always)]
     fn measure_turned(&mut self, draws: &[Draw], images: &Images) -> u32 {
         let (mut boxes, mut count, mut which) = ([[0.0; BATCH]; 8], 0_usize, 0);
@@ -115,7 +115,7 @@ impl SpriteScratch {
             if let Look::Sprite(id) = look
                 && rotation != 0.0
                 && let (sin, cos) = self.turn(rotation)
-                && !is_upright(sin)
+                && is_slanted((sin, cos))
             {
                 let sprite = images.sprite(id);
                 let (u, v) = (f64::from(sprite.width as i32), f64::from(sprite.height as i32));
@@ -149,20 +149,39 @@ impl SpriteScratch {
 }
 
 impl<S: Simd> Canvas<'_, S> {
-    #[inline(always)]
     pub fn draw_all(&mut self, draws: &[Draw], images: &Images, scratch: &mut SpriteScratch) {
+        if !draws.is_empty() {
+            apart!(self.simd, self.draw_batches(draws, images, scratch));
+        }
+    }
+
+    #[inline(always)]
+    fn draw_batches(&mut self, draws: &[Draw], images: &Images, scratch: &mut SpriteScratch) {
         for batch in draws.chunks(BATCH) {
-            let (mut are_turned, mut count) = (0_u32, 0);
-            if batch.iter().any(|draw| draw.rotation != 0.0) {
-                are_turned = apart!(self.simd, scratch.measure_turned(batch, images));
-            }
-            for draw in batch {
+            // The slanted draws are measured when the first is met.
+            let (mut are_slanted, mut count) = (0_u32, 0);
+            for (number, draw) in batch.iter().enumerate() {
                 match draw.look {
-                    Look::Sprite(id) if are_turned & 1 == 1 => {
-                        self.turned(images.sprite(id), (scratch, count), draw);
-                        count += 1;
+                    Look::Sprite(id) => {
+                        let (sprite, mut turn) = (images.sprite(id), (0.0, 1.0));
+                        if (are_slanted & 1 == 0) & (draw.rotation != 0.0) {
+                            turn = scratch.turn(draw.rotation);
+                            if is_slanted(turn) {
+                                are_slanted = apart!(
+                                    self.simd,
+                                    scratch.measure_turned(&batch[number..], images)
+                                );
+                            }
+                        }
+                        if are_slanted & 1 == 1 {
+                            self.turned(sprite, (scratch, count), draw);
+                            count += 1;
+                        } else if turn.1 == 0.0 {
+                            self.sideways(sprite, draw, turn.0);
+                        } else {
+                            self.upright(sprite, draw, turn.1, scratch);
+                        }
                     }
-                    Look::Sprite(id) => self.upright(images.sprite(id), draw, scratch),
                     Look::Fill(colour) => {
                         let Rect { left, top, width, height } = draw.rect;
                         let (columns, rows) = (span(left, width, SIDE), span(top, height, SIDE));
@@ -170,13 +189,13 @@ impl<S: Simd> Canvas<'_, S> {
                     }
                     Look::Nothing | Look::Pellet => {}
                 }
-                are_turned >>= 1;
+                are_slanted >>= 1;
             }
         }
     }
 
     #[inline(always)]
-    pub fn fill(&mut self, columns: u64, rows: u64, colour: u32) {
+    fn fill(&mut self, columns: u64, rows: u64, colour: u32) {
         let (simd, rows) = (self.simd, rows & self.rows);
         for x in groups(columns) {
             for y in pairs(rows) {
@@ -194,10 +213,10 @@ impl<S: Simd> Canvas<'_, S> {
 
     /// Tiles that lie side by side are drawn as one wide sprite, as long as none overlap.
     #[inline(always)]
-    fn upright(&mut self, sprite: &Sprite, draw: &Draw, scratch: &mut SpriteScratch) {
+    fn upright(&mut self, sprite: &Sprite, draw: &Draw, cos: f64, scratch: &mut SpriteScratch) {
         let (mut rect, mut tiling, opacity) = (draw.rect, draw.tiling, draw.opacity());
         if draw.rotation != 0.0 {
-            (rect, tiling) = (as_upright(rect, scratch.turn(draw.rotation).1), 0.0);
+            (rect, tiling) = (as_upright(rect, cos), 0.0);
         }
         let (SpriteScratch { across, tiles, .. }, (count, tile)) = (scratch, rect.tiling(tiling));
         let scale_x = Scale::new(tile(0).width, sprite.width, opacity.is_some());
@@ -205,6 +224,7 @@ impl<S: Simd> Canvas<'_, S> {
         let joins = tiling > 0.0 && (2..=SIDE as i32).contains(&count);
         if joins {
             tiles.measure(scale_x, count as usize, |i| tile(i).left);
+            tiles.trim();
         }
         let mut next = 0;
         while next < count {
@@ -223,34 +243,51 @@ impl<S: Simd> Canvas<'_, S> {
                 across.add(scale_x.run(tile(next).left, SIDE));
                 next += 1;
             }
-            self.stamp(sprite, (across, across.mask), down, draw.mirrored, opacity);
+            let rows = mask_of(down.first..down.first + down.count);
+            self.stamp(
+                (sprite, opacity),
+                (across.mask, rows),
+                #[inline(always)]
+                |x| column_offset(sprite, across.sources[x].into(), draw.mirrored),
+                #[inline(always)]
+                |y| row_offset(sprite, down.source(y.wrapping_sub(down.first))),
+            );
         }
     }
 
-    /// Draws the `columns` of an upright sprite.
     #[inline(always)]
-    pub fn stamp(
+    fn sideways(&mut self, sprite: &Sprite, draw: &Draw, sin: f64) {
+        let size = (f64::from(sprite.width as i32), f64::from(sprite.height as i32));
+        let Sideways { columns, rows, u, v } = Sideways::new(draw.rect, sin, size, SIDE);
+        self.stamp(
+            (sprite, draw.opacity()),
+            (mask_of(columns), mask_of(rows)),
+            #[inline(always)]
+            |x| row_offset(sprite, v.source((x, 0), sprite.height)),
+            #[inline(always)]
+            |y| column_offset(sprite, u.source((0, y), sprite.width), draw.mirrored),
+        );
+    }
+
+    /// Draws some columns and rows of a sprite whose sides lie along the frame's. A pixel's place in
+    /// the sprite is the sum of a [`column_offset`] and a [`row_offset`], in either order.
+    #[inline(always)]
+    fn stamp(
         &mut self,
-        sprite: &Sprite,
-        (across, columns): (&Samples, u64),
-        down: Run,
-        mirrored: bool,
-        opacity: Option<u8>,
+        (sprite, opacity): (&Sprite, Option<u8>),
+        (columns, rows): (u64, u64),
+        across: impl Fn(usize) -> usize,
+        down: impl Fn(usize) -> usize,
     ) {
-        let (simd, width, last) = (self.simd, sprite.width, (sprite.width - 1, sprite.height - 1));
-        let source = &sprite.pixels[..width * sprite.height];
-        let rows = self.rows & mask_of(down.first..down.first + down.count);
+        let (simd, rows) = (self.simd, rows & self.rows);
+        let source = &sprite.pixels[..sprite.width * sprite.height];
         for x in groups(columns) {
-            let column = |lane: usize| {
-                let u = usize::from(across.sources[x + lane]).min(last.0);
-                if mirrored { last.0 - u } else { u }
-            };
-            let [a, b, c, d] = [column(0), column(1), column(2), column(3)];
+            let [a, b, c, d] = [across(x), across(x + 1), across(x + 2), across(x + 3)];
             for y in pairs(rows) {
                 let four = |y: usize| {
-                    let start = down.source(y.wrapping_sub(down.first)).min(last.1) * width;
-                    // SAFETY: the row and each column are limited to the sprite's last.
-                    let pixel = |u: usize| unsafe { *source.as_ptr().add(start).add(u) };
+                    let start = down(y);
+                    // SAFETY: the offsets are limited to the sprite's last row and column.
+                    let pixel = |offset: usize| unsafe { *source.as_ptr().add(start).add(offset) };
                     [pixel(a), pixel(b), pixel(c), pixel(d)]
                 };
                 let live = block_mask(simd, columns >> x, rows >> y);
@@ -303,6 +340,25 @@ impl<S: Simd> Canvas<'_, S> {
             at += 2;
         }
     }
+}
+
+/// Whether a box with this sine and cosine has sides that do not lie along the frame's.
+#[inline(always)]
+fn is_slanted((sin, cos): (f64, f64)) -> bool {
+    !is_upright(sin) & (cos != 0.0)
+}
+
+/// How far into a row of a sprite its column `u` is, or else its last.
+#[inline(always)]
+fn column_offset(sprite: &Sprite, u: usize, mirrored: bool) -> usize {
+    let u = u.min(sprite.width - 1);
+    if mirrored { sprite.width - 1 - u } else { u }
+}
+
+/// Where row `v` of a sprite begins, or else its last.
+#[inline(always)]
+fn row_offset(sprite: &Sprite, v: usize) -> usize {
+    v.min(sprite.height - 1) * sprite.width
 }
 
 /// For eight rows of a turned box: the first column, the number of pixels, and the first one's

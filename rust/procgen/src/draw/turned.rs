@@ -47,9 +47,10 @@ pub struct Gradient {
 
 impl Gradient {
     /// The source pixel, of `size`, that a pixel of the frame takes.
+    #[inline(always)]
     pub fn source(&self, (x, y): (usize, usize), size: usize) -> usize {
         let (along, down) = (self.per_x.wrapping_mul(x as i32), self.per_y.wrapping_mul(y as i32));
-        (self.origin.wrapping_add(along).wrapping_add(down) >> 16).clamp(0, size as i32 - 1)
+        (self.origin.wrapping_add(along).wrapping_add(down) >> 16).min(size as i32 - 1).max(0)
             as usize
     }
 }
@@ -60,6 +61,14 @@ impl Gradient {
 pub struct Side {
     pub origin: i32,
     pub per_y: i32,
+}
+
+impl Side {
+    /// Where it crosses a row, within a frame of `side` pixels.
+    #[inline(always)]
+    fn column(self, y: i32, side: usize) -> usize {
+        (self.origin.wrapping_add(y.wrapping_mul(self.per_y)) >> 16).clamp(0, side as i32) as usize
+    }
 }
 
 /// A box turned about its centre. Its corners cut its rows into three bands.
@@ -92,27 +101,8 @@ impl Turned {
         (width, height): (f64, f64),
         side: usize,
     ) -> Self {
-        let (p, q) = (rect.width / 2.0, rect.height / 2.0);
-        let (mx, my) = (rect.left + p, rect.top + q);
-        let corner = |dx: f64, dy: f64, u: f64, v: f64| Corner {
-            x: (cos * dx - sin * dy) + mx,
-            y: (sin * dx + cos * dy) + my,
-            u,
-            v,
-        };
-        let (a, b) = (corner(-p, -q, 0.0, 0.0), corner(p, -q, width, 0.0));
-        let (c, d) = (corner(p, q, width, height), corner(-p, q, 0.0, height));
-        let (mut top, mut right, mut bottom, mut left) = (a, b, c, d);
-        if b.y < top.y {
-            (top, right, bottom, left) = (b, c, d, a);
-        }
-        if c.y < top.y {
-            (top, right, bottom, left) = (c, d, a, b);
-        }
-        if d.y < top.y {
-            (top, right, bottom, left) = (d, a, b, c);
-        }
-        let (e, g) = ((left.x - top.x, left.y - top.y), (bottom.x - top.x, bottom.y - top.y));
+        let corners @ [top, right, bottom, left] = corners(rect, (sin, cos), (width, height));
+        let [u, v] = gradients(corners);
         let (upper_left, upper_right) = (Line::new(top, left), Line::new(top, right));
         let (lower_left, lower_right) = (Line::new(left, bottom), Line::new(right, bottom));
         let (high, low, middle_left, middle_right) = if left.y < right.y {
@@ -128,8 +118,8 @@ impl Turned {
                 [middle_left.side(rows[1]), middle_right.side(rows[1])],
                 [lower_left.side(rows[2]), lower_right.side(rows[2])],
             ],
-            u: gradient(top, [e, g], [top.u, left.u, bottom.u]),
-            v: gradient(top, [e, g], [top.v, left.v, bottom.v]),
+            u,
+            v,
         }
     }
 
@@ -137,14 +127,68 @@ impl Turned {
     pub fn for_each_row(&self, side: usize, mut visit: impl FnMut(usize, Range<usize>)) {
         for (rows, sides) in self.rows.windows(2).zip(self.sides) {
             for y in rows[0]..rows[1] {
-                let [from, to] = sides.map(|Side { origin, per_y }| {
-                    (origin.wrapping_add(y.wrapping_mul(per_y)) >> 16).clamp(0, side as i32)
-                        as usize
-                });
+                let [from, to] = sides.map(|own| own.column(y, side));
                 visit(y as usize, from..to);
             }
         }
     }
+}
+
+/// A box turned by a quarter. It is what [`Turned`] gives if the cosine is 0: all rows have the same
+/// columns, `u` changes only from row to row, and `v` only from column to column.
+pub struct Sideways {
+    pub columns: Range<usize>,
+    pub rows: Range<usize>,
+    pub u: Gradient,
+    pub v: Gradient,
+}
+
+impl Sideways {
+    #[inline(always)]
+    pub fn new(rect: Rect, sin: f64, size: (f64, f64), side: usize) -> Self {
+        let corners @ [top, right, bottom, left] = corners(rect, (sin, 0.0), size);
+        let [u, v] = gradients(corners);
+        let (from, to) = if left.y < right.y { (left.x, top.x) } else { (top.x, right.x) };
+        let column = |x: f64| Side { origin: truncated((x + 0.5) * ONE), per_y: 0 }.column(0, side);
+        let rows = edge(top.y, side) as usize..edge(bottom.y, side) as usize;
+        Self { columns: column(from)..column(to), rows, u, v }
+    }
+}
+
+/// The corners of a turned box, clockwise from the top one.
+#[inline(always)]
+fn corners(rect: Rect, (sin, cos): (f64, f64), (width, height): (f64, f64)) -> [Corner; 4] {
+    let (p, q) = (rect.width / 2.0, rect.height / 2.0);
+    let (mx, my) = (rect.left + p, rect.top + q);
+    let corner = |dx: f64, dy: f64, u: f64, v: f64| Corner {
+        x: (cos * dx - sin * dy) + mx,
+        y: (sin * dx + cos * dy) + my,
+        u,
+        v,
+    };
+    let (a, b) = (corner(-p, -q, 0.0, 0.0), corner(p, -q, width, 0.0));
+    let (c, d) = (corner(p, q, width, height), corner(-p, q, 0.0, height));
+    let (mut top, mut right, mut bottom, mut left) = (a, b, c, d);
+    if b.y < top.y {
+        (top, right, bottom, left) = (b, c, d, a);
+    }
+    if c.y < top.y {
+        (top, right, bottom, left) = (c, d, a, b);
+    }
+    if d.y < top.y {
+        (top, right, bottom, left) = (d, a, b, c);
+    }
+    [top, right, bottom, left]
+}
+
+/// The gradients of `u` and `v`.
+#[inline(always)]
+fn gradients([top, _, bottom, left]: [Corner; 4]) -> [Gradient; 2] {
+    let (e, g) = ((left.x - top.x, left.y - top.y), (bottom.x - top.x, bottom.y - top.y));
+    [
+        gradient(top, [e, g], [top.u, left.u, bottom.u]),
+        gradient(top, [e, g], [top.v, left.v, bottom.v]),
+    ]
 }
 
 /// The gradient that has three values: at `top`, and at the ends of two vectors from there.

@@ -73,6 +73,7 @@ impl Chaser {
 }
 
 impl Game for Chaser {
+    const SCENERY: &[Kind] = &[CRYSTAL];
     const CELLS: &[Kind] = &[STONE, PELLET];
 
     fn settings(options: &Options) -> Settings {

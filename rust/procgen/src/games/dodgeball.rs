@@ -103,6 +103,7 @@ fn act_as_enemy(w: &mut World, index: usize) {
 impl Game for Dodgeball {
     const CELLS: &[Kind] = &[BORDER];
     const OBSTACLE: Option<Kind> = Some(LAVA);
+    const SCENERY: &[Kind] = &[LAVA, DOOR];
 
     fn settings(options: &Options) -> Settings {
         let memory = options.mode == Mode::Memory;

@@ -37,6 +37,7 @@ fn add_item(w: &mut World, kind: Kind, theme: u8, (i, j): (i32, i32)) {
 impl Game for Heist {
     const CELLS: &[Kind] = &[WALL];
     const OBSTACLE: Option<Kind> = Some(LOCK);
+    const SCENERY: &[Kind] = &[KEY, LOCK, GEM];
 
     fn settings(options: &Options) -> Settings {
         Settings {

@@ -112,6 +112,8 @@ impl Starpilot {
 }
 
 impl Game for Starpilot {
+    const BACKGROUND_PHASES: Option<usize> = Some(5);
+
     fn settings(options: &Options) -> Settings {
         Settings { max_speed: options.mode.choose(0.75, 0.75, 0.5), ..Settings::square(16) }
     }

@@ -1,4 +1,4 @@
-//! The cells of a level. No side is longer than 64, so a row is also kept as bit masks.
+//! The cells of a level. No side is longer than 64, so rows and columns are also kept as bit masks.
 
 use super::entity::{Kind, SPACE};
 
@@ -10,6 +10,33 @@ pub const EMPTY_SLOT: usize = SLOTS - 1;
 /// For each of the game's kinds of cell, in the order of `Game::CELLS`, the columns that hold it.
 pub type RowMasks = [u64; SLOTS];
 
+/// The slots of a column's cells: for each of a slot's three bits, the rows that have it.
+pub type ColumnSlots = [u64; 3];
+
+/// A column whose cells are all in one slot.
+#[inline(always)]
+pub fn column_of(slot: usize) -> ColumnSlots {
+    [0, 1, 2].map(|bit| (slot as u64 >> bit & 1).wrapping_neg())
+}
+
+#[inline(always)]
+pub fn slot_in([low, middle, high]: ColumnSlots, row: usize) -> usize {
+    (low >> row & 1 | (middle >> row & 1) << 1 | (high >> row & 1) << 2) as usize
+}
+
+/// The rows of a column that are in a slot.
+#[inline(always)]
+pub fn rows_in([low, middle, high]: ColumnSlots, slot: usize) -> u64 {
+    let wanted = column_of(slot);
+    !(low ^ wanted[0] | middle ^ wanted[1] | high ^ wanted[2])
+}
+
+/// Takes some rows of a column from another.
+#[inline(always)]
+pub fn mixed(own: ColumnSlots, other: ColumnSlots, rows: u64) -> ColumnSlots {
+    [0, 1, 2].map(|bit| own[bit] & !rows | other[bit] & rows)
+}
+
 pub struct Grid {
     pub width: i32,
     pub height: i32,
@@ -19,6 +46,7 @@ pub struct Grid {
     pub changed: u64,
     cells: Vec<Kind>,
     rows: Vec<RowMasks>,
+    columns: Vec<ColumnSlots>,
     slots: Box<[u8; 256]>,
 }
 
@@ -30,7 +58,8 @@ impl Grid {
         }
         let cells = vec![SPACE; (width * height) as usize];
         let rows = vec![[0; SLOTS]; height as usize];
-        let mut grid = Self { width, height, outside, changed: 0, cells, rows, slots };
+        let columns = vec![[0; 3]; width as usize];
+        let mut grid = Self { width, height, outside, changed: 0, cells, rows, columns, slots };
         grid.clear(SPACE);
         grid
     }
@@ -41,6 +70,8 @@ impl Grid {
         row[self.slot(kind)] = u64::MAX >> (64 - self.width);
         self.cells.fill(kind);
         self.rows.fill(row);
+        let column = column_of(self.slot(kind));
+        self.columns.fill(column);
         self.changed = u64::MAX;
     }
 
@@ -50,6 +81,10 @@ impl Grid {
 
     pub fn rows(&self) -> &[RowMasks] {
         &self.rows
+    }
+
+    pub fn columns(&self) -> &[ColumnSlots] {
+        &self.columns
     }
 
     #[inline(always)]
@@ -89,11 +124,13 @@ impl Grid {
         let row = &mut self.rows[j as usize];
         row[old] &= !(1 << i);
         row[new] |= 1 << i;
+        let column = &mut self.columns[i as usize];
+        *column = mixed(*column, column_of(new), 1 << j);
         self.changed |= 1 << j;
     }
 
     pub fn fill(&mut self, left: i32, bottom: i32, width: i32, height: i32, kind: Kind) {
-        if width <= 0 {
+        if width <= 0 || height <= 0 {
             return;
         }
         let (slot, columns) = (self.slot(kind), u64::MAX >> (64 - width) << left);
@@ -102,8 +139,12 @@ impl Grid {
             let row = &mut self.rows[j as usize];
             *row = row.map(|mask| mask & !columns);
             row[slot] |= columns;
-            self.changed |= 1 << j;
         }
+        let rows = u64::MAX >> (64 - height) << bottom;
+        for column in &mut self.columns[left as usize..][..width as usize] {
+            *column = mixed(*column, column_of(slot), rows);
+        }
+        self.changed |= rows;
     }
 
     /// Every cell, row by row from the bottom. The games draw from lists in this order.
