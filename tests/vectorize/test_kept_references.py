@@ -1,6 +1,7 @@
 """Programs that keep hold of a part of an env, run on plain gymnasium and on paceline."""
 
 import copy
+import multiprocessing
 import threading
 import time
 from unittest import mock
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from comparison import assert_same
 from gymnasium import wrappers
+from platform_kit import needs_fork
 
 import paceline
 
@@ -141,3 +143,21 @@ def test_an_async_pool_does_not_take_on_a_later_patch():
                 with pytest.raises(RuntimeError, match="PendulumEnv was patched after"):
                     call()
         assert_same(played(envs), played(started(gymnasium.vector.SyncVectorEnv([pendulum] * 2))))
+
+
+@needs_fork
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_use_the_envs_of_a_pool():
+    def in_child(pool):
+        envs = started(pool([lambda: wrappers.NormalizeObservation(pendulum())] * 2))
+        context = multiprocessing.get_context("fork")
+        results = context.SimpleQueue()
+        child = context.Process(
+            target=lambda: results.put((envs.envs[0].obs_rms.mean, played(envs.envs[1])))
+        )
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+        return results.get(), played(envs)
+
+    assert_same(in_child(paceline.vectorize), in_child(gymnasium.vector.SyncVectorEnv))

@@ -5,6 +5,7 @@ before a step, and each leaves it again when anything touches it.
 """
 
 import functools
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -38,6 +39,7 @@ class NativeSteps:
             cut.attach(env)
         self._space = envs[0].observation_space
         self._group: Any = None
+        self._process = os.getpid()
         self._outside = set(range(len(envs)))
         self._backoff, self._lock = cut.Backoff(), threading.RLock()
         #: The native steps since all envs were last made to join, and a base env of theirs.
@@ -120,6 +122,9 @@ class NativeSteps:
             self._group = self._base = self._direct = None
 
     def _is_native(self) -> bool:
+        if self._process != os.getpid():  # A forked child has none of the group's threads.
+            self.close()
+            self._process = os.getpid()
         if len(self._outside) < len(self.envs) and not self._group.is_followed():
             for env in range(len(self.envs)):
                 self._leave(env)

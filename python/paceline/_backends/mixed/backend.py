@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import itertools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -69,7 +68,6 @@ class MixedBackend(Backend):
         kinds = {fields.layer.__class__ for own in chains.values() for fields in own.fields}
         #: The classes that workers would have copies of, and what each was known as.
         self._copied = {kind: code.identify(kind).name for kind in kinds if isolated}
-        self._process = os.getpid()
         self._all = list(range(count))
         self._stops = options.autoreset_mode is AutoresetMode.DISABLED
         #: It knows what is pending. For the rest, each part knows its own envs best.
@@ -437,14 +435,14 @@ class MixedBackend(Backend):
             return self.python.store_envs()
 
     def close(self, timeout: float | None, terminate: bool) -> None:
-        if not self._closed and os.getpid() == self._process:
+        if not (self._closed or self.placement.is_inherited()):
             self.release()
             self._closed = True
             self.python.close(timeout, terminate)
 
     def release(self) -> None:
         """For a pool that the program has dropped. It may still hold the envs, which go on."""
-        if os.getpid() == self._process:
+        if not self.placement.is_inherited():
             self.placement.close(lambda: self._settle(quietly=True))
 
     def _in(self, part: Part, call: Callable[..., Any], *arguments: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -69,6 +70,7 @@ class Placement:
         #: Envs that failed in native code and have left since.
         self.failed: set[int] = set()
         self.lock, self.gate = threading.RLock(), _core.Gate()
+        self._process = os.getpid()
         #: Whether one group stepped all the envs last, and nothing has happened to them since.
         self.is_steady = False
         self.steps = 0
@@ -76,6 +78,10 @@ class Placement:
         self._joined_at: dict[int, int] = {}
         self._backoffs = {env: Backoff() for env in chains}
         self._arriving: dict[int, tuple[bytes, Any]] = {}
+
+    def is_inherited(self) -> bool:
+        """Whether this is a forked child, which may use the envs but not the pool."""
+        return os.getpid() != self._process
 
     def shut_gate(self) -> None:
         self.is_steady = False
@@ -120,7 +126,7 @@ class Placement:
                 return
             group, slot = self.slots[env]
             self._before_leaving(group, env)
-            if env not in self.unmoved:
+            if not (env in self.unmoved or self.is_inherited()):
                 header, result = group.latest(slot)
                 if header is None:
                     self._arriving.pop(env, None)
