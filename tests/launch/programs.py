@@ -99,6 +99,74 @@ def pools():
     play(pong())
 
 
+def in_forked_child(function, *arguments):
+    child = multiprocessing.get_context("fork").Process(target=function, args=arguments)
+    child.start()
+    child.join()
+    print(child.exitcode, flush=True)
+
+
+def toy_text():
+    import gymnasium
+    import numpy as np
+
+    for env_id in ("FrozenLake-v1", "CliffWalkingSlippery-v1", "Taxi-v4"):
+        keywords = {"is_rainy": True} if env_id == "Taxi-v4" else {}
+        for mode, autoreset in (("sync", "NextStep"), ("sync", "SameStep"), ("async", "NextStep")):
+            options = {"autoreset_mode": autoreset}
+            envs = gymnasium.make_vec(env_id, 3, mode, options, max_episode_steps=5, **keywords)
+            play(envs)
+            for step in range(20):
+                envs.reset(options={"reset_mask": np.arange(3) == step % 4 % 3})
+                print(envs.step(envs.action_space.sample())[-1]["prob"])
+            envs.close()
+
+
+def forked_pools():
+    import ale_py  # noqa: F401
+    import gymnasium
+    import numpy as np
+
+    def go_on(envs):
+        data = [envs.reset(options={"reset_mask": np.array([True, False])})]
+        data += [envs.step(envs.action_space.sample()) for _ in range(12)]
+        print(digest(data), flush=True)
+
+    for env_id in ("CartPole-v1", "ALE/Pong-v5"):
+        envs = gymnasium.make_vec(env_id, 2, "sync", max_episode_steps=5)
+        in_forked_child(play, envs)
+        for steps in (3, 5):
+            play(envs, steps)
+            in_forked_child(go_on, envs)
+            go_on(envs)
+
+
+def calls_that_paceline_refuses():
+    import gymnasium
+    import numpy as np
+
+    def after_close(envs):
+        play(envs, 5)
+        envs.close()
+        return envs.get_attr("g")
+
+    def reset_by_hand(envs):
+        return [env.reset(seed=0) for env in envs.envs]
+
+    def infinite_action(envs):
+        play(envs, 5)
+        return envs.step(np.array([[np.inf], [0]]))
+
+    def wide_action(envs):
+        play(envs, 3)
+        return envs.step(np.ones((2, 2)))
+
+    for begin in (after_close, reset_by_hand, infinite_action, wide_action):
+        envs = gymnasium.make_vec("Pendulum-v1", 2, "sync", max_episode_steps=5)
+        step = envs.step
+        print(digest([begin(envs), *(step(np.ones((2, 1))) for _ in range(8))]))
+
+
 def careless_env():
     """It reuses its arrays, draws from numpy's global generator, and varies its types."""
     import gymnasium
@@ -208,6 +276,8 @@ def sb3():
         envs = vec_env.VecFrameStack(inner, 4)
         print(digest([envs.reset(), *(envs.step(np.array([1, n % 4])) for n in range(60))]))
         print(isinstance(inner, kind), isinstance(envs, vec_env.VecFrameStack), flush=True)
+        if kind is vec_env.DummyVecEnv:
+            in_forked_child(lambda own: print(digest(own.step(np.array([1, 2]))), flush=True), envs)
         envs.close()
         np.random.seed(0)
         envs = kind([careless_env] * 2, **options)

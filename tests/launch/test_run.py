@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from launch_kit import PROGRAMS, RUN, python, report_of, same_output
-from platform_kit import IS_ARM
+from platform_kit import IS_ARM, needs_fork
 
 ABOUT_ITSELF = """
 import signal, sys
@@ -87,6 +87,19 @@ def test_gymnasiums_pools_keep_their_data_classes_and_subclasses():
 
 def test_a_careless_env_has_the_data_that_gymnasiums_pools_give_it():
     assert any("AsyncVectorEnv of 3: envs 0-2" in line for line in same_output("careless_pools"))
+
+
+def test_toy_texts_prob_is_cut_down_as_gymnasium_cuts_it():
+    assert "6 x SyncVectorEnv of 3: native" in same_output("toy_text")
+
+
+@needs_fork
+def test_a_sync_pool_goes_on_in_a_forked_child():
+    assert "2 x SyncVectorEnv of 2: native" in same_output("forked_pools")
+
+
+def test_a_sync_pool_takes_every_call_that_gymnasiums_takes():
+    assert "4 x SyncVectorEnv of 2: native" in same_output("calls_that_paceline_refuses")
 
 
 def test_ale_pys_own_pool():

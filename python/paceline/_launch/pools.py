@@ -3,12 +3,15 @@
 import contextlib
 import functools
 import inspect
+import os
 import sys
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from paceline._accelerate.recognise import recognise
+from paceline._backends.mixed.backend import MixedBackend
 from paceline._backends.mixed.build import building
 from paceline._families.atari import games, other_builds
 from paceline._launch import report
@@ -22,6 +25,8 @@ _Sync: Any = gymnasium.vector.SyncVectorEnv
 _Async: Any = gymnasium.vector.AsyncVectorEnv
 #: Of gymnasium's arguments, those that `vectorize` does not take.
 _NOT_OFFERED = ("worker", "observation_space", "action_space")
+#: How the message ends when a pool refuses a call.
+_REFUSALS = ("No env was stepped.", "No env was moved.")
 _ALE_INFOS = ("env_id", "lives", "frame_number", "episode_frame_number")
 
 
@@ -31,12 +36,75 @@ def _arguments(original: type, args: Any, kwargs: Any) -> dict[str, Any]:
 
 
 class _Pool(VectorizedEnv):
+    #: Whether the envs are not known, and report through `Verbatim`.
+    _is_verbatim = False
+    #: The latest observations, and which envs ended an episode at their latest step.
+    _latest: Any = None
+    _ended: Any = np.zeros(1, bool)
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        return self._as_gymnasiums(super().reset(*args, **kwargs))
+
+    def step(self, *args: Any, **kwargs: Any) -> Any:
+        return self._as_gymnasiums(super().step(*args, **kwargs))
+
+    def reset_wait(self, *args: Any, **kwargs: Any) -> Any:
+        return self._as_gymnasiums(super().reset_wait(*args, **kwargs))
+
+    def step_wait(self, *args: Any, **kwargs: Any) -> Any:
+        return self._as_gymnasiums(super().step_wait(*args, **kwargs))
+
+    def _begin_reset(self, reset: Any, seed: Any, options: Any, sends: bool = False) -> Any:
+        result = super()._begin_reset(reset, seed, options, sends)
+        self._ended = self._ended & np.logical_not((options or {}).get("reset_mask", True))
+        return result
+
+    def _as_gymnasiums(self, result: Any) -> Any:
+        observations, info = result[0], result[-1]
+        if self._is_verbatim:
+            rewards, info = unpack(info, self.num_envs)
+            outcome = (rewards, *result[2:4]) if len(result) > 2 else ()
+            return observations, *outcome, info
+        self._latest = observations
+        if len(result) > 2:
+            before, self._ended = self._ended, result[2] | result[3]
+            # Toy text resets with the integer 1, except for Taxi. Gymnasium then cuts all the other
+            # envs' values down to integers, if it is the first env that resets.
+            if "prob" in info and "action_mask" not in info:
+                is_same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
+                if (self._ended if is_same_step else before)[0]:
+                    info["prob"] = info["prob"].astype(int)
+        return result
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         """A pickle names the public class, and so opens without `paceline run`."""
         return object.__new__, (VectorizedEnv,), self.__getstate__()
 
 
+def _or_gymnasiums(name: str) -> Any:
+    """Gymnasium's pool takes calls that ours refuse: after `close`, in a forked child, before a
+    reset, and with odd actions. So it takes over from the first such call on."""
+    ours = getattr(_Pool, name)
+
+    @functools.wraps(ours)
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self.__class__ is _Sync:  # The program has kept this method from before.
+            return getattr(_Sync, name)(self, *args, **kwargs)
+        try:
+            return ours(self, *args, **kwargs)
+        except Exception as error:
+            if not (self.closed or self._process != os.getpid() or str(error).endswith(_REFUSALS)):
+                raise
+            report.left(f"SyncVectorEnv's later {name}", "gymnasium", str(error))
+        self._hand_over()
+        return getattr(_Sync, name)(self, *args, **kwargs)
+
+    return method
+
+
 class SyncVectorEnv(_Pool, _Sync):
+    reset, step, call, set_attr = map(_or_gymnasiums, ("reset", "step", "call", "set_attr"))
+
     def __init__(self, *args: Any, **kwargs: Any):
         options = _arguments(_Sync, args, kwargs)
         env_fns = options.pop("env_fns")
@@ -50,17 +118,30 @@ class SyncVectorEnv(_Pool, _Sync):
                 raise TypeError(why)
             VectorizedEnv.__init__(self, made, "sync", **options)
             report.pool(what, self.explain())
+            self._options, self._process = options, os.getpid()
         except (TypeError, ValueError) as error:
             report.left(what, "gymnasium", str(error))
-            self.__dict__.clear()
-            self.__class__ = _Sync  # type: ignore[assignment]
-            _Sync.__init__(self, made, **options)
+            self._become_gymnasiums(envs, options)
         self.env_fns = env_fns
+
+    def _become_gymnasiums(self, envs: list[Any], options: dict[str, Any]) -> None:
+        self.__dict__.clear()
+        self.__class__ = _Sync  # type: ignore[assignment]
+        _Sync.__init__(self, [lambda env=env: env for env in envs], **options)
+
+    def _hand_over(self) -> None:
+        """Gymnasium's class goes on with the same envs, in the same episodes."""
+        if isinstance(self._backend, MixedBackend) and not self.closed:
+            self._backend.release()
+        public = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        latest, ended = self._latest, np.resize(self._ended, self.num_envs)
+        self._become_gymnasiums(list(self.envs), self._options)
+        self.__dict__.update(public, _autoreset_envs=ended)
+        if latest is not None:
+            self._env_obs = list(gymnasium.vector.utils.iterate(self.observation_space, latest))
 
 
 class AsyncVectorEnv(_Pool, _Async):
-    _is_verbatim = False
-
     def __init__(self, *args: Any, **kwargs: Any):
         options = _arguments(_Async, args, kwargs)
         env_fns = options.pop("env_fns")
@@ -83,24 +164,6 @@ class AsyncVectorEnv(_Pool, _Async):
         defaults = {"shared_memory": True, "context": None, "daemon": True, "worker": None}
         self.__dict__.update({name: options.get(name, value) for name, value in defaults.items()})
         report.pool(f"AsyncVectorEnv of {self.num_envs}", self.explain())
-
-    def reset(self, *args: Any, **kwargs: Any) -> Any:
-        return self._unpacked(super().reset(*args, **kwargs))
-
-    def reset_wait(self, *args: Any, **kwargs: Any) -> Any:
-        return self._unpacked(super().reset_wait(*args, **kwargs))
-
-    def step(self, *args: Any, **kwargs: Any) -> Any:
-        return self._unpacked(super().step(*args, **kwargs))
-
-    def step_wait(self, *args: Any, **kwargs: Any) -> Any:
-        return self._unpacked(super().step_wait(*args, **kwargs))
-
-    def _unpacked(self, result: Any) -> Any:
-        if not self._is_verbatim:
-            return result
-        rewards, infos = unpack(result[-1], self.num_envs)
-        return (result[0], infos) if len(result) == 2 else (result[0], rewards, *result[2:4], infos)
 
     @property
     def processes(self) -> list[Any]:  # type: ignore[override]
