@@ -4,6 +4,7 @@ A stage serves one wrapper of each env in a native pool. When an env joins the p
 that wrapper's state, and it puts it back when the env leaves.
 """
 
+import math
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -223,7 +224,8 @@ class _Normalizer(Stage):
 
     def __init__(self, count: int, shape: tuple[int, ...] = (), dtype: Any = np.float64):
         super().__init__(count)
-        self._shape, self._dtype, self._kernel = shape, np.dtype(dtype), _core.Normalizers(count)
+        self._shape, self._dtype = shape, np.dtype(dtype)
+        self._kernel = _core.Normalizers(count, math.prod(shape))
 
     def join(self, env: int, wrapper: Any, steps: int, *discounting: float) -> None:
         super().join(env, wrapper, steps)
@@ -250,9 +252,8 @@ class NormalizeObservation(_Normalizer):
     result_dtype: Any = np.float32
 
     def observe(self, envs: Ids, observations: Array, started: Mask) -> Array:
-        values = observations.astype(self._dtype, order="C")
-        self._kernel.standardize(envs, values)
-        return values.astype(self.result_dtype, copy=False)
+        values = observations.astype(self._dtype, order="C", copy=False)
+        return self._kernel.standardize(envs, values, narrow=self.result_dtype is np.float32)
 
 
 class NormalizeReward(_Normalizer):

@@ -28,7 +28,7 @@ pub struct Watch {
 }
 
 struct WatchedArray {
-    array: Py<PyUntypedArray>,
+    _array: Py<PyUntypedArray>,
     address: usize,
     bytes: usize,
 }
@@ -38,24 +38,16 @@ impl WatchedArray {
         if !array.is_c_contiguous() {
             return Err(PyValueError::new_err("only a contiguous array can be watched"));
         }
-        let (address, bytes) = (address_of(&array), array.len() * array.dtype().itemsize());
-        Ok(Self { array: array.unbind(), address, bytes })
+        // SAFETY: the pointer is that of a live array.
+        let address = unsafe { (*array.as_array_ptr()).fields.data as usize };
+        Ok(Self { address, bytes: array.len() * array.dtype().itemsize(), _array: array.unbind() })
     }
 
-    /// Empty if the array has been given other memory.
-    fn numbers<'a>(&'a self, py: Python<'a>) -> &'a [u8] {
-        if address_of(self.array.bind(py)) != self.address {
-            return &[];
-        }
-        // SAFETY: the array is alive, and numpy refuses to resize one that others refer to. The
-        // callers run no Python code while they read.
+    fn numbers<'a>(&'a self, _attached: Python<'a>) -> &'a [u8] {
+        // SAFETY: as for any view of it, the array is alive, and numpy refuses to resize one that
+        // others refer to. The callers run no Python code while they read.
         unsafe { std::slice::from_raw_parts(self.address as *const u8, self.bytes) }
     }
-}
-
-fn address_of(array: &Bound<'_, PyUntypedArray>) -> usize {
-    // SAFETY: the pointer is that of a live array.
-    unsafe { (*array.as_array_ptr()).fields.data as usize }
 }
 
 /// How a dict begins in the versions of CPython that give it a new `version` at every change
@@ -159,10 +151,7 @@ impl Watch {
     }
 
     fn is_unchanged(&self, py: Python<'_>) -> bool {
-        for WatchedArray { array, address, bytes } in &self.arrays {
-            prefetch(array.as_ptr(), 24);
-            prefetch(*address as *const u8, (*bytes).min(64));
-        }
+        self.arrays.iter().for_each(|array| prefetch(array.address as *const u8, 1));
         let rest = |seen, array: &WatchedArray| <[u8]>::strip_prefix(seen, array.numbers(py));
         if self.arrays.iter().try_fold(&self.numbers[..], rest) != Some(&[]) {
             return false;

@@ -1,50 +1,66 @@
 //! The normalisers of each env of a batch. A row's work is too brief to release the GIL for.
 
-use numpy::{Element, PyArray1, PyArrayDyn, PyArrayMethods};
-use paceline_core::memory::prefetch;
+use numpy::{Element, PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use paceline_core::Dtype;
 use paceline_kernels::{Float, Running};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use paceline_python::arrays::filled;
 use paceline_python::errors::to_python;
 
 type Column<'py, T> = Bound<'py, PyArray1<T>>;
 
 #[derive(Clone, Default)]
 struct Normalizer {
-    moments: Running,
+    running: Running,
     /// For rewards, their discounted sum and its discount.
     discounted: f64,
     gamma: f64,
 }
 
 #[pyclass(module = "paceline._core")]
-pub struct Normalizers(Vec<Normalizer>);
+pub struct Normalizers {
+    envs: Vec<Normalizer>,
+    /// For each env, `width` means and then as many variances.
+    moments: Vec<f64>,
+    width: usize,
+}
 
 impl Normalizers {
-    fn of(&mut self, env: i64) -> PyResult<&mut Normalizer> {
-        let found = self.0.get_mut(env as usize);
-        found.ok_or_else(|| PyValueError::new_err(format!("env id {env} is out of range")))
+    fn of(&mut self, env: i64) -> PyResult<(&mut Normalizer, &mut [f64])> {
+        let found = self.envs.get_mut(env as usize);
+        let own =
+            found.ok_or_else(|| PyValueError::new_err(format!("env id {env} is out of range")))?;
+        Ok((own, &mut self.moments[env as usize * 2 * self.width..][..2 * self.width]))
     }
 
-    fn prefetch(&self, env_ids: &[i64]) {
-        for own in env_ids.iter().filter_map(|&env| self.0.get(env as usize)) {
-            // The processor fetches the rest of a long row by itself.
-            let start = |row: &Vec<f64>| prefetch(row.as_ptr(), size_of_val(&row[..]).min(256));
-            [&own.moments.means, &own.moments.variances].into_iter().for_each(start);
-        }
+    fn standardize_as<'py, T: Float + Element, U: Float + bytemuck::Pod>(
+        &mut self,
+        env_ids: &[i64],
+        batch: &Bound<'py, PyArrayDyn<T>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let dtype = if size_of::<U>() == size_of::<f32>() { Dtype::F32 } else { Dtype::F64 };
+        let mut outcome = Ok(());
+        let result = filled(batch.py(), dtype, batch.shape(), |out| {
+            outcome = self.standardize_into::<T, U>(env_ids, batch, bytemuck::cast_slice_mut(out));
+        });
+        outcome.and(result)
     }
 
-    fn standardize_as<T: Float + Element>(
+    fn standardize_into<T: Float + Element, U: Float>(
         &mut self,
         env_ids: &[i64],
         batch: &Bound<'_, PyArrayDyn<T>>,
+        out: &mut [U],
     ) -> PyResult<()> {
-        // SAFETY: no Python code runs while the slice is in use, and Rust holds no other.
-        let numbers = unsafe { batch.as_slice_mut() }?;
-        let width = numbers.len().checked_div(env_ids.len()).unwrap_or(0);
-        for (&env, row) in env_ids.iter().zip(numbers.chunks_exact_mut(width.max(1))) {
-            self.of(env)?.moments.standardize(row).map_err(to_python)?;
+        // SAFETY: the slice is only read, while no Python code runs on this thread.
+        let numbers = unsafe { batch.as_slice() }?;
+        let width = numbers.len().checked_div(env_ids.len()).unwrap_or(0).max(1);
+        let rows = numbers.chunks_exact(width).zip(out.chunks_exact_mut(width));
+        for (&env, (row, out)) in env_ids.iter().zip(rows) {
+            let (own, moments) = self.of(env)?;
+            own.running.standardize(moments, row, out).map_err(to_python)?;
         }
         Ok(())
     }
@@ -53,8 +69,10 @@ impl Normalizers {
 #[pymethods]
 impl Normalizers {
     #[new]
-    fn new(envs: usize) -> Self {
-        Self(vec![Normalizer::default(); envs])
+    fn new(envs: usize, width: usize) -> PyResult<Self> {
+        let numbers = envs.saturating_mul(width).saturating_mul(2);
+        paceline_core::memory::check_room(numbers, size_of::<f64>()).map_err(to_python)?;
+        Ok(Self { envs: vec![Normalizer::default(); envs], moments: vec![0.0; numbers], width })
     }
 
     /// `moments` are the means, the variances and the count.
@@ -69,27 +87,39 @@ impl Normalizers {
         gamma: f64,
     ) -> PyResult<()> {
         let (means, variances, count) = moments;
-        let moments = Running { means, variances, count, epsilon, frozen };
-        *self.of(env)? = Normalizer { moments, discounted, gamma };
+        if [means.len(), variances.len()] != [self.width; 2] {
+            return Err(PyValueError::new_err(format!("expected {} of each moment", self.width)));
+        }
+        let (own, moments) = self.of(env)?;
+        moments.copy_from_slice(&[means, variances].concat());
+        *own = Normalizer { running: Running { count, epsilon, frozen }, discounted, gamma };
         Ok(())
     }
 
     fn moments(&mut self, env: i64) -> PyResult<(Vec<f64>, Vec<f64>, f64)> {
-        let Running { means, variances, count, .. } = self.of(env)?.moments.clone();
-        Ok((means, variances, count))
+        let (own, moments) = self.of(env)?;
+        let (means, variances) = moments.split_at(moments.len() / 2);
+        Ok((means.to_vec(), variances.to_vec(), own.running.count))
     }
 
     fn discounted(&mut self, env: i64) -> PyResult<f64> {
-        Ok(self.of(env)?.discounted)
+        Ok(self.of(env)?.0.discounted)
     }
 
-    /// Standardises the rows of `batch` in place, in its precision, which is float32 or float64.
-    fn standardize(&mut self, env_ids: Column<'_, i64>, batch: &Bound<'_, PyAny>) -> PyResult<()> {
+    /// The rows of a C-contiguous `batch`, standardised in its precision, which is float32 or
+    /// float64. The result is float32 if it is to be `narrow`, and otherwise float64.
+    fn standardize<'py>(
+        &mut self,
+        env_ids: Column<'py, i64>,
+        batch: &Bound<'py, PyAny>,
+        narrow: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let env_ids = env_ids.to_vec()?;
-        self.prefetch(&env_ids);
-        match batch.cast::<PyArrayDyn<f32>>() {
-            Ok(singles) => self.standardize_as(&env_ids, singles),
-            Err(_) => self.standardize_as::<f64>(&env_ids, batch.cast()?),
+        match (batch.cast::<PyArrayDyn<f64>>(), narrow) {
+            (Ok(doubles), true) => self.standardize_as::<f64, f32>(&env_ids, doubles),
+            (Ok(doubles), false) => self.standardize_as::<f64, f64>(&env_ids, doubles),
+            (Err(_), true) => self.standardize_as::<f32, f32>(&env_ids, batch.cast()?),
+            (Err(_), false) => self.standardize_as::<f32, f64>(&env_ids, batch.cast()?),
         }
     }
 
@@ -100,13 +130,12 @@ impl Normalizers {
         rewards: Column<'py, f64>,
         terminated: Column<'py, bool>,
     ) -> PyResult<Column<'py, f64>> {
-        let (env_ids, mut scaled) = (env_ids.to_vec()?, rewards.to_vec()?);
-        self.prefetch(&env_ids);
-        let rows = env_ids.into_iter().zip(terminated.to_vec()?);
+        let mut scaled = rewards.to_vec()?;
+        let rows = env_ids.to_vec()?.into_iter().zip(terminated.to_vec()?);
         for (reward, (env, terminated)) in scaled.iter_mut().zip(rows) {
-            let own = self.of(env)?;
+            let (own, moments) = self.of(env)?;
             own.discounted = own.discounted * own.gamma * f64::from(!terminated) + *reward;
-            *reward /= own.moments.deviation_after(own.discounted).map_err(to_python)?;
+            *reward /= own.running.deviation_after(moments, own.discounted).map_err(to_python)?;
         }
         Ok(PyArray1::from_slice(rewards.py(), &scaled))
     }
