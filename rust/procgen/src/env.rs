@@ -167,7 +167,10 @@ impl Env for Procgen {
             actions: ActionSpace::Discrete(ACTIONS),
             infos: Layout::new(INFOS.map(|(name, dtype)| Column::scalar(name, dtype))),
             max_steps: self.config.max_steps,
-            step_nanos: if matches!(self.game, Game::Own(_)) { 5_000 } else { 50_000 },
+            step_nanos: match &self.game {
+                Game::Own(play) => play.maker.step_nanos,
+                Game::Generated(_) => 50_000,
+            },
         }
     }
 

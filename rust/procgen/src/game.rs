@@ -174,6 +174,15 @@ pub fn camera<G: Game>(w: &World) -> Camera {
     Camera::new(centre, w.settings.visibility)
 }
 
+/// The last of a list that an entity overlaps, unless either is doomed.
+#[inline(always)]
+fn last_hit(entity: &Entity, others: &[Entity]) -> Option<usize> {
+    let others = if entity.doomed { &[] } else { others };
+    others.iter().rposition(|other| {
+        entity.overlaps(other, entity.margin) & !other.doomed & !std::ptr::eq(entity, other)
+    })
+}
+
 /// Runs the contact hooks. Each sees what the earlier ones changed.
 fn handle_contacts<G: Game>(game: &mut G, w: &mut World) {
     for index in (0..w.entities.len()).rev() {
@@ -181,11 +190,10 @@ fn handle_contacts<G: Game>(game: &mut G, w: &mut World) {
             game.on_touch(w, index);
         }
         if w.entities[index].hits_entities {
-            for other in (0..w.entities.len()).rev() {
-                let (a, b) = (&w.entities[index], &w.entities[other]);
-                if a.overlaps(b, a.margin) & (other != index) & !a.doomed & !b.doomed {
-                    game.on_hit(w, index, other);
-                }
+            let mut end = w.entities.len();
+            while let Some(other) = last_hit(&w.entities[index], &w.entities[..end]) {
+                game.on_hit(w, index, other);
+                end = other;
             }
         }
         if G::WATCHES_CELLS && w.entities[index].solid {

@@ -26,7 +26,7 @@ pub struct Play {
     pub state: State,
     pub scene: Scene,
     painter: Painter,
-    maker: Maker,
+    pub maker: Maker,
 }
 
 impl Play {

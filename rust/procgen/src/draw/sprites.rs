@@ -1,5 +1,7 @@
 //! The fast painter's sprites and filled boxes, in blocks of four pixels by two.
 
+use std::ops::Range;
+
 use paceline_simd::{Simd, Vector, apart};
 
 use super::blend::{block_mask, put_block};
@@ -14,33 +16,68 @@ use crate::images::{Images, Sprite};
 const BATCH: usize = 32;
 const TURNED_WORDS: usize = size_of::<Turned>() / 4;
 
-/// For the pixels along one axis that are in `mask`, the source pixel of each. The other entries
-/// are left over from earlier draws.
+/// One axis of a sprite: source pixel `i` is `origin + i * stride` into its pixels.
+#[derive(Clone, Copy)]
+struct Axis {
+    last: i32,
+    origin: i32,
+    stride: i32,
+}
+
+impl Axis {
+    /// The axis that runs across a sprite, and the one that runs down it.
+    #[inline(always)]
+    fn both(sprite: &Sprite, mirrored: bool) -> [Self; 2] {
+        let (width, height) = (sprite.width as i32, sprite.height as i32);
+        let (origin, stride) = if mirrored { (width - 1, -1) } else { (0, 1) };
+        [
+            Self { last: width - 1, origin, stride },
+            Self { last: height - 1, origin: 0, stride: width },
+        ]
+    }
+}
+
+/// For the frame's pixels along one axis that are in `mask`, how far along an [`Axis`] each samples.
+/// The entries of all blocks that cover the mask lie on that axis. Others are left from earlier draws.
 struct Samples {
     mask: u64,
-    /// It has room for eight entries from any pixel on.
-    sources: [u16; SIDE + 8],
+    /// It has room for a vector from the end of any block on.
+    offsets: [u32; SIDE + 12],
 }
 
 impl Default for Samples {
     fn default() -> Self {
-        Self { mask: 0, sources: [0; SIDE + 8] }
+        Self { mask: 0, offsets: [0; SIDE + 12] }
     }
 }
 
 impl Samples {
-    /// Adds a run that begins after the earlier ones do.
+    /// Adds a run that begins after the earlier ones end.
     #[inline(always)]
-    fn add(&mut self, run: Run) {
+    fn add(&mut self, simd: impl Simd, run: Run, axis: Axis) {
         self.mask |= mask_of(run.first..run.first + run.count);
-        let mut done = 0;
-        loop {
-            let sources: [u16; 8] = std::array::from_fn(|i| run.source(done + i) as u16);
-            self.sources[run.first + done..][..8].copy_from_slice(&sources);
-            done += 8;
-            if done >= run.count {
-                break;
-            }
+        self.sample(simd, run.first..run.first + run.count + 3, run, axis);
+    }
+
+    /// Starts afresh with the rows of a run. A block may begin in the row before it.
+    #[inline(always)]
+    fn set_rows(&mut self, simd: impl Simd, run: Run, axis: Axis) {
+        self.mask = mask_of(run.first..run.first + run.count);
+        self.sample(simd, run.first & !1..run.first + run.count + 1, run, axis);
+    }
+
+    #[inline(always)]
+    fn sample(&mut self, simd: impl Simd, pixels: Range<usize>, run: Run, axis: Axis) {
+        let (all, mut at) = (|number: i32| simd.splat_i32(number), pixels.start);
+        while at < pixels.end {
+            let steps =
+                all(at as i32 - run.first as i32).add_i32(simd.vector([0, 1, 2, 3, 4, 5, 6, 7]));
+            let sources = all(run.start).add_i32(steps.mul_i32(all(run.step))).shift_right_16_i32();
+            let sources = sources.max_i32(all(0)).min_i32(all(axis.last));
+            all(axis.origin)
+                .add_i32(sources.mul_i32(all(axis.stride)))
+                .store(&mut self.offsets[at..]);
+            at += 8;
         }
     }
 }
@@ -77,6 +114,7 @@ pub struct Canvas<'a, S> {
 /// What [`Canvas::draw_all`] keeps between calls.
 pub struct SpriteScratch {
     across: Samples,
+    down: Samples,
     tiles: Runs,
     /// Recent rotations, as bits, with their sines and cosines. The same few recur.
     turns: [(u32, (f64, f64)); 256],
@@ -88,6 +126,7 @@ impl Default for SpriteScratch {
     fn default() -> Self {
         Self {
             across: Samples::default(),
+            down: Samples::default(),
             tiles: Runs::default(),
             turns: [(0, (0.0, 1.0)); 256],
             turned: [[0; BATCH]; TURNED_WORDS],
@@ -177,7 +216,7 @@ impl<S: Simd> Canvas<'_, S> {
                             self.turned(sprite, (scratch, count), draw);
                             count += 1;
                         } else if turn.1 == 0.0 {
-                            self.sideways(sprite, draw, turn.0);
+                            self.sideways(sprite, draw, turn.0, scratch);
                         } else {
                             self.upright(sprite, draw, turn.1, scratch);
                         }
@@ -218,7 +257,8 @@ impl<S: Simd> Canvas<'_, S> {
         if draw.rotation != 0.0 {
             (rect, tiling) = (as_upright(rect, cos), 0.0);
         }
-        let (SpriteScratch { across, tiles, .. }, (count, tile)) = (scratch, rect.tiling(tiling));
+        let (SpriteScratch { across, down, tiles, .. }, (count, tile)) =
+            (scratch, rect.tiling(tiling));
         let scale_x = Scale::new(tile(0).width, sprite.width, opacity.is_some());
         let scale_y = Scale::new(tile(0).height, sprite.height, opacity.is_some());
         let joins = tiling > 0.0 && (2..=SIDE as i32).contains(&count);
@@ -226,9 +266,9 @@ impl<S: Simd> Canvas<'_, S> {
             tiles.measure(scale_x, count as usize, |i| tile(i).left);
             tiles.trim();
         }
-        let mut next = 0;
+        let ([u, v], simd, mut next) = (Axis::both(sprite, draw.mirrored), self.simd, 0);
         while next < count {
-            let down = scale_y.run(tile(next).top, SIDE);
+            down.set_rows(simd, scale_y.run(tile(next).top, SIDE), v);
             across.mask = 0;
             if joins {
                 while next < count {
@@ -236,57 +276,46 @@ impl<S: Simd> Canvas<'_, S> {
                     if across.mask & mask_of(run.first..SIDE) != 0 {
                         break;
                     }
-                    across.add(run);
+                    across.add(simd, run, u);
                     next += 1;
                 }
             } else {
-                across.add(scale_x.run(tile(next).left, SIDE));
+                across.add(simd, scale_x.run(tile(next).left, SIDE), u);
                 next += 1;
             }
-            let rows = mask_of(down.first..down.first + down.count);
-            self.stamp(
-                (sprite, opacity),
-                (across.mask, rows),
-                #[inline(always)]
-                |x| column_offset(sprite, across.sources[x].into(), draw.mirrored),
-                #[inline(always)]
-                |y| row_offset(sprite, down.source(y.wrapping_sub(down.first))),
-            );
+            self.stamp(sprite, (across, down), opacity);
         }
     }
 
     #[inline(always)]
-    fn sideways(&mut self, sprite: &Sprite, draw: &Draw, sin: f64) {
+    fn sideways(&mut self, sprite: &Sprite, draw: &Draw, sin: f64, scratch: &mut SpriteScratch) {
         let size = (f64::from(sprite.width as i32), f64::from(sprite.height as i32));
-        let Sideways { columns, rows, u, v } = Sideways::new(draw.rect, sin, size, SIDE);
-        self.stamp(
-            (sprite, draw.opacity()),
-            (mask_of(columns), mask_of(rows)),
-            #[inline(always)]
-            |x| row_offset(sprite, v.source((x, 0), sprite.height)),
-            #[inline(always)]
-            |y| column_offset(sprite, u.source((0, y), sprite.width), draw.mirrored),
-        );
+        let (runs, [u, v]) =
+            (Sideways::new(draw.rect, sin, size, SIDE), Axis::both(sprite, draw.mirrored));
+        let SpriteScratch { across, down, .. } = scratch;
+        across.mask = 0;
+        across.add(self.simd, runs.across, v);
+        down.set_rows(self.simd, runs.down, u);
+        self.stamp(sprite, (across, down), draw.opacity());
     }
 
-    /// Draws some columns and rows of a sprite whose sides lie along the frame's. A pixel's place in
-    /// the sprite is the sum of a [`column_offset`] and a [`row_offset`], in either order.
+    /// Draws a sprite whose sides lie along the frame's. The samples are on its two axes.
     #[inline(always)]
     fn stamp(
         &mut self,
-        (sprite, opacity): (&Sprite, Option<u8>),
-        (columns, rows): (u64, u64),
-        across: impl Fn(usize) -> usize,
-        down: impl Fn(usize) -> usize,
+        sprite: &Sprite,
+        (across, down): (&Samples, &Samples),
+        opacity: Option<u8>,
     ) {
-        let (simd, rows) = (self.simd, rows & self.rows);
+        let (simd, columns, rows) = (self.simd, across.mask, down.mask & self.rows);
         let source = &sprite.pixels[..sprite.width * sprite.height];
         for x in groups(columns) {
-            let [a, b, c, d] = [across(x), across(x + 1), across(x + 2), across(x + 3)];
+            let column = |lane: usize| across.offsets[x + lane] as usize;
+            let [a, b, c, d] = [column(0), column(1), column(2), column(3)];
             for y in pairs(rows) {
                 let four = |y: usize| {
-                    let start = down(y);
-                    // SAFETY: the offsets are limited to the sprite's last row and column.
+                    let start = down.offsets[y] as usize;
+                    // SAFETY: each offset was limited to one of the sprite's two axes.
                     let pixel = |offset: usize| unsafe { *source.as_ptr().add(start).add(offset) };
                     [pixel(a), pixel(b), pixel(c), pixel(d)]
                 };
@@ -346,19 +375,6 @@ impl<S: Simd> Canvas<'_, S> {
 #[inline(always)]
 fn is_slanted((sin, cos): (f64, f64)) -> bool {
     !is_upright(sin) & (cos != 0.0)
-}
-
-/// How far into a row of a sprite its column `u` is, or else its last.
-#[inline(always)]
-fn column_offset(sprite: &Sprite, u: usize, mirrored: bool) -> usize {
-    let u = u.min(sprite.width - 1);
-    if mirrored { sprite.width - 1 - u } else { u }
-}
-
-/// Where row `v` of a sprite begins, or else its last.
-#[inline(always)]
-fn row_offset(sprite: &Sprite, v: usize) -> usize {
-    v.min(sprite.height - 1) * sprite.width
 }
 
 /// For eight rows of a turned box: the first column, the number of pixels, and the first one's

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::Rect;
-use super::raster::{ONE, edge, truncated};
+use super::raster::{ONE, Run, edge, truncated};
 use crate::world::math::PI;
 
 /// The sine and cosine of a rotation, which is clockwise on the screen.
@@ -47,10 +47,9 @@ pub struct Gradient {
 
 impl Gradient {
     /// The source pixel, of `size`, that a pixel of the frame takes.
-    #[inline(always)]
     pub fn source(&self, (x, y): (usize, usize), size: usize) -> usize {
         let (along, down) = (self.per_x.wrapping_mul(x as i32), self.per_y.wrapping_mul(y as i32));
-        (self.origin.wrapping_add(along).wrapping_add(down) >> 16).min(size as i32 - 1).max(0)
+        (self.origin.wrapping_add(along).wrapping_add(down) >> 16).clamp(0, size as i32 - 1)
             as usize
     }
 }
@@ -137,10 +136,9 @@ impl Turned {
 /// A box turned by a quarter. It is what [`Turned`] gives if the cosine is 0: all rows have the same
 /// columns, `u` changes only from row to row, and `v` only from column to column.
 pub struct Sideways {
-    pub columns: Range<usize>,
-    pub rows: Range<usize>,
-    pub u: Gradient,
-    pub v: Gradient,
+    /// The sources of these are `v` and `u`. They may lie a little outside the sprite.
+    pub across: Run,
+    pub down: Run,
 }
 
 impl Sideways {
@@ -151,7 +149,14 @@ impl Sideways {
         let (from, to) = if left.y < right.y { (left.x, top.x) } else { (top.x, right.x) };
         let column = |x: f64| Side { origin: truncated((x + 0.5) * ONE), per_y: 0 }.column(0, side);
         let rows = edge(top.y, side) as usize..edge(bottom.y, side) as usize;
-        Self { columns: column(from)..column(to), rows, u, v }
+        let run = |pixels: Range<usize>, origin: i32, step: i32| {
+            let start = origin.wrapping_add(step.wrapping_mul(pixels.start as i32));
+            Run { first: pixels.start, count: pixels.len(), start, step }
+        };
+        Self {
+            across: run(column(from)..column(to), v.origin, v.per_x),
+            down: run(rows, u.origin, u.per_y),
+        }
     }
 }
 
