@@ -44,6 +44,11 @@ pub trait Env: Send + Sized + 'static {
         Ok(None)
     }
 
+    /// Says that after the next step, the pool will copy the stack in `from` to `to`. An env that
+    /// computes for long can prefetch both meanwhile.
+    #[inline]
+    fn expect_copy(&mut self, _from: &[u8], _to: &[u8]) {}
+
     /// The action has been checked against [`Spec::actions`].
     fn step(&mut self, action: Action<'_>) -> Result<Transition>;
 

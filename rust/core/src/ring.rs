@@ -26,7 +26,8 @@ impl FrameRing {
         Self { words: vec![0; bytes.div_ceil(8)].into(), frame_bytes, bytes, oldest: 0 }
     }
 
-    fn frames(&self) -> &[u8] {
+    /// The frames in the order in which they lie in memory.
+    pub fn frames(&self) -> &[u8] {
         &bytemuck::cast_slice(&self.words)[..self.bytes]
     }
 

@@ -105,6 +105,10 @@ impl Env for ChainEnv {
         Ok(())
     }
 
+    fn expect_copy(&mut self, from: &[u8], to: &[u8]) {
+        self.base.env.expect_copy(from, to);
+    }
+
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
         let Action::Discrete(index) = action else {
             return Err(Error::Invalid(format!("{action:?} is not an Atari action")));

@@ -36,6 +36,7 @@ impl FrameStart {
 impl Console {
     /// A console that has read a state is not yet checked or refreshed, and may only be saved.
     pub fn transcribe(&mut self, io: &mut Transcript<'_>) -> Result<()> {
+        self.complete_latches();
         let (machine, rom) = (&mut self.board.machine, &self.board.program.rom);
         let old = FrameStart(machine.frame_start.into());
         io.name("System")?;

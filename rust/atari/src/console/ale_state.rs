@@ -22,7 +22,7 @@ impl Console {
 
     /// As [`Self::save`], without the frame buffers.
     pub fn save_without_frames(&self, out: &mut Writer) {
-        save_machine(&self.board.machine, &self.board.program.rom, out);
+        save_machine(&self.whole_machine(), &self.board.program.rom, out);
         self.generator.save(out);
     }
 

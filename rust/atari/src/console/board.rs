@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use super::Program;
 use super::cartridge::SELECT;
 use super::machine::Machine;
 use super::riot::Timer;
 use super::tia::registers::{VBLANK, VSYNC, WSYNC};
 use super::tia::{Canvas, Drawing, LINE_CYCLES, Recording};
-use super::{Program, Runner};
 
 /// A step ends after this many instructions even if its frame has not.
-const STEP_INSTRUCTIONS: u32 = 25_000;
+pub const STEP_INSTRUCTIONS: u32 = 25_000;
 
 const RIOT_SELECT: u16 = 0x80;
 const PORTS_SELECT: u16 = 0x200;
@@ -75,32 +75,31 @@ impl Board {
         if !self.machine.frame_open {
             self.machine.start_frame();
         }
-        self.canvas.begin(&self.machine.tia);
-        self.lazy_until =
-            if self.canvas.drawing == Drawing::Exact { 0 } else { self.overrun_cycle() };
-        self.prepare_translated();
-        let mut budget = STEP_INSTRUCTIONS;
-        loop {
-            let reads_ahead = match self.program.runner {
-                Runner::Bus => false,
-                Runner::Ahead(_) => true,
-                Runner::Translated(_) => self.machine.cpu.pc & SELECT == 0,
-            };
-            if reads_ahead {
-                budget = self.run_ahead(budget);
-            }
-            if !self.is_running(budget) {
-                break;
-            }
-            self.run_translated(&mut budget);
-            self.interpret();
-            budget -= 1;
+        let is_lazy = self.canvas.drawing == Drawing::Lazy;
+        self.lazy_until = if is_lazy { self.overrun_cycle() } else { 0 };
+        if !(is_lazy && self.try_translated()) {
+            self.canvas.begin(&self.machine.tia);
+            self.run_interpreted(STEP_INSTRUCTIONS);
         }
         if !self.machine.frame_open {
             self.machine.odd_lines = self.machine.line() % 2 == 1;
         }
         // ALE reads all of RAM over the bus between steps.
         self.machine.bus = self.machine.ram[127];
+    }
+
+    /// Runs until the frame ends or the `budget` of instructions runs out.
+    pub fn run_interpreted(&mut self, mut budget: u32) {
+        loop {
+            if self.program.lookahead.is_some() {
+                budget = self.run_ahead(budget, true);
+            }
+            if !self.is_running(budget) {
+                return;
+            }
+            self.interpret();
+            budget -= 1;
+        }
     }
 
     #[inline(always)]

@@ -88,6 +88,11 @@ impl Machine {
         self.cycle / u64::from(LINE_CYCLES)
     }
 
+    /// Whether a step that began a frame has also ended it, below the window.
+    pub fn drew_whole_window(&self) -> bool {
+        !self.frame_open && self.tia.cursor == self.tia.window_end
+    }
+
     pub fn clear_vsync_deadline(&mut self) {
         self.vsync_deadline = NO_DEADLINE + i64::from(self.frame_start);
     }

@@ -10,6 +10,7 @@ mod cartridge;
 mod cpu;
 mod dpc;
 mod jit;
+mod latches;
 mod machine;
 mod riot;
 mod stored;
@@ -24,6 +25,7 @@ use board::Board;
 pub use cartridge::Banking;
 use cartridge::Rom;
 pub use cpu::from_bcd;
+use latches::LatchHistory;
 use machine::Machine;
 pub use machine::{Inputs, Pot};
 use paceline_core::Result;
@@ -54,27 +56,17 @@ pub enum Emulation {
 /// A ROM, ready to run. Any number of consoles share one.
 pub struct Program {
     rom: Rom,
-    runner: Runner,
-}
-
-/// What runs most instructions. The rest are fetched over the bus.
-enum Runner {
-    Bus,
-    Ahead(cpu::Lookahead),
-    Translated(jit::Translation),
+    /// Each of these spares fetching most instructions over the bus.
+    lookahead: Option<cpu::Lookahead>,
+    translation: Option<jit::Translation>,
 }
 
 impl Program {
     pub fn new(file: &[u8], banking: Banking, emulation: Emulation) -> Result<Self> {
         let rom = Rom::new(file, banking)?;
-        let mut runner = Runner::Bus;
-        if emulation == Emulation::Fast {
-            runner = jit::Translation::new(&rom).map_or(runner, Runner::Translated);
-        }
-        if emulation != Emulation::Plain && matches!(runner, Runner::Bus) {
-            runner = Runner::Ahead(cpu::Lookahead::new(&rom));
-        }
-        Ok(Self { rom, runner })
+        let lookahead = (emulation != Emulation::Plain).then(|| cpu::Lookahead::new(&rom));
+        let translation = (emulation == Emulation::Fast).then(|| jit::Translation::new(&rom));
+        Ok(Self { rom, lookahead, translation: translation.flatten() })
     }
 
     /// As [`Self::new`], but a ROM is translated only once while any console runs it.
@@ -137,6 +129,7 @@ pub struct Console {
     front: usize,
     /// A bit for each of the last steps, set if it did not draw exactly one whole window.
     irregular: u8,
+    latch_history: LatchHistory,
     serials: u64,
 }
 
@@ -161,6 +154,7 @@ impl Console {
             buffers: [cleared.clone(), cleared],
             front: 0,
             irregular: 0,
+            latch_history: LatchHistory::default(),
             serials: 0,
         };
         console.board.machine.ram.fill_with(|| console.generator.next() as u8);
@@ -224,6 +218,11 @@ impl Console {
             [usize::from(address & 0x7f)]
     }
 
+    /// Has the next steps bring two stretches of memory into the cache, a little on each line.
+    pub fn prefetch(&mut self, first: &[u8], second: &[u8]) {
+        self.board.jit.prefetch = jit::Prefetch::new(first, second);
+    }
+
     /// What the screen shows now.
     pub fn frame(&self) -> &Frame {
         &self.buffers[self.front]
@@ -271,24 +270,15 @@ impl Console {
     }
 
     fn run(&mut self, inputs: Inputs) {
-        let machine = &mut self.board.machine;
-        machine.inputs = inputs;
-        let continued = machine.frame_open;
-        self.front ^= usize::from(!continued);
-        let whole = |m: &Machine| !continued && !m.frame_open && m.tia.cursor == m.tia.window_end;
+        self.board.machine.inputs = inputs;
+        let continued = self.board.machine.frame_open;
         // Try the quick way unless recent steps suggest that it would have to be done over.
-        let plain = matches!(self.board.program.runner, Runner::Bus);
-        if !(continued || self.irregular & 3 != 0 || plain) {
-            let before = Arc::new(*machine);
-            self.board.canvas.drawing = Drawing::Lazy;
-            self.board.run_step();
-            if whole(&self.board.machine) {
-                self.irregular <<= 1;
-                self.buffers[self.front] = self.number(Source::Replay(before));
-                return;
-            }
-            self.board.machine = *before;
+        let plain = self.board.program.lookahead.is_none();
+        if !(continued || self.irregular & 3 != 0 || plain) && self.run_lazily() {
+            return;
         }
+        self.complete_latches();
+        self.front ^= usize::from(!continued);
         self.board.canvas.pixels = self.take_pixels();
         self.board.canvas.drawing = Drawing::Exact;
         let spans = self.board.canvas.spans.take();
@@ -301,8 +291,37 @@ impl Console {
             let unfinished = pixels.iter_mut().skip((row as usize).saturating_mul(WIDTH));
             unfinished.for_each(|pixel| *pixel = *pixel % 16 / 2);
         }
-        self.irregular = self.irregular << 1 | u8::from(!whole(machine));
+        self.irregular = self.irregular << 1 | u8::from(continued || !machine.drew_whole_window());
         self.buffers[self.front] = self.number(Source::Pixels(Arc::new(pixels)));
+    }
+
+    /// Runs a frame without pixels. If that does not draw one whole window, it is undone, and the
+    /// result is false.
+    fn run_lazily(&mut self) -> bool {
+        self.board.canvas.drawing = Drawing::Lazy;
+        loop {
+            let ignored = self.latch_history.unneeded();
+            if self.board.machine.tia.ignored_latches & !ignored != 0 {
+                self.complete_latches();
+            }
+            let mut start = Arc::new(self.board.machine);
+            self.board.machine.tia.ignore_latches(ignored);
+            self.board.run_step();
+            let used = self.board.canvas.latch_use;
+            self.latch_history.add(used);
+            let guessed_right = ignored & !self.latch_history.unneeded() == 0;
+            if guessed_right && self.board.machine.drew_whole_window() {
+                // What it did not read has no effect on the frame, and may not be known.
+                Arc::make_mut(&mut start).tia.keep_only_latches(used.read);
+                (self.front, self.irregular) = (1 - self.front, self.irregular << 1);
+                self.buffers[self.front] = self.number(Source::Replay(start));
+                return true;
+            }
+            self.board.machine = *start;
+            if guessed_right {
+                return false;
+            }
+        }
     }
 
     /// The front buffer as pixels, to be drawn over.

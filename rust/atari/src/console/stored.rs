@@ -18,7 +18,7 @@ use crate::mt19937::Mt19937;
 
 impl Console {
     pub fn save(&self, out: &mut Writer) {
-        save_machine(&self.board.machine, &self.board.program.rom, out);
+        save_machine(&self.whole_machine(), &self.board.program.rom, out);
         self.generator.save(out);
         self.save_frame(&self.buffers[self.front], out);
         self.save_frame(&self.buffers[1 - self.front], out);

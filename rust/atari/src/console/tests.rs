@@ -110,7 +110,7 @@ fn view(console: &Console) -> View {
 
 /// N and Z have more than one lazy form, and only one scheme has a music clock.
 fn state(console: &Console) -> Machine {
-    let mut machine = console.board.machine;
+    let mut machine = console.whole_machine();
     machine.cpu.set_status(machine.cpu.status());
     machine.cartridge.dpc.music_cycle *=
         u32::from(console.board.program.rom.banking == Banking::Dpc);
@@ -160,9 +160,7 @@ proptest! {
         let mut original = console(seed, scheme, 0, Emulation::Fast);
         let mut copy = original.clone();
         (0..steps).for_each(|step| original.step(inputs(step)));
-        let mut out = Writer::new("", 0);
-        original.save(&mut out);
-        copy.restore(&mut Reader::open(&out.finish()).unwrap()).unwrap();
+        copy.restore(&mut Reader::open(&saved(&original)).unwrap()).unwrap();
         for step in 0..4 {
             prop_assert_eq!(state(&copy), state(&original));
             prop_assert!(screen(&copy, &mut view(&copy)) == screen(&original, &mut view(&original)));
@@ -172,16 +170,73 @@ proptest! {
     }
 }
 
+/// A console whose ROM starts with `code`.
+fn console_running(code: &[u8], emulation: Emulation) -> Console {
+    let mut rom = code.to_vec();
+    rom.resize(4092, 0);
+    rom.extend([0x00, 0xf0, 0x00, 0xf0]);
+    let format = Format { pal: false, ystart: 34, height: 210, hmove_blank: true };
+    Console::load(Program::new(&rom, Banking::Fixed, emulation).unwrap(), format, Inputs::IDLE)
+}
+
+fn saved(console: &Console) -> Vec<u8> {
+    let mut out = Writer::new("", 0);
+    console.save(&mut out);
+    out.finish()
+}
+
+#[test]
+fn ignored_latches_are_right_when_a_game_changes_its_ways() {
+    const KEEP: u8 = 1;
+    const READ: u8 = 2;
+    const HIDE: u8 = 4;
+    // In each frame, the joystick says whether to read the players' latch, to clear the latches,
+    // and to show the second player on top of the first.
+    let code = [
+        &[0xad, 0x80, 0x02, 0x49, 0xff, 0xa8][..],
+        &[0x29, READ, 0xf0, 4, 0xa5, 0x07, 0x85, 0x80],
+        &[0x98, 0x29, KEEP, 0xd0, 2, 0x85, 0x2c],
+        &[0x98, 0x29, HIDE, 0x49, HIDE, 0x85, 0x1c, 0xa9, 0xff, 0x85, 0x1b],
+        &[0xa2, 250, 0x85, 0x02, 0xca, 0xd0, 0xfb],
+        &[0xa9, 2, 0x85, 0x00, 0x85, 0x02, 0x85, 0x02, 0x86, 0x00, 0x4c, 0x00, 0xf0],
+    ]
+    .concat();
+    for (usual, surprise) in [(0, KEEP | HIDE), (HIDE, KEEP), (0, READ), (HIDE, READ)] {
+        let [mut plain, mut fast, mut forgetful] =
+            [Emulation::Plain, Emulation::Fast, Emulation::Fast].map(|e| console_running(&code, e));
+        // This one has to learn the game's ways anew.
+        forgetful.latch_history = LatchHistory::default();
+        for step in 0..8 {
+            let swcha = !if step == 5 { surprise } else { usual };
+            assert!(step != 5 || fast.board.machine.tia.ignored_latches & 0x8000 != 0);
+            for console in [&mut plain, &mut fast, &mut forgetful] {
+                console.step(Inputs { swcha, ..Inputs::IDLE });
+            }
+            assert_eq!(state(&fast), state(&plain), "step {step}");
+            assert!(saved(&fast) == saved(&forgetful), "step {step}");
+        }
+    }
+}
+
+#[test]
+fn code_that_runs_over_the_last_line_without_a_jump_ends_the_frame_there() {
+    // Each write ends a line and changes a colour.
+    let code = [[0x85, 0x02, 0xe8, 0x86, 0x09].repeat(700), vec![0x4c, 0x00, 0xf0]].concat();
+    let [mut plain, mut fast] =
+        [Emulation::Plain, Emulation::Fast].map(|emulation| console_running(&code, emulation));
+    for _ in 0..6 {
+        plain.step(Inputs::IDLE);
+        fast.step(Inputs::IDLE);
+        assert_eq!(state(&fast), state(&plain));
+        assert!(screen(&fast, &mut view(&fast)) == screen(&plain, &mut view(&plain)));
+    }
+}
+
 #[test]
 fn a_panic_under_translated_code_unwinds() {
     // Show both players, and then change one of them on every line for ever.
-    let mut rom =
-        vec![0xa9, 0xff, 0x85, 0x1c, 0x85, 0x1b, 0x85, 0x02, 0x49, 0x01, 0x4c, 0x04, 0xf0];
-    rom.resize(4094, 0);
-    rom.splice(4092.., [0x00, 0xf0, 0x00, 0xf0]);
-    let format = Format { pal: false, ystart: 34, height: 210, hmove_blank: true };
-    let program = Program::new(&rom, Banking::Fixed, Emulation::Fast).unwrap();
-    let mut console = Console::load(program, format, Inputs::IDLE);
+    let code = [0xa9, 0xff, 0x85, 0x1c, 0x85, 0x1b, 0x85, 0x02, 0x49, 0x01, 0x4c, 0x04, 0xf0];
+    let mut console = console_running(&code, Emulation::Fast);
     // No position is this large, so looking for the players' collision fails a bounds check.
     console.board.machine.tia.positions[1] = 1000;
     let step = std::panic::AssertUnwindSafe(|| console.step(Inputs::IDLE));

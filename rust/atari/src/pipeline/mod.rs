@@ -112,6 +112,10 @@ impl Env for AtariEnv {
         Ok(Some(Start::AfterGameOver { score: last_rewards as f64 }))
     }
 
+    fn expect_copy(&mut self, from: &[u8], to: &[u8]) {
+        self.inner.game.console.prefetch(from, to);
+    }
+
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
         let action = match action {
             Action::Discrete(index) => self.inner.action(index as usize),

@@ -43,16 +43,17 @@ impl Resizer {
         let mut summed: &[u8] = &[];
         dispatch!(|simd| {
             for (taps, out) in resize.rows.iter().zip(result.chunks_exact_mut(resize.width)) {
-                if !(0..taps.weights.len()).any(|tap| changed[resize.source_row(taps, tap)]) {
+                if !taps.iter().any(|&(row, _)| changed[row]) {
                     continue;
                 }
-                for (tap, &weight) in taps.weights.iter().enumerate() {
-                    let line = &image[resize.source_row(taps, tap) * stride..];
+                totals.fill(Block::default());
+                for &(row, weight) in taps {
+                    let line = &image[row * stride..];
                     if line[..stride] != *summed {
                         summed = &line[..stride];
                         resize.across(simd, line, sums);
                     }
-                    resize.down(simd, sums, weight, tap == 0, totals);
+                    resize.down(simd, sums, weight, totals);
                 }
                 resize.finish(simd, totals, &mut bytes);
                 out.copy_from_slice(&bytes.as_flattened()[..out.len()]);

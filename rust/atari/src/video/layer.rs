@@ -28,16 +28,18 @@ impl Layer {
         let first = self.serial.replace(serial).is_none();
         match (picture, self.pixels.take()) {
             (Picture::Recorded(new), old) => {
+                // The spans at the start that need not be copied.
+                let mut same = 0;
                 if first || old.is_some() {
                     *dirty = Rows::ALL;
-                } else if !dispatch!(|simd| self.mark_changes(simd, new, dirty)) {
+                } else if !dispatch!(|simd| self.mark_changes(simd, new, dirty, &mut same)) {
                     return;
                 }
-                self.spans.clear();
+                self.spans.truncate(same);
                 if self.spans.capacity() < new.spans.len() {
-                    self.spans.reserve_exact(new.spans.len() + 32);
+                    self.spans.reserve_exact(new.spans.len() + 32 - same);
                 }
-                self.spans.extend_from_slice(new.spans);
+                self.spans.extend_from_slice(&new.spans[same..]);
                 (self.top, self.blanked) = (new.top, new.blanked);
             }
             (Picture::Pixels(new), old) => {
@@ -54,112 +56,139 @@ impl Layer {
     }
 
     /// Marks the rows that a new recording paints differently, and says whether there are any.
+    /// `same` becomes the number of equal spans with which the two begin.
     #[inline(always)]
-    fn mark_changes<S: Simd>(&self, simd: S, new: Recording<'_>, dirty: &mut Rows) -> bool {
-        let all: TiaDrawState = bytemuck::cast([0xff_u8; 32]);
-        let mut except_end = all;
+    fn mark_changes<S: Simd>(
+        &self,
+        simd: S,
+        new: Recording<'_>,
+        dirty: &mut Rows,
+        same: &mut usize,
+    ) -> bool {
+        let mut except_end: TiaDrawState = bytemuck::cast([0xff_u8; 32]);
         except_end.end = 0;
         let mut changed = Rows(std::array::from_fn(|i| self.blanked.0[i] ^ new.blanked.0[i]));
         let mut mark = |clocks: &Range<u32>| {
             // Clocks in a row's horizontal blank do not count for that row.
             let end = (clocks.end - new.top + WIDTH as u32 - 1) / LINE_CLOCKS;
-            ((clocks.start - new.top) / LINE_CLOCKS..end).for_each(|r| changed.insert(r as usize));
+            changed.insert_all(((clocks.start - new.top) / LINE_CLOCKS) as usize..end as usize);
+        };
+        // The latest run of clocks in which the two differ.
+        let mut run = new.top..new.top;
+        let mut differ = |from: u32, to: u32| {
+            if from != run.end {
+                mark(&run);
+                run.start = from;
+            }
+            run.end = to;
         };
         let (mut olds, mut news, mut from) = (&self.spans[..], new.spans, new.top);
-        // The latest run of clocks in which the two differ.
-        let mut run = from..from;
-        while let ([a, ..], [b, ..]) = (olds, news) {
-            let to = a.end.min(b.end);
-            if !a.agrees(simd, b, &except_end) {
-                if from != run.end {
-                    mark(&run);
-                    run.start = from;
+        let mut equal = equal_spans(simd, olds, news);
+        *same = equal;
+        'compared: loop {
+            from = olds[..equal].last().map_or(from, |span| span.end);
+            let (mut old_rest, mut new_rest) = (olds[equal..].iter(), news[equal..].iter());
+            let (Some(mut a), Some(mut b)) = (old_rest.next(), new_rest.next()) else { break };
+            // Go through both until a span ends in both at once.
+            loop {
+                let to = a.end.min(b.end);
+                if !a.agrees(simd, b, &except_end) {
+                    differ(from, to);
                 }
-                run.end = to;
-            } else if a.end == b.end {
-                let (mut same, limit) = (1, olds.len().min(news.len()));
-                while same < limit && olds[same].agrees(simd, &news[same], &all) {
-                    same += 1;
+                from = to;
+                if a.end == b.end {
+                    break;
+                } else if a.end < b.end {
+                    let Some(next) = old_rest.next() else { break 'compared };
+                    a = next;
+                } else {
+                    let Some(next) = new_rest.next() else { break 'compared };
+                    b = next;
                 }
-                (from, olds, news) = (olds[same - 1].end, &olds[same..], &news[same..]);
-                continue;
             }
-            (from, olds, news) =
-                (to, &olds[usize::from(a.end == to)..], &news[usize::from(b.end == to)..]);
+            (olds, news) = (old_rest.as_slice(), new_rest.as_slice());
+            equal = equal_spans(simd, olds, news);
         }
         mark(&run);
         dirty.add(&changed);
         changed != Rows::default()
     }
 
-    /// Whether an HMOVE has blanked the first pixels of a row. [`Painter`] leaves that undone.
+    /// A bit for each row of a run from `row`, set if an HMOVE has blanked its first pixels.
+    /// [`Painter`] leaves that undone.
     #[inline(always)]
-    pub fn is_blanked(&self, row: usize) -> bool {
-        self.pixels.is_none() && self.blanked.contains(row)
+    pub fn blanked_from(&self, row: usize) -> u64 {
+        if self.pixels.is_none() { self.blanked.bits_from(row) } else { 0 }
     }
 }
 
-/// Paints rows of one layer, from the top down.
-#[repr(C, align(32))]
-pub struct Painter<'a, const PLANES: usize> {
-    /// The row painted last.
-    pub planes: [Line; PLANES],
-    pub layer: &'a Layer,
-    /// The index of the span with which that row ended, and the pixel from which `planes` holds it.
-    /// A span often lasts for several rows, and is then painted only once.
-    span: usize,
-    held_from: usize,
+/// The number of equal spans with which two lists begin.
+#[inline(always)]
+fn equal_spans(simd: impl Simd, olds: &[TiaDrawState], news: &[TiaDrawState]) -> usize {
+    let all = bytemuck::cast([0xff_u8; 32]);
+    let (mut equal, limit) = (0, olds.len().min(news.len()));
+    while equal < limit && olds[equal].agrees(simd, &news[equal], &all) {
+        equal += 1;
+    }
+    equal
 }
 
-impl<'a, const PLANES: usize> Painter<'a, PLANES> {
+/// Paints runs of rows of one layer, from the top down.
+pub struct Painter<'a> {
+    pub layer: &'a Layer,
+    /// The spans from the last that was painted on.
+    spans: &'a [TiaDrawState],
+}
+
+impl<'a> Painter<'a> {
     #[inline(always)]
     pub fn new(layer: &'a Layer) -> Self {
-        Self { layer, planes: [[0; _]; PLANES], span: 0, held_from: WIDTH }
+        Self { layer, spans: &layer.spans }
     }
 
-    /// Returns false if `planes` is sure to hold the row already.
+    /// Paints the rows from `first` on, and returns a bit for each that it has written. A span
+    /// often lasts for several rows. Those that it skips equal the row above.
     #[inline(always)]
-    pub fn paint<S: Simd>(&mut self, simd: S, row: usize, palette: &[[u8; PLANES]; 256]) -> bool {
-        /// The spans to pass at once, on the way over rows that are not painted.
-        const STRIDE: usize = 8;
+    pub fn paint<S: Simd, const PLANES: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+        rows: &mut [[Line; PLANES]],
+        palette: &[[u8; PLANES]; 256],
+    ) -> u64 {
         let shade = |value: u8| palette[usize::from(value)];
         if let Some(pixels) = &self.layer.pixels {
-            for (x, &value) in pixels[row * WIDTH..][..WIDTH].iter().enumerate() {
-                self.planes.iter_mut().zip(shade(value)).for_each(|(plane, byte)| plane[x] = byte);
+            for (planes, pixels) in rows.iter_mut().zip(pixels[first * WIDTH..].chunks(WIDTH)) {
+                for (x, &value) in pixels.iter().enumerate() {
+                    planes.iter_mut().zip(shade(value)).for_each(|(plane, byte)| plane[x] = byte);
+                }
             }
-            return true;
+            return u64::MAX;
         }
-        let (spans, start) =
-            (&self.layer.spans, self.layer.top + row as u32 * LINE_CLOCKS + HBLANK);
-        let (mut index, mut held_from) = (self.span, self.held_from);
-        if spans[index].end <= start {
-            index += 1;
-            while spans.get(index + STRIDE).is_some_and(|span| span.end <= start) {
-                index += STRIDE;
+        let mut start = self.layer.top + first as u32 * LINE_CLOCKS + HBLANK;
+        let mut spans = &self.spans[self.spans.partition_point(|span| span.end <= start)..];
+        // The end of the span that filled the row above, if one did.
+        let (mut written, mut bit, mut filled_until) = (0, 1, 0);
+        for planes in rows {
+            if filled_until < start + WIDTH as u32 {
+                while spans[0].end <= start {
+                    spans = &spans[1..];
+                }
+                let mut x = 0;
+                loop {
+                    let end = (spans[0].end - start) as usize;
+                    paint::<S, PLANES>(simd, &spans[0], x, end, shade, planes);
+                    if end >= WIDTH {
+                        break;
+                    }
+                    (x, spans) = (end, &spans[1..]);
+                }
+                written |= bit;
+                filled_until = if x == 0 { spans[0].end } else { 0 };
             }
-            while spans[index].end <= start {
-                index += 1;
-            }
-            held_from = WIDTH;
+            (start, bit) = (start + LINE_CLOCKS, bit << 1);
         }
-        let (first, mut x) = (index, 0);
-        loop {
-            let end = (spans[index].end - start) as usize;
-            if held_from != 0 {
-                paint::<S, PLANES>(
-                    simd,
-                    &spans[index],
-                    x,
-                    end.min(held_from),
-                    shade,
-                    &mut self.planes,
-                );
-            }
-            if end >= WIDTH {
-                (self.span, self.held_from) = (index, if index == first { 0 } else { x });
-                return held_from != 0;
-            }
-            (x, index, held_from) = (end, index + 1, WIDTH);
-        }
+        self.spans = spans;
+        written
     }
 }

@@ -18,8 +18,8 @@ use layer::Layer;
 use paceline_simd::{BYTES, Simd, apart, dispatch};
 pub use palette::Palette;
 use palette::{gymnasium_gray, opencv_gray};
-use resize::Block;
 pub use resize::Resize;
+use resize::{Block, add_weighted};
 use screen::{CHUNKS, Screen};
 use serde::Deserialize;
 
@@ -150,7 +150,8 @@ impl View {
                 .filter(|rows| dirty.meets(rows))
                 .for_each(|rows| wanted.add(rows)),
             None => {
-                dirty.iter().take_while(|&row| row < self.height).for_each(|row| wanted.insert(row))
+                wanted.insert_all(0..self.height);
+                wanted = Rows(std::array::from_fn(|word| wanted.0[word] & dirty.0[word]));
             }
         }
         apart!(simd, screen.make(simd, (&self.layers, self.pooled), palette, wanted));
@@ -158,7 +159,7 @@ impl View {
             return self.resize_rows::<S, PLANES>(simd, screen);
         }
         let row_bytes = WIDTH * self.colour.channels();
-        for row in wanted.iter() {
+        for row in wanted.runs(32).flatten() {
             let planes = screen.planes::<PLANES>(screen.line_of(row));
             let out = &mut self.image[row * row_bytes..][..row_bytes];
             merge_planes::<PLANES>(
@@ -172,15 +173,35 @@ impl View {
     /// Makes the rows of `image` that draw on a dirty row of the screen.
     #[inline(always)]
     fn resize_rows<S: Simd, const PLANES: usize>(&mut self, simd: S, screen: &Screen) {
-        let Self { colour, resize: Some(resize), dirty, image, sums, totals, bytes, .. } = self
-        else {
+        let Some(resize) = &self.resize else { return };
+        let planes = if PLANES == 3 && self.colour.is_gray_before_resize() { 1 } else { PLANES };
+        let used = resize.blocks() * planes;
+        // The totals of one plane of the usual widths can stay in registers.
+        if used == 3 && planes == 1 && resize.is_average() {
+            let mut totals = [Block::default(); 3];
+            self.resize_with::<S, PLANES>(simd, screen, &mut totals, true);
+        } else {
+            let mut totals = std::mem::take(&mut self.totals);
+            apart!(simd, self.resize_with::<S, PLANES>(simd, screen, &mut totals[..used], false));
+            self.totals = totals;
+        }
+    }
+
+    #[inline(always)]
+    fn resize_with<S: Simd, const PLANES: usize>(
+        &mut self,
+        simd: S,
+        screen: &Screen,
+        totals: &mut [Block],
+        is_average: bool,
+    ) {
+        let Self { colour, resize: Some(resize), dirty, image, sums, bytes, .. } = self else {
             return;
         };
         let (resize, colour, dirty, blocks): (&Resize, _, _, _) =
             (resize, *colour, *dirty, resize.blocks());
         let grayed = PLANES == 3 && colour.is_gray_before_resize();
-        let used = blocks * if grayed { 1 } else { PLANES };
-        let (sums, totals, bytes) = (&mut sums[..used], &mut totals[..used], &mut bytes[..]);
+        let (sums, bytes) = (&mut sums[..totals.len()], &mut bytes[..totals.len()]);
         // The line that `sums` and `gray` were made from.
         let (mut summed, mut gray): (u8, Line) = (0, [0; _]);
         let outputs = image.chunks_exact_mut(resize.width * colour.channels());
@@ -188,8 +209,9 @@ impl View {
             if !dirty.meets(sources) {
                 continue;
             }
-            for (tap, &weight) in taps.weights.iter().enumerate() {
-                let line = screen.line_of(resize.source_row(taps, tap));
+            totals.fill(Block::default());
+            for &(row, weight) in taps {
+                let line = screen.line_of(row);
                 if line != summed {
                     let (planes, chunks) =
                         (screen.planes::<PLANES>(line), screen.changes(summed, line));
@@ -199,13 +221,19 @@ impl View {
                             let planes = std::array::from_fn(|plane| &planes[plane][at..]);
                             merge_planes::<PLANES>(colour, planes, &mut gray[at..at + BYTES]);
                         }
-                        resize.across_chunks(simd, [&gray], chunks, sums);
+                        resize.across_chunks(simd, &gray, chunks, sums);
                     } else {
-                        resize.across_chunks(simd, planes, chunks, sums);
+                        for (plane, pixels) in planes.into_iter().enumerate() {
+                            resize.across_chunks(simd, pixels, chunks, &mut sums[plane * blocks..]);
+                        }
                     }
                     summed = line;
                 }
-                resize.down(simd, sums, weight, tap == 0, totals);
+                if is_average {
+                    add_weighted(simd, sums, weight, totals);
+                } else {
+                    resize.down(simd, sums, weight, totals);
+                }
             }
             resize.finish(simd, totals, bytes);
             let plane = |plane: usize| bytes[plane * blocks..].as_flattened();

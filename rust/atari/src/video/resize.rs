@@ -46,9 +46,8 @@ pub struct Shape {
 
 pub struct Resize {
     pub source: Shape,
-    pub rows: Vec<Taps>,
-    /// `rows` count from this far above the picture, where its top row repeats.
-    margin: usize,
+    /// For each output row, its source rows and their weights.
+    pub rows: Vec<Vec<(usize, f32)>>,
     /// For each output row, the rows of the picture that it is made from. Screens only.
     pub sources: Vec<Rows>,
     /// The bytes in an output row.
@@ -102,9 +101,9 @@ impl Resize {
     }
 
     fn with_sources(self) -> Self {
-        let sources = |taps: &Taps| {
+        let sources = |taps: &Vec<(usize, f32)>| {
             let mut sources = Rows::default();
-            (0..taps.weights.len()).for_each(|tap| sources.insert(self.source_row(taps, tap)));
+            taps.iter().for_each(|&(row, _)| sources.insert(row));
             sources
         };
         Self { sources: self.rows.iter().map(sources).collect(), ..self }
@@ -158,6 +157,7 @@ impl Resize {
         Self::from_taps(source, rows, 1, columns.collect(), Finish::FixedPoint)
     }
 
+    /// `rows` count from `margin` above the picture, where its top row repeats.
     fn from_taps(
         source: Shape,
         rows: Vec<Taps>,
@@ -170,11 +170,12 @@ impl Resize {
             (first..first + source.channels).map(move |first| Taps { first, ..taps.clone() })
         };
         let columns: Vec<_> = columns.into_iter().flat_map(each_channel).collect();
+        let row = |row: usize| row.saturating_sub(margin).min(source.height - 1);
+        let rows = rows.into_iter().map(|taps| (taps.first..).map(row).zip(taps.weights).collect());
         Self {
             source,
             sources: Vec::new(),
-            rows,
-            margin,
+            rows: rows.collect(),
             width: columns.len(),
             shuffles: Shuffles::new(&columns, source.channels),
             columns,
@@ -182,10 +183,10 @@ impl Resize {
         }
     }
 
-    /// The row of the picture that an output row's tap reads.
+    /// Whether [`Self::down`] is [`add_weighted`].
     #[inline(always)]
-    pub fn source_row(&self, taps: &Taps, tap: usize) -> usize {
-        (taps.first + tap).saturating_sub(self.margin).min(self.source.height - 1)
+    pub fn is_average(&self) -> bool {
+        self.finish != Finish::FixedPoint
     }
 
     /// The length of a row of sums.
@@ -203,24 +204,12 @@ impl Resize {
         }
     }
 
-    /// The same for each plane of a screen's row, where `sums` is already right but for `chunks`.
+    /// The same for a row of a screen, where `sums` is already right but for `chunks`.
     #[inline(always)]
-    pub fn across_chunks<S: Simd, const PLANES: usize>(
-        &self,
-        simd: S,
-        planes: [&Line; PLANES],
-        chunks: Chunks,
-        sums: &mut [Block],
-    ) {
+    pub fn across_chunks<S: Simd>(&self, simd: S, line: &Line, chunks: Chunks, sums: &mut [Block]) {
         match &self.shuffles {
-            Some(shuffles) if S::SHUFFLES => {
-                shuffles.across_chunks(simd, planes, chunks, sums, self.blocks())
-            }
-            _ => {
-                for (line, sums) in planes.into_iter().zip(sums.chunks_exact_mut(self.blocks())) {
-                    self.across_plainly(line, sums);
-                }
-            }
+            Some(shuffles) if S::SHUFFLES => shuffles.across_chunks(simd, line, chunks, sums),
+            _ => self.across_plainly(line, sums),
         }
     }
 
@@ -233,36 +222,16 @@ impl Resize {
         }
     }
 
-    /// Adds a shrunk source row to the totals of an output row, or starts them with it.
+    /// Adds a shrunk source row to the totals of an output row, which start at zero.
     #[inline(always)]
-    pub fn down(
-        &self,
-        simd: impl Simd,
-        sums: &[Block],
-        weight: f32,
-        first: bool,
-        totals: &mut [Block],
-    ) {
-        if self.finish == Finish::FixedPoint {
-            return Self::down_in_fixed_point(sums, weight as i32, first, totals);
+    pub fn down(&self, simd: impl Simd, sums: &[Block], weight: f32, totals: &mut [Block]) {
+        if self.is_average() {
+            return add_weighted(simd, sums, weight, totals);
         }
-        let (weight, sums) = (simd.splat_i32(weight.to_bits() as i32), &sums[..totals.len()]);
-        for (block, totals) in totals.iter_mut().enumerate() {
-            for (group, total) in totals.0.iter_mut().enumerate() {
-                let term = simd.load(&sums[block].0[group]).mul_f32(weight);
-                let sum = if first { term } else { term.add_f32(simd.load(total)) };
-                sum.store(total);
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn down_in_fixed_point(sums: &[Block], weight: i32, first: bool, totals: &mut [Block]) {
         for (total, &sum) in
             cast_slice_mut::<_, f32>(totals).iter_mut().zip(cast_slice::<_, f32>(sums))
         {
-            let term = ((weight * (sum as i32 >> 4)) >> 16) as f32;
-            *total = term + if first { 0.0 } else { *total };
+            *total += ((weight as i32 * (sum as i32 >> 4)) >> 16) as f32;
         }
     }
 
@@ -284,6 +253,16 @@ impl Resize {
                 }
             }
             Vector::round_f32_to_bytes(groups).store(out);
+        }
+    }
+}
+
+#[inline(always)]
+pub fn add_weighted(simd: impl Simd, sums: &[Block], weight: f32, totals: &mut [Block]) {
+    let weight = simd.splat_i32(weight.to_bits() as i32);
+    for (totals, sums) in totals.iter_mut().zip(sums) {
+        for (total, sum) in totals.0.iter_mut().zip(&sums.0) {
+            simd.load(sum).mul_f32(weight).add_f32(simd.load(total)).store(total);
         }
     }
 }

@@ -3,8 +3,10 @@
 //! All rows that are wanted are made before any is used. What is done with a row depends on its
 //! pixels, and the processor would otherwise wait for them at each such branch.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
-use paceline_simd::{BYTES, Simd, Vector};
+use paceline_simd::{BYTES, Simd, Vector, apart};
 
 use super::LAYERS;
 use super::layer::{Layer, Painter};
@@ -30,6 +32,9 @@ static BLANK_MASKS: [[u8; BYTES]; 2] = {
 /// A screen has fewer rows than this.
 const MAX_ROWS: usize = 256;
 
+/// The most rows that a layer paints at once.
+const BAND: usize = 16;
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(32))]
 struct Pixels([u8; WIDTH]);
@@ -37,7 +42,10 @@ struct Pixels([u8; WIDTH]);
 /// Some rows of a screen. Most games draw each line of their picture twice or more, and then change
 /// only a sprite. So a row that equals the one made before it shares its line.
 #[derive(Zeroable)]
+#[repr(C)]
 pub struct Screen {
+    /// The planes of the rows that each layer has just painted.
+    bands: [[Line; 3 * BAND]; LAYERS],
     /// The planes of each line, and room to read a [`Line`] from the last.
     pixels: [Pixels; 3 * (MAX_ROWS + 1) + 1],
     /// For each line, where it differs from the one before.
@@ -49,7 +57,6 @@ pub struct Screen {
 impl Screen {
     /// Makes `rows` of the maximum of the layers that are `pooled`.
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "one index runs along several arrays")]
     pub fn make<S: Simd, const PLANES: usize>(
         &mut self,
         simd: S,
@@ -61,25 +68,61 @@ impl Screen {
         for (layer, _) in layers.iter().zip(pooled).filter(|&(_, pooled)| pooled) {
             (chosen[count], count) = (layer, count + 1);
         }
-        let (mut painters, mut line) = (chosen.map(Painter::<PLANES>::new), 0_u8);
-        let (painters, mut were_blanked) = (&mut painters[..count], 0);
-        for row in rows.iter() {
-            let (mut repainted, mut blanked) = (line == 0, 0);
-            for painter in painters.iter_mut().rev() {
-                repainted |= painter.paint(simd, row, palette);
-                blanked = blanked << 1 | usize::from(painter.layer.is_blanked(row));
+        let (mut painters, mut line) = (chosen.map(Painter::new), 0);
+        for rows in rows.runs(BAND as u32) {
+            let mut painted = [Painted::default(); LAYERS];
+            for (layer, painter) in painters[..count].iter_mut().enumerate() {
+                let band = &mut self.bands[layer].as_chunks_mut().0[..rows.len()];
+                let written = apart!(simd, painter.paint(simd, rows.start, band, palette));
+                painted[layer] =
+                    Painted { written, blanked: painter.layer.blanked_from(rows.start) };
             }
-            if repainted | (std::mem::replace(&mut were_blanked, blanked) != blanked) {
+            line = match count {
+                0 => self.pool::<S, PLANES, 0>(simd, painted, rows, line),
+                1 => self.pool::<S, PLANES, 1>(simd, painted, rows, line),
+                2 => self.pool::<S, PLANES, 2>(simd, painted, rows, line),
+                _ => self.pool::<S, PLANES, LAYERS>(simd, painted, rows, line),
+            };
+        }
+    }
+
+    /// Makes the maximum of the first `COUNT` bands, after `line`. Returns the last line.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "one index runs along several arrays")]
+    fn pool<S: Simd, const PLANES: usize, const COUNT: usize>(
+        &mut self,
+        simd: S,
+        painted: [Painted; LAYERS],
+        rows: Range<usize>,
+        mut line: u8,
+    ) -> u8 {
+        let may_differ = painted[..COUNT]
+            .iter()
+            .fold(1, |rows, &Painted { written, blanked }| rows | written | blanked ^ blanked << 1);
+        let mut latest = [0; COUNT];
+        for (index, line_of_row) in (0..BAND).zip(&mut self.lines[rows]) {
+            if may_differ >> index & 1 != 0 {
+                for layer in 0..COUNT {
+                    if painted[layer].written >> index & 1 != 0 {
+                        latest[layer] = index;
+                    }
+                }
                 let (before, mut differences) = (usize::from(line), [simd.splat(0); CHUNKS]);
                 for plane in 0..PLANES {
-                    let pooled = pool(simd, painters, plane, blanked);
                     for chunk in 0..CHUNKS {
-                        let old =
-                            simd.load(&self.pixels[before * PLANES + plane].0[chunk * BYTES..]);
-                        differences[chunk] = differences[chunk].or(old.xor(pooled[chunk]));
-                        pooled[chunk].store(
-                            &mut self.pixels[(before + 1) * PLANES + plane].0[chunk * BYTES..],
-                        );
+                        let (x, mut pooled) = (chunk * BYTES, simd.splat(0));
+                        for layer in 0..COUNT {
+                            let row = &self.bands[layer][latest[layer] % BAND * PLANES + plane];
+                            let mut pixels = simd.load(&row[x..]);
+                            if chunk == 0 {
+                                let blanked = (painted[layer].blanked >> index & 1) as usize;
+                                pixels = pixels.and(simd.load(&BLANK_MASKS[blanked]));
+                            }
+                            pooled = pooled.max(pixels);
+                        }
+                        let old = simd.load(&self.pixels[before * PLANES + plane].0[x..]);
+                        differences[chunk] = differences[chunk].or(old.xor(pooled));
+                        pooled.store(&mut self.pixels[(before + 1) * PLANES + plane].0[x..]);
                     }
                 }
                 let mut changed = if line == 0 { ALL_CHUNKS } else { 0 };
@@ -89,8 +132,9 @@ impl Screen {
                 self.changes[before + 1] = changed as u8;
                 line += u8::from(changed != 0);
             }
-            self.lines[row % MAX_ROWS] = line;
+            *line_of_row = line;
         }
+        line
     }
 
     #[inline(always)]
@@ -113,22 +157,9 @@ impl Screen {
     }
 }
 
-/// The maximum of one plane of the painters' rows. `blanked` has a bit for each painter.
-#[inline(always)]
-fn pool<S: Simd, const PLANES: usize>(
-    simd: S,
-    painters: &[Painter<'_, PLANES>],
-    plane: usize,
-    mut blanked: usize,
-) -> [S::Vector; CHUNKS] {
-    let mut pooled = [simd.splat(0); CHUNKS];
-    for painter in painters {
-        let line = &painter.planes[plane];
-        pooled[0] = pooled[0].max(simd.load(line).and(simd.load(&BLANK_MASKS[blanked & 1])));
-        for chunk in 1..CHUNKS {
-            pooled[chunk] = pooled[chunk].max(simd.load(&line[chunk * BYTES..]));
-        }
-        blanked >>= 1;
-    }
-    pooled
+/// What a layer has made of a band, with a bit for each row.
+#[derive(Clone, Copy, Default)]
+struct Painted {
+    written: u64,
+    blanked: u64,
 }

@@ -15,18 +15,12 @@ struct Term {
     weights: Lanes,
 }
 
-/// Eight output pixels.
-#[derive(Clone, Copy)]
-struct Group {
-    number: u32,
-    /// Each four of them draw on a window of 16 source bytes from here.
-    windows: [u32; 2],
-}
-
+/// The shuffles for each group of eight output pixels.
 pub struct Shuffles {
-    groups: Vec<Group>,
-    /// For each set of a screen row's chunks, the groups that draw on any of them.
-    drawing_on: Vec<Vec<Group>>,
+    /// Each four pixels of a group draw on a window of 16 source bytes from here.
+    windows: Vec<[u32; 2]>,
+    /// For each set of a screen row's chunks, the runs of groups that draw on any of them.
+    drawing_on: [Vec<Range<usize>>; ALL_CHUNKS + 1],
     /// `depth` for each group. Shorter sums are padded with zero weights, which change nothing.
     terms: Vec<Term>,
     depth: usize,
@@ -36,9 +30,9 @@ impl Shuffles {
     /// `None` if the output is so narrow that the windows are too small.
     pub fn new(columns: &[Taps], channels: usize) -> Option<Self> {
         let depth = columns.iter().map(|taps| taps.weights.len()).max()?;
-        let (mut groups, mut terms) = (Vec::new(), Vec::new());
-        let mut drawing_on = vec![Vec::new(); ALL_CHUNKS + 1];
-        for group in columns.chunks(LANES) {
+        let (mut all_windows, mut terms) = (Vec::new(), Vec::new());
+        let mut drawing_on: [Vec<Range<usize>>; _] = Default::default();
+        for (number, group) in columns.chunks(LANES).enumerate() {
             let start = |lane| group.iter().skip(lane).take(4).map(|taps| taps.first).min();
             let windows = [0, 4].map(|lane| start(lane).unwrap_or(0) as u32);
             for term in 0..depth {
@@ -52,74 +46,73 @@ impl Shuffles {
                 }
                 terms.push(Term { picks, weights });
             }
-            let own = Group { number: groups.len() as u32, windows };
             let reach = |taps: &Taps| taps.first..taps.first + taps.weights.len();
             let read = group.iter().fold(0, |read, taps| read | chunks_of(reach(taps)));
-            for (chunks, groups) in drawing_on.iter_mut().enumerate() {
-                groups.extend((chunks & read != 0).then_some(own));
+            for (chunks, runs) in drawing_on.iter_mut().enumerate() {
+                match runs.last_mut() {
+                    _ if chunks & read == 0 => {}
+                    Some(run) if run.end == number => run.end += 1,
+                    _ => runs.push(number..number + 1),
+                }
             }
-            groups.push(own);
+            all_windows.push(windows);
         }
-        Some(Self { groups, drawing_on, terms, depth })
+        Some(Self { windows: all_windows, drawing_on, terms, depth })
     }
 
     /// Shrinks a row of any width.
     #[inline(always)]
     pub fn across(&self, simd: impl Simd, line: &[u8], sums: &mut [Block]) {
-        self.sum(simd, &self.groups, [line], u32::MAX, sums, 0);
+        self.sum(simd, 0..self.windows.len(), line, u32::MAX, sums);
     }
 
-    /// Brings the sums of a screen's row up to date with some of its chunks. From one plane's sums
-    /// to the next it is `stride`.
+    /// Brings the sums of a screen's row up to date with some of its chunks.
     #[inline(always)]
-    pub fn across_chunks<const PLANES: usize>(
-        &self,
-        simd: impl Simd,
-        planes: [&Line; PLANES],
-        chunks: Chunks,
-        sums: &mut [Block],
-        stride: usize,
-    ) {
-        self.sum(simd, &self.drawing_on[chunks], planes, u8::MAX.into(), sums, stride);
+    pub fn across_chunks(&self, simd: impl Simd, line: &Line, chunks: Chunks, sums: &mut [Block]) {
+        for groups in &self.drawing_on[chunks & ALL_CHUNKS] {
+            self.sum(simd, groups.clone(), line, u8::MAX.into(), sums);
+        }
     }
 
     /// `mask` leaves every window's start as it is. It can spare checking the bounds.
     #[inline(always)]
-    fn sum<const PLANES: usize>(
+    fn sum(
         &self,
         simd: impl Simd,
-        groups: &[Group],
-        lines: [&(impl AsRef<[u8]> + ?Sized); PLANES],
+        groups: Range<usize>,
+        line: &[u8],
         mask: u32,
         sums: &mut [Block],
-        stride: usize,
     ) {
-        let (sums, stride) = (bytemuck::cast_slice_mut::<_, Lanes>(sums), stride * BYTES / LANES);
-        for group in groups {
-            let number = group.number as usize;
-            for plane in 0..PLANES {
-                let window =
-                    |half: usize| &lines[plane].as_ref()[(group.windows[half] & mask) as usize..];
-                let pixels = simd.load_halves(window(0), window(1));
-                // The usual depths are unrolled.
-                let total = match self.depth {
-                    2 => self.total(simd, number, 2, pixels),
-                    3 => self.total(simd, number, 3, pixels),
-                    depth => self.total(simd, number, depth, pixels),
-                };
-                total.store(&mut sums[plane * stride + number]);
-            }
+        // The usual depths are unrolled.
+        match self.depth {
+            2 => self.sum_to_depth(simd, groups, line, mask, sums, 2),
+            3 => self.sum_to_depth(simd, groups, line, mask, sums, 3),
+            depth => self.sum_to_depth(simd, groups, line, mask, sums, depth),
         }
     }
 
     #[inline(always)]
-    fn total<S: Simd>(&self, simd: S, group: usize, depth: usize, pixels: S::Vector) -> S::Vector {
-        let terms = &self.terms[group * depth..group * depth + depth];
-        let mut total = terms[0].of(simd, pixels);
-        for term in &terms[1..] {
-            total = total.add_f32(term.of(simd, pixels));
+    fn sum_to_depth(
+        &self,
+        simd: impl Simd,
+        groups: Range<usize>,
+        line: &[u8],
+        mask: u32,
+        sums: &mut [Block],
+        depth: usize,
+    ) {
+        let sums = &mut bytemuck::cast_slice_mut::<_, Lanes>(sums)[groups.clone()];
+        let terms = self.terms[groups.start * depth..groups.end * depth].chunks_exact(depth);
+        for ((sum, windows), terms) in sums.iter_mut().zip(&self.windows[groups]).zip(terms) {
+            let window = |half: usize| &line[(windows[half] & mask) as usize..];
+            let pixels = simd.load_halves(window(0), window(1));
+            let mut total = terms[0].of(simd, pixels);
+            for term in &terms[1..] {
+                total = total.add_f32(term.of(simd, pixels));
+            }
+            total.store(sum);
         }
-        total
     }
 }
 

@@ -16,9 +16,10 @@ pub(super) fn each<'a, E: Env>(
 ) -> Result<()> {
     let mut env = 0;
     let result = Error::catching(|| {
-        for (slot, row) in slots.iter_mut().zip(rows) {
+        for (slot, mut row) in slots.iter_mut().zip(rows) {
             env = row.index();
             let slot = idle(slot);
+            slot.expect_row(&mut row);
             let detail = work(env, slot)?;
             slot.write_row(row, detail);
         }

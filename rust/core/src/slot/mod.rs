@@ -89,6 +89,14 @@ impl<E: Env> Slot<E> {
         self.lifecycle.step(&mut Call { action, ..Call::autoreset(&mut self.body) })
     }
 
+    /// Says that the next result will be written to `row`.
+    #[inline]
+    pub fn expect_row(&mut self, row: &mut Row<'_>) {
+        if let Some(ring) = &self.body.ring {
+            self.body.env.expect_copy(ring.frames(), row.observation());
+        }
+    }
+
     /// The env, if the next step is its own and not an autoreset.
     #[inline]
     pub fn running(&mut self) -> Option<&mut E> {

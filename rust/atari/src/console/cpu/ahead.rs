@@ -1,8 +1,7 @@
-//! The quick way to interpret, where there is no translated code: an instruction in plain ROM or
+//! The quick way to interpret: an instruction in plain ROM or
 //! in RAM is read in one load, and not a byte at a time over the bus.
 
 use super::Code;
-use crate::console::Runner;
 use crate::console::board::{Board, Device};
 use crate::console::cartridge::{BANK, Rom};
 
@@ -39,11 +38,11 @@ impl Code for Fetched {
 
 impl Board {
     /// Runs instructions until one has to be fetched over the bus, or the step is over. Returns
-    /// what is left of the budget.
+    /// what is left of the budget. Unless `in_rom`, it runs only those in RAM.
     #[inline(never)]
-    pub fn run_ahead(&mut self, mut budget: u32) -> u32 {
+    pub fn run_ahead(&mut self, mut budget: u32, in_rom: bool) -> u32 {
         while self.is_running(budget) {
-            let Some(bytes) = self.look_ahead() else { break };
+            let Some(bytes) = self.look_ahead(in_rom) else { break };
             self.dispatch(Fetched(bytes));
             budget -= 1;
         }
@@ -51,12 +50,12 @@ impl Board {
     }
 
     #[inline(always)]
-    fn look_ahead(&self) -> Option<u32> {
+    fn look_ahead(&self, in_rom: bool) -> Option<u32> {
         /// JSR pushes before it fetches its last byte, which the push may change.
         const JSR: u8 = 0x20;
         let pc = self.machine.cpu.pc;
-        match (Device::at(pc), &self.program.runner) {
-            (Device::Cartridge, Runner::Ahead(lookahead)) => {
+        match (Device::at(pc), &self.program.lookahead) {
+            (Device::Cartridge, Some(lookahead)) if in_rom => {
                 let bytes = lookahead.0.get(self.machine.cartridge.locate(pc));
                 bytes.copied().filter(|&bytes| bytes >= PRESENT)
             }

@@ -38,7 +38,7 @@ impl Code for Bus {
 
 impl Board {
     /// Runs one instruction.
-    #[inline(always)]
+    #[inline(never)]
     pub fn interpret(&mut self) {
         self.dispatch(Bus);
     }

@@ -7,9 +7,6 @@ use crate::console::board::Board;
 use crate::console::tia::LINE_CYCLES;
 use crate::console::tia::draw_state::TiaDrawState;
 
-/// One cycle on the counter.
-pub const CYCLE: i32 = 1 << 16;
-
 /// Multiplying a cycle of a frame by this, and shifting right by 22, gives its line.
 pub const PER_LINE: i32 = (1 << 22) / LINE_CYCLES as i32 + 1;
 
@@ -65,12 +62,16 @@ pub const HMOVE_BLANK: i32 = far!(machine.tia.format.hmove_blank);
 pub const BLANK_UNTIL: i32 = far!(machine.tia.blank_until);
 pub const LAST_HMOVE: i32 = far!(machine.tia.last_hmove);
 pub const BLANKED: i32 = far!(canvas.blanked);
+pub const FIRST_PIXEL: i32 = far!(canvas.first_pixel);
 pub const SPANS: i32 = far!(canvas.spans);
 pub const SPAN_COUNT: i32 = far!(canvas.span_count);
 
 pub const PC_HIGH: i32 = far!(jit.pc_high);
-pub const LAZY_UNTIL: i32 = far!(jit.lazy_until);
+pub const LIMIT: i32 = far!(jit.limit);
 pub const IMAGE: i32 = far!(jit.image);
+pub const PREFETCH_ADDRESS: i32 = far!(jit.prefetch.address);
+pub const PREFETCH_DISTANCE: i32 = far!(jit.prefetch.distance);
+pub const PREFETCH_STRIDE: i32 = far!(jit.prefetch.stride);
 
 // The targets' `draw` subroutines copy a state in these four parts.
 const _: () = assert!(

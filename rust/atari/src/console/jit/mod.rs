@@ -6,10 +6,13 @@
 //! it: bank switches, the end of a frame, decimal arithmetic, undocumented opcodes and code
 //! outside the ROM.
 //!
-//! Translated code counts cycles and instructions in one register, the *counter*: cycles above bit
-//! 16 and instructions below, so that one addition moves both. It does not add to it for each
-//! instruction. The translator knows what is *owed* to the counter at each point, adds that where
-//! the time is needed, and pays it at branches.
+//! Translated code runs only frames that are drawn lazily, and only up to a *limit* some lines
+//! before the one on which ALE cuts a frame off. So its TIA writes never end the frame, and it
+//! cannot use up a step's instructions, which it therefore does not count.
+//!
+//! It counts cycles in a register, the *counter*, but does not add to it for each instruction. The
+//! translator knows what is *owed* to the counter at each point, adds that where the time is
+//! needed, and pays it at branches.
 //!
 //! [`translate`] makes every decision, and asks a [`target`] for the machine code. Both targets are
 //! compiled on every processor, so that one machine can check them.
@@ -32,6 +35,7 @@ macro_rules! callable {
 mod aarch64;
 mod executable;
 mod layout;
+mod prefetch;
 mod runtime;
 mod target;
 #[cfg(test)]
@@ -40,19 +44,18 @@ mod translate;
 mod x64;
 
 use self::executable::Executable;
+pub use self::prefetch::Prefetch;
 use self::runtime::Wait;
 use self::translate::translate;
-use super::Runner;
-use super::board::Board;
-use super::cartridge::{BANK, Rom, SELECT};
+use super::board::{Board, STEP_INSTRUCTIONS};
+use super::cartridge::{Rom, SELECT};
+use super::tia::LINE_CYCLES;
 
-/// The instruction count starts so that it reaches this, its sign bit, when the budget runs low.
-const EXPIRED: u64 = 0x8000;
-/// No more cycles or instructions than this are ever owed to the counter.
-const MAX_OWED: u32 = 128;
-/// The budget is checked only at jumps and backward branches, which are less than a bank apart.
-/// The interpreter runs the last instructions of a step that uses up its budget.
-const BUDGET_MARGIN: u32 = BANK as u32 + MAX_OWED;
+/// The cycles from the limit to the frame's cut-off. The limit is checked only at jumps and backward
+/// branches. If the code passes the cut-off between two checks, the interpreter runs the step anew.
+const MARGIN: u64 = 8 * LINE_CYCLES as u64;
+/// The most instructions in RAM that are run between two checks of the limit.
+const RAM_INSTRUCTIONS: u32 = 256;
 
 /// How to start at a byte of the image.
 #[derive(Clone, Copy, Default)]
@@ -95,54 +98,70 @@ impl Translation {
 pub struct Context {
     /// The top four bits of PC.
     pc_high: u32,
-    /// While the counter is below this, TIA writes are lazy, whatever is owed to it.
-    lazy_until: i64,
+    /// The cycle from which the code leaves at its next check.
+    limit: i64,
     /// The address of the ROM's image.
     image: usize,
     /// A function that the code called has panicked.
     panicked: bool,
+    pub prefetch: Prefetch,
 }
 
 impl Board {
-    /// Gets ready for a step's calls of [`Self::run_translated`].
-    #[inline(always)]
-    pub(super) fn prepare_translated(&mut self) {
-        let Runner::Translated(translation) = &self.program.runner else { return };
+    /// Runs a frame that has just begun. If that takes the interpreter, the machine is left as it
+    /// was, and the result is false.
+    pub(super) fn try_translated(&mut self) -> bool {
+        let Some(translation) = &self.program.translation else { return false };
         // Another thread may have written the code. Arm then asks for a barrier on this one.
         dynasmrt::cache_control::prepare_for_execution(&translation.code);
-        self.jit = Context {
-            pc_high: 0,
-            lazy_until: (self.lazy_until as i64 - i64::from(MAX_OWED)) << 16,
-            image: self.program.rom.image.as_ptr().expose_provenance(),
-            panicked: false,
-        };
+        let (start, limit) = (self.machine, self.overrun_cycle() - MARGIN);
+        (self.jit.limit, self.jit.panicked) = (limit as i64, false);
+        self.jit.image = self.program.rom.image.as_ptr().expose_provenance();
+        self.jit.prefetch.stop_at_end();
+        self.canvas.begin(&self.machine.tia);
+        while self.is_running(1) && self.machine.cycle < limit {
+            if self.machine.cpu.pc & SELECT == 0 {
+                self.run_ahead(RAM_INSTRUCTIONS, false);
+            }
+            if self.is_running(1) && self.machine.cpu.pc & SELECT != 0 {
+                self.run_translated();
+                if self.machine.cycle >= self.overrun_cycle() {
+                    self.machine = start;
+                    return false;
+                }
+            }
+            if self.is_running(1) {
+                self.interpret();
+            }
+        }
+        // No instruction takes less than two cycles, so at least this many are left.
+        let budget = u64::from(STEP_INSTRUCTIONS).saturating_sub(self.machine.cycle / 2);
+        self.run_interpreted(budget as u32);
+        let has_ended = !self.is_running(1);
+        if !has_ended {
+            self.machine = start;
+        }
+        has_ended
     }
 
-    /// Runs translated code up to the next instruction that needs the interpreter. At least one
-    /// instruction of the budget remains.
+    /// Runs translated code up to the next instruction that needs the interpreter.
     #[inline(always)]
-    pub(super) fn run_translated(&mut self, budget: &mut u32) {
-        let (pc, allowed) = (self.machine.cpu.pc, budget.saturating_sub(BUDGET_MARGIN));
-        let Runner::Translated(translation) = &self.program.runner else { return };
-        if allowed == 0 || pc & SELECT == 0 {
-            return;
-        }
+    fn run_translated(&mut self) {
+        let Some(translation) = &self.program.translation else { return };
+        let pc = self.machine.cpu.pc;
         let Entry { offset, owed } = translation.entries[self.machine.cartridge.locate(pc)];
         let (entrance, entry) = (translation.code.as_ptr(), &translation.code[offset as usize..]);
         let entry = entry.as_ptr();
         self.jit.pc_high = u32::from(pc & 0xf000);
-        let count = EXPIRED - u64::from(allowed);
-        let counter = (self.machine.cycle << 16 | count).wrapping_add_signed(-i64::from(owed));
+        let counter = self.machine.cycle.wrapping_add_signed(-i64::from(owed));
         // SAFETY: the code begins with a function of this type, and `entry` is the start of an
         // instruction's code. It writes only to fields of the board and to its spans, with values
         // valid for them. Besides those it reads static tables, and the image, the entries and the
         // waits, which `self.program` keeps alive. It checks or masks every index.
-        let counter =
+        self.machine.cycle =
             unsafe { std::mem::transmute::<*const u8, Entrance>(entrance)(self, entry, counter) };
         if self.jit.panicked {
             runtime::resume_panic();
         }
-        self.machine.cycle = counter >> 16;
-        *budget -= ((counter & 0xffff) - count) as u32;
     }
 }

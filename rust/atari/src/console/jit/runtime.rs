@@ -4,7 +4,6 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::EXPIRED;
 use crate::console::board::{Board, Device, Store};
 use crate::console::cartridge::Banking;
 use crate::console::tia::registers::{VSYNC, WSYNC};
@@ -14,7 +13,7 @@ thread_local! {
 }
 
 /// Runs `work`, or returns `fallback` if that panics. A panic cannot unwind through translated
-/// code, so it is kept until that code has returned, which it does by its next TIA write.
+/// code, so it is kept until that code has returned, which it does at its next check of the limit.
 #[inline(always)]
 fn guarded<T>(board: &mut Board, fallback: T, work: impl FnOnce(&mut Board) -> T) -> T {
     #[cold]
@@ -22,7 +21,7 @@ fn guarded<T>(board: &mut Board, fallback: T, work: impl FnOnce(&mut Board) -> T
         if !std::mem::replace(&mut board.jit.panicked, true) {
             PANIC.set(Some(panic));
         }
-        board.jit.lazy_until = i64::MIN;
+        board.jit.limit = i64::MIN;
     }
     catch_unwind(AssertUnwindSafe(|| work(board))).unwrap_or_else(|panic| {
         keep(board, panic);
@@ -66,7 +65,7 @@ callable!(
 callable!(
     fn read_tia<const REGISTER: u16>(board: &mut Board, _: u32, counter: u64, noise: u32) -> i32 {
         guarded(board, -1, |board| {
-            (board.machine.cycle, board.machine.bus) = (counter >> 16, noise as u8);
+            (board.machine.cycle, board.machine.bus) = (counter, noise as u8);
             board.read_tia(REGISTER).into()
         })
     }
@@ -80,7 +79,7 @@ callable!(
 
 callable!(
     fn read_ports(board: &mut Board, address: u32, counter: u64, _: u32) -> i32 {
-        board.machine.cycle = counter >> 16;
+        board.machine.cycle = counter;
         guarded(board, -1, |board| board.read_ports(address as u16).into())
     }
 );
@@ -91,7 +90,7 @@ callable!(
             return -1;
         }
         guarded(board, -1, |board| {
-            board.machine.cartridge.read(&board.program.rom, address as u16, counter >> 16).into()
+            board.machine.cartridge.read(&board.program.rom, address as u16, counter).into()
         })
     }
 );
@@ -102,8 +101,8 @@ callable!(
         let register = address as u8 & 0x3f;
         match Device::at(address as u16) {
             Device::Ram => board.machine.ram[address as usize & 0x7f] = value as u8,
-            Device::Tia if (counter as i64) < board.jit.lazy_until && register > WSYNC => {
-                picture_writer(register)(board, value, (counter >> 16) as u32)
+            Device::Tia if register > WSYNC => {
+                picture_writer(register)(board, value, counter as u32)
             }
             _ => return write_over_bus(board, address as u16, value as u8, counter),
         }
@@ -114,15 +113,15 @@ callable!(
 #[inline(never)]
 fn write_over_bus(board: &mut Board, address: u16, value: u8, counter: u64) -> u64 {
     guarded(board, 0, |board| {
-        let (cycle, banking) = (counter >> 16, board.program.rom.banking);
+        let banking = board.program.rom.banking;
         let may_end_frame = Device::at(address) == Device::Tia
-            && (address as u8 & 0x3f == VSYNC || cycle >= board.overrun_cycle());
+            && (address as u8 & 0x3f == VSYNC || counter >= board.overrun_cycle());
         if may_end_frame || switches_banks(banking, address) || board.jit.panicked {
             return 0;
         }
-        board.machine.cycle = cycle;
+        board.machine.cycle = counter;
         board.write(address, value, Store::Only);
-        board.machine.cycle << 16 | counter & 0xffff
+        board.machine.cycle
     })
 }
 
@@ -156,8 +155,8 @@ pub fn picture_writer(register: u8) -> PictureWriter {
 /// A read of the timer, perhaps a test of the value, and a branch back to the read.
 pub struct Wait {
     pub reads_flag: bool,
-    /// What one turn adds to the counter.
-    pub turn: u64,
+    /// The cycles of one turn.
+    pub turn: u32,
     /// For a value that keeps the loop going, the lowest to which the count can fall while it does.
     pub floor: [Option<u8>; 256],
 }
@@ -173,14 +172,13 @@ callable!(
 fn after_wait(board: &Board, wait: &Wait, counter: u64) -> u64 {
     const READ_CYCLES: u64 = 4;
     let timer = &board.machine.timer;
-    let elapsed = timer.elapsed((counter >> 16) + READ_CYCLES);
+    let elapsed = timer.elapsed(counter + READ_CYCLES);
     if elapsed >= timer.duration() {
         return counter;
     }
     let value = if wait.reads_flag { 0 } else { timer.value - 1 - (elapsed >> timer.shift) as u8 };
     let Some(floor) = wait.floor[usize::from(value)] else { return counter };
     let remaining = (u32::from(timer.value - floor) << timer.shift) - elapsed;
-    let turns = remaining.div_ceil((wait.turn >> 16) as u32);
-    let affordable = EXPIRED.saturating_sub(counter & 0xffff) as u32 / u32::from(wait.turn as u16);
-    counter + u64::from(turns.min(affordable)) * wait.turn
+    let affordable = board.jit.limit.saturating_sub(counter as i64).clamp(0, remaining.into());
+    counter + u64::from((affordable as u32).next_multiple_of(wait.turn))
 }

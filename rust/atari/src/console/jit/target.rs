@@ -120,7 +120,8 @@ pub trait Target: Arithmetic + Memory + Video + 'static {
     fn exit(&mut self, pc: u16);
     /// Adds to the counter.
     fn pay(&mut self, amount: i32);
-    fn expect_budget(&mut self, otherwise: Label);
+    /// The counter must be below the limit.
+    fn expect_time(&mut self, otherwise: Label);
     fn jump(&mut self, to: Label);
     fn branch(&mut self, flag: Flag, wanted: bool, to: Label);
     /// Takes the top four bits of PC from `pc`.
@@ -174,7 +175,6 @@ pub trait Memory {
 
 /// The parts of a lazy TIA write. `unchanged` must lie at the end of the same write.
 pub trait Video {
-    fn expect_lazy(&mut self, otherwise: Label);
     /// Nothing may be waiting for the end of the line.
     fn expect_no_turnover(&mut self, otherwise: Label);
     /// The TIA's `register` must already hold these bits of `source`.
@@ -183,7 +183,8 @@ pub trait Video {
     fn expect_idle_push(&mut self, otherwise: Label);
     /// Calls the register's [`picture_writer`](super::runtime::picture_writer).
     fn call_writer(&mut self, register: u8, source: Register, owed: i32);
-    /// Rounds the counter up to a whole line, which pays the cycles that are owed.
+    /// Rounds the counter up to a whole line, which pays what is owed. It also sets
+    /// `Canvas::first_pixel`, and takes a step of the [`Prefetch`](super::Prefetch).
     fn wait_for_line(&mut self, owed: i32);
     fn hmove(&mut self, owed: i32);
     fn clear_motions(&mut self);

@@ -1,7 +1,10 @@
 //! Where the TIA's drawing goes.
 
+use std::ops::Range;
+
 use paceline_simd::{Portable, Simd, Vector};
 
+use super::collisions::LatchUse;
 use super::draw_state::{BL, M0, M1, P0, P1, PF, TiaDrawState, WIDTH};
 use super::paint::{BLANK_WIDTH, Line, paint};
 use super::{HBLANK, LINE_CLOCKS, Tia};
@@ -28,34 +31,59 @@ impl Rows {
         self.0[row / 64 % 4] |= 1 << (row % 64);
     }
 
+    /// The rows above `row`.
     #[inline(always)]
-    pub fn add(&mut self, other: &Self) {
-        (0..4).for_each(|word| self.0[word] |= other.0[word]);
+    fn above(row: usize) -> &'static Self {
+        static ABOVE: [Rows; 257] = {
+            let (mut table, mut row) = ([Rows([0; 4]); 257], 0);
+            while row < 256 {
+                table[row + 1] = table[row];
+                table[row + 1].0[row / 64] |= 1 << (row % 64);
+                row += 1;
+            }
+            table
+        };
+        &ABOVE[row.min(256)]
     }
 
-    /// The rows from the top down.
+    /// The range may be empty, but not reversed.
     #[inline(always)]
-    pub fn iter(self) -> impl Iterator<Item = usize> {
+    pub fn insert_all(&mut self, rows: Range<usize>) {
+        let (first, end) = (Self::above(rows.start), Self::above(rows.end));
+        (0..4).for_each(|word| self.0[word] |= first.0[word] ^ end.0[word]);
+    }
+
+    /// Runs of up to `longest` rows, from the top down. `longest` is below 64.
+    #[inline(always)]
+    pub fn runs(self, longest: u32) -> impl Iterator<Item = Range<usize>> {
         let (mut word, mut rest) = (0, self.0[0]);
         std::iter::from_fn(move || {
             while rest == 0 {
                 word += 1;
                 rest = *self.0.get(word)?;
             }
-            let row = 64 * word + rest.trailing_zeros() as usize;
-            rest &= rest - 1;
-            Some(row)
+            let first = rest.trailing_zeros();
+            let length = (rest >> first).trailing_ones().min(longest);
+            rest ^= ((1 << length) - 1) << first;
+            let first = 64 * word + first as usize;
+            Some(first..first + length as usize)
         })
+    }
+
+    /// A bit for each row of one of [`Self::runs`], and above those, others.
+    #[inline(always)]
+    pub fn bits_from(&self, row: usize) -> u64 {
+        self.0[row / 64 % 4] >> (row % 64)
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, other: &Self) {
+        (0..4).for_each(|word| self.0[word] |= other.0[word]);
     }
 
     #[inline(always)]
     pub fn meets(&self, other: &Self) -> bool {
         (0..4).fold(0, |shared, word| shared | self.0[word] & other.0[word]) != 0
-    }
-
-    #[inline(always)]
-    pub fn contains(&self, row: usize) -> bool {
-        self.0[row / 64 % 4] >> (row % 64) & 1 != 0
     }
 }
 
@@ -80,6 +108,10 @@ pub struct Canvas {
     /// Present while a frame is recorded. The first `span_count` are in use.
     pub spans: Option<SpanBuffer>,
     pub span_count: u32,
+    /// Translated code notes here the clock of pixel 0 of a line that has begun. Lazy drawing that
+    /// enters the line goes on to there, so further writes in the horizontal blank end no span.
+    pub first_pixel: u32,
+    pub latch_use: LatchUse,
     /// For each row, `0xff` if an HMOVE has blanked its first pixels.
     pub blanked: [u8; 256],
     /// The screen, while drawing is exact.
@@ -88,19 +120,27 @@ pub struct Canvas {
 
 impl Canvas {
     pub fn new() -> Self {
-        let drawing = Drawing::Lazy;
-        Self { drawing, spans: None, span_count: 0, blanked: [0; 256], pixels: Vec::new() }
+        Self {
+            drawing: Drawing::Lazy,
+            spans: None,
+            span_count: 0,
+            first_pixel: 0,
+            latch_use: LatchUse::default(),
+            blanked: [0; 256],
+            pixels: Vec::new(),
+        }
     }
 
     pub fn begin(&mut self, tia: &Tia) {
-        (self.span_count, self.blanked) = (0, [0; 256]);
+        (self.span_count, self.first_pixel, self.blanked) = (0, 0, [0; 256]);
+        self.latch_use = LatchUse::default();
         self.blanked[0] = 0xff * u8::from(tia.blank_is_pending());
     }
 
     #[inline(always)]
     pub fn record(&mut self, state: &TiaDrawState, end: u32) {
         if let Some(spans) = &mut self.spans {
-            spans[self.span_count as usize % MAX_SPANS] = state.recorded_until(end);
+            state.record_until(end, &mut spans[self.span_count as usize % MAX_SPANS]);
             self.span_count += 1;
         }
     }
@@ -113,6 +153,7 @@ impl Canvas {
     }
 
     /// Draws clocks `from..to` in pieces, each of which is the part that lies on one line.
+    #[inline(never)]
     pub(super) fn draw_exactly(&mut self, tia: &Tia, mut from: u32, to: u32) {
         while from < to {
             let line_start = from - from % LINE_CLOCKS;

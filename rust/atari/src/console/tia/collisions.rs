@@ -97,6 +97,13 @@ pub struct Collisions {
     pub undecided: u16,
 }
 
+/// What a frame has done with the latches.
+#[derive(Clone, Copy, Default)]
+pub struct LatchUse {
+    pub read: u16,
+    pub cleared: bool,
+}
+
 /// What is known about the pairs is only a cache.
 impl PartialEq for Collisions {
     fn eq(&self, other: &Self) -> bool {
@@ -132,6 +139,7 @@ impl Tia {
     /// Bits 7 and 6 of a collision register at `clock`.
     #[inline(always)]
     pub fn read_collisions(&mut self, register: usize, clock: u32, canvas: &mut Canvas) -> u8 {
+        canvas.latch_use.read |= 3 << (2 * register);
         if clock > self.one_span_until || canvas.drawing == Drawing::Exact {
             self.draw_to(clock, canvas);
         } else {
@@ -152,7 +160,22 @@ impl Tia {
         } else {
             self.draw_to(clock, canvas);
         }
-        self.collisions.undecided |= std::mem::take(&mut self.collisions.latched);
+        let latched = std::mem::replace(&mut self.collisions.latched, self.ignored_latches);
+        self.collisions.undecided |= latched & !self.ignored_latches;
+        canvas.latch_use.cleared = true;
+    }
+
+    /// Stops keeping these latches, which must include those that are ignored already.
+    pub fn ignore_latches(&mut self, latches: u16) {
+        self.ignored_latches = latches;
+        self.collisions.latched |= latches;
+        self.collisions.undecided &= !latches;
+    }
+
+    /// Clears all other latches, and ignores none.
+    pub fn keep_only_latches(&mut self, latches: u16) {
+        let latched = self.collisions.latched & latches;
+        (self.collisions, self.ignored_latches) = (Collisions { latched, undecided: !latched }, 0);
     }
 
     /// The groups that both objects of a pair could light.

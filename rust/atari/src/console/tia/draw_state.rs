@@ -4,7 +4,7 @@
 //! for each pixel, read from an offset. The pixel is lit if that byte shares a bit with the
 //! object's graphics.
 
-use bytemuck::{Pod, Zeroable, bytes_of};
+use bytemuck::{Pod, Zeroable, bytes_of, cast_mut, cast_ref};
 use paceline_simd::{BYTES, Simd, Vector};
 use wide::u8x16;
 
@@ -127,13 +127,22 @@ impl TiaDrawState {
     /// equal states.
     #[inline(always)]
     pub fn recorded_until(&self, end: u32) -> Self {
+        let mut copy = Self::zeroed();
+        self.record_until(end, &mut copy);
+        copy
+    }
+
+    /// The same in place. It is written as two vectors, which the compiler otherwise takes apart.
+    #[inline(always)]
+    pub fn record_until(&self, end: u32, copy: &mut Self) {
         if self.blanking != 0 {
-            return Self::black_until(end);
+            *copy = Self::black_until(end);
+            return;
         }
-        let mask = VISIBLE_BYTES[usize::from(self.empty_graphics())][usize::from(self.score & 1)];
-        let [own, mask]: [[u8x16; 2]; 2] = bytemuck::cast([*self, mask]);
-        let end: u8x16 = bytemuck::cast([0, 0, 0, end]);
-        bytemuck::cast([own[0] & mask[0] | end, own[1] & mask[1]])
+        let mask = &VISIBLE_BYTES[usize::from(self.empty_graphics())][usize::from(self.score & 1)];
+        let [own, mask]: [&[u8x16; 2]; 2] = [cast_ref(self), cast_ref(mask)];
+        *cast_mut(copy) = [own[0] & mask[0], own[1] & mask[1]];
+        copy.end = end;
     }
 
     /// Whether two states are the same in every byte that `mask` has set.

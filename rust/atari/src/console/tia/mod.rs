@@ -59,6 +59,8 @@ pub struct Tia {
     pub blank_until: u32,
     /// The cycle of the last HMOVE. It wraps.
     pub last_hmove: u32,
+    /// Latches that are not kept up to date. They count as latched, so that no time goes into them.
+    pub ignored_latches: u16,
     shapes: [Shape; 5],
     /// Whether each player's first copy is left out on this line.
     pub skip_first: [bool; 2],
@@ -91,6 +93,7 @@ impl Tia {
             turnover: u32::MAX,
             blank_until: 0,
             last_hmove: 0,
+            ignored_latches: 0,
             shapes: [Shape::ABSENT; 5],
             skip_first: [false; 2],
             starfield: Starfield::default(),
@@ -136,6 +139,7 @@ impl Tia {
         if clock <= self.cursor {
             return;
         }
+        let clock = clock.max(canvas.first_pixel);
         if clock > self.one_span_until || canvas.drawing == Drawing::Exact {
             self.draw_lines(clock, canvas);
         } else {
@@ -218,6 +222,7 @@ impl Tia {
     }
 
     /// Does what happens between one line of the window and the next.
+    #[inline(always)]
     fn turn_over(&mut self) {
         self.latch_mirror();
         for player in 0..2 {

@@ -158,6 +158,7 @@ impl Tia {
         }
     }
 
+    #[cold]
     pub(super) fn advance_starfield(&mut self) {
         let phase = (self.starfield.phase + 1) % 4;
         (self.starfield.phase, self.starfield.altered) = (phase, true);

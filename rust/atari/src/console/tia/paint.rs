@@ -34,11 +34,10 @@ pub fn paint<S: Simd, const PLANES: usize>(
     planes: &mut [Line; PLANES],
 ) {
     let parts = state.parts | state.priority * EXTRAS;
-    let background = shade(state.colours[3]);
     // Each combination of parts has its own loop.
     seq_macro::seq!(N in 0..16 {
         match parts % 16 {
-            #(N => paint_parts::<S, PLANES, N>(simd, state, from, to, background, shade, planes),)*
+            #(N => paint_parts::<S, PLANES, N>(simd, state, from, to, shade, planes),)*
             _ => unreachable!(),
         }
     });
@@ -50,33 +49,58 @@ fn paint_parts<S: Simd, const PLANES: usize, const NEEDED: u8>(
     state: &TiaDrawState,
     from: usize,
     to: usize,
-    background: [u8; PLANES],
     shade: impl Fn(u8) -> [u8; PLANES],
     planes: &mut [Line; PLANES],
 ) {
-    let extras = NEEDED & EXTRAS != 0;
-    let [first, second, third, _] = state.colours;
-    let (first, second, third) = (shade(first), shade(second), shade(third));
     // With both modes set, priority wins unless the playfield is the only live object.
     let score = NEEDED == ZERO | ONE | FIELD | EXTRAS
         && state.score != 0
         && (state.priority == 0 || state.live() == 1 << PF);
-    let priority = extras && state.priority != 0 && !score;
+    let priority = NEEDED & (EXTRAS | FIELD) == EXTRAS | FIELD && state.priority != 0;
+    let [first, second, third, background] = state.colours;
+    let colours = [shade(first), shade(second), shade(third), shade(background)];
+    if score {
+        paint_in_mode::<S, PLANES, NEEDED>(simd, state, from, to, colours, planes, Mode::Score);
+    } else if priority {
+        paint_in_mode::<S, PLANES, NEEDED>(simd, state, from, to, colours, planes, Mode::Priority);
+    } else {
+        paint_in_mode::<S, PLANES, NEEDED>(simd, state, from, to, colours, planes, Mode::Plain);
+    }
+}
+
+/// How the playfield is coloured and stacked.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Plain,
+    Score,
+    Priority,
+}
+
+#[inline(always)]
+fn paint_in_mode<S: Simd, const PLANES: usize, const NEEDED: u8>(
+    simd: S,
+    state: &TiaDrawState,
+    from: usize,
+    to: usize,
+    [first, second, third, background]: [[u8; PLANES]; 4],
+    planes: &mut [Line; PLANES],
+    mode: Mode,
+) {
     let (mut x, to) = (from, to.min(WIDTH));
     loop {
         let (pixel, at) = (x as u8, usize::from(x as u8));
         let mut zero = state.object(simd, P0, pixel);
         let mut one = state.object(simd, P1, pixel);
         let mut field = state.field(simd, pixel);
-        if score {
+        if mode == Mode::Score {
             (zero, one) = (zero.or(field.and(simd.load(&LEFT_HALF[at..]))), one.or(field));
         }
-        if extras {
+        if NEEDED & EXTRAS != 0 {
             zero = zero.or(state.object(simd, M0, pixel));
             one = one.or(state.object(simd, M1, pixel));
             field = field.or(state.object(simd, BL, pixel));
         }
-        if priority && NEEDED & FIELD != 0 {
+        if mode == Mode::Priority {
             (zero, one) = (zero.and(field.is_zero()), one.and(field.is_zero()));
         }
         for plane in 0..PLANES {

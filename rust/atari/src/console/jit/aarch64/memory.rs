@@ -11,7 +11,7 @@ use crate::console::jit::target::{Address, Byte, Memory, Penalty, Read, Register
 impl Aarch64 {
     fn add_penalty(&mut self, to: u8, Penalty { low, index }: Penalty) {
         self.load(9, low);
-        asm!(self; add w9, w9, W(number(index)); lsr w9, w9, 8; add X(to), X(to), x9, lsl 16);
+        asm!(self; add w9, w9, W(number(index)); add X(to), X(to), x9, lsr 8);
     }
 }
 

@@ -9,7 +9,7 @@
 //! | `w24`, `w25` | `nz`, `carry` | N and Z, and the carry flag |
 //! | `x26` | `counter` | the counter |
 //! | `x27`, `x28` | `image`, `start` | the addresses of the ROM's image and of the code |
-//! | `x15` | `lazy_until` | [`Context::lazy_until`](super::Context) |
+//! | `x15` | `time_limit` | [`Context::limit`](super::Context) |
 //! | `w0` to `w3` | | the other [`Register`]s |
 //! | `x0`, `w3` | | in a TIA write, the bits that it flips and its colour clock |
 //! | `x9` to `x11` | | what one operation needs for itself |
@@ -23,7 +23,7 @@ macro_rules! asm {
         dynasmrt::dynasm!($target.code
             ; .arch aarch64
             ; .alias ram, x19 ; .alias board, x20 ; .alias nz, w24 ; .alias carry, w25
-            ; .alias counter, x26 ; .alias image, x27 ; .alias start, x28 ; .alias lazy_until, x15
+            ; .alias counter, x26 ; .alias image, x27 ; .alias start, x28 ; .alias time_limit, x15
             $($code)*
         )
     };
@@ -39,10 +39,10 @@ use std::collections::BTreeMap;
 use dynasmrt::aarch64::Aarch64Relocation;
 use dynasmrt::{DynamicLabel as Label, DynasmApi, DynasmLabelApi, VecAssembler};
 
-use super::layout::{BOARD, CARRY, CPU_REGISTERS, IMAGE, LAZY_UNTIL, NZ, OVERFLOW, PC, PC_HIGH};
+use super::Entry;
+use super::layout::{BOARD, CARRY, CPU_REGISTERS, IMAGE, LIMIT, NZ, OVERFLOW, PC, PC_HIGH};
 use super::runtime::{self, Wait};
 use super::target::{Memory, Register, Target};
-use super::{EXPIRED, Entry};
 use crate::console::board::Board;
 use crate::console::cpu::opcodes::Flag;
 
@@ -93,7 +93,7 @@ impl Aarch64 {
             ; mov counter, x2
             ; adr start, <entrance
             ; ldr image, [board, far(IMAGE)]
-            ; ldr lazy_until, [board, far(LAZY_UNTIL)]
+            ; ldr time_limit, [board, far(LIMIT)]
             ; ldurh nz, [ram, NZ.into()]
             ; ldurb carry, [ram, CARRY.into()]
         );
@@ -125,7 +125,7 @@ impl Aarch64 {
     fn call(&mut self, function: *const ()) {
         let veneer = self.veneers.entry(function as usize);
         let veneer = *veneer.or_insert_with(|| self.code.new_dynamic_label());
-        asm!(self; bl =>veneer; ldr lazy_until, [board, far(LAZY_UNTIL)]);
+        asm!(self; bl =>veneer; ldr time_limit, [board, far(LIMIT)]);
     }
 
     fn constant(&mut self, into: u8, value: u64) {
@@ -195,8 +195,8 @@ impl Target for Aarch64 {
         self.add(COUNTER, COUNTER, amount);
     }
 
-    fn expect_budget(&mut self, otherwise: Label) {
-        asm!(self; tst counter, EXPIRED; b.ne =>otherwise);
+    fn expect_time(&mut self, otherwise: Label) {
+        asm!(self; cmp counter, time_limit; b.ge =>otherwise);
     }
 
     fn jump(&mut self, to: Label) {

@@ -31,6 +31,9 @@ impl Aarch64 {
             ; ldur w9, [ram, ONE_SPAN_UNTIL.into()]
             ; cmp w3, w9
             ; b.hi >general
+            ; ldr w9, [board, far(FIRST_PIXEL)]
+            ; cmp w3, w9
+            ; csel w3, w9, w3, lo
             // The graphics go in `x4`, and `TiaDrawState::empty_graphics` in `x5`. Adding 0x7f to a
             // byte's low seven bits sets its top bit unless they are zero.
             ; ldur x4, [ram, GRAPHICS.into()]

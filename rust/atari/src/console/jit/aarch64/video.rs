@@ -2,27 +2,18 @@
 
 use dynasmrt::{DynasmApi, DynasmLabelApi};
 
-use super::{Aarch64, Label, far, number};
+use super::{Aarch64, COUNTER, Label, far, number};
 use crate::console::jit::layout::*;
 use crate::console::jit::runtime;
 use crate::console::jit::target::{Register, Video};
-use crate::console::tia::LINE_CYCLES;
 use crate::console::tia::registers::{ENABL, ENAM0, GRP0, HMBL, HMP0};
+use crate::console::tia::{HBLANK, LINE_CYCLES};
 
-impl Aarch64 {
-    /// Puts the counter's cycle, plus `later`, in a register. Early in a frame the counter itself
-    /// can be negative, by as much as is owed to it.
-    fn cycle(&mut self, into: u8, later: i32) {
-        asm!(self; asr X(into), counter, 16);
-        self.add(into, into, later);
-    }
-}
+// The prefetches into the second cache that Arm calls PLDL2KEEP and PSTL2KEEP.
+const FOR_READING: u32 = 0b00010;
+const FOR_WRITING: u32 = 0b10010;
 
 impl Video for Aarch64 {
-    fn expect_lazy(&mut self, otherwise: Label) {
-        asm!(self; cmp counter, lazy_until; b.ge =>otherwise);
-    }
-
     fn expect_no_turnover(&mut self, otherwise: Label) {
         asm!(self; ldr w9, [board, far(TURNOVER)]; cmn w9, 1; b.ne =>otherwise);
     }
@@ -48,24 +39,33 @@ impl Video for Aarch64 {
 
     fn call_writer(&mut self, register: u8, source: Register, owed: i32) {
         self.load(1, source.into());
-        self.cycle(2, owed >> 16);
+        self.add(2, COUNTER, owed);
         self.call(runtime::picture_writer(register) as _);
     }
 
     fn wait_for_line(&mut self, owed: i32) {
-        self.cycle(9, (owed >> 16) + LINE_CYCLES as i32 - 1);
+        self.add(9, COUNTER, owed + LINE_CYCLES as i32 - 1);
         asm!(self
             ; movz w10, PER_LINE as u32
-            ; mul w9, w9, w10
-            ; lsr w9, w9, 22
+            ; mul x9, x9, x10
+            ; lsr x9, x9, 22
             ; movz w10, LINE_CYCLES
-            ; mul w9, w9, w10
-            ; bfi counter, x9, 16, 48
+            ; mul counter, x9, x10
+            ; add x9, counter, counter, lsl 1
+            ; add w9, w9, HBLANK
+            ; str w9, [board, far(FIRST_PIXEL)]
+            ; ldr x9, [board, far(PREFETCH_ADDRESS)]
+            ; ldr x10, [board, far(PREFETCH_STRIDE)]
+            ; ldr x11, [board, far(PREFETCH_DISTANCE)]
+            ; add x9, x9, x10
+            ; str x9, [board, far(PREFETCH_ADDRESS)]
+            ; prfm FOR_READING, [x9, xzr]
+            ; prfm FOR_WRITING, [x9, x11]
         );
     }
 
     fn hmove(&mut self, owed: i32) {
-        self.cycle(2, owed >> 16);
+        self.add(2, COUNTER, owed);
         asm!(self; bl =>self.hmove);
     }
 
@@ -98,9 +98,8 @@ impl Video for Aarch64 {
     }
 
     fn draw(&mut self, owed: i32, delay: i8, step: i8) {
-        self.cycle(3, 0);
-        asm!(self; add x3, x3, x3, lsl 1);
-        self.add(3, 3, 3 * (owed >> 16) + i32::from(delay));
+        asm!(self; add x3, counter, counter, lsl 1);
+        self.add(3, 3, 3 * owed + i32::from(delay));
         if step > 1 {
             asm!(self; and w3, w3, i32::from(-step) as u32);
         }

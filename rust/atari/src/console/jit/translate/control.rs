@@ -4,7 +4,7 @@ use super::{Site, Translator};
 use crate::console::board::Device;
 use crate::console::cartridge::{BANK, SELECT};
 use crate::console::cpu::opcodes::{Mode, Op, condition};
-use crate::console::jit::layout::{CYCLE, S, byte, ram};
+use crate::console::jit::layout::{S, byte, ram};
 use crate::console::jit::runtime;
 use crate::console::jit::target::{Address, Byte, Read, Register, Target, Test, Value};
 
@@ -15,7 +15,7 @@ impl<T: Target> Translator<'_, T> {
             Op::Bra => self.branch(site)?,
             Op::Jmp if site.instruction.mode == Mode::Ind => self.jump_indirect(site)?,
             Op::Jmp | Op::Jsr if target & SELECT != 0 => {
-                self.check_budget();
+                self.check_limit();
                 if op == Op::Jsr {
                     self.push_return_address(site);
                 }
@@ -29,9 +29,9 @@ impl<T: Target> Translator<'_, T> {
         Some(!matches!(op, Op::Jmp | Op::Jsr | Op::Rts))
     }
 
-    fn check_budget(&mut self) {
+    fn check_limit(&mut self) {
         let bail = self.bail();
-        self.code.expect_budget(bail);
+        self.code.expect_time(bail);
     }
 
     /// Where a branch goes, if that is in this unit, and the cycles that taking it adds.
@@ -45,10 +45,10 @@ impl<T: Target> Translator<'_, T> {
     fn branch(&mut self, site: Site) -> Option<()> {
         let (target, penalty) = self.branch_target(site)?;
         if target <= self.at {
-            self.check_budget();
+            self.check_limit();
         }
         // The counter is paid as if the branch were taken, which is then owed back if it is not.
-        self.pay_down_to(-penalty * CYCLE);
+        self.pay_down_to(-penalty);
         let (flag, wanted) = condition(site.opcode);
         self.code.branch(flag, wanted, self.labels[target]);
         Some(())
@@ -74,7 +74,7 @@ impl<T: Target> Translator<'_, T> {
 
     fn jump_indirect(&mut self, site: Site) -> Option<()> {
         (Device::at(site.operand) == Device::Ram && site.operand & 0xff != 0xff).then_some(())?;
-        self.check_budget();
+        self.check_limit();
         let bail = self.bail();
         self.code.address(Address::Word(byte(ram(site.operand))));
         self.code.expect_cartridge(bail);
@@ -90,7 +90,7 @@ impl<T: Target> Translator<'_, T> {
     }
 
     fn return_from_subroutine(&mut self) {
-        self.check_budget();
+        self.check_limit();
         let bail = self.bail();
         self.code.expect_stack_in_ram(0, 3, bail);
         self.code.address(Address::Word(Byte(1, Some(Register::Stack))));
@@ -118,7 +118,6 @@ impl<T: Target> Translator<'_, T> {
             });
             // Games point the stack at a missile or the ball, because the Z flag is pushed as the
             // bit that enables them. Most such pushes leave it as it is.
-            self.code.expect_lazy(general);
             self.code.expect_idle_push(general);
         }
         self.place(done);
@@ -130,7 +129,6 @@ impl<T: Target> Translator<'_, T> {
         // Games also pull from the TIA, to move the stack back after a push there. While drawing is
         // lazy, the unused read before the pull has no effect.
         let from_tia = self.detour(done, move |Translator { code, owed, .. }| {
-            code.expect_lazy(bail);
             code.copy(Register::Address, byte(S));
             code.expect(Register::Address, Test::Below(0x7f), bail);
             code.address(Address::Indexed(Register::Address, 1));

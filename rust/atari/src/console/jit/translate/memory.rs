@@ -5,10 +5,10 @@ use super::{Label, Site, Translator};
 use crate::console::board::Device;
 use crate::console::cartridge::{BANK, Banking, SELECT};
 use crate::console::cpu::opcodes::{Access, Instruction, Mode};
-use crate::console::jit::layout::{CYCLE, byte, ram};
+use crate::console::jit::layout::{byte, ram};
 use crate::console::jit::runtime;
 use crate::console::jit::target::{Address, Byte, Penalty, Read, Register, Target, Test, Value};
-use crate::console::tia::registers::{NUSIZ0, RESMP0, VBLANK, VSYNC, WSYNC};
+use crate::console::tia::registers::{NUSIZ0, RESMP0, VBLANK, VSYNC};
 
 fn index(mode: Mode) -> Register {
     if matches!(mode, Mode::Zpx | Mode::Abx | Mode::Izx) { Register::X } else { Register::Y }
@@ -157,7 +157,7 @@ impl<T: Target> Translator<'_, T> {
                 }
                 self.code.load_rom(into, at as u16, index(mode));
                 if to_page_end(site) < length.min(0x100) {
-                    let crossing = self.detour(done, |translator| translator.code.pay(CYCLE));
+                    let crossing = self.detour(done, |translator| translator.code.pay(1));
                     self.code.expect(index(mode), Test::Below(to_page_end(site) as u8), crossing);
                 }
             }
@@ -166,7 +166,7 @@ impl<T: Target> Translator<'_, T> {
                 let crossing = self.detour(done, move |translator| {
                     translator.code.address(Address::NextPage);
                     translator.load_rom(into, slowly);
-                    translator.code.pay(CYCLE);
+                    translator.code.pay(1);
                 });
                 self.code.address(Address::PointerPlusYInPage(ram(site.operand), crossing));
                 self.load_rom(into, slowly);
@@ -215,22 +215,11 @@ impl<T: Target> Translator<'_, T> {
                     translator.code.expect(index, Test::Equal(Value::Constant(1)), general);
                     translator.write_tia(register + 1, source);
                 });
-                self.code.expect_lazy(general);
                 self.code.expect(index, Test::Equal(Value::Constant(0)), second);
                 self.write_tia(register, source);
             }
             None | Some(Device::Ram) => anywhere(self),
-            Some(Device::Tia) if register != VBLANK => {
-                let slowly = self.detour(done, move |translator| {
-                    slowly(translator);
-                    if register == WSYNC {
-                        // As after a lazy WSYNC, no cycles are owed.
-                        translator.pay_down_to(translator.owed & (CYCLE - 1));
-                    }
-                });
-                self.code.expect_lazy(slowly);
-                self.write_tia(register, source);
-            }
+            Some(Device::Tia) if register != VBLANK => self.write_tia(register, source),
             Some(_) => slowly(self),
         }
         self.place(done);

@@ -10,9 +10,8 @@ use std::ops::Range;
 
 use dynasmrt::{DynamicLabel as Label, DynasmApi, DynasmLabelApi};
 
-use super::layout::CYCLE;
 use super::target::Target;
-use super::{Entry, MAX_OWED, Translation, Wait};
+use super::{Entry, Translation, Wait};
 use crate::console::cartridge::{BANK, Banking, Rom, SELECT};
 use crate::console::cpu::opcodes::{Instruction, Mode, Op, decode};
 
@@ -26,9 +25,9 @@ struct Site {
 }
 
 impl Site {
-    /// What the instruction adds to the counter, penalties aside.
+    /// Its cycles, penalties aside.
     fn cost(self) -> i32 {
-        i32::from(self.instruction.cycles) * CYCLE + 1
+        self.instruction.cycles.into()
     }
 
     /// Whether the operand is the address itself.
@@ -107,9 +106,8 @@ impl<'a, T: Target> Translator<'a, T> {
     fn translate_run(&mut self, mut at: usize, is_target: &[bool]) -> usize {
         self.owed = 0;
         while self.entries[at].offset == 0 {
-            // Nothing is owed where a branch or a jump can land. No instruction costs 8 cycles.
-            let (cycles, instructions) = (self.owed >> 16, self.owed & (CYCLE - 1));
-            if is_target[at] || cycles.max(instructions) + 8 > MAX_OWED as i32 {
+            // Nothing is owed where a branch or a jump can land.
+            if is_target[at] {
                 self.pay_down_to(0);
             }
             (self.at, self.bail, self.owed_before) = (at, None, self.owed);

@@ -2,7 +2,7 @@
 
 use super::{Site, Translator};
 use crate::console::board::Device;
-use crate::console::cpu::opcodes::{Access, Mode, Op};
+use crate::console::cpu::opcodes::{Access, Flag, Mode, Op, condition};
 use crate::console::jit::layout::{DECIMAL, INTERRUPT, OVERFLOW, S, byte};
 use crate::console::jit::target::Register::{self, A, Nz, X, Y};
 use crate::console::jit::target::{Target, Test, Value};
@@ -35,29 +35,39 @@ impl<T: Target> Translator<'_, T> {
         Some(true)
     }
 
-    /// Whether the N and Z that an instruction sets may be looked at before they are set again.
-    /// They may after anything that can end the frame or switch banks.
-    fn flags_are_needed(&self, mut site: Site) -> bool {
+    /// Whether N and Z may be looked at from `at` on, before they are set again. They may after
+    /// anything that can leave the code. It looks past no more than `branches` branches.
+    fn flags_are_needed(&self, mut at: usize, branches: u8) -> bool {
         use Op::*;
-        while let Some(next) = self.site(site.next) {
-            site = next;
+        while let Some(site) = self.site(at) {
+            let is_harmless = match Device::at(site.operand) {
+                Device::Tia => site.operand as u8 & 0x3f > VBLANK,
+                device => device == Device::Ram,
+            };
+            let needed_from = |at: usize| branches == 0 || self.flags_are_needed(at, branches - 1);
             match site.instruction.op {
                 Lda | Ldx | Ldy | And | Eor | Ora | Adc | Sbc | Cmp | Cpx | Cpy | Bit | Asl
                 | Lsr | Rol | Ror | Inc | Dec | Inx | Iny | Dex | Dey | Tax | Tay | Txa | Tya
                 | Tsx => {
                     return false;
                 }
-                Sta | Stx | Sty if site.is_direct() && Device::at(site.operand) == Device::Ram => {}
+                Sta | Stx | Sty if site.is_direct() && is_harmless => {}
                 Clc | Sec | Txs => {}
+                Nop if site.instruction.mode == Mode::Imp => {}
+                Bra if matches!(condition(site.opcode).0, Flag::Carry | Flag::Overflow) => {
+                    let forward = self.target(site).filter(|&target| target > at);
+                    return forward.is_none_or(needed_from) || needed_from(site.next);
+                }
                 _ => break,
             }
+            at = site.next;
         }
         true
     }
 
     /// Sets N and Z from a register.
     fn note_result(&mut self, site: Site, result: Register) {
-        if self.flags_are_needed(site) {
+        if self.flags_are_needed(site.next, 2) {
             self.code.copy(Nz, result);
         }
     }
@@ -92,8 +102,6 @@ impl<T: Target> Translator<'_, T> {
             self.note_result(site, A);
         } else if site.is_direct() && Device::at(site.operand) == Device::Tia && register > VBLANK {
             // Games do this to spend five cycles, or to strobe a register that much later.
-            let bail = self.bail();
-            self.code.expect_lazy(bail);
             self.read(site, Nz);
             self.code.change(op, Nz);
             self.write_tia(register, Nz);

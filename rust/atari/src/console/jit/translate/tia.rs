@@ -4,7 +4,7 @@
 //! others only end a span. Whatever is left calls the same Rust code as the interpreter does.
 
 use super::{Label, Translator};
-use crate::console::jit::layout::{CYCLE, DELAYED, byte, field};
+use crate::console::jit::layout::{DELAYED, byte, field};
 use crate::console::jit::target::{Register, Target, Test, Value};
 use crate::console::tia::collisions::INVOLVING;
 use crate::console::tia::draw_state::{M0, PF};
@@ -14,7 +14,7 @@ use crate::console::tia::registers::{
 };
 
 impl<T: Target> Translator<'_, T> {
-    /// Writes `source` to any TIA register above VBLANK. Writes must be lazy.
+    /// Writes `source` to any TIA register above VBLANK.
     pub(super) fn write_tia(&mut self, register: u8, source: Register) {
         let done = self.label();
         let call = move |Translator { code, owed, .. }: &mut Self| {
@@ -24,7 +24,7 @@ impl<T: Target> Translator<'_, T> {
             _ if is_inert(register) => {}
             (WSYNC, _) => {
                 self.code.wait_for_line(self.owed);
-                self.owed &= CYCLE - 1;
+                self.owed = 0;
             }
             (GRP0 | GRP1, _) => {
                 if register == GRP1 {

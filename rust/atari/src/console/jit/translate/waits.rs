@@ -4,7 +4,6 @@ use super::{Site, Translator};
 use crate::console::board::Device;
 use crate::console::cpu::Cpu;
 use crate::console::cpu::opcodes::{Flag, Mode, Op, condition};
-use crate::console::jit::layout::CYCLE;
 use crate::console::jit::runtime::Wait;
 use crate::console::jit::target::Target;
 
@@ -47,7 +46,7 @@ impl<T: Target> Translator<'_, T> {
             lowest = (cpu.flag(flag) == wanted).then(|| lowest.unwrap_or(value as u8));
             lowest
         });
-        let turn = read.cost() + test.map_or(0, Site::cost) + branch.cost() + penalty * CYCLE;
-        Some(Wait { reads_flag: read.operand & 1 != 0, turn: turn as u64, floor })
+        let turn = read.cost() + test.map_or(0, Site::cost) + branch.cost() + penalty;
+        Some(Wait { reads_flag: read.operand & 1 != 0, turn: turn as u32, floor })
     }
 }

@@ -16,7 +16,7 @@ impl X64 {
             self.load(RCX, low);
             asm!(self; add ecx, Rd(number(index)));
         }
-        asm!(self; and ecx, 0x100; shl ecx, 8; add Rq(counter), rcx);
+        asm!(self; shr ecx, 8; add Rq(counter), rcx);
     }
 }
 
@@ -52,7 +52,10 @@ impl Memory for X64 {
                 ; and esi, 0xff
                 ; cmp esi, 0x7e
                 ; ja =>otherwise
-                ; movzx esi, WORD [rbx + rsi]
+                ; movzx ecx, BYTE [rbx + rsi]
+                ; movzx esi, BYTE [BYTE rbx + rsi + 1]
+                ; shl esi, 8
+                ; or esi, ecx
             ),
             Address::PointerPlusY(at) => {
                 asm!(self; movzx esi, WORD [BYTE rbx + at]; add esi, Rd(number(Register::Y)))

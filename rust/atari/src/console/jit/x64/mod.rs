@@ -6,7 +6,6 @@
 //! | `r12`, `r13`, `r14`, `ebp` | A, X, Y, and N and Z |
 //! | `r10` | the carry flag |
 //! | `r15` | the counter |
-//! | `r9` | [`Context::lazy_until`](super::Context) |
 //! | `r11` | the address of the ROM's image |
 //! | `eax`, `esi`, `edx`, `ecx` | the other [`Register`]s |
 //! | `rax`, `ecx` | in a TIA write, the bits that it flips and its colour clock |
@@ -27,7 +26,7 @@ use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynamicLabel as Label, DynasmApi, DynasmLabelApi, VecAssembler};
 
 use super::Entry;
-use super::layout::{BOARD, CARRY, CPU_REGISTERS, IMAGE, LAZY_UNTIL, NZ, OVERFLOW, PC, PC_HIGH};
+use super::layout::{BOARD, CARRY, CPU_REGISTERS, IMAGE, LIMIT, NZ, OVERFLOW, PC, PC_HIGH};
 use super::runtime::{self, Wait};
 use super::target::{Memory, Register, Target};
 use crate::console::cpu::opcodes::Flag;
@@ -98,7 +97,6 @@ impl X64 {
     /// Loads the registers that a call does not preserve.
     fn load_volatile_registers(&mut self) {
         asm!(self
-            ; mov r9, [rbx + LAZY_UNTIL]
             ; movzx r10d, BYTE [BYTE rbx + CARRY]
             ; mov r11, [rbx + IMAGE]
         );
@@ -142,11 +140,14 @@ impl Target for X64 {
     }
 
     fn pay(&mut self, amount: i32) {
-        asm!(self; add r15, amount);
+        match i8::try_from(amount) {
+            Ok(amount) => asm!(self; add r15, BYTE amount),
+            Err(_) => asm!(self; add r15, amount),
+        }
     }
 
-    fn expect_budget(&mut self, otherwise: Label) {
-        asm!(self; test r15w, r15w; js =>otherwise);
+    fn expect_time(&mut self, otherwise: Label) {
+        asm!(self; cmp r15, [rbx + LIMIT]; jge =>otherwise);
     }
 
     fn jump(&mut self, to: Label) {

@@ -11,7 +11,7 @@ use crate::console::tia::canvas::MAX_SPANS;
 use crate::console::tia::collisions::{BOTH_LIVE, INVOLVING};
 use crate::console::tia::draw_state::{VISIBLE_BYTES, WIDTH};
 use crate::console::tia::registers::{HMBL, HMOVE, HMP0};
-use crate::console::tia::{BLANK_END, LINE_CLOCKS, LINE_CYCLES};
+use crate::console::tia::{BLANK_END, HBLANK, LINE_CLOCKS, LINE_CYCLES};
 
 /// The lanes that are objects, the line's width, and its last pixel.
 static MOTION_CONSTANTS: [i16x8; 3] = [
@@ -21,22 +21,26 @@ static MOTION_CONSTANTS: [i16x8; 3] = [
 ];
 
 impl X64 {
-    /// Emits the subroutine that does `Tia::draw_to` for the clock in `ecx`. It keeps `rax`.
+    /// Emits the subroutine that does `Tia::draw_to` for the clock in `ecx`, which is past the
+    /// cursor. It keeps `rax`.
     pub(super) fn emit_draw(&mut self) {
+        // The eight bytes above the graphics always count as empty.
+        const EMPTY: i64 = 0xff00;
+        let both_live = BOTH_LIVE.as_ptr() as i64 - 2 * EMPTY;
+        let visible_bytes = VISIBLE_BYTES.as_ptr() as i64 - 64 * EMPTY;
         asm!(self
-            ; .align 32
+            ; .align 64
             ; =>self.draw
-            ; cmp ecx, [BYTE rbx + CURSOR]
-            ; jbe BYTE >done
             ; cmp ecx, [BYTE rbx + ONE_SPAN_UNTIL]
             ; ja >general
-            // `Collisions::open`, with `TiaDrawState::empty_graphics` in `edx`.
+            ; cmp ecx, [rbx + FIRST_PIXEL]
+            ; cmovb ecx, [rbx + FIRST_PIXEL]
+            // `Collisions::open`, with `TiaDrawState::empty_graphics` in `dl`.
             ; movq xmm0, QWORD [BYTE rbx + GRAPHICS]
             ; pxor xmm1, xmm1
             ; pcmpeqb xmm1, xmm0
-            ; pmovmskb esi, xmm1
-            ; movzx edx, sil
-            ; mov rsi, QWORD BOTH_LIVE.as_ptr() as i64
+            ; pmovmskb edx, xmm1
+            ; mov rsi, QWORD both_live
             ; movzx esi, WORD [rsi + rdx * 2]
             ; test [BYTE rbx + UNDECIDED], si
             ; jnz >collisions
@@ -47,26 +51,24 @@ impl X64 {
             ; jnz BYTE >record
             ; done:
             ; ret
-            // `Canvas::record`, with the new span in `rdi` and its mask in `rdx`.
+            // `Canvas::record`, with the new span at `rdi + rsi` and its mask at `r8 + rdx`.
             ; record:
-            ; mov esi, [rbx + SPAN_COUNT]
-            ; lea r8d, [rsi + 1]
-            ; mov [rbx + SPAN_COUNT], r8d
-            ; and esi, MAX_SPANS as i32 - 1
-            ; shl esi, 5
-            ; add rdi, rsi
             ; movzx esi, BYTE [BYTE rbx + SCORE]
             ; lea edx, [rsi + rdx * 2]
             ; shl edx, 5
-            ; mov rsi, QWORD VISIBLE_BYTES.as_ptr() as i64
-            ; mov r8d, [BYTE rbx + COLOURS]
-            ; and r8d, [rsi + rdx + 8]
+            ; mov esi, [rbx + SPAN_COUNT]
+            ; add DWORD [rbx + SPAN_COUNT], 1
+            ; and esi, MAX_SPANS as i32 - 1
+            ; shl esi, 5
+            ; mov r8, QWORD visible_bytes
+            ; movq QWORD [rdi + rsi], xmm0
+            ; mov [rdi + rsi + 12], ecx
+            ; mov ecx, [BYTE rbx + COLOURS]
+            ; and ecx, [r8 + rdx + 8]
+            ; mov [rdi + rsi + 8], ecx
             ; movups xmm1, [BYTE rbx + (DRAW_STATE + 16)]
-            ; andps xmm1, [rsi + rdx + 16]
-            ; movq QWORD [rdi], xmm0
-            ; mov [rdi + 8], r8d
-            ; mov [rdi + 12], ecx
-            ; movups [rdi + 16], xmm1
+            ; andps xmm1, [r8 + rdx + 16]
+            ; movups [rdi + rsi + 16], xmm1
             ; ret
             ; general:
             ; mov esi, [BYTE rbx + CURSOR]
@@ -98,14 +100,11 @@ impl X64 {
         asm!(self
             ; .align 32
             ; =>self.hmove
-            // The line goes in `eax`, and the clock in `ecx`.
-            ; imul eax, edx, PER_LINE
-            ; shr eax, 22
-            ; imul ecx, eax, -(LINE_CYCLES as i32)
-            ; add ecx, edx
-            ; cmp ecx, 3
-            ; ja >general
-            ; lea ecx, [rdx + rdx * 2]
+            // The clock of the line's first pixel goes in `ecx`. Right after a WSYNC it is known.
+            ; lea ecx, [BYTE rdx + rdx * 2 + (HBLANK as i8 - 9)]
+            ; cmp ecx, [rbx + FIRST_PIXEL]
+            ; jne >find_line
+            ; in_blank:
             ; cmp ecx, [BYTE rbx + CURSOR]
             ; jb >general
             ; cmp ecx, [BYTE rbx + ONE_SPAN_UNTIL]
@@ -116,13 +115,15 @@ impl X64 {
             ; cmp BYTE [rbx + HMOVE_BLANK], 0
             ; je BYTE >motions
             // `Tia::start_blank`.
-            ; imul edx, eax, LINE_CLOCKS as i32
-            ; add edx, BLANK_END as i32
-            ; mov [rbx + BLANK_UNTIL], edx
+            ; lea eax, [BYTE rcx + (BLANK_END - HBLANK) as i8]
+            ; mov [rbx + BLANK_UNTIL], eax
+            ; imul eax, edx, PER_LINE
+            ; shr eax, 22
             ; sub al, [rbx + YSTART]
             ; movzx eax, al
             ; mov BYTE [rbx + rax + BLANKED], -1
             ; motions:
+            // One load of all five would have to wait for a store to any of them.
             ; movzx eax, BYTE [BYTE rbx + field(HMP0)]
         );
         for register in HMP0 + 1..=HMBL {
@@ -134,9 +135,12 @@ impl X64 {
             ; ret
             // `Tia::move_objects`. The push keeps the stack aligned.
             ; moves:
+            ; cmp ecx, [BYTE rbx + CURSOR]
+            ; je BYTE >drawn
             ; push rax
             ; call =>self.draw
             ; pop rax
+            ; drawn:
             ; mov rax, QWORD MOTION_CONSTANTS.as_ptr() as i64
             // Each object's distance to the left, which is HMxx's signed high nibble.
             ; movq xmm0, QWORD [BYTE rbx + field(HMP0)]
@@ -172,6 +176,16 @@ impl X64 {
             ; and dx, [rax + rcx * 2]
             ; or [BYTE rbx + UNDECIDED], dx
             ; ret
+            ; find_line:
+            ; imul eax, edx, PER_LINE
+            ; shr eax, 22
+            ; imul ecx, eax, -(LINE_CYCLES as i32)
+            ; add ecx, edx
+            ; cmp ecx, 3
+            ; ja BYTE >general
+            ; imul ecx, eax, LINE_CLOCKS as i32
+            ; add ecx, BYTE HBLANK as i8
+            ; jmp <in_blank
             ; general:
             ; push rax
         );

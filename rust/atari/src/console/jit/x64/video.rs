@@ -6,14 +6,10 @@ use super::{Label, X64, number};
 use crate::console::jit::layout::*;
 use crate::console::jit::runtime;
 use crate::console::jit::target::{Register, Video};
-use crate::console::tia::LINE_CYCLES;
 use crate::console::tia::registers::{ENABL, ENAM0, GRP0, HMBL, HMP0};
+use crate::console::tia::{HBLANK, LINE_CYCLES};
 
 impl Video for X64 {
-    fn expect_lazy(&mut self, otherwise: Label) {
-        asm!(self; cmp r15, r9; jge =>otherwise);
-    }
-
     fn expect_no_turnover(&mut self, otherwise: Label) {
         asm!(self; cmp DWORD [rbx + TURNOVER], -1; jne =>otherwise);
     }
@@ -41,25 +37,30 @@ impl Video for X64 {
     }
 
     fn call_writer(&mut self, register: u8, source: Register, owed: i32) {
-        asm!(self; mov esi, Rd(number(source)); lea edx, [r15 + owed]; shr edx, 16);
+        asm!(self; mov esi, Rd(number(source)); lea edx, [r15 + owed]);
         self.call(runtime::picture_writer(register) as _);
     }
 
     fn wait_for_line(&mut self, owed: i32) {
         const LINE: i32 = LINE_CYCLES as i32;
         asm!(self
-            ; lea eax, [r15 + (owed + (LINE - 1) * CYCLE)]
-            ; shr eax, 16
-            ; imul eax, eax, PER_LINE
-            ; shr eax, 22
-            ; imul eax, eax, LINE * CYCLE
-            ; movzx r15d, r15w
-            ; or r15d, eax
+            ; lea rax, [r15 + (owed + LINE - 1)]
+            ; imul rax, rax, PER_LINE
+            ; shr rax, 22
+            ; imul r15d, eax, BYTE LINE as i8
+            ; lea ecx, [BYTE r15 + r15 * 2 + HBLANK as i8]
+            ; mov [rbx + FIRST_PIXEL], ecx
+            ; mov rax, [rbx + PREFETCH_ADDRESS]
+            ; add rax, [rbx + PREFETCH_STRIDE]
+            ; mov [rbx + PREFETCH_ADDRESS], rax
+            ; prefetcht1 [rax]
+            ; add rax, [rbx + PREFETCH_DISTANCE]
+            ; prefetchw [rax]
         );
     }
 
     fn hmove(&mut self, owed: i32) {
-        asm!(self; lea edx, [r15 + owed]; shr edx, 16; call =>self.hmove);
+        asm!(self; lea edx, [r15 + owed]; call =>self.hmove);
     }
 
     fn clear_motions(&mut self) {
@@ -94,11 +95,11 @@ impl Video for X64 {
     }
 
     fn draw(&mut self, owed: i32, delay: i8, step: i8) {
-        asm!(self; lea ecx, [r15 + owed]; shr ecx, 16; lea ecx, [BYTE rcx + rcx * 2 + delay]);
+        asm!(self; lea ecx, [r15 + r15 * 2 + (3 * owed + i32::from(delay))]);
         if step > 1 {
             asm!(self; and ecx, BYTE -step);
         }
-        asm!(self; call =>self.draw);
+        asm!(self; cmp ecx, [BYTE rbx + CURSOR]; jbe BYTE >drawn; call =>self.draw; drawn:);
     }
 
     /// All eight bytes are stored at once, so that loading them does not have to wait.
