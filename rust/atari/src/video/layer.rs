@@ -65,8 +65,6 @@ impl Layer {
         dirty: &mut Rows,
         same: &mut usize,
     ) -> bool {
-        let mut except_end: TiaDrawState = bytemuck::cast([0xff_u8; 32]);
-        except_end.end = 0;
         let mut changed = Rows(std::array::from_fn(|i| self.blanked.0[i] ^ new.blanked.0[i]));
         let mut mark = |clocks: &Range<u32>| {
             // Clocks in a row's horizontal blank do not count for that row.
@@ -92,7 +90,7 @@ impl Layer {
             // Go through both until a span ends in both at once.
             loop {
                 let to = a.end.min(b.end);
-                if !a.agrees(simd, b, &except_end) {
+                if !a.looks_like(simd, b) {
                     differ(from, to);
                 }
                 from = to;
@@ -125,9 +123,8 @@ impl Layer {
 /// The number of equal spans with which two lists begin.
 #[inline(always)]
 fn equal_spans(simd: impl Simd, olds: &[TiaDrawState], news: &[TiaDrawState]) -> usize {
-    let all = bytemuck::cast([0xff_u8; 32]);
     let (mut equal, limit) = (0, olds.len().min(news.len()));
-    while equal < limit && olds[equal].agrees(simd, &news[equal], &all) {
+    while equal < limit && olds[equal].equals(simd, &news[equal]) {
         equal += 1;
     }
     equal
@@ -146,7 +143,37 @@ impl<'a> Painter<'a> {
         Self { layer, spans: &layer.spans }
     }
 
-    /// Paints the rows from `first` on, and returns a bit for each that it has written. A span
+    #[inline(always)]
+    fn first_pixel(&self, row: usize) -> u32 {
+        self.layer.top + row as u32 * LINE_CLOCKS + HBLANK
+    }
+
+    /// Moves down to a row.
+    #[inline(always)]
+    pub fn seek(&mut self, row: usize) {
+        let start = self.first_pixel(row);
+        self.spans = &self.spans[self.spans.partition_point(|span| span.end <= start)..];
+    }
+
+    /// Whether two painters that are at the first of some rows are sure to paint them alike.
+    #[inline(always)]
+    pub fn agrees(&self, simd: impl Simd, other: &Self, rows: &Range<usize>) -> bool {
+        let (own, theirs) = (self.layer, other.layer);
+        let end = self.first_pixel(rows.end - 1) + WIDTH as u32;
+        if own.pixels.is_some() || theirs.pixels.is_some() || own.top != theirs.top {
+            return false;
+        }
+        for (a, b) in self.spans.iter().zip(other.spans) {
+            if a.end.min(end) != b.end.min(end) || !a.looks_like(simd, b) {
+                return false;
+            } else if a.end >= end {
+                break;
+            }
+        }
+        (own.blanked_from(rows.start) ^ theirs.blanked_from(rows.start)) << (64 - rows.len()) == 0
+    }
+
+    /// Paints the rows from `first` on, which it has sought, and returns a bit for each that it has written. A span
     /// often lasts for several rows. Those that it skips equal the row above.
     #[inline(always)]
     pub fn paint<S: Simd, const PLANES: usize>(
@@ -165,8 +192,7 @@ impl<'a> Painter<'a> {
             }
             return u64::MAX;
         }
-        let mut start = self.layer.top + first as u32 * LINE_CLOCKS + HBLANK;
-        let mut spans = &self.spans[self.spans.partition_point(|span| span.end <= start)..];
+        let (mut start, mut spans) = (self.first_pixel(first), self.spans);
         // The end of the span that filled the row above, if one did.
         let (mut written, mut bit, mut filled_until) = (0, 1, 0);
         for planes in rows {

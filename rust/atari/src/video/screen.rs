@@ -70,6 +70,10 @@ impl Screen {
         }
         let (mut painters, mut line) = (chosen.map(Painter::new), 0);
         for rows in rows.runs(BAND as u32) {
+            painters[..count].iter_mut().for_each(|painter| painter.seek(rows.start));
+            // Most things do not move in every frame, and then one layer is the maximum of two.
+            let are_alike = count == 2 && painters[0].agrees(simd, &painters[1], &rows);
+            let count = if are_alike { 1 } else { count };
             let mut painted = [Painted::default(); LAYERS];
             for (layer, painter) in painters[..count].iter_mut().enumerate() {
                 let band = &mut self.bands[layer].as_chunks_mut().0[..rows.len()];

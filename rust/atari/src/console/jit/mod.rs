@@ -130,7 +130,7 @@ impl Board {
                     return false;
                 }
             }
-            if self.is_running(1) {
+            if self.is_running(1) && self.run_ahead(1, true) == 1 {
                 self.interpret();
             }
         }

@@ -168,8 +168,8 @@ pub trait Memory {
 
     /// The `count` bytes that start `below` S must be RAM. [`Register::Stack`] is their offset.
     fn expect_stack_in_ram(&mut self, below: u8, count: u8, otherwise: Label);
-    /// Stores PC, of which these are the low 12 bits, at the offset in [`Register::Stack`].
-    fn store_pc(&mut self, pc: u16);
+    /// Stores PC, of which these are the low 12 bits, `above` the offset in [`Register::Stack`].
+    fn store_pc(&mut self, above: i8, pc: u16);
     fn move_stack(&mut self, by: i8);
 }
 

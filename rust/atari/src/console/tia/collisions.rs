@@ -6,7 +6,7 @@
 
 use std::sync::LazyLock;
 
-use paceline_simd::{BYTES, Portable, Vector};
+use paceline_simd::{BYTES, Simd, Vector, dispatch};
 
 use super::draw_state::{
     BL, M0, M1, P0, P1, PF, SHAPE_BYTES, Shape, TiaDrawState, WIDTH, field_bit, live_objects,
@@ -46,6 +46,8 @@ pub static INVOLVING: [u16; 64] = {
 };
 
 const GROUPS: usize = WIDTH / 4;
+/// The shapes of players are the first.
+const PLAYER_SHAPES: usize = 32;
 
 /// Where things lie, whatever their graphics. A group is the four pixels of a playfield bit.
 struct Extents {
@@ -53,6 +55,9 @@ struct Extents {
     meeting: Box<[[[u32; WIDTH / 32]; Shape::COUNT]; Shape::COUNT]>,
     /// The groups that a movable object touches, by its offset in the draw state.
     groups: Box<[u64; SHAPE_BYTES]>,
+    /// The groups that a player lights, counted from that of its position, by its shape, its
+    /// position's place in the group, and each half of its graphics.
+    lit: [[[[u32; 16]; 2]; 4]; PLAYER_SHAPES],
     /// The groups that a value of PF0, PF1 or PF2 lights, without and with the mirror.
     field: [[[u64; 256]; 3]; 2],
 }
@@ -64,6 +69,7 @@ static EXTENTS: LazyLock<Extents> = LazyLock::new(|| {
     let mut extents = Extents {
         meeting: bytemuck::zeroed_box(),
         groups: bytemuck::zeroed_box(),
+        lit: [[[[0; 16]; 2]; 4]; PLAYER_SHAPES],
         field: [[[0; 256]; 3]; 2],
     };
     for (shape, own) in pixels.iter().enumerate() {
@@ -75,6 +81,16 @@ static EXTENTS: LazyLock<Extents> = LazyLock::new(|| {
             for (other, theirs) in pixels.iter().enumerate() {
                 for distance in theirs.iter().map(|y| (x + WIDTH - y) % WIDTH) {
                     extents.meeting[shape][other][distance / 32] |= 1 << (distance % 32);
+                }
+            }
+        }
+    }
+    for (shape, places) in extents.lit.iter_mut().enumerate() {
+        for &x in &pixels[shape] {
+            let bit = Shape(shape as u8).bits(x).trailing_zeros() as usize;
+            for (place, halves) in places.iter_mut().enumerate() {
+                for (half, groups) in halves[bit / 4].iter_mut().enumerate() {
+                    *groups |= (half as u32 >> (bit % 4) & 1) << ((place + x) / 4);
                 }
             }
         }
@@ -191,6 +207,17 @@ impl Tia {
         movable(a) & (x[usize::from(pf0)] | y[usize::from(pf1)] | z[usize::from(pf2)])
     }
 
+    /// The groups that a player lights with its present graphics, and some bits above them.
+    #[inline(always)]
+    fn lit_groups(&self, extents: &Extents, player: usize) -> u64 {
+        let (position, graphics) = (self.positions[player] as usize, self.state.graphics[player]);
+        let shape = usize::from(self.shapes[player].0) % PLAYER_SHAPES;
+        let [low, high] = &extents.lit[shape][position % 4];
+        let groups = low[usize::from(graphics % 16)] | high[usize::from(graphics / 16)];
+        let groups = u64::from(groups) << (position / 4 % 64);
+        groups | groups >> GROUPS
+    }
+
     /// Whether the outlines of two movable objects share a pixel.
     #[inline(always)]
     fn outlines_meet(&self, extents: &Extents, a: usize, b: usize) -> bool {
@@ -204,13 +231,20 @@ impl Tia {
     /// Whether two objects light the same pixel among the `count` from `start`, which may go on in
     /// the next line. Only `groups` can hold one.
     #[inline(always)]
-    fn overlap(&self, pair: (usize, usize), groups: u64, start: usize, count: usize) -> bool {
+    fn overlap(
+        &self,
+        simd: impl Simd,
+        pair: (usize, usize),
+        groups: u64,
+        start: usize,
+        count: usize,
+    ) -> bool {
         let (mut from, mut to) = (start, start + count);
         loop {
             let skipped = (groups >> (from / 4)).trailing_zeros() as usize;
             from = from.max((from / 4 + skipped) * 4);
             if from < to.min(WIDTH) {
-                let shared = self.first_shared(pair, from as u8);
+                let shared = self.first_shared(simd, pair, from as u8);
                 if shared < BYTES && from + shared < to.min(WIDTH) {
                     return true;
                 }
@@ -224,11 +258,11 @@ impl Tia {
     }
 
     /// How far from pixel `x` two objects first light the same pixel. It looks one vector ahead.
-    #[inline(never)]
-    fn first_shared(&self, (a, b): (usize, usize), x: u8) -> usize {
-        let first = self.state.object(Portable, a, x);
+    #[inline(always)]
+    fn first_shared(&self, simd: impl Simd, (a, b): (usize, usize), x: u8) -> usize {
+        let first = self.state.object(simd, a, x);
         let second =
-            if b == PF { self.state.field(Portable, x) } else { self.state.object(Portable, b, x) };
+            if b == PF { self.state.field(simd, x) } else { self.state.object(simd, b, x) };
         first.is_zero().or(second.is_zero()).top_bits().trailing_ones() as usize
     }
 
@@ -239,22 +273,28 @@ impl Tia {
         while open != 0 {
             let latch = open.trailing_zeros() as usize;
             open &= open - 1;
-            match self.shared_groups(extents, PAIRS[latch]) {
-                0 => self.collisions.undecided &= !(1 << latch),
-                groups => self.compare_pixels(latch, groups, from, to),
+            let pair @ (a, b) = PAIRS[latch];
+            let mut groups = self.shared_groups(extents, pair);
+            if groups == 0 || b != PF && !self.outlines_meet(extents, a, b) {
+                self.collisions.undecided &= !(1 << latch);
+                continue;
+            }
+            if a <= P1 {
+                groups &= self.lit_groups(extents, a);
+            }
+            if b <= P1 {
+                groups &= self.lit_groups(extents, b);
+            }
+            if groups != 0 && self.state.blanking == 0 {
+                dispatch!(|simd| self.compare_pixels(simd, latch, groups, from, to));
             }
         }
     }
 
-    #[inline(never)]
-    fn compare_pixels(&mut self, latch: usize, groups: u64, from: u32, to: u32) {
-        let ((a, b), (start, count)) = (PAIRS[latch % 16], pixels(from, to));
-        if count == 0 || self.state.blanking != 0 {
-            return;
-        }
-        if b != PF && !self.outlines_meet(&EXTENTS, a, b) {
-            self.collisions.undecided &= !(1 << latch);
-        } else if self.overlap((a, b), groups, start, count) {
+    #[inline(always)]
+    fn compare_pixels(&mut self, simd: impl Simd, latch: usize, groups: u64, from: u32, to: u32) {
+        let (start, count) = pixels(from, to);
+        if self.overlap(simd, PAIRS[latch % 16], groups, start, count) {
             self.collisions.undecided &= !(1 << latch);
             self.collisions.latched |= 1 << latch;
         }

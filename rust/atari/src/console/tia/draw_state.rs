@@ -145,11 +145,21 @@ impl TiaDrawState {
         copy.end = end;
     }
 
-    /// Whether two states are the same in every byte that `mask` has set.
     #[inline(always)]
-    pub fn agrees<S: Simd>(&self, simd: S, other: &Self, mask: &Self) -> bool {
-        let [a, b, mask] = [bytes_of(self), bytes_of(other), bytes_of(mask)];
-        !simd.load(a).xor(simd.load(b)).and(simd.load(mask)).is_nonzero()
+    fn difference<S: Simd>(&self, simd: S, other: &Self) -> S::Vector {
+        simd.load(bytes_of(self)).xor(simd.load(bytes_of(other)))
+    }
+
+    #[inline(always)]
+    pub fn equals(&self, simd: impl Simd, other: &Self) -> bool {
+        !self.difference(simd, other).is_nonzero()
+    }
+
+    /// Whether two states are equal but for their ends.
+    #[inline(always)]
+    pub fn looks_like(&self, simd: impl Simd, other: &Self) -> bool {
+        let except_end = Self { end: 0, ..bytemuck::cast([0xff_u8; 32]) };
+        !self.difference(simd, other).and(simd.load(bytes_of(&except_end))).is_nonzero()
     }
 
     /// The shape of a movable object from pixel `x` on, whatever its graphics.

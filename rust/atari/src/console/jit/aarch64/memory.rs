@@ -127,7 +127,8 @@ impl Memory for Aarch64 {
         );
     }
 
-    fn store_pc(&mut self, pc: u16) {
+    fn store_pc(&mut self, above: i8, pc: u16) {
+        self.add(2, 2, above.into());
         asm!(self; ldr w9, [board, far(PC_HIGH)]; add w9, w9, pc.into(); strh w9, [ram, x2]);
     }
 

@@ -14,6 +14,10 @@ impl<T: Target> Translator<'_, T> {
         match op {
             Op::Bra => self.branch(site)?,
             Op::Jmp if site.instruction.mode == Mode::Ind => self.jump_indirect(site)?,
+            Op::Jsr if self.returns_at_once(site) => {
+                self.call_and_return(site);
+                return Some(true);
+            }
             Op::Jmp | Op::Jsr if target & SELECT != 0 => {
                 self.check_limit();
                 if op == Op::Jsr {
@@ -85,8 +89,23 @@ impl<T: Target> Translator<'_, T> {
     fn push_return_address(&mut self, site: Site) {
         let bail = self.bail();
         self.code.expect_stack_in_ram(1, 2, bail);
-        self.code.store_pc(((site.next - 1) % BANK) as u16);
+        self.code.store_pc(0, ((site.next - 1) % BANK) as u16);
         self.code.move_stack(-2);
+    }
+
+    /// Games call an RTS to spend twelve cycles.
+    fn returns_at_once(&self, call: Site) -> bool {
+        let first = self.target(call).and_then(|at| self.site(at));
+        first.is_some_and(|first| first.instruction.op == Op::Rts)
+    }
+
+    fn call_and_return(&mut self, site: Site) {
+        let bail = self.bail();
+        // RTS also reads the byte below the two that are pushed.
+        self.code.expect_stack_in_ram(2, 3, bail);
+        self.code.store_pc(1, ((site.next - 1) % BANK) as u16);
+        // It takes as long as JSR.
+        self.owed += site.cost();
     }
 
     fn return_from_subroutine(&mut self) {

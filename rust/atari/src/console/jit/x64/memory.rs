@@ -132,8 +132,8 @@ impl Memory for X64 {
         );
     }
 
-    fn store_pc(&mut self, pc: u16) {
-        asm!(self; mov eax, [rbx + PC_HIGH]; or eax, pc.into(); mov [rbx + rdx], ax);
+    fn store_pc(&mut self, above: i8, pc: u16) {
+        asm!(self; mov eax, [rbx + PC_HIGH]; or eax, pc.into(); mov [BYTE rbx + rdx + above], ax);
     }
 
     fn move_stack(&mut self, by: i8) {
