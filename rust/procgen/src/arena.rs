@@ -41,7 +41,9 @@ impl Arena {
         let mut free = self.free.lock().unwrap_or_else(PoisonError::into_inner);
         let place = free.iter().position(|rest| rest.len() >= size).unwrap_or(free.len());
         if place == free.len() {
-            free.push(map(size.next_multiple_of(HUGE_PAGE))?);
+            // Only the last page that is touched is partly wasted, so mappings grow to have fewer.
+            let least = HUGE_PAGE << (2 * place).min(5);
+            free.push(map(size.max(least).next_multiple_of(HUGE_PAGE))?);
         }
         let rest = &mut free[place];
         let (taken, left) = rest.split_at_mut(size);
