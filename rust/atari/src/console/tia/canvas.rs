@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use paceline_simd::{Portable, Simd, Vector};
+use paceline_simd::{Portable, Simd, Vector, dispatch};
 
 use super::collisions::LatchUse;
 use super::draw_state::{BL, M0, M1, P0, P1, PF, TiaDrawState, WIDTH};
@@ -116,6 +116,8 @@ pub struct Canvas {
     pub blanked: [u8; 256],
     /// The screen, while drawing is exact.
     pub pixels: Vec<u8>,
+    /// Room to paint a piece of a row, and the vector beyond it.
+    line: [Line; 1],
 }
 
 impl Canvas {
@@ -128,6 +130,7 @@ impl Canvas {
             latch_use: LatchUse::default(),
             blanked: [0; 256],
             pixels: Vec::new(),
+            line: [[0; _]],
         }
     }
 
@@ -161,7 +164,10 @@ impl Canvas {
             let row = ((line_start - tia.top) / LINE_CLOCKS) as usize;
             if let Some(row) = self.pixels.get_mut(row * WIDTH..(row + 1) * WIDTH) {
                 let x = |clock: u32| (clock - line_start).saturating_sub(HBLANK) as usize;
-                draw_piece(&tia.state, row, x(from), x(end));
+                if x(from) != x(end) {
+                    let line = &mut self.line;
+                    dispatch!(|simd| draw_piece(simd, &tia.state, line, row, x(from), x(end)));
+                }
                 if from < tia.blank_until && x(from) < BLANK_WIDTH {
                     // A piece that ends inside the horizontal blank zeroes too much.
                     let excess = HBLANK.saturating_sub(end - line_start) as usize;
@@ -173,12 +179,16 @@ impl Canvas {
     }
 }
 
-fn draw_piece(state: &TiaDrawState, row: &mut [u8], from: usize, to: usize) {
-    if from == to {
-        return;
-    }
-    let mut line: [Line; 1] = [[0; _]];
-    paint(Portable, &state.recorded_until(0), from, to, |value| [value], &mut line);
+#[inline(always)]
+fn draw_piece(
+    simd: impl Simd,
+    state: &TiaDrawState,
+    line: &mut [Line; 1],
+    row: &mut [u8],
+    from: usize,
+    to: usize,
+) {
+    paint(simd, &state.recorded_until(0), from, to, |value| [value], line);
     row[from..to].copy_from_slice(&line[0][from..to]);
     let group = to - to % 4;
     if (from..to).contains(&group) && fills_whole_group(state, group) {
@@ -188,12 +198,15 @@ fn draw_piece(state: &TiaDrawState, row: &mut [u8], from: usize, to: usize) {
 
 /// ALE writes four pixels at once where only these combinations are live and nothing movable
 /// reaches into the group. A piece that ends inside the group thereby runs past its end.
+#[inline(always)]
 fn fills_whole_group(state: &TiaDrawState, group: usize) -> bool {
     let live = state.live();
-    let is = |&(a, b): &(usize, usize)| live == 1 << a | 1 << b;
-    let simple = live.count_ones() == 1
-        || [(P0, P1), (M0, M1), (BL, M0), (BL, M1), (BL, P1)].iter().any(is)
-        || state.score == 0 && [(PF, P0), (PF, P1), (PF, BL)].iter().any(is);
+    let is_among = |pairs: &[(usize, usize)]| {
+        pairs.iter().fold(0_u64, |sets, (a, b)| sets | 1 << (1 << a | 1 << b)) >> live & 1 != 0
+    };
+    let simple = live.is_power_of_two()
+        || is_among(&[(P0, P1), (M0, M1), (BL, M0), (BL, M1), (BL, P1)])
+        || state.score == 0 && is_among(&[(PF, P0), (PF, P1), (PF, BL)]);
     let reaches =
         |object: usize| live >> object & 1 != 0 && state.shape(object, group as u8)[..4] != [0; 4];
     simple && state.blanking == 0 && !(0..PF).any(reaches)
