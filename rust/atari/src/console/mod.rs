@@ -218,9 +218,9 @@ impl Console {
             [usize::from(address & 0x7f)]
     }
 
-    /// Has the next steps bring two stretches of memory into the cache, a little on each line.
-    pub fn prefetch(&mut self, first: &[u8], second: &[u8]) {
-        self.board.jit.prefetch = jit::Prefetch::new(first, second);
+    /// What the next steps bring into the cache as they run.
+    pub fn prefetch(&mut self) -> &mut jit::Prefetch {
+        &mut self.board.jit.prefetch
     }
 
     /// What the screen shows now.

@@ -91,6 +91,7 @@ impl AleEnv {
     pub fn act(&mut self, (action, strength): AleAction, layer: Option<usize>) -> i64 {
         match (&mut self.view, layer) {
             (Some(view), Some(layer)) => {
+                self.game.console.prefetch().with_recording(view.memory(layer));
                 self.game.act(action, strength, Some(&mut |f, p| view.prepare(layer, f, p)))
             }
             _ => self.game.act(action, strength, None),

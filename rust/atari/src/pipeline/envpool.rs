@@ -159,7 +159,7 @@ impl Env for EnvPoolEnv {
     }
 
     fn expect_copy(&mut self, from: &[u8], to: &[u8]) {
-        self.inner.game.console.prefetch(from, to);
+        self.inner.game.console.prefetch().copy(from, to);
     }
 
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {

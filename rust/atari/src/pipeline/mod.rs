@@ -113,7 +113,7 @@ impl Env for AtariEnv {
     }
 
     fn expect_copy(&mut self, from: &[u8], to: &[u8]) {
-        self.inner.game.console.prefetch(from, to);
+        self.inner.game.console.prefetch().copy(from, to);
     }
 
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {

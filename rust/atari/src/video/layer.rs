@@ -23,6 +23,10 @@ pub struct Layer {
 }
 
 impl Layer {
+    pub fn memory(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.spans)
+    }
+
     /// Takes a new picture, and adds the rows that may have changed to `dirty`.
     pub fn show(&mut self, serial: u64, picture: Picture<'_>, dirty: &mut Rows) {
         let first = self.serial.replace(serial).is_none();

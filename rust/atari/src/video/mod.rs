@@ -98,6 +98,11 @@ impl View {
         }
     }
 
+    /// What a layer's next picture will be compared with, and the image that it will change.
+    pub fn memory(&self, layer: usize) -> [&[u8]; 2] {
+        [self.layers[layer].memory(), &self.image]
+    }
+
     /// Takes a frame's picture while it is at hand. This only saves time.
     pub fn prepare(&mut self, layer: usize, frame: &Frame, picture: Picture<'_>) {
         self.layers[layer].show(frame.serial, picture, &mut self.dirty);

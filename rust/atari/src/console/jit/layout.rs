@@ -72,6 +72,7 @@ pub const IMAGE: i32 = far!(jit.image);
 pub const PREFETCH_ADDRESS: i32 = far!(jit.prefetch.address);
 pub const PREFETCH_DISTANCE: i32 = far!(jit.prefetch.distance);
 pub const PREFETCH_STRIDE: i32 = far!(jit.prefetch.stride);
+pub const BESIDE_SPANS: i32 = far!(jit.prefetch.beside_spans);
 
 // The targets' `draw` subroutines copy a state in these four parts.
 const _: () = assert!(

@@ -60,6 +60,9 @@ pub struct Aarch64 {
 const COUNTER: u8 = 26;
 /// The top bit of both bytes of `nz`, as a pattern that an instruction can hold.
 const SIGNS: u32 = 0x8080_8080;
+// The prefetches into the second cache that Arm calls PLDL2KEEP and PSTL2KEEP.
+const FOR_READING: u32 = 0b00010;
+const FOR_WRITING: u32 = 0b10010;
 
 fn number(register: Register) -> u8 {
     match register {

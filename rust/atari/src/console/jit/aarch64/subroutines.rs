@@ -3,7 +3,7 @@
 
 use dynasmrt::{DynasmApi, DynasmLabelApi};
 
-use super::{Aarch64, far};
+use super::{Aarch64, FOR_READING, far};
 use crate::console::jit::layout::*;
 use crate::console::jit::runtime;
 use crate::console::tia::canvas::MAX_SPANS;
@@ -64,7 +64,12 @@ impl Aarch64 {
             ; add w10, w9, 1
             ; str w10, [board, far(SPAN_COUNT)]
             ; and w9, w9, MAX_SPANS as u32 - 1
-            ; add x6, x6, x9, lsl 5
+            ; lsl x9, x9, 5
+            ; add x6, x6, x9
+            ; ldr x10, [board, far(BESIDE_SPANS)]
+            ; ldr x11, [board, far(BESIDE_SPANS + 8)]
+            ; prfm FOR_READING, [x10, x9]
+            ; prfm FOR_READING, [x11, x9]
             ; ldurb w9, [ram, SCORE.into()]
             ; add w9, w9, w5, lsl 1
             ; ldr x10, <visible_bytes

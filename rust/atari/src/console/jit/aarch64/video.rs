@@ -2,16 +2,12 @@
 
 use dynasmrt::{DynasmApi, DynasmLabelApi};
 
-use super::{Aarch64, COUNTER, Label, far, number};
+use super::{Aarch64, COUNTER, FOR_READING, FOR_WRITING, Label, far, number};
 use crate::console::jit::layout::*;
 use crate::console::jit::runtime;
 use crate::console::jit::target::{Register, Video};
 use crate::console::tia::registers::{ENABL, ENAM0, GRP0, HMBL, HMP0};
 use crate::console::tia::{HBLANK, LINE_CYCLES};
-
-// The prefetches into the second cache that Arm calls PLDL2KEEP and PSTL2KEEP.
-const FOR_READING: u32 = 0b00010;
-const FOR_WRITING: u32 = 0b10010;
 
 impl Video for Aarch64 {
     fn expect_no_turnover(&mut self, otherwise: Label) {

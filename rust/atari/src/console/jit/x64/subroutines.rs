@@ -60,6 +60,10 @@ impl X64 {
             ; add DWORD [rbx + SPAN_COUNT], 1
             ; and esi, MAX_SPANS as i32 - 1
             ; shl esi, 5
+            ; mov r8, [rbx + BESIDE_SPANS]
+            ; prefetcht1 [r8 + rsi]
+            ; mov r8, [rbx + (BESIDE_SPANS + 8)]
+            ; prefetcht1 [r8 + rsi]
             ; mov r8, QWORD visible_bytes
             ; movq QWORD [rdi + rsi], xmm0
             ; mov [rdi + rsi + 12], ecx
