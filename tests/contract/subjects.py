@@ -79,7 +79,7 @@ def simulator(num_envs, **options):
 CARTPOLE = from_id("cartpole", "CartPole-v1", "native")
 PENDULUM = from_id("pendulum", "Pendulum-v1", "native")
 ATARI = from_id("atari", "ALE/Breakout-v5", "native", "ale_py")
-PROCGEN = from_id("procgen", "procgen-bigfish-v0", "native", "procgen")
+PROCGEN = from_id("procgen", "procgen-bossfight-v0", "native", "procgen")
 MUJOCO = from_id("mujoco", "Swimmer-v5", "native", "mujoco")
 LANDER = from_id("lander", "LunarLander-v3", "native", "Box2D")
 SYNC = from_id("sync", "CartPole-v1", "sync")

@@ -14,7 +14,8 @@ from gymnasium.vector import AutoresetMode
 
 @on(*EVERY)
 def test_a_trajectory_depends_on_its_seed_and_actions_alone(subject, make, mode):
-    seed = [10, 11, 12, 13, 14] if subject is PROCGEN else 10  # Procgen draws from an integer.
+    # Procgen draws its envs' seeds from an integer.
+    seed = [10, 11, 12, 13, 14] if str(subject).endswith(str(PROCGEN)) else 10
     envs, alone = make(5, seed=seed, autoreset_mode=mode), make(1, seed=13, autoreset_mode=mode)
     actions = actions_for(envs, 17)
     ours = [row(result, 3) for result in play(envs, actions) if len(result) == 5]

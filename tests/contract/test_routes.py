@@ -61,11 +61,10 @@ def pairs(subjects, checks, quick):
     ],
 )
 def test_a_route_keeps_the_contract(subject, make, check):
-    if "mode" in inspect.signature(check).parameters:
-        for mode in MODES if subject in COMPILED else MODES[:1]:
-            check(make, mode)
-    else:
-        check(make)
+    wanted = inspect.signature(check).parameters
+    for mode in MODES if subject in COMPILED and "mode" in wanted else MODES[:1]:
+        given = {"subject": subject, "make": make, "mode": mode}
+        check(**{name: given[name] for name in wanted})
 
 
 @on(*ENVPOOL, PROCGEN_ENV)
