@@ -177,8 +177,9 @@ impl<'a> Painter<'a> {
         (own.blanked_from(rows.start) ^ theirs.blanked_from(rows.start)) << (64 - rows.len()) == 0
     }
 
-    /// Paints the rows from `first` on, which it has sought, and returns a bit for each that it has written. A span
-    /// often lasts for several rows. Those that it skips equal the row above.
+    /// Paints the rows from `first` on, after a [`Self::seek`] to there, and returns a bit for each
+    /// row written. A span often lasts for several rows, and a row that equals the one above is
+    /// then skipped.
     #[inline(always)]
     pub fn paint<S: Simd, const PLANES: usize>(
         &mut self,

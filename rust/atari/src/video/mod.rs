@@ -192,6 +192,8 @@ impl View {
         }
     }
 
+    /// `is_average` is a constant in each caller. If it is true, the code for fixed point is left
+    /// out, which would otherwise keep `totals` in memory.
     #[inline(always)]
     fn resize_with<S: Simd, const PLANES: usize>(
         &mut self,

@@ -108,8 +108,8 @@ pub struct Context {
 }
 
 impl Board {
-    /// Runs a frame that has just begun. If that takes the interpreter, the machine is left as it
-    /// was, and the result is false.
+    /// Runs a frame that has just begun. Returns false, with the machine as it was, if the whole
+    /// step has to be interpreted instead.
     pub(super) fn try_translated(&mut self) -> bool {
         let Some(translation) = &self.program.translation else { return false };
         // Another thread may have written the code. Arm then asks for a barrier on this one.

@@ -70,7 +70,7 @@ impl Rows {
         })
     }
 
-    /// A bit for each row of one of [`Self::runs`], and above those, others.
+    /// The bits from `row` to the end of its word, which cover any of [`Self::runs`] from there.
     #[inline(always)]
     pub fn bits_from(&self, row: usize) -> u64 {
         self.0[row / 64 % 4] >> (row % 64)
