@@ -1,19 +1,21 @@
 //! The 32-bit Mersenne Twister. Snapshots need its raw state, which the crates for it keep private.
 
 use paceline_core::Result;
+use paceline_core::memory::prefetch;
 use paceline_core::snapshot::{Field, Reader, Writer, damaged};
 
 const WORDS: usize = 624;
 
 #[derive(Clone)]
 pub struct Mt19937 {
-    words: [u32; WORDS],
+    /// They are boxed, so that the fields around a generator share few cache lines.
+    words: Box<[u32; WORDS]>,
     next: u32,
 }
 
 impl Mt19937 {
     pub fn new(seed: u32) -> Self {
-        let mut words = [seed; WORDS];
+        let mut words = Box::new([seed; WORDS]);
         for i in 1..WORDS {
             let before = words[i - 1] ^ words[i - 1] >> 30;
             words[i] = before.wrapping_mul(1_812_433_253).wrapping_add(i as u32);
@@ -34,6 +36,12 @@ impl Mt19937 {
         word ^ word >> 18
     }
 
+    /// Starts to load the next few numbers into the cache.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self.words.as_ptr().wrapping_add(self.next as usize), 32);
+    }
+
     #[cold]
     fn twist(&mut self) {
         for i in 0..WORDS {
@@ -47,7 +55,7 @@ impl Mt19937 {
     /// The text that C++ streams make of a generator: its words, and then its position.
     pub fn to_text(&self) -> String {
         let mut text = String::with_capacity(11 * WORDS);
-        for word in self.words {
+        for word in *self.words {
             text.push_str(itoa::Buffer::new().format(word));
             text.push(' ');
         }
@@ -57,7 +65,7 @@ impl Mt19937 {
     pub fn from_text(text: &str) -> Option<Self> {
         let numbers: Vec<u32> = text.split(' ').map(|n| n.parse().ok()).collect::<Option<_>>()?;
         let (&words, rest) = numbers.split_first_chunk()?;
-        Some(Self { words, next: rest.first().copied().unwrap_or(WORDS as u32) })
+        Some(Self { words: words.into(), next: rest.first().copied().unwrap_or(WORDS as u32) })
     }
 
     pub fn save(&self, out: &mut Writer) {
@@ -71,6 +79,6 @@ impl Mt19937 {
         if words[1..].iter().all(|&word| word == 0) {
             return Err(damaged("a generator's state is zero"));
         }
-        Ok(Self { words: words.map(u32::from_le), next: Field::read(input)? })
+        Ok(Self { words: words.map(u32::from_le).into(), next: Field::read(input)? })
     }
 }

@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::arena::{Arena, Block};
 use crate::sync::{Arc, Mutex, lock};
 use crate::{Error, Result};
 
@@ -70,21 +71,48 @@ impl<T> Drop for Lease<T> {
 #[repr(C, align(64))]
 struct CacheLine([u8; 64]);
 
-/// Heap memory that starts on a cache line, as JAX needs in order to share it.
-pub struct Buffer(Vec<CacheLine>);
+/// Memory that starts on a cache line, as JAX needs in order to share it.
+pub struct Buffer(Storage);
+
+enum Storage {
+    Heap(Vec<CacheLine>),
+    Arena(Block<CacheLine>),
+}
 
 impl Buffer {
     /// At least `bytes` zeroed bytes.
     pub fn zeroed(bytes: usize) -> Result<Self> {
-        let lines = bytemuck::try_zeroed_vec(bytes.div_ceil(size_of::<CacheLine>()));
-        lines.map(Self).map_err(|()| Error::OutOfMemory(bytes))
+        Self::zeroed_in(None, bytes)
     }
 
+    /// The same, from `arena` if there is one.
+    pub fn zeroed_in(arena: Option<&Arena>, bytes: usize) -> Result<Self> {
+        let lines = bytes.div_ceil(size_of::<CacheLine>());
+        let storage = match arena {
+            Some(arena) => arena.zeros(lines).map(Storage::Arena).ok(),
+            None => bytemuck::try_zeroed_vec(lines).map(Storage::Heap).ok(),
+        };
+        storage.map(Self).ok_or(Error::OutOfMemory(bytes))
+    }
+
+    #[inline]
+    fn lines(&self) -> &[CacheLine] {
+        match &self.0 {
+            Storage::Heap(lines) => lines,
+            Storage::Arena(lines) => lines,
+        }
+    }
+
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0)
+        bytemuck::cast_slice(self.lines())
     }
 
+    #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        bytemuck::cast_slice_mut(&mut self.0)
+        bytemuck::cast_slice_mut::<CacheLine, _>(match &mut self.0 {
+            Storage::Heap(lines) => lines,
+            Storage::Arena(lines) => lines,
+        })
     }
 }

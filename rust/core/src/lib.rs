@@ -3,6 +3,7 @@
 //!
 //! Data goes one way: `actions -> NativePool -> ThreadPool -> Slot -> Env -> Destination`.
 
+pub mod arena;
 mod engine;
 mod env;
 mod error;

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use crate::arena::Arena;
 use crate::lease::{Buffer, BufferPool, Lease};
 use crate::lifecycle::{Report, Statistics};
 use crate::thread_pool::{Interrupt, ThreadPool};
@@ -170,23 +171,36 @@ pub struct OutputPool {
     observations: BufferPool<Buffer>,
     columns: BufferPool<Buffer>,
     usual_rows: usize,
+    /// How many buffers of the usual size have been made for observations.
+    made: Cell<usize>,
 }
 
 impl OutputPool {
     pub fn new(usual_rows: usize) -> Self {
         let [observations, columns] = [IDLE_BUFFERS; 2].map(BufferPool::new);
-        Self { observations, columns, usual_rows }
+        Self { observations, columns, usual_rows, made: Cell::new(0) }
     }
 
     /// Every call must pass the same `layout`.
     #[inline]
     pub fn lend(&self, layout: &OutputLayout, rows: usize) -> Result<OutputBatch> {
-        let lend = |buffers: &BufferPool<Buffer>, bytes| {
-            let make = || Buffer::zeroed(bytes);
-            if rows == self.usual_rows { buffers.lend(make) } else { BufferPool::new(0).lend(make) }
-        };
-        let observations = lend(&self.observations, rows.saturating_mul(layout.obs_bytes))?;
-        let columns = lend(&self.columns, layout.column_bytes(rows))?;
+        if rows != self.usual_rows {
+            let lend = |bytes| BufferPool::new(0).lend(|| Buffer::zeroed(bytes));
+            let observations = lend(rows.saturating_mul(layout.obs_bytes))?;
+            return Ok(OutputBatch {
+                rows,
+                observations,
+                columns: lend(layout.column_bytes(rows))?,
+            });
+        }
+        let observations = self.observations.lend(|| {
+            // Only the first few get huge pages, of which a program that keeps every batch would
+            // leave much unused.
+            let bytes = rows.saturating_mul(layout.obs_bytes);
+            let is_early = self.made.replace(self.made.get() + 1) < IDLE_BUFFERS;
+            Buffer::zeroed_in(Arena::for_total(bytes).filter(|_| is_early).as_ref(), bytes)
+        })?;
+        let columns = self.columns.lend(|| Buffer::zeroed(layout.column_bytes(rows)))?;
         Ok(OutputBatch { rows, observations, columns })
     }
 }

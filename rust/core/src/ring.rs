@@ -1,5 +1,7 @@
 //! The frame stack: each frame is written once, and the stack is gathered on the way out.
 
+use crate::arena::Arena;
+use crate::lease::Buffer;
 use crate::snapshot::{Reader, Writer};
 use crate::{Error, Result};
 
@@ -10,10 +12,8 @@ pub enum Padding {
     Repeat,
 }
 
-#[derive(Clone, Debug)]
 pub struct FrameRing {
-    /// Words rather than bytes, so that frames are aligned for any dtype.
-    words: Box<[u64]>,
+    memory: Buffer,
     frame_bytes: usize,
     bytes: usize,
     /// The offset of the oldest frame, which is the next to be replaced.
@@ -21,18 +21,24 @@ pub struct FrameRing {
 }
 
 impl FrameRing {
-    pub fn new(depth: usize, frame_bytes: usize) -> Self {
+    pub fn new(depth: usize, frame_bytes: usize, arena: Option<&Arena>) -> Result<Self> {
         let bytes = depth * frame_bytes;
-        Self { words: vec![0; bytes.div_ceil(8)].into(), frame_bytes, bytes, oldest: 0 }
+        Ok(Self { memory: Buffer::zeroed_in(arena, bytes)?, frame_bytes, bytes, oldest: 0 })
+    }
+
+    /// A ring for each of `envs`.
+    pub fn for_envs(envs: usize, depth: usize, frame_bytes: usize) -> Result<Vec<Self>> {
+        let arena = Arena::for_total(envs * depth * frame_bytes);
+        (0..envs).map(|_| Self::new(depth, frame_bytes, arena.as_ref())).collect()
     }
 
     /// The frames in the order in which they lie in memory.
     pub fn frames(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.bytes]
+        &self.memory.bytes()[..self.bytes]
     }
 
     fn frames_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.bytes]
+        &mut self.memory.bytes_mut()[..self.bytes]
     }
 
     /// Drops the oldest frame and returns its memory, to be filled with the newest.

@@ -94,7 +94,7 @@ proptest! {
         padding in select(&[Padding::Zero, Padding::Repeat]),
         moves in prop::collection::vec((0..6, any::<u8>()), 1..40),
     ) {
-        let mut ring = FrameRing::new(depth, size);
+        let mut ring = FrameRing::new(depth, size, None).unwrap();
         let mut queue = VecDeque::from(vec![vec![0; size]; depth]);
         for (kind, first) in moves {
             let frame: Vec<u8> = (0..size as u8).map(|at| first.wrapping_add(at)).collect();
@@ -108,7 +108,7 @@ proptest! {
             queue.pop_front();
             queue.push_back(frame);
             if kind == 1 {
-                let saved = std::mem::replace(&mut ring, FrameRing::new(depth, size));
+                let saved = std::mem::replace(&mut ring, FrameRing::new(depth, size, None).unwrap());
                 copy(|out| saved.save(out), |input| ring.load(input));
             }
             let mut stack = vec![0; depth * size];

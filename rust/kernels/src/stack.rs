@@ -31,7 +31,7 @@ impl Stacks {
         if depth == 0 || matches!(&fill, Fill::Frame(frame) if frame.len() != frame_bytes) {
             return Err(Error::Invalid("a stack needs a depth, and a whole frame to pad".into()));
         }
-        Ok(Self { rings: vec![FrameRing::new(depth, frame_bytes); envs], depth, frame_bytes, fill })
+        Ok(Self { rings: FrameRing::for_envs(envs, depth, frame_bytes)?, depth, frame_bytes, fill })
     }
 
     /// Applies each row's move to the env that `env_ids` names, and writes its stack to `out`.

@@ -27,7 +27,7 @@ impl Wire {
         if depth == 0 || frame_bytes == 0 {
             return Err(Error::Invalid("a stack needs a depth, and frames with bytes".into()));
         }
-        Ok(Self { rings: vec![FrameRing::new(depth, frame_bytes); envs], depth, frame_bytes })
+        Ok(Self { rings: FrameRing::for_envs(envs, depth, frame_bytes)?, depth, frame_bytes })
     }
 
     /// `known` marks the rows whose previous stack the receiver is sure to have.

@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
+use paceline_core::arena::{Arena, Block};
 use paceline_core::memory::check_reserve;
 use paceline_core::{Error, Result};
 use serde::Deserialize;
 
-use crate::arena::{Arena, Block};
 use crate::draw::{Background, Look, Sampling, Scaled, scale_channel};
 use crate::world::entity::Kind;
 

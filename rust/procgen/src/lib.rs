@@ -5,7 +5,6 @@
 //! and `env` gives that gymnasium's episodes. `official` loads the official library for the two
 //! things that only it can do: generated images, and the smoothed large picture.
 
-mod arena;
 mod config;
 mod draw;
 mod env;

@@ -16,10 +16,13 @@ pub struct Register(__m256i);
 impl Avx2 {
     #[inline]
     pub fn detect() -> Option<Self> {
-        let bits = is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("lzcnt");
-        (is_x86_feature_detected!("avx2") && bits).then_some(Self(()))
+        static IS_PRESENT: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("lzcnt")
+        });
+        IS_PRESENT.then_some(Self(()))
     }
 }
 

@@ -8,6 +8,7 @@ mod layers;
 
 use base::{Base, Info, MAX_KEYS};
 use layers::Layer;
+use paceline_core::memory::prefetch;
 use paceline_core::random::Pcg64;
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{
@@ -113,6 +114,8 @@ impl Env for ChainEnv {
         let Action::Discrete(index) = action else {
             return Err(Error::Invalid(format!("{action:?} is not an Atari action")));
         };
+        prefetch(self.layers.as_ptr(), size_of_val(&self.layers[..]));
+        self.ale().prefetch();
         let result = layers::step(&mut self.layers, &mut self.base, index as u8, Some(LATEST));
         self.base.shown();
         Ok(Transition::new(result.reward as f64, result.terminated, result.truncated))

@@ -77,10 +77,14 @@ impl Board {
         }
         let is_lazy = self.canvas.drawing == Drawing::Lazy;
         self.lazy_until = if is_lazy { self.overrun_cycle() } else { 0 };
+        if is_lazy && self.canvas.spans.is_none() {
+            self.machine.tia.shown_colour_bits = 0;
+        }
         if !(is_lazy && self.try_translated()) {
             self.canvas.begin(&self.machine.tia);
             self.run_interpreted(STEP_INSTRUCTIONS);
         }
+        self.machine.tia.show_colours();
         if !self.machine.frame_open {
             self.machine.odd_lines = self.machine.line() % 2 == 1;
         }

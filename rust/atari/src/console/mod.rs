@@ -29,6 +29,7 @@ use latches::LatchHistory;
 use machine::Machine;
 pub use machine::{Inputs, Pot};
 use paceline_core::Result;
+use paceline_core::memory::prefetch;
 use riot::Timer;
 use serde::Deserialize;
 pub use tia::draw_state::{TiaDrawState, WIDTH};
@@ -219,8 +220,19 @@ impl Console {
     }
 
     /// What the next steps bring into the cache as they run.
-    pub fn prefetch(&mut self) -> &mut jit::Prefetch {
+    pub fn prefetch_while_running(&mut self) -> &mut jit::Prefetch {
         &mut self.board.jit.prefetch
+    }
+
+    /// Starts to load the frames that the next steps replace, and whose memory they use again.
+    #[inline]
+    pub fn prefetch_frames(&self) {
+        for frame in &self.buffers {
+            if let Source::Replay(machine) = &frame.source {
+                // The reference counts lie just before the machine.
+                prefetch(Arc::as_ptr(machine).wrapping_byte_sub(16), 16 + size_of::<Machine>());
+            }
+        }
     }
 
     /// What the screen shows now.

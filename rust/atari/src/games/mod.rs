@@ -135,6 +135,13 @@ impl Game {
         Ok(())
     }
 
+    /// Starts to load what the next frames use, besides the game's own fields.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.generator.prefetch();
+        self.console.prefetch_frames();
+    }
+
     pub fn is_over(&self) -> bool {
         self.tracker.state.over
     }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use paceline_core::memory::prefetch;
 use paceline_core::random::Pcg64;
 use paceline_core::{Error, Result, Seed, Value};
 
@@ -74,6 +75,13 @@ impl AleEnv {
         }
     }
 
+    /// Starts to load what a step uses, which the other envs have pushed out of the cache.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self, size_of::<Self>());
+        self.game.prefetch();
+    }
+
     /// The action at an index of the action set.
     pub fn action(&self, index: usize) -> AleAction {
         (self.shared.actions[index], 1.0)
@@ -91,7 +99,7 @@ impl AleEnv {
     pub fn act(&mut self, (action, strength): AleAction, layer: Option<usize>) -> i64 {
         match (&mut self.view, layer) {
             (Some(view), Some(layer)) => {
-                self.game.console.prefetch().with_recording(view.memory(layer));
+                self.game.console.prefetch_while_running().with_recording(view.memory(layer));
                 self.game.act(action, strength, Some(&mut |f, p| view.prepare(layer, f, p)))
             }
             _ => self.game.act(action, strength, None),

@@ -39,7 +39,7 @@ struct Options {
 pub struct EnvPoolEnv {
     pub(super) inner: Box<AleEnv>,
     options: Options,
-    noops: Box<Mt19937>,
+    noops: Mt19937,
     stack: FrameRing,
     /// Agent steps since the game began.
     elapsed: u64,
@@ -105,8 +105,8 @@ impl Env for EnvPoolEnv {
         Ok(Self {
             inner: Box::new(AleEnv::new(Arc::clone(&shared))),
             options,
-            noops: Box::new(Mt19937::new(0)),
-            stack: FrameRing::new(options.stack_num, bytes / options.stack_num),
+            noops: Mt19937::new(0),
+            stack: FrameRing::new(options.stack_num, bytes / options.stack_num, None)?,
             elapsed: 0,
             reward: 0,
             zero_discount: false,
@@ -139,7 +139,7 @@ impl Env for EnvPoolEnv {
     fn reset(&mut self, seed: Option<&Seed>, _options: &[f64]) -> Result<()> {
         if let Some(seed) = seed {
             let [own, games] = seed.small().map_or_else(|| seed.expand(), |small| [small; 2]);
-            *self.noops = Mt19937::new(own);
+            self.noops = Mt19937::new(own);
             self.inner.load_rom(games)?;
         }
         self.inner.game.reset()?;
@@ -159,7 +159,7 @@ impl Env for EnvPoolEnv {
     }
 
     fn expect_copy(&mut self, from: &[u8], to: &[u8]) {
-        self.inner.game.console.prefetch().copy(from, to);
+        self.inner.game.console.prefetch_while_running().copy(from, to);
     }
 
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
@@ -168,6 +168,7 @@ impl Env for EnvPoolEnv {
         };
         let Options { frame_skip, episodic_life, zero_discount_on_life_loss, .. } = self.options;
         let env = &mut *self.inner;
+        env.prefetch();
         let action = env.action(index as usize);
         self.reward = 0;
         // A game that ends before the last two frames repeats the previous image.
@@ -238,7 +239,7 @@ impl Env for EnvPoolEnv {
         self.unreported = input.within("the score", super::SCORES)?;
         [self.zero_discount, self.lost_life] = input.get()?;
         match generators {
-            Generators::Restore => *self.noops = noops,
+            Generators::Restore => self.noops = noops,
             // An episode that starts here has its whole step limit, and earns its own score.
             Generators::Keep => {
                 (self.elapsed, self.reward, self.unreported) = (0, 0, 0);

@@ -13,6 +13,7 @@ mod screens;
 use ale_env::{AleAction, AleEnv, StepResult};
 use config::{Config, Options, Steps};
 use paceline_core::lifecycle::{Scope, Start};
+use paceline_core::memory::prefetch;
 use paceline_core::random::Pcg64;
 use paceline_core::ring::Padding;
 use paceline_core::snapshot::{Generators, Reader, Writer};
@@ -113,10 +114,12 @@ impl Env for AtariEnv {
     }
 
     fn expect_copy(&mut self, from: &[u8], to: &[u8]) {
-        self.inner.game.console.prefetch().copy(from, to);
+        self.inner.game.console.prefetch_while_running().copy(from, to);
     }
 
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
+        prefetch(std::ptr::from_ref(&*self.pipeline).cast::<u8>(), size_of_val(&*self.pipeline));
+        self.inner.prefetch();
         let action = match action {
             Action::Discrete(index) => self.inner.action(index as usize),
             Action::F32(&[action, strength]) if action < ACTIONS.into() => (action as u8, strength),

@@ -15,6 +15,7 @@ pub use dyn_pool::{Actions, DynPool, Options, ResetRequest};
 
 use self::orders::Orders;
 use self::requests::Requests;
+use crate::arena::Arena;
 use crate::lifecycle::Lifecycle;
 use crate::output::{Destination, OutputBatch, OutputLayout, Rows, Table};
 use crate::pending::PendingTracker;
@@ -106,6 +107,7 @@ impl<E: Env> NativePool<E> {
         })?;
         check_room_for::<E>(count)?;
         let (mut slots, mut specs) = (Vec::with_capacity(count), Vec::new());
+        let arena = Arena::for_total(count.saturating_mul(first.obs_bytes()));
         for (env, &choice) in envs.into_iter().flatten().zip(&choices) {
             memory::check_reserve()?;
             if choice == specs.len() {
@@ -113,7 +115,8 @@ impl<E: Env> NativePool<E> {
                 checks::check_compatible(&first, &specs[choice])?;
             }
             let spec: &Arc<Spec> = &specs[choice];
-            slots.push(Slot::new(env, options.lifecycle(spec.max_steps), spec.clone()));
+            let lifecycle = options.lifecycle(spec.max_steps);
+            slots.push(Slot::new(env, lifecycle, spec.clone(), arena.as_ref())?);
         }
         // Boxes that are allocated one after another lie side by side, which cheap envs need.
         check_room_for::<E>(count)?;

@@ -140,7 +140,7 @@ impl<E: Env> NativePool<E> {
                 None => {
                     let env = Error::catching(|| E::new(&self.configs[choice]))?;
                     let spec = self.specs[choice].clone();
-                    Slot::new(env, self.options.lifecycle(spec.max_steps), spec)
+                    Slot::new(env, self.options.lifecycle(spec.max_steps), spec, None)?
                 }
             };
             Error::catching(|| load(&mut spare, input)).map_err(|e| name_culprit(index, e))?;

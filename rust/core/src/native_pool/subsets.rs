@@ -51,8 +51,9 @@ impl<E: Env> NativePool<E> {
             self.fewest_actions = self.fewest_actions.min(count);
         }
         let lifecycle = self.options.lifecycle(spec.max_steps);
-        self.tracker.set_status(env, lifecycle.status());
-        self.slots[env] = Some(Box::new(Slot::new(new, lifecycle, spec.clone())));
+        let slot = Slot::new(new, lifecycle, spec.clone(), None)?;
+        self.tracker.set_status(env, slot.lifecycle.status());
+        self.slots[env] = Some(Box::new(slot));
         // A config that no other env has is overwritten, so that the lists stay short.
         let choice = self.choices[env];
         if self.choices.iter().filter(|&&other| other == choice).count() == 1 {

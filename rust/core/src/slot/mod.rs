@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 pub use lone::DynSlot;
 
+use crate::arena::Arena;
 use crate::lifecycle::{Driver, Lifecycle, Phase, Start};
 use crate::output::{Row, record_value};
 use crate::random::Pcg64;
@@ -52,8 +53,14 @@ struct ColdState {
 }
 
 impl<E: Env> Slot<E> {
-    pub fn new(env: E, lifecycle: Lifecycle, spec: Arc<Spec>) -> Self {
-        let ring = spec.stack.map(|s| Box::new(FrameRing::new(s.depth, spec.frame_bytes())));
+    pub fn new(
+        env: E,
+        lifecycle: Lifecycle,
+        spec: Arc<Spec>,
+        arena: Option<&Arena>,
+    ) -> Result<Self> {
+        let ring = spec.stack.map(|stack| FrameRing::new(stack.depth, spec.frame_bytes(), arena));
+        let ring = ring.transpose()?.map(Box::new);
         let cold = Box::new(ColdState {
             spec,
             seeded: false,
@@ -63,7 +70,7 @@ impl<E: Env> Slot<E> {
             final_info: Vec::new(),
             snapshot_bytes: 0,
         });
-        Self { lifecycle, body: Body { env, ring, cold } }
+        Ok(Self { lifecycle, body: Body { env, ring, cold } })
     }
 
     pub fn env(&mut self) -> &mut E {

@@ -17,12 +17,12 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use paceline_core::Result;
+use paceline_core::arena::{Arena, Block};
 use paceline_simd::{BYTES, Simd, Vector};
 
 use super::fast::{PARTS, mask_of};
 use super::raster::{Run, Scale};
 use super::{Frame, ROW_BYTES, Rect, Row, SIDE};
-use crate::arena::{Arena, Block};
 use crate::images::Decoded;
 use crate::world::grid::bits;
 use crate::world::math::wide;

@@ -5,13 +5,13 @@
 //! of columns as the sprite is wide. For each pattern, every row of the sprite is stored as a line
 //! of a frame's bytes, so that one vector draws it.
 
+use paceline_core::arena::{Arena, Block};
 use paceline_core::{Error, Result};
 use paceline_simd::BYTES;
 
 use super::raster::Scale;
 use super::scene::PELLET_COLOUR;
 use super::{Rect, SIDE};
-use crate::arena::{Arena, Block};
 use crate::images::Sprite;
 
 /// The most pixels across a cell. A line of them fits in a vector.

@@ -2,8 +2,8 @@
 //! in RAM is read in one load, and not a byte at a time over the bus.
 
 use super::Code;
-use crate::console::board::{Board, Device};
-use crate::console::cartridge::{BANK, Rom};
+use crate::console::board::Board;
+use crate::console::cartridge::{BANK, Rom, SELECT};
 
 /// No banking scheme maps less than this at once.
 const PAGE: usize = BANK / 4;
@@ -54,16 +54,14 @@ impl Board {
         /// JSR pushes before it fetches its last byte, which the push may change.
         const JSR: u8 = 0x20;
         let pc = self.machine.cpu.pc;
-        match (Device::at(pc), &self.program.lookahead) {
-            (Device::Cartridge, Some(lookahead)) if in_rom => {
-                let bytes = lookahead.0.get(self.machine.cartridge.locate(pc));
-                bytes.copied().filter(|&bytes| bytes >= PRESENT)
-            }
-            (Device::Ram, _) => match self.machine.ram[usize::from(pc & 0x7f)..] {
-                [a, b, c, ..] if a != JSR => Some(u32::from_le_bytes([a, b, c, 0])),
-                _ => None,
-            },
-            _ => None,
+        // The address lines that select the RAM, and those within it.
+        let offset = usize::from(pc & 0x12ff).wrapping_sub(0x80);
+        if offset < 0x7e {
+            let [a, b, c] = std::array::from_fn(|byte| self.machine.ram[offset + byte]);
+            return (a != JSR).then_some(u32::from_le_bytes([a, b, c, 0]));
         }
+        let lookahead = self.program.lookahead.as_ref().filter(|_| in_rom && pc & SELECT != 0)?;
+        let bytes = lookahead.0.get(self.machine.cartridge.locate(pc));
+        bytes.copied().filter(|&bytes| bytes >= PRESENT)
     }
 }

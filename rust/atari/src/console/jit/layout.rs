@@ -49,6 +49,7 @@ pub const SHOWN_BY_WRITE: i8 = near!(machine.tia.shown_by_write);
 pub const DRAW_STATE: i8 = near!(machine.tia.state);
 pub const GRAPHICS: i8 = near!(machine.tia.state.graphics);
 pub const COLOURS: i8 = near!(machine.tia.state.colours);
+pub const SHOWN_COLOUR_BITS: i8 = near!(machine.tia.shown_colour_bits);
 pub const SCORE: i8 = near!(machine.tia.state.score);
 pub const CURSOR: i8 = near!(machine.tia.cursor);
 pub const ONE_SPAN_UNTIL: i8 = near!(machine.tia.one_span_until);

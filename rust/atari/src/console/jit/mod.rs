@@ -12,7 +12,7 @@
 //!
 //! It counts cycles in a register, the *counter*, but does not add to it for each instruction. The
 //! translator knows what is *owed* to the counter at each point, adds that where the time is
-//! needed, and pays it at branches.
+//! needed, and pays it where paths meet.
 //!
 //! [`translate`] makes every decision, and asks a [`target`] for the machine code. Both targets are
 //! compiled on every processor, so that one machine can check them.
@@ -120,17 +120,16 @@ impl Board {
         self.jit.prefetch.stop_at_end();
         self.canvas.begin(&self.machine.tia);
         while self.is_running(1) && self.machine.cycle < limit {
-            if self.machine.cpu.pc & SELECT == 0 {
-                self.run_ahead(RAM_INSTRUCTIONS, false);
-            }
-            if self.is_running(1) && self.machine.cpu.pc & SELECT != 0 {
+            if self.machine.cpu.pc & SELECT != 0 {
                 self.run_translated();
                 if self.machine.cycle >= self.overrun_cycle() {
                     self.machine = start;
                     return false;
                 }
             }
-            if self.is_running(1) && self.run_ahead(1, true) == 1 {
+            let in_rom = self.machine.cpu.pc & SELECT != 0;
+            let budget = if in_rom { 1 } else { RAM_INSTRUCTIONS };
+            if self.run_ahead(budget, in_rom) == budget {
                 self.interpret();
             }
         }

@@ -187,18 +187,22 @@ pub trait Video {
     /// `Canvas::first_pixel`, and takes a step of the [`Prefetch`](super::Prefetch).
     fn wait_for_line(&mut self, owed: i32);
     fn hmove(&mut self, owed: i32);
+    /// Writes HMxx.
+    fn set_motion(&mut self, register: u8, source: Register);
     fn clear_motions(&mut self);
 
     /// Sets `register` to these bits of `source`, and notes the bits that flip.
     fn change_held(&mut self, register: u8, source: Register, bits: u8, unchanged: Label);
+    /// Writes a colour's register, and notes the bits of the draw state's colour that flip.
+    fn change_colour(&mut self, colour: u8, source: Register, unchanged: Label);
     /// Writes a player's GRP, and notes the bits of both players' graphics that flip.
     fn change_graphics(&mut self, player: u8, source: Register, unchanged: Label);
     /// Draws to `delay` colour clocks after the write, rounded down to a multiple of `step`.
     fn draw(&mut self, owed: i32, delay: i8, step: i8);
     /// Flips the noted bits in the draw state's graphics, from those of `object` on.
     fn flip_graphics(&mut self, object: u8);
-    /// Draws to the write if the frame is recorded, and flips the noted bits of a colour.
-    fn flip_colour(&mut self, colour: u8, owed: i32);
+    /// Flips the noted bits of one of the draw state's colours.
+    fn flip_colour(&mut self, colour: u8);
     /// `Collisions::forget`, for the latches in this set.
     fn forget_collisions(&mut self, latches: u16);
 }

@@ -123,6 +123,23 @@ impl TiaDrawState {
         live_objects(self.empty_graphics())
     }
 
+    /// Whether any of these objects is live.
+    #[inline(always)]
+    pub fn shows_any(&self, objects: u8) -> bool {
+        /// For each set of objects, a mask of their bytes of `graphics`.
+        const BYTES_OF: &[u64; 64] = &{
+            let (mut table, mut index) = ([0; 64], 0);
+            while index < 64 * 8 {
+                let (objects, byte) = (index / 8, index % 8);
+                let object = if byte < PF { byte } else { PF };
+                table[objects] |= (objects as u64 >> object & 1) * 0xff << (8 * byte);
+                index += 1;
+            }
+            table
+        };
+        u64::from_le_bytes(self.graphics) & BYTES_OF[usize::from(objects % 64)] != 0
+    }
+
     /// A copy for a recording. What cannot show is zeroed, so that equal pictures tend to have
     /// equal states.
     #[inline(always)]

@@ -82,6 +82,9 @@ pub struct Tia {
     pub delayed: [u8; 3],
     /// On PAL, the low bit of every colour: the parity of the previous frame's line count.
     pub colour_loss: u8,
+    /// The bits of a colour that a write shows. Colours have no bearing on collisions, so this is 0
+    /// during a frame that is not recorded.
+    pub shown_colour_bits: u8,
 }
 
 impl Tia {
@@ -106,6 +109,7 @@ impl Tia {
             collisions: Collisions::default(),
             delayed: [0; 3],
             colour_loss: 0,
+            shown_colour_bits: 0,
         };
         tia.refresh();
         tia
@@ -129,8 +133,8 @@ impl Tia {
         self.blank_until = if self.blank_is_pending() { self.top + BLANK_END } else { 0 };
         self.cursor = self.top;
         self.colour_loss = u8::from(odd_lines && self.format.pal);
-        (0..4).for_each(|index| self.update_colour(index));
-        self.plan_turnover();
+        self.show_colours();
+        self.plan_turnover(self.cursor);
     }
 
     /// Draws up to, but not including, `clock`. Translated code has its own copy of the usual case.
@@ -145,6 +149,22 @@ impl Tia {
         } else {
             self.draw_span(clock, canvas);
         }
+    }
+
+    /// As [`Self::draw_to`], before a change to the position or the shape of some `objects`, a bit
+    /// for each. If none of them shows, the span goes on. Returns where the cursor is, or would be.
+    #[inline(always)]
+    fn draw_if_visible(&mut self, objects: u8, clock: u32, canvas: &mut Canvas) -> u32 {
+        if !self.state.shows_any(objects) && canvas.drawing == Drawing::Lazy {
+            if clock.min(self.window_end) > self.turnover && !self.turnover_shows() {
+                self.turn_over();
+            }
+            if clock <= self.one_span_until {
+                return self.cursor.max(clock);
+            }
+        }
+        self.draw_to(clock, canvas);
+        self.cursor
     }
 
     /// Draws a span: a run of clocks in which the draw state does not change.
@@ -184,12 +204,12 @@ impl Tia {
         }
     }
 
-    /// Notes when drawing will next go strictly past the end of a line, if that matters.
+    /// Notes when drawing will next go strictly past the end of `cursor`'s line, if that matters.
     #[inline(always)]
-    fn plan_turnover(&mut self) {
+    fn plan_turnover(&mut self, cursor: u32) {
         let stale_mirror = self.mirror_is_stale();
         self.turnover = if stale_mirror || self.skips_a_copy() || self.starfield.running {
-            self.cursor.max(self.top + 1).next_multiple_of(LINE_CLOCKS)
+            cursor.max(self.top + 1).next_multiple_of(LINE_CLOCKS)
         } else {
             u32::MAX
         };

@@ -9,17 +9,28 @@ use super::registers::{
 };
 use super::{Canvas, HBLANK, LINE_CLOCKS, Tia};
 
-/// [`COPIES`] as sets: bit n stands for a copy that begins `16 * n` pixels from the position.
-const COPY_SETS: [u32; 8] = {
-    let mut sets = [0; 8];
+/// Where a strobe finds the player's copies.
+#[derive(Clone, Copy, PartialEq)]
+enum Beam {
+    Elsewhere,
+    AtStartOfCopy,
+    InsideCopy,
+}
+
+/// By NUSIZ's low three bits, and the distance from the old position to the new plus [`WIDTH`].
+static BEAMS: [[Beam; 2 * WIDTH]; 8] = {
+    let mut table = [[Beam::Elsewhere; 2 * WIDTH]; 8];
     let mut index = 0;
-    while index < 8 * 3 {
-        if index % 3 < COPIES[index / 3].len() {
-            sets[index / 3] |= 1 << (COPIES[index / 3][index % 3] / 16);
+    while index < 8 * 3 * 36 {
+        let (nusiz, copy, into) = (index / (3 * 36), index / 36 % 3, index % 36);
+        if copy < COPIES[nusiz].len() && into < 4 + 8 * STRETCH[nusiz] {
+            let beam = if into < 4 { Beam::AtStartOfCopy } else { Beam::InsideCopy };
+            table[nusiz][COPIES[nusiz][copy] + into] = beam;
+            table[nusiz][COPIES[nusiz][copy] + into + WIDTH] = beam;
         }
         index += 1;
     }
-    sets
+    table
 };
 
 /// `position + distance` around the line.
@@ -71,12 +82,12 @@ impl Tia {
             self.place(object);
             self.update_graphics(object);
         }
-        (0..4).for_each(|index| self.update_colour(index));
+        self.show_colours();
         (0..3).for_each(|index| self.update_playfield(index));
         self.update_delays();
         self.update_control();
         self.update_blanking();
-        self.plan_turnover();
+        self.plan_turnover(self.cursor);
     }
 
     /// What a movable object should show, by the registers.
@@ -105,6 +116,15 @@ impl Tia {
         let delayed = |player: usize| u32::from(self.register(VDELP0, player) & 1) * 0xff;
         let delayed = delayed(P0) | delayed(P1) << 8;
         self.shown_by_write = [delayed ^ 0x00ff, delayed ^ 0xff00];
+    }
+
+    /// Brings the draw state's colours up to date, and keeps them so.
+    #[inline(always)]
+    pub fn show_colours(&mut self) {
+        let registers: u32 =
+            bytemuck::pod_read_unaligned(&self.registers[usize::from(COLUP0)..][..4]);
+        let colours = registers & 0xfefe_fefe | u32::from(self.colour_loss) * 0x0101_0101;
+        (self.state.colours, self.shown_colour_bits) = (colours.to_ne_bytes(), 0xfe);
     }
 
     #[inline(always)]
@@ -174,20 +194,17 @@ impl Tia {
         if position == self.positions[player] && !self.skip_first[player] {
             return;
         }
-        self.draw_to(clock, canvas);
-        let distance = moved(position, -self.positions[player]) as usize;
-        let nusiz = usize::from(self.register(NUSIZ0, player) & 7);
-        // Copies begin at multiples of 16, and the only ones wider than 12 have no neighbours.
-        let copy = if STRETCH[nusiz] > 1 { 0 } else { distance / 16 };
-        let into = if COPY_SETS[nusiz] >> copy & 1 != 0 { distance - 16 * copy } else { WIDTH };
-        let starting = into < 4;
+        let mut cursor = self.draw_if_visible(1 << player, clock, canvas);
+        let distance = (position - self.positions[player] + WIDTH as i16) as usize;
+        let beam = BEAMS[usize::from(self.register(NUSIZ0, player) & 7)][distance];
         // A copy that is already being drawn gets to finish.
-        if (4..4 + 8 * STRETCH[nusiz]).contains(&into) {
+        if beam == Beam::InsideCopy {
             self.draw_to(clock + 11, canvas);
+            cursor = self.cursor;
         }
-        (self.positions[player], self.skip_first[player]) = (position, !starting);
+        (self.positions[player], self.skip_first[player]) = (position, beam != Beam::AtStartOfCopy);
         self.place(player);
-        self.plan_turnover();
+        self.plan_turnover(cursor);
     }
 
     #[inline(always)]
@@ -213,7 +230,7 @@ impl Tia {
         {
             return;
         }
-        self.draw_to(due, canvas);
+        self.draw_if_visible(1 << object, due, canvas);
         self.positions[object] = position;
         self.starfield.altered &= object != M0;
         self.place(object);
@@ -246,13 +263,6 @@ impl Tia {
 
     #[inline(never)]
     fn move_objects(&mut self, motion: Motion, clock: u32, canvas: &mut Canvas) {
-        self.draw_to(clock, canvas);
-        if self.skips_a_copy() || self.starfield.running {
-            (self.skip_first, self.starfield.running, self.starfield.altered) =
-                ([false; 2], false, false);
-            [P0, P1, M0].into_iter().for_each(|object| self.place(object));
-            self.plan_turnover();
-        }
         let all = |number: i8| i16x8::splat(number.into());
         let (objects, width) =
             (i16x8::new([-1, -1, -1, -1, -1, 0, 0, 0]), i16x8::splat(WIDTH as i16));
@@ -260,12 +270,23 @@ impl Tia {
         let pulses: i16x8 = i16x8::from_u8x16_low(registers) >> 4 ^ all(8);
         let distances =
             (all(motion.base) - pulses).max(all(motion.least)).min(all(motion.most)) & objects;
+        let moved = !distances.simd_eq(all(0)).to_bitmask() as u8;
+        let reshaped = u8::from(self.skip_first[P0]) << P0
+            | u8::from(self.skip_first[P1]) << P1
+            | u8::from(self.starfield.running | self.starfield.altered) << M0;
+        let cursor = self.draw_if_visible(moved | reshaped, clock, canvas);
+        if self.skips_a_copy() || self.starfield.running {
+            (self.skip_first, self.starfield.running, self.starfield.altered) =
+                ([false; 2], false, false);
+            [P0, P1, M0].into_iter().for_each(|object| self.place(object));
+            self.plan_turnover(cursor);
+        }
         let old = i16x8::new(self.positions);
         let sum = old + distances;
         let new = sum + (sum.simd_lt(all(0)) & width) - (sum.simd_gt(width - all(1)) & width);
         self.positions = new.to_array();
         // The offsets begin the second half of the state, and fall as the positions rise.
         bytemuck::cast_mut::<_, [i16x8; 2]>(&mut self.state)[1] += old - new;
-        self.collisions.forget(!old.simd_eq(new).to_bitmask() as u8);
+        self.collisions.forget(moved);
     }
 }

@@ -1,6 +1,6 @@
 //! What a write to each register does, and how long after the write it shows.
 
-use super::draw_state::{BL, M0, P0, P1};
+use super::draw_state::{BL, M0, P0, P1, PF};
 use super::{Canvas, LINE_CLOCKS, Starfield, Tia};
 
 pub const VSYNC: u8 = 0x00;
@@ -91,9 +91,10 @@ impl Tia {
             if old == value & bits {
                 return;
             }
-            // Colours have no bearing on collisions.
-            if !matches!(register, COLUP0..=COLUBK) || canvas.spans.is_some() {
-                self.draw_to(due, canvas);
+            match register {
+                COLUP0..=COLUBK if self.shown_colour_bits == 0 => {}
+                REFP0 | REFP1 => _ = self.draw_if_visible(1 << index(REFP0), due, canvas),
+                _ => self.draw_to(due, canvas),
             }
             self.registers[usize::from(register)] = value & bits;
         }
@@ -118,17 +119,17 @@ impl Tia {
             NUSIZ0 | NUSIZ1 => {
                 let player = index(NUSIZ0);
                 if old != value & 0x37 || self.skip_first[player] || self.starfield.running {
-                    self.draw_to(due, canvas);
+                    let cursor = self.draw_if_visible((1 << P0 | 1 << M0) << player, due, canvas);
                     (self.registers[usize::from(register)], self.skip_first[player]) =
                         (value & 0x37, false);
                     self.starfield.altered &= player != P0;
                     self.place(player);
                     self.place(M0 + player);
-                    self.plan_turnover();
+                    self.plan_turnover(cursor);
                 }
             }
             CTRLPF if old != value & 0x37 || old & 1 != self.state.mirror => {
-                self.draw_to(due, canvas);
+                let cursor = self.draw_if_visible(1 << BL | 1 << PF, due, canvas);
                 self.registers[usize::from(CTRLPF)] = value & 0x37;
                 // The mirror is latched unless the right half of the line is about to begin.
                 if clock % LINE_CLOCKS < 147 {
@@ -136,7 +137,7 @@ impl Tia {
                 }
                 self.update_control();
                 self.place(BL);
-                self.plan_turnover();
+                self.plan_turnover(cursor);
             }
             RESP0 | RESP1 => self.strobe_player(index(RESP0), clock, canvas),
             RESM0..=RESBL => self.strobe_bar(M0 + index(RESM0), cycle, clock, due, canvas),
@@ -158,7 +159,7 @@ impl Tia {
     fn start_starfield(&mut self) {
         self.starfield = Starfield { running: true, ..Starfield::default() };
         self.place(M0);
-        self.plan_turnover();
+        self.plan_turnover(self.cursor);
     }
 
     /// A write to one player also moves the other's new graphics, and GRP1 the ball's, to the old.

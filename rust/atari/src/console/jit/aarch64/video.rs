@@ -6,7 +6,7 @@ use super::{Aarch64, COUNTER, FOR_READING, FOR_WRITING, Label, far, number};
 use crate::console::jit::layout::*;
 use crate::console::jit::runtime;
 use crate::console::jit::target::{Register, Video};
-use crate::console::tia::registers::{ENABL, ENAM0, GRP0, HMBL, HMP0};
+use crate::console::tia::registers::{COLUP0, ENABL, ENAM0, GRP0, HMBL, HMP0};
 use crate::console::tia::{HBLANK, LINE_CYCLES};
 
 impl Video for Aarch64 {
@@ -65,6 +65,10 @@ impl Video for Aarch64 {
         asm!(self; bl =>self.hmove);
     }
 
+    fn set_motion(&mut self, register: u8, source: Register) {
+        asm!(self; sturb W(number(source)), [ram, field(register).into()]);
+    }
+
     fn clear_motions(&mut self) {
         asm!(self; stur wzr, [ram, field(HMP0).into()]; sturb wzr, [ram, field(HMBL).into()]);
     }
@@ -75,6 +79,18 @@ impl Video for Aarch64 {
             self.mask(0, 0, bits.into());
         }
         asm!(self; cbz w0, =>unchanged; eor w9, w9, w0; sturb w9, [ram, field(register).into()]);
+    }
+
+    fn change_colour(&mut self, colour: u8, source: Register, unchanged: Label) {
+        self.mask(0, number(source), 0xfe);
+        asm!(self
+            ; sturb w0, [ram, field(COLUP0 + colour).into()]
+            ; ldurb w9, [ram, i32::from(COLOURS + colour as i8)]
+            ; ldurb w10, [ram, SHOWN_COLOUR_BITS.into()]
+            ; eor w0, w0, w9
+            ; ands w0, w0, w10
+            ; b.eq =>unchanged
+        );
     }
 
     fn change_graphics(&mut self, player: u8, source: Register, unchanged: Label) {
@@ -110,11 +126,8 @@ impl Video for Aarch64 {
         );
     }
 
-    fn flip_colour(&mut self, colour: u8, owed: i32) {
-        asm!(self; ldr x9, [board, far(SPANS)]; cbz x9, >unseen);
-        self.draw(owed, 0, 1);
+    fn flip_colour(&mut self, colour: u8) {
         asm!(self
-            ; unseen:
             ; ldur w9, [ram, COLOURS.into()]
             ; eor w9, w9, w0, lsl 8 * u32::from(colour)
             ; stur w9, [ram, COLOURS.into()]

@@ -18,7 +18,7 @@ impl<T: Target> Translator<'_, T> {
                 self.call_and_return(site);
                 return Some(true);
             }
-            Op::Jmp | Op::Jsr if target & SELECT != 0 => {
+            Op::Jmp | Op::Jsr if target & SELECT != 0 || Device::at(target) == Device::Ram => {
                 self.check_limit();
                 if op == Op::Jsr {
                     self.push_return_address(site);
@@ -52,7 +52,7 @@ impl<T: Target> Translator<'_, T> {
             self.check_limit();
         }
         // The counter is paid as if the branch were taken, which is then owed back if it is not.
-        self.pay_down_to(-penalty);
+        self.arrive_at(target, penalty);
         let (flag, wanted) = condition(site.opcode);
         self.code.branch(flag, wanted, self.labels[target]);
         Some(())
@@ -60,9 +60,13 @@ impl<T: Target> Translator<'_, T> {
 
     fn jump(&mut self, target: u16) {
         if let Some(at) = self.locate(target) {
-            self.pay_down_to(0);
+            self.arrive_at(at, 0);
             self.code.set_pc_high(target);
             self.code.jump(self.labels[at]);
+        } else if Device::at(target) == Device::Ram {
+            self.pay_down_to(0);
+            self.code.set_pc_high(target);
+            self.code.exit(target % BANK as u16);
         } else {
             self.code.address(Address::Fixed(target));
             self.dispatch();

@@ -15,6 +15,9 @@ use super::{Entry, Translation, Wait};
 use crate::console::cartridge::{BANK, Banking, Rom, SELECT};
 use crate::console::cpu::opcodes::{Instruction, Mode, Op, decode};
 
+/// The limit is compared with the counter alone, which so must not fall far behind.
+const MOST_OWED: i32 = 100;
+
 /// An instruction in the image.
 #[derive(Clone, Copy)]
 struct Site {
@@ -44,6 +47,8 @@ struct Translator<'a, T> {
     /// For each byte of the image, its code and how to enter that.
     labels: Vec<Label>,
     entries: Box<[Entry]>,
+    /// For each byte that any code leads to, what is owed when its instruction starts.
+    owed_at: Vec<Option<i32>>,
     /// The place in the image of the instruction being translated, and its way out.
     at: usize,
     bail: Option<Label>,
@@ -61,6 +66,7 @@ pub fn translate<T: Target>(rom: &Rom) -> Option<Translation<Vec<u8>>> {
     let mut translator = Translator {
         labels: rom.image.iter().map(|_| code.assembler().new_dynamic_label()).collect(),
         entries: vec![Entry::default(); rom.image.len()].into(),
+        owed_at: vec![None; rom.image.len()],
         code,
         rom,
         at: 0,
@@ -78,22 +84,17 @@ pub fn translate<T: Target>(rom: &Rom) -> Option<Translation<Vec<u8>>> {
 impl<'a, T: Target> Translator<'a, T> {
     fn translate_all(&mut self) {
         let size = self.rom.image.len();
-        let mut is_target = vec![false; size];
-        for at in 0..size {
-            self.at = at;
-            self.site(at).and_then(|site| self.target(site)).inspect(|&at| is_target[at] = true);
-        }
         // A bank's code stays together, because AArch64's conditional branches reach only 1 MB.
         for bank in (0..size).step_by(BANK) {
             // One sweep from instruction to instruction finds nearly all the real code, and keeps
             // it together. The bytes in between come after it.
             let mut at = bank;
             while at < bank + BANK {
-                at = self.translate_run(at, &is_target);
+                at = self.translate_run(at);
             }
             for at in bank..bank + BANK {
                 if self.entries[at].offset == 0 {
-                    self.translate_run(at, &is_target);
+                    self.translate_run(at);
                 }
             }
             while let Some(emit) = self.later.pop() {
@@ -103,13 +104,10 @@ impl<'a, T: Target> Translator<'a, T> {
     }
 
     /// Translates instructions for as long as each leads to the next, and returns where it stopped.
-    fn translate_run(&mut self, mut at: usize, is_target: &[bool]) -> usize {
-        self.owed = 0;
+    fn translate_run(&mut self, mut at: usize) -> usize {
+        self.owed = self.owed_at[at].unwrap_or(0);
         while self.entries[at].offset == 0 {
-            // Nothing is owed where a branch or a jump can land.
-            if is_target[at] {
-                self.pay_down_to(0);
-            }
+            self.arrive_at(at, 0);
             (self.at, self.bail, self.owed_before) = (at, None, self.owed);
             let offset = self.code.assembler().offset().0 as u32;
             self.entries[at] = Entry { offset, owed: self.owed };
@@ -128,9 +126,17 @@ impl<'a, T: Target> Translator<'a, T> {
             }
             at = site.next;
         }
-        self.pay_down_to(self.entries[at].owed);
+        self.arrive_at(at, 0);
         self.code.jump(self.labels[at]);
         at
+    }
+
+    /// Pays so that, `delay` cycles later, the code of `at` finds what it takes to be owed. The first
+    /// to arrive decides what that is, and so seldom has to pay.
+    fn arrive_at(&mut self, at: usize, delay: i32) {
+        let unpaid = self.owed + delay;
+        let owed = *self.owed_at[at].get_or_insert(if unpaid < MOST_OWED { unpaid } else { 0 });
+        self.pay_down_to(owed - delay);
     }
 
     /// Adds to the counter, so that only `rest` is still owed.

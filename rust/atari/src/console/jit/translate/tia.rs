@@ -45,10 +45,10 @@ impl<T: Target> Translator<'_, T> {
                 self.code.flip_graphics(PF as u8 + register - PF0);
                 self.code.forget_collisions(INVOLVING[1 << PF]);
             }
-            (COLUP0..=COLUBK, Some(bits)) => {
-                self.code.change_held(register, source, bits, done);
-                // Colours have no bearing on collisions, so a frame that nobody sees is not drawn.
-                self.code.flip_colour(register - COLUP0, self.owed);
+            (COLUP0..=COLUBK, _) => {
+                self.code.change_colour(register - COLUP0, source, done);
+                self.code.draw(self.owed, 0, 1);
+                self.code.flip_colour(register - COLUP0);
             }
             (HMOVE, _) => self.code.hmove(self.owed),
             (HMP0..=HMBL, _) => {
@@ -57,7 +57,7 @@ impl<T: Target> Translator<'_, T> {
                     let call = self.detour(done, call);
                     self.code.expect(byte(field(HMM0)), Test::Less(0x70), call);
                 }
-                self.code.store(byte(field(register)), source);
+                self.code.set_motion(register, source);
             }
             (HMCLR, _) => self.code.clear_motions(),
             (NUSIZ0 | NUSIZ1 | CTRLPF, _) => {

@@ -11,8 +11,9 @@ impl<T: Target> Translator<'_, T> {
     /// If a wait starts with this read, emits the call that skips it.
     pub(super) fn skip_wait(&mut self, read: Site) {
         if let Some(wait) = self.recognise_wait(read).map(Box::new) {
-            debug_assert_eq!(self.owed_before, 0, "the loop branches to here");
+            self.code.pay(self.owed_before);
             self.code.skip_wait(&wait);
+            self.code.pay(-self.owed_before);
             self.waits.push(wait);
         }
     }

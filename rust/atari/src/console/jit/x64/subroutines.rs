@@ -10,15 +10,13 @@ use crate::console::jit::runtime;
 use crate::console::tia::canvas::MAX_SPANS;
 use crate::console::tia::collisions::{BOTH_LIVE, INVOLVING};
 use crate::console::tia::draw_state::{VISIBLE_BYTES, WIDTH};
-use crate::console::tia::registers::{HMBL, HMOVE, HMP0};
+use crate::console::tia::registers::{HMOVE, HMP0};
 use crate::console::tia::{BLANK_END, HBLANK, LINE_CLOCKS, LINE_CYCLES};
 
-/// The lanes that are objects, the line's width, and its last pixel.
-static MOTION_CONSTANTS: [i16x8; 3] = [
-    i16x8::new([-1, -1, -1, -1, -1, 0, 0, 0]),
-    i16x8::new([WIDTH as i16; 8]),
-    i16x8::new([WIDTH as i16 - 1; 8]),
-];
+/// The high nibbles of the five HMxx registers.
+const MOTION_BITS: i64 = 0xf0_f0f0_f0f0;
+/// The line's width, and its last pixel.
+static LINE_ENDS: [i16x8; 2] = [i16x8::new([WIDTH as i16; 8]), i16x8::new([WIDTH as i16 - 1; 8])];
 
 impl X64 {
     /// Emits the subroutine that does `Tia::draw_to` for the clock in `ecx`, which is past the
@@ -127,58 +125,54 @@ impl X64 {
             ; movzx eax, al
             ; mov BYTE [rbx + rax + BLANKED], -1
             ; motions:
-            // One load of all five would have to wait for a store to any of them.
-            ; movzx eax, BYTE [BYTE rbx + field(HMP0)]
-        );
-        for register in HMP0 + 1..=HMBL {
-            asm!(self; or al, [BYTE rbx + field(register)]);
-        }
-        asm!(self
-            ; cmp al, 0x10
-            ; jae BYTE >moves
+            ; mov rax, QWORD MOTION_BITS
+            ; and rax, [BYTE rbx + field(HMP0)]
+            ; jnz BYTE >moves
             ; ret
-            // `Tia::move_objects`. The push keeps the stack aligned.
+            // `Tia::move_objects`. A byte of the minimum is not 0 if its object shows and moves.
             ; moves:
+            ; movq xmm0, rax
+            ; movq xmm1, QWORD [BYTE rbx + GRAPHICS]
+            ; pminub xmm1, xmm0
+            ; movq rdx, xmm1
+            ; test rdx, rdx
+            ; jz BYTE >drawn
             ; cmp ecx, [BYTE rbx + CURSOR]
             ; je BYTE >drawn
+            // The push keeps the stack aligned.
             ; push rax
             ; call =>self.draw
             ; pop rax
+            ; movq xmm0, rax
             ; drawn:
-            ; mov rax, QWORD MOTION_CONSTANTS.as_ptr() as i64
-            // Each object's distance to the left, which is HMxx's signed high nibble.
-            ; movq xmm0, QWORD [BYTE rbx + field(HMP0)]
-            ; punpcklbw xmm0, xmm0
-            ; psraw xmm0, 12
-            ; pand xmm0, [rax]
-            // The old positions, and the new ones wrapped into the line.
-            ; movdqu xmm1, [rbx + POSITIONS]
-            ; movdqa xmm2, xmm1
-            ; psubw xmm2, xmm0
-            ; movdqa xmm3, xmm2
-            ; psraw xmm3, 15
-            ; pand xmm3, [rax + 16]
-            ; paddw xmm2, xmm3
-            ; movdqa xmm3, xmm2
-            ; pcmpgtw xmm3, [rax + 32]
-            ; pand xmm3, [rax + 16]
-            ; psubw xmm2, xmm3
-            ; movdqu [rbx + POSITIONS], xmm2
-            ; movdqu xmm3, [BYTE rbx + (DRAW_STATE + 16)]
-            ; paddw xmm3, xmm1
-            ; psubw xmm3, xmm2
-            ; movdqu [BYTE rbx + (DRAW_STATE + 16)], xmm3
-            // `Collisions::forget`, for the objects that moved.
-            ; pcmpeqw xmm1, xmm2
-            ; packsswb xmm1, xmm1
+            // `Collisions::forget`, for the objects that move.
+            ; pxor xmm1, xmm1
+            ; pcmpeqb xmm1, xmm0
             ; pmovmskb ecx, xmm1
-            ; not ecx
-            ; and ecx, 0x1f
+            ; xor ecx, 0xffff
             ; mov rax, QWORD INVOLVING.as_ptr() as i64
             ; movzx edx, WORD [BYTE rbx + LATCHED]
             ; not edx
             ; and dx, [rax + rcx * 2]
             ; or [BYTE rbx + UNDECIDED], dx
+            // Each object's distance to the left, which is HMxx's signed high nibble.
+            ; punpcklbw xmm0, xmm0
+            ; psraw xmm0, 12
+            // What wraps each new position into the line is added to that distance.
+            ; mov rax, QWORD LINE_ENDS.as_ptr() as i64
+            ; movdqu xmm1, [rbx + POSITIONS]
+            ; psubw xmm1, xmm0
+            ; movdqa xmm2, xmm1
+            ; pcmpgtw xmm2, [rax + 16]
+            ; movdqa xmm3, xmm1
+            ; psraw xmm3, 15
+            ; psubw xmm3, xmm2
+            ; pmullw xmm3, [rax]
+            ; psubw xmm1, xmm3
+            ; movdqu [rbx + POSITIONS], xmm1
+            ; paddw xmm0, xmm3
+            ; paddw xmm0, [BYTE rbx + (DRAW_STATE + 16)]
+            ; movdqa [BYTE rbx + (DRAW_STATE + 16)], xmm0
             ; ret
             ; find_line:
             ; imul eax, edx, PER_LINE

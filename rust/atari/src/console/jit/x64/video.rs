@@ -6,7 +6,7 @@ use super::{Label, X64, number};
 use crate::console::jit::layout::*;
 use crate::console::jit::runtime;
 use crate::console::jit::target::{Register, Video};
-use crate::console::tia::registers::{ENABL, ENAM0, GRP0, HMBL, HMP0};
+use crate::console::tia::registers::{COLUP0, ENABL, ENAM0, GRP0, HMBL, HMP0};
 use crate::console::tia::{HBLANK, LINE_CYCLES};
 
 impl Video for X64 {
@@ -63,8 +63,17 @@ impl Video for X64 {
         asm!(self; lea edx, [r15 + owed]; call =>self.hmove);
     }
 
+    /// All five are stored at once, so that HMOVE's load of them does not have to wait.
+    fn set_motion(&mut self, register: u8, source: Register) {
+        asm!(self; movzx eax, BYTE [BYTE rbx + field(register)]; xor eax, Rd(number(source)));
+        if register > HMP0 {
+            asm!(self; shl rax, 8 * (register - HMP0) as i8);
+        }
+        asm!(self; xor [BYTE rbx + field(HMP0)], rax);
+    }
+
     fn clear_motions(&mut self) {
-        asm!(self; mov DWORD [BYTE rbx + field(HMP0)], 0; mov BYTE [BYTE rbx + field(HMBL)], 0);
+        asm!(self; mov rax, QWORD -1 << (8 * (HMBL + 1 - HMP0)); and [BYTE rbx + field(HMP0)], rax);
     }
 
     fn change_held(&mut self, register: u8, source: Register, bits: u8, unchanged: Label) {
@@ -73,6 +82,17 @@ impl Video for X64 {
             asm!(self; and al, bits as i8);
         }
         asm!(self; jz BYTE =>unchanged; xor [BYTE rbx + field(register)], al);
+    }
+
+    fn change_colour(&mut self, colour: u8, source: Register, unchanged: Label) {
+        asm!(self
+            ; mov eax, Rd(number(source))
+            ; and al, !1
+            ; mov [BYTE rbx + field(COLUP0 + colour)], al
+            ; xor al, [BYTE rbx + (COLOURS + colour as i8)]
+            ; and al, [BYTE rbx + SHOWN_COLOUR_BITS]
+            ; jz BYTE =>unchanged
+        );
     }
 
     fn change_graphics(&mut self, player: u8, source: Register, unchanged: Label) {
@@ -110,10 +130,11 @@ impl Video for X64 {
         asm!(self; xor [BYTE rbx + GRAPHICS], rax);
     }
 
-    fn flip_colour(&mut self, colour: u8, owed: i32) {
-        asm!(self; cmp QWORD [rbx + SPANS], 0; je BYTE >unseen);
-        self.draw(owed, 0, 1);
-        asm!(self; unseen:; shl eax, 8 * colour as i8; xor [BYTE rbx + COLOURS], eax);
+    fn flip_colour(&mut self, colour: u8) {
+        if colour > 0 {
+            asm!(self; shl eax, 8 * colour as i8);
+        }
+        asm!(self; xor [BYTE rbx + COLOURS], eax);
     }
 
     fn forget_collisions(&mut self, latches: u16) {

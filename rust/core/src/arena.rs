@@ -1,7 +1,7 @@
-//! Memory for a game's images, in as few huge pages as possible.
+//! Memory in as few huge pages as possible.
 //!
-//! A frame reads a few pixels from each of many places, and finding a small page costs as much as
-//! reading it. Most images are far smaller than a huge page, so they share them.
+//! A step of many envs touches more small pages than the processor can remember, and finding one
+//! again costs as much as reading it. Most blocks are far smaller than a huge page, and share them.
 
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -9,10 +9,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Pod;
 use memmap2::{MmapMut, MmapRaw};
-use paceline_core::memory::check_reserve;
-use paceline_core::{Error, Result};
+
+use crate::memory::check_reserve;
+use crate::{Error, Result};
 
 const HUGE_PAGE: usize = 2 << 20;
+/// Less memory than this in all is not worth the unused rest of a huge page.
+const SMALLEST_TOTAL: usize = HUGE_PAGE / 2;
 /// Blocks begin at multiples of this, which is a pair of cache lines.
 const ALIGNMENT: usize = 128;
 
@@ -35,9 +38,18 @@ unsafe impl<T: Send> Send for Block<T> {}
 unsafe impl<T: Sync> Sync for Block<T> {}
 
 impl Arena {
+    /// An arena for this many bytes in all, unless the heap serves them as well.
+    pub fn for_total(bytes: usize) -> Option<Self> {
+        (bytes >= SMALLEST_TOTAL).then(Self::default)
+    }
+
     pub fn zeros<T: Pod>(&self, count: usize) -> Result<Block<T>> {
         const { assert!(align_of::<T>() <= ALIGNMENT) };
-        let size = (count * size_of::<T>()).next_multiple_of(ALIGNMENT);
+        let size = count.saturating_mul(size_of::<T>());
+        if size > isize::MAX as usize {
+            return Err(Error::OutOfMemory(size));
+        }
+        let size = size.next_multiple_of(ALIGNMENT);
         let mut free = self.free.lock().unwrap_or_else(PoisonError::into_inner);
         let place = free.iter().position(|rest| rest.len() >= size).unwrap_or(free.len());
         if place == free.len() {
