@@ -6,7 +6,7 @@ use paceline_core::snapshot::{Field, Reader, Writer, damaged};
 
 const WORDS: usize = 624;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Mt19937 {
     /// They are boxed, so that the fields around a generator share few cache lines.
     words: Box<[u32; WORDS]>,

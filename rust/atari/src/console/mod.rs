@@ -13,6 +13,7 @@ mod jit;
 mod latches;
 mod machine;
 mod riot;
+mod shortcut;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ use paceline_core::Result;
 use paceline_core::memory::prefetch;
 use riot::Timer;
 use serde::Deserialize;
+pub use shortcut::{Arrival, Departure};
 pub use tia::draw_state::{TiaDrawState, WIDTH};
 pub use tia::paint::{BLANK_WIDTH, Line, paint};
 use tia::{Drawing, SpanBuffer, Tia};

@@ -4,14 +4,18 @@ mod ale_py_state;
 mod ale_state;
 mod catalog;
 pub mod controls;
+mod known_resets;
 mod reset;
 mod scoring;
 mod special;
+
+use std::sync::Arc;
 
 pub use ale_state::StateSummary;
 pub use catalog::CARTRIDGES_JSON;
 use catalog::{CARTRIDGES, Cartridge};
 use controls::{ACTIONS, NOOP};
+use known_resets::KnownResets;
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{Error, Result};
 use scoring::ScoreTracker;
@@ -58,6 +62,7 @@ pub struct Game {
     pub cartridge: &'static Cartridge,
     pub name: &'static str,
     tracker: ScoreTracker,
+    known_resets: Arc<KnownResets>,
     /// Decides which actions stick.
     generator: Mt19937,
     pub settings: LoadSettings,
@@ -76,7 +81,8 @@ pub struct Game {
 }
 
 impl Game {
-    /// A game as `loadROM` leaves it before its reset. Clones share the ROM and its translation.
+    /// A game as `loadROM` leaves it before its reset. Clones share the ROM, its translation and
+    /// their known resets.
     pub fn new(settings: &Settings) -> Result<Self> {
         let Settings { game, rom, mode, difficulty, .. } = settings;
         let known = CARTRIDGES.get_key_value(game).zip(ScoreTracker::new(game));
@@ -98,6 +104,7 @@ impl Game {
             cartridge,
             name,
             tracker,
+            known_resets: Arc::new(KnownResets::new()),
             generator: Mt19937::new(0),
             settings,
             next_settings: settings,

@@ -5,6 +5,7 @@ use paceline_core::{Error, Result};
 use super::Game;
 use super::catalog::{FirstStep, ModeSelect};
 use super::controls::{DOWN, LEFT, NOOP, RESET, RIGHT, SELECT, UP_FIRE};
+use super::known_resets::{Beginning, Outcome};
 use crate::console::from_bcd;
 
 /// No game needs nearly this many presses. ALE would go on for ever, as it can after RAM is set.
@@ -15,7 +16,32 @@ impl Game {
         (self.episode_frame_number, self.mode_in_play) = (0, self.mode);
         self.resistance = self.cartridge.paddles.map_or(0, |paddles| paddles.centre());
         self.console.power_reset();
-        self.hold(NOOP, 60);
+        self.hold(NOOP, 1);
+        let Self { mode, difficulty, .. } = *self;
+        let beginning = Beginning { mode, difficulty, console: self.console.departure() };
+        if let Some(outcome) = self.known_resets.get(&beginning) {
+            self.console.skip_to(&outcome.console);
+            (self.tracker.state, self.resistance) = (outcome.score, outcome.resistance);
+            (self.sticky_action.0, self.episode_frame_number) = (NOOP, outcome.frames);
+            self.frame_number += outcome.frames;
+            return Ok(());
+        }
+        self.hold(NOOP, 59);
+        let (has_redrawn, generator) = (self.console.has_redrawn_buffers(), self.generator.clone());
+        self.start_game()?;
+        // Only the few games that choose their mode with sticky actions draw from the generator.
+        if has_redrawn && self.generator == generator {
+            self.known_resets.add(beginning, || Outcome {
+                console: self.console.arrival(),
+                score: self.tracker.state,
+                resistance: self.resistance,
+                frames: self.episode_frame_number,
+            });
+        }
+        Ok(())
+    }
+
+    fn start_game(&mut self) -> Result<()> {
         self.restart(4);
         self.tracker.clear();
         match (self.name, &self.cartridge.mode_select) {
