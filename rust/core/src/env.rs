@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use crate::lifecycle::Start;
 use crate::random::Pcg64;
-use crate::ring::Padding;
+use crate::ring::{Padding, StackCopy};
 use crate::snapshot::{Generators, Reader, Writer};
 use crate::{Dtype, Error, InfoRow, Layout, Result, Seed, Transition};
 
@@ -44,13 +44,18 @@ pub trait Env: Send + Sized + 'static {
         Ok(None)
     }
 
-    /// Says that after the next step, the pool will copy the stack in `from` to `to`. An env that
-    /// computes for long can prefetch both meanwhile.
-    #[inline]
-    fn expect_copy(&mut self, _from: &[u8], _to: &[u8]) {}
-
     /// The action has been checked against [`Spec::actions`].
     fn step(&mut self, action: Action<'_>) -> Result<Transition>;
+
+    /// Does what `step` does, when the place of the next stack is known. See [`StackCopy`].
+    #[inline]
+    fn step_while_copying(
+        &mut self,
+        action: Action<'_>,
+        _: &mut StackCopy<'_>,
+    ) -> Result<Transition> {
+        self.step(action)
+    }
 
     /// Does what `step` does, for several envs. An env that costs nanoseconds gains by taking
     /// them all through one stage before the next, because the processor then overlaps them.

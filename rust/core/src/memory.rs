@@ -89,6 +89,12 @@ pub fn prefetch<T>(address: *const T, bytes: usize) {
     }
 }
 
+/// [`prefetch`] for a slice.
+#[inline]
+pub fn prefetch_all<T>(items: &[T]) {
+    prefetch(items.as_ptr(), size_of_val(items));
+}
+
 /// The system's allocator, which tries once more after giving up the reserve.
 pub struct ReserveAllocator;
 

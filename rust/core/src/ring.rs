@@ -78,9 +78,16 @@ impl FrameRing {
 
     /// Copies the stack, oldest frame first.
     pub fn gather(&self, out: &mut [u8]) {
+        self.gather_rest(0, out);
+    }
+
+    /// The same, but for the first `done` bytes.
+    pub(crate) fn gather_rest(&self, done: usize, out: &mut [u8]) {
         let (newer, older) = self.frames().split_at(self.oldest);
-        out[..older.len()].copy_from_slice(older);
-        out[older.len()..].copy_from_slice(newer);
+        let (first, second) = out.split_at_mut(older.len());
+        let (of_older, of_newer) = (done.min(older.len()), done.saturating_sub(older.len()));
+        first[of_older..].copy_from_slice(&older[of_older..]);
+        second[of_newer..].copy_from_slice(&newer[of_newer..]);
     }
 
     /// The inverse of [`Self::gather`].
@@ -101,5 +108,49 @@ impl FrameRing {
     pub fn load(&mut self, input: &mut Reader<'_>) -> Result<()> {
         self.oldest = 0;
         input.fill(self.frames_mut())
+    }
+}
+
+/// Copies the frames that will outlast a ring's next push to their places in the next stack.
+///
+/// With many envs, neither is in the cache. An env that computes for long can prefetch one frame's
+/// memory at a time, and have it copied while it is at hand. What it leaves is copied afterwards.
+pub struct StackCopy<'a> {
+    ring: &'a FrameRing,
+    stack: &'a mut [u8],
+    /// The bytes of `stack` that have been written.
+    pub(crate) done: usize,
+}
+
+impl<'a> StackCopy<'a> {
+    pub(crate) fn new(ring: &'a FrameRing, stack: &'a mut [u8]) -> Self {
+        Self { ring, stack, done: 0 }
+    }
+
+    /// The ring's memory, and the stack's.
+    pub fn memory(&self) -> [&[u8]; 2] {
+        [self.ring.frames(), self.stack]
+    }
+
+    /// The place in the ring of the next frame to be copied, and the stack from its place there.
+    pub fn next_frame(&self) -> [&[u8]; 2] {
+        [self.source(), &self.stack[self.done..]]
+    }
+
+    fn source(&self) -> &'a [u8] {
+        let FrameRing { frame_bytes, bytes, oldest, .. } = *self.ring;
+        let start = oldest + frame_bytes + self.done;
+        &self.ring.frames()[if start < bytes { start } else { start - bytes }..][..frame_bytes]
+    }
+
+    /// Copies one more frame. Returns false if only the new one is left.
+    pub fn advance(&mut self) -> bool {
+        let (frame, end) = (self.source(), self.done + self.ring.frame_bytes);
+        let is_old = end < self.ring.bytes;
+        if is_old {
+            self.stack[self.done..end].copy_from_slice(frame);
+            self.done = end;
+        }
+        is_old
     }
 }

@@ -8,8 +8,9 @@ mod layers;
 
 use base::{Base, Info, MAX_KEYS};
 use layers::Layer;
-use paceline_core::memory::prefetch;
+use paceline_core::memory::prefetch_all;
 use paceline_core::random::Pcg64;
+use paceline_core::ring::StackCopy;
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{
     Action, Column, Dtype, Env, Error, InfoRow, Layout, Result, Seed, Spec, Transition, Value,
@@ -106,15 +107,20 @@ impl Env for ChainEnv {
         Ok(())
     }
 
-    fn expect_copy(&mut self, from: &[u8], to: &[u8]) {
-        self.base.env.expect_copy(from, to);
+    fn step_while_copying(
+        &mut self,
+        action: Action<'_>,
+        copy: &mut StackCopy<'_>,
+    ) -> Result<Transition> {
+        self.ale().game.console.prefetch_while_running().copy(copy.memory());
+        self.step(action)
     }
 
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
         let Action::Discrete(index) = action else {
             return Err(Error::Invalid(format!("{action:?} is not an Atari action")));
         };
-        prefetch(self.layers.as_ptr(), size_of_val(&self.layers[..]));
+        prefetch_all(&self.layers);
         self.ale().prefetch();
         let result = layers::step(&mut self.layers, &mut self.base, index as u8, Some(LATEST));
         self.base.shown();

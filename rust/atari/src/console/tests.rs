@@ -4,7 +4,7 @@ use paceline_core::snapshot::{Reader, Writer};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::cpu::opcodes::{Mode, Op, decode};
+use super::cpu::opcodes::{Instruction, Mode, Op, decode};
 use super::*;
 use crate::video::{Colour, View};
 
@@ -51,15 +51,33 @@ fn kilobyte(random: &mut Mt19937, wild: u32) -> Vec<u8> {
             }
             // A read through a pointer to ROM, which may cross a page or reach a hotspot.
             15 => code.extend([0x85, 0xe0, 0xa9, 0xf0 | byte, 0x85, 0xe1, 0xb1, 0xe0]),
-            // A subroutine in RAM that writes to the TIA.
-            16 if below(4) == 0 => {
-                for (value, address) in [0x86, 1 + byte % 0x2c, 0x60].into_iter().zip(0xe4..) {
+            // A subroutine in RAM, which may lie at its very end. It has a random instruction, writes
+            // to the TIA, and returns or jumps back.
+            16 if below(2) == 0 => {
+                let opcode =
+                    [below(256) as u8, 0xad, 0x8d, 0xe9][below(8).saturating_sub(4) as usize];
+                let Instruction { op, mode, .. } = decode(opcode);
+                let page = [0x00, 0x02, 0xfd, 0xff][below(4) as usize];
+                let mut routine = vec![opcode, below(256) as u8, page];
+                let leaves = op == Op::Jam || (Op::Bra as u8..=Op::Rts as u8).contains(&(op as u8));
+                routine.truncate(if leaves { 0 } else { mode.length() });
+                routine.extend([0x86, 1 + byte % 0x2c]);
+                let (start, returns) =
+                    [(0xe4, true), (0xe4, false), (0xf8, false)][below(3) as usize];
+                let back = 0xfc00 + code.len() + 4 * (routine.len() + 3) + 3;
+                routine.extend([if returns { 0x60 } else { 0x4c }, back as u8, (back >> 8) as u8]);
+                for (value, address) in routine.into_iter().zip(start..=0xff) {
                     code.extend([0xa9, value, 0x85, address]);
                 }
-                code.extend([0x20, 0xe4, 0x00]);
+                code.extend([if returns { 0x20 } else { 0x4c }, start, 0x00]);
             }
             // An indexed write, as to either player's register.
             17 => code.extend([0xa2, below(3) as u8, 0x95, 1 + byte % 0x2c]),
+            // A read or a write of a hotspot, and a use of the flags.
+            18 if below(4) == 0 => {
+                let opcode = [0xad, 0xae, 0x2c, 0xcd, 0x8d][below(5) as usize];
+                code.extend([opcode, 0xf6 + byte % 4, 0xff, 0x08, 0x68]);
+            }
             _ => {
                 let instruction = decode(byte);
                 let jumps = [Op::Bra, Op::Brk, Op::Jmp, Op::Jsr, Op::Rti, Op::Rts];

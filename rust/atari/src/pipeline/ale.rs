@@ -6,8 +6,8 @@ use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{Result, Seed};
 use serde::Deserialize;
 
-use super::Pipeline;
 use super::ale_env::{AleAction, AleEnv, StepResult};
+use super::{Pause, Pipeline};
 use crate::games::controls::{FIRE, NOOP};
 use crate::mt19937::Mt19937;
 
@@ -60,12 +60,18 @@ impl Pipeline for Ale {
         Ok(score)
     }
 
-    fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope) {
+    fn step(
+        &mut self,
+        env: &mut AleEnv,
+        action: AleAction,
+        pause: Pause<'_>,
+    ) -> (StepResult, Scope) {
         let Options { frameskip, maxpool, episodic_life, life_loss_info, max_frames, .. } =
             self.options;
         let lost_life = |env: &AleEnv| (1..env.lives).contains(&env.game.lives());
         let mut result = env.skip_in_place(frameskip, maxpool, |env, layer| {
             let reward = env.act(action, layer);
+            pause(env);
             self.frames += 1;
             let terminated = env.game.is_over() || (episodic_life && lost_life(env));
             StepResult { reward, terminated, truncated: self.frames >= max_frames }

@@ -158,10 +158,6 @@ impl Env for EnvPoolEnv {
         ))
     }
 
-    fn expect_copy(&mut self, from: &[u8], to: &[u8]) {
-        self.inner.game.console.prefetch_while_running().copy(from, to);
-    }
-
     fn step(&mut self, action: Action<'_>) -> Result<Transition> {
         let Action::Discrete(index) = action else {
             return Err(Error::Invalid(format!("{action:?} is not an Atari action")));

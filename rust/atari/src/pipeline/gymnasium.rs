@@ -4,8 +4,8 @@ use paceline_core::lifecycle::Scope;
 use paceline_core::{Result, Seed};
 use serde::Deserialize;
 
-use super::Pipeline;
 use super::ale_env::{AleAction, AleEnv, LATEST, StepResult};
+use super::{Pause, Pipeline};
 
 pub struct Raw;
 
@@ -16,7 +16,7 @@ impl Pipeline for Raw {
         Ok(0)
     }
 
-    fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope) {
+    fn step(&mut self, env: &mut AleEnv, action: AleAction, _: Pause<'_>) -> (StepResult, Scope) {
         let result = env.step(action, Some(LATEST));
         env.keep_only_screen();
         (result, Scope::Game)
@@ -39,9 +39,15 @@ impl Pipeline for Options {
         Ok(score)
     }
 
-    fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope) {
+    fn step(
+        &mut self,
+        env: &mut AleEnv,
+        action: AleAction,
+        pause: Pause<'_>,
+    ) -> (StepResult, Scope) {
         let result = env.skip_in_place(self.frame_skip, true, |env, layer| {
             let mut result = env.step(action, layer);
+            pause(env);
             let before = std::mem::replace(&mut env.lives, env.game.lives());
             result.terminated |= self.terminal_on_life_loss && env.lives < before;
             result

@@ -15,7 +15,7 @@ use config::{Config, Options, Steps};
 use paceline_core::lifecycle::{Scope, Start};
 use paceline_core::memory::prefetch;
 use paceline_core::random::Pcg64;
-use paceline_core::ring::Padding;
+use paceline_core::ring::{Padding, StackCopy};
 use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{
     Action, ActionSpace, Column, Dtype, Env, Error, InfoRow, Layout, Result, Seed, Spec, Stack,
@@ -28,6 +28,9 @@ use crate::games::controls::ACTIONS;
 /// The scores that a snapshot may hold. Sums of them cannot overflow.
 const SCORES: std::ops::Range<i64> = -(1 << 60)..1 << 60;
 
+/// What a step calls after each of its frames that the pipeline runs by itself.
+type Pause<'a> = &'a mut dyn FnMut(&mut AleEnv);
+
 trait Pipeline: Send {
     /// Starts a game, and returns the reward earned in doing so.
     fn reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<i64>;
@@ -38,7 +41,12 @@ trait Pipeline: Send {
         Ok(None)
     }
 
-    fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope);
+    fn step(
+        &mut self,
+        env: &mut AleEnv,
+        action: AleAction,
+        pause: Pause<'_>,
+    ) -> (StepResult, Scope);
 
     fn save(&self, _env: &AleEnv, _out: &mut Writer) {}
 
@@ -58,6 +66,24 @@ pub struct AtariEnv {
 
 fn infos(dtype: Dtype) -> Layout {
     Layout::new(["lives", "episode_frame_number", "frame_number"].map(|n| Column::scalar(n, dtype)))
+}
+
+impl AtariEnv {
+    fn play(&mut self, action: Action<'_>, pause: Pause<'_>) -> Result<Transition> {
+        prefetch(std::ptr::from_ref(&*self.pipeline).cast::<u8>(), size_of_val(&*self.pipeline));
+        self.inner.prefetch();
+        let action = match action {
+            Action::Discrete(index) => self.inner.action(index as usize),
+            Action::F32(&[action, strength]) if action < ACTIONS.into() => (action as u8, strength),
+            _ => return Err(Error::Invalid(format!("{action:?} is not an Atari action"))),
+        };
+        let (StepResult { reward, terminated, truncated }, scope) =
+            self.pipeline.step(&mut self.inner, action, pause);
+        let score = reward + std::mem::take(&mut self.unreported);
+        self.reported += score;
+        let reward = if self.inner.shared.options.clip_reward { reward.signum() } else { reward };
+        Ok(Transition { reward: reward as f64, score: score as f64, terminated, truncated, scope })
+    }
 }
 
 impl Env for AtariEnv {
@@ -113,24 +139,21 @@ impl Env for AtariEnv {
         Ok(Some(Start::AfterGameOver { score: last_rewards as f64 }))
     }
 
-    fn expect_copy(&mut self, from: &[u8], to: &[u8]) {
-        self.inner.game.console.prefetch_while_running().copy(from, to);
+    fn step(&mut self, action: Action<'_>) -> Result<Transition> {
+        self.play(action, &mut |_| {})
     }
 
-    fn step(&mut self, action: Action<'_>) -> Result<Transition> {
-        prefetch(std::ptr::from_ref(&*self.pipeline).cast::<u8>(), size_of_val(&*self.pipeline));
-        self.inner.prefetch();
-        let action = match action {
-            Action::Discrete(index) => self.inner.action(index as usize),
-            Action::F32(&[action, strength]) if action < ACTIONS.into() => (action as u8, strength),
-            _ => return Err(Error::Invalid(format!("{action:?} is not an Atari action"))),
-        };
-        let (StepResult { reward, terminated, truncated }, scope) =
-            self.pipeline.step(&mut self.inner, action);
-        let score = reward + std::mem::take(&mut self.unreported);
-        self.reported += score;
-        let reward = if self.inner.shared.options.clip_reward { reward.signum() } else { reward };
-        Ok(Transition { reward: reward as f64, score: score as f64, terminated, truncated, scope })
+    fn step_while_copying(
+        &mut self,
+        action: Action<'_>,
+        copy: &mut StackCopy<'_>,
+    ) -> Result<Transition> {
+        self.inner.game.console.prefetch_while_running().copy(copy.next_frame());
+        self.play(action, &mut |env| {
+            if copy.advance() {
+                env.game.console.prefetch_while_running().copy(copy.next_frame());
+            }
+        })
     }
 
     fn observe(&mut self, out: &mut [u8]) {

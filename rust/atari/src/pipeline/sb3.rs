@@ -6,8 +6,8 @@ use paceline_core::snapshot::{Generators, Reader, Writer};
 use paceline_core::{Result, Seed};
 use serde::Deserialize;
 
-use super::Pipeline;
 use super::ale_env::{AleAction, AleEnv, LATEST, StepResult, layer_of};
+use super::{Pause, Pipeline};
 use crate::console::Frame;
 use crate::games::controls::{ACTIONS, FIRE, NOOP};
 
@@ -58,11 +58,18 @@ impl Sb3 {
         }
     }
 
-    fn skip(&mut self, env: &mut AleEnv, action: AleAction, watched: bool) -> StepResult {
+    fn skip(
+        &mut self,
+        env: &mut AleEnv,
+        action: AleAction,
+        watched: bool,
+        pause: Pause<'_>,
+    ) -> StepResult {
         let mut total = StepResult::default();
         for index in 0..self.options.frame_skip {
             let layer = layer_of(index, self.options.frame_skip);
             total.extend(self.sticky.step(env, action, layer.filter(|_| watched)));
+            pause(env);
             if let Some(layer) = layer {
                 self.slots[layer] = env.screen();
             }
@@ -74,8 +81,14 @@ impl Sb3 {
         total
     }
 
-    fn life_step(&mut self, env: &mut AleEnv, action: AleAction, watched: bool) -> StepResult {
-        let mut result = self.skip(env, action, watched);
+    fn life_step(
+        &mut self,
+        env: &mut AleEnv,
+        action: AleAction,
+        watched: bool,
+        pause: Pause<'_>,
+    ) -> StepResult {
+        let mut result = self.skip(env, action, watched, pause);
         self.game_over = result.ended();
         let before = std::mem::replace(&mut env.lives, env.game.lives());
         result.terminated |= self.options.terminal_on_life_loss && (1..before).contains(&env.lives);
@@ -85,7 +98,7 @@ impl Sb3 {
     /// After a lost life, this only plays one more step.
     fn life_reset(&mut self, env: &mut AleEnv, seed: Option<&Seed>) -> Result<()> {
         let noop = env.action(0);
-        let result = (!self.game_over).then(|| self.skip(env, noop, false));
+        let result = (!self.game_over).then(|| self.skip(env, noop, false, &mut |_| {}));
         let reward = result.as_ref().map_or(0, |result| result.reward);
         match result.filter(|result| !result.ended()) {
             Some(_) => self.score += reward,
@@ -106,7 +119,7 @@ impl Sb3 {
         self.life_reset(env, seed)?;
         if env.shared.actions.contains(&FIRE) {
             for index in [1, 2] {
-                let result = self.life_step(env, env.action(index), index == 2);
+                let result = self.life_step(env, env.action(index), index == 2, &mut |_| {});
                 self.score += result.reward;
                 if result.ended() {
                     // The observation is this step's all the same.
@@ -139,8 +152,13 @@ impl Pipeline for Sb3 {
         Ok(Some((self.score, self.old_game_score)))
     }
 
-    fn step(&mut self, env: &mut AleEnv, action: AleAction) -> (StepResult, Scope) {
-        let result = self.life_step(env, action, true);
+    fn step(
+        &mut self,
+        env: &mut AleEnv,
+        action: AleAction,
+        pause: Pause<'_>,
+    ) -> (StepResult, Scope) {
+        let result = self.life_step(env, action, true, pause);
         (result, if self.game_over { Scope::Game } else { Scope::Episode })
     }
 

@@ -14,14 +14,22 @@ pub(super) fn each<'a, E: Env>(
     rows: impl Iterator<Item = Row<'a>>,
     mut work: impl FnMut(usize, &mut Slot<E>) -> Result<Detail>,
 ) -> Result<()> {
+    each_with_row(slots, rows, |slot, row| {
+        work(row.index(), slot).map(|detail| slot.write_row(row, detail))
+    })
+}
+
+#[inline]
+fn each_with_row<'a, E: Env>(
+    slots: &mut [Berth<E>],
+    rows: impl Iterator<Item = Row<'a>>,
+    mut work: impl FnMut(&mut Slot<E>, Row<'a>) -> Result<()>,
+) -> Result<()> {
     let mut env = 0;
     let result = Error::catching(|| {
-        for (slot, mut row) in slots.iter_mut().zip(rows) {
+        for (slot, row) in slots.iter_mut().zip(rows) {
             env = row.index();
-            let slot = idle(slot);
-            slot.expect_row(&mut row);
-            let detail = work(env, slot)?;
-            slot.write_row(row, detail);
+            work(idle(slot), row)?;
         }
         Ok(())
     });
@@ -35,9 +43,9 @@ pub(super) fn step<E: Env>(
     width: usize,
 ) -> Result<()> {
     match actions {
-        _ if !E::STEPS_TOGETHER => {
-            each(slots, rows, |env, slot| slot.step(actions.get(env, width)).map(|()| Detail::Full))
-        }
+        _ if !E::STEPS_TOGETHER => each_with_row(slots, rows, |slot, row| {
+            slot.step_into(actions.get(row.index(), width), row)
+        }),
         Actions::Discrete(all) => together(slots, rows, |env| Action::Discrete(all[env] as u32)),
         _ => together(slots, rows, |env| actions.get(env, width)),
     }

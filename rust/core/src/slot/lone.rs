@@ -118,7 +118,7 @@ impl<E: Env> DynSlot for Slot<E> {
     }
 
     fn observe(&mut self, out: &mut [u8]) {
-        observe(&mut self.body.env, self.body.ring.as_deref(), out);
+        observe(&mut self.body.env, self.body.ring.as_deref(), 0, out);
     }
 
     fn info(&self, record: &mut Vec<u8>) {

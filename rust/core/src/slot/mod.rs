@@ -10,7 +10,7 @@ use crate::arena::Arena;
 use crate::lifecycle::{Driver, Lifecycle, Phase, Start};
 use crate::output::{Row, record_value};
 use crate::random::Pcg64;
-use crate::ring::FrameRing;
+use crate::ring::{FrameRing, StackCopy};
 use crate::snapshot::{Generators, Header, Reader, Writer, damaged};
 use crate::start_states::StartStates;
 use crate::{Action, Column, Dtype, Env, Error, InfoRow, Layout, Result, Seed, Spec, Transition};
@@ -96,12 +96,22 @@ impl<E: Env> Slot<E> {
         self.lifecycle.step(&mut Call { action, ..Call::autoreset(&mut self.body) })
     }
 
-    /// Says that the next result will be written to `row`.
+    /// Steps, and writes the result.
     #[inline]
-    pub fn expect_row(&mut self, row: &mut Row<'_>) {
-        if let Some(ring) = &self.body.ring {
-            self.body.env.expect_copy(ring.frames(), row.observation());
+    pub fn step_into(&mut self, action: Action<'_>, mut row: Row<'_>) -> Result<()> {
+        let mut copied = 0;
+        if let (Some(ring), Phase::Running) = (&self.body.ring, self.lifecycle.phase()) {
+            let mut copy = StackCopy::new(ring, row.observation());
+            let transition = self.body.env.step_while_copying(action, &mut copy)?;
+            copied = copy.done;
+            self.conclude(transition)?;
+        } else {
+            self.step(action)?;
         }
+        // A same-step autoreset has started a new stack.
+        let copied = if self.lifecycle.report().has_final { 0 } else { copied };
+        self.finish_row(row, copied, Detail::Full);
+        Ok(())
     }
 
     /// The env, if the next step is its own and not an autoreset.
@@ -119,10 +129,16 @@ impl<E: Env> Slot<E> {
 
     /// Writes the result of the latest step or reset.
     #[inline(always)]
-    pub fn write_row(&mut self, mut row: Row<'_>, detail: Detail) {
+    pub fn write_row(&mut self, row: Row<'_>, detail: Detail) {
+        self.finish_row(row, 0, detail);
+    }
+
+    /// The same, but for the first bytes of the stack, which have been `copied`.
+    #[inline(always)]
+    fn finish_row(&mut self, mut row: Row<'_>, copied: usize, detail: Detail) {
         let Body { env, ring, cold } = &mut self.body;
         let report = self.lifecycle.report();
-        observe(env, ring.as_deref(), row.observation());
+        observe(env, ring.as_deref(), copied, row.observation());
         row.write_report(report);
         if detail != Detail::NoInfos && row.has_usual_infos() {
             env.info(&mut row.own_infos());
@@ -263,9 +279,9 @@ fn rearranged(record: &[u8], from: &Layout, to: &Layout) -> Vec<u8> {
 }
 
 #[inline]
-fn observe(env: &mut impl Env, ring: Option<&FrameRing>, out: &mut [u8]) {
+fn observe(env: &mut impl Env, ring: Option<&FrameRing>, copied: usize, out: &mut [u8]) {
     match ring {
-        Some(ring) => ring.gather(out),
+        Some(ring) => ring.gather_rest(copied, out),
         None => env.observe(out),
     }
 }
@@ -351,7 +367,7 @@ impl<E: Env> Driver for Call<'_, E> {
 
     fn keep_final(&mut self) -> Result<()> {
         let Body { env, ring, cold } = self.body;
-        observe(env, ring.as_deref(), cold.final_obs_mut());
+        observe(env, ring.as_deref(), 0, cold.final_obs_mut());
         env.info(&mut InfoRow::of_record(&cold.spec.infos, &mut cold.final_info));
         Ok(())
     }

@@ -20,6 +20,17 @@ pub enum Op {
 #[rustfmt::skip]
 pub enum Mode { Imp, Imm, Zpg, Zpx, Zpy, Abs, Abx, Aby, Izx, Izy, Ind }
 
+impl Mode {
+    /// The bytes of an instruction.
+    pub fn length(self) -> usize {
+        match self {
+            Self::Imp => 1,
+            Self::Abs | Self::Abx | Self::Aby | Self::Ind => 3,
+            _ => 2,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
     Read,

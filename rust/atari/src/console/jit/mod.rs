@@ -3,8 +3,8 @@
 //! Every byte of the image is taken to be the start of an instruction, so nothing has to be
 //! discovered at run time and the code is never written to again. An instruction that does
 //! anything unusual leaves the translated code *before* it has any effect, and the interpreter runs
-//! it: bank switches, the end of a frame, decimal arithmetic, undocumented opcodes and code
-//! outside the ROM.
+//! it: some bank switches, the end of a frame, decimal arithmetic, undocumented opcodes, and all
+//! but simple code in RAM.
 //!
 //! Translated code runs only frames that are drawn lazily, and only up to a *limit* some lines
 //! before the one on which ALE cuts a frame off. So its TIA writes never end the frame, and it
@@ -51,8 +51,8 @@ use super::board::{Board, STEP_INSTRUCTIONS};
 use super::cartridge::{Rom, SELECT};
 use super::tia::LINE_CYCLES;
 
-/// The cycles from the limit to the frame's cut-off. The limit is checked only at jumps and backward
-/// branches. If the code passes the cut-off between two checks, the interpreter runs the step anew.
+/// The cycles from the limit to the frame's cut-off. The limit is checked only where the code may go
+/// backwards. If the code passes the cut-off between two checks, the interpreter runs the step anew.
 const MARGIN: u64 = 8 * LINE_CYCLES as u64;
 /// The most instructions in RAM that are run between two checks of the limit.
 const RAM_INSTRUCTIONS: u32 = 256;

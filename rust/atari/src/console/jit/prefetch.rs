@@ -17,11 +17,11 @@ pub struct Prefetch {
 }
 
 impl Prefetch {
-    /// Prepares for a copy between two stretches of one length.
-    pub fn copy(&mut self, from: &[u8], to: &[u8]) {
+    /// Prepares for a copy that fills `to`.
+    pub fn copy(&mut self, [from, to]: [&[u8]; 2]) {
         self.address = from.as_ptr().addr();
         self.distance = to.as_ptr().addr().wrapping_sub(self.address);
-        (self.stride, self.end) = (CACHE_LINE, self.address + from.len());
+        (self.stride, self.end) = (CACHE_LINE, self.address + to.len());
     }
 
     /// Names the memory that the next recording will be used with.

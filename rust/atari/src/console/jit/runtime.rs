@@ -114,8 +114,9 @@ callable!(
 fn write_over_bus(board: &mut Board, address: u16, value: u8, counter: u64) -> u64 {
     guarded(board, 0, |board| {
         let banking = board.program.rom.banking;
-        let may_end_frame = Device::at(address) == Device::Tia
-            && (address as u8 & 0x3f == VSYNC || counter >= board.overrun_cycle());
+        let ends_sync = address as u8 & 0x3f == VSYNC && value & 2 == 0;
+        let may_end_frame =
+            Device::at(address) == Device::Tia && (ends_sync || counter >= board.overrun_cycle());
         if may_end_frame || switches_banks(banking, address) || board.jit.panicked {
             return 0;
         }

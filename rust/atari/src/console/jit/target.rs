@@ -116,8 +116,8 @@ pub trait Target: Arithmetic + Memory + Video + 'static {
     /// The code, which can be put at any address. `None` if a jump does not reach its label.
     fn finish(self) -> Option<Vec<u8>>;
 
-    /// Returns from the entrance, with these as the low 12 bits of PC.
-    fn exit(&mut self, pc: u16);
+    /// Returns from the entrance, with [`Register::Address`] as the low 12 bits of PC.
+    fn exit(&mut self);
     /// Adds to the counter.
     fn pay(&mut self, amount: i32);
     /// The counter must be below the limit.
@@ -158,6 +158,8 @@ pub trait Memory {
     /// Turns a cartridge address into its place in the image. `bank` is where its bank starts
     /// there, if that is known.
     fn locate(&mut self, bank: Option<u16>);
+    /// Fills the cartridge's space with the bank that starts at this place in the image.
+    fn map_bank(&mut self, bank: u16);
     /// Reads the image at `offset + index`.
     fn load_rom(&mut self, into: Register, offset: u16, index: Register);
     fn pay_penalty(&mut self, penalty: Penalty);

@@ -151,6 +151,19 @@ fn pixels(from: u32, to: u32) -> (usize, usize) {
     (start as usize, (in_this_line + end.saturating_sub(LINE_CLOCKS + HBLANK)) as usize)
 }
 
+/// The groups of which clocks `from..to` draw any pixel.
+#[inline(always)]
+fn groups_drawn(from: u32, to: u32) -> u64 {
+    let first = from % LINE_CLOCKS;
+    let end = first + (to - from).min(LINE_CLOCKS);
+    let from_first = u64::MAX << (first.saturating_sub(HBLANK) / 4);
+    let before = |clock: u32| !(u64::MAX << (clock + 3).saturating_sub(HBLANK) / 4);
+    match end.checked_sub(LINE_CLOCKS) {
+        None => from_first & before(end),
+        Some(end) => from_first | before(end),
+    }
+}
+
 impl Tia {
     /// Bits 7 and 6 of a collision register at `clock`.
     #[inline(always)]
@@ -277,6 +290,10 @@ impl Tia {
             let mut groups = self.shared_groups(extents, pair);
             if groups == 0 || b != PF && !self.outlines_meet(extents, a, b) {
                 self.collisions.undecided &= !(1 << latch);
+                continue;
+            }
+            groups &= groups_drawn(from, to);
+            if groups == 0 {
                 continue;
             }
             if a <= P1 {

@@ -244,6 +244,12 @@ impl Tia {
         self.place(M0 + player);
     }
 
+    /// The eight registers from HMP0 on. Translated code stores them at once, and so they are loaded.
+    #[inline(always)]
+    fn motions(&self) -> u64 {
+        u64::from_le_bytes(std::array::from_fn(|index| self.register(HMP0, index)))
+    }
+
     /// Moves all five objects at once.
     #[inline(always)]
     pub(super) fn hmove(&mut self, cycle: u32, clock: u32, canvas: &mut Canvas) {
@@ -254,7 +260,7 @@ impl Tia {
             self.start_blank(clock, canvas);
         }
         // Many games strobe HMOVE on every line, mostly with nothing to move.
-        let requested = (0..PF).fold(0, |any, object| any | self.register(HMP0, object)) >> 4 != 0;
+        let requested = self.motions() & 0xf0_f0f0_f0f0 != 0;
         let reshapes = self.skips_a_copy() || self.starfield.running;
         if requested || motion.drifts || reshapes {
             self.move_objects(motion, clock, canvas);
@@ -266,7 +272,7 @@ impl Tia {
         let all = |number: i8| i16x8::splat(number.into());
         let (objects, width) =
             (i16x8::new([-1, -1, -1, -1, -1, 0, 0, 0]), i16x8::splat(WIDTH as i16));
-        let registers = bytemuck::pod_read_unaligned(&self.registers[usize::from(HMP0)..]);
+        let registers = bytemuck::cast([self.motions().to_le(), 0]);
         let pulses: i16x8 = i16x8::from_u8x16_low(registers) >> 4 ^ all(8);
         let distances =
             (all(motion.base) - pulses).max(all(motion.least)).min(all(motion.most)) & objects;

@@ -87,6 +87,11 @@ impl Memory for Aarch64 {
         );
     }
 
+    fn map_bank(&mut self, bank: u16) {
+        self.constant(9, u64::from(bank) * 0x0001_0001_0001_0001);
+        asm!(self; add x10, board, far(PAGES); stp x9, x9, [x10]; stp x9, x9, [x10, 16]);
+    }
+
     fn load_rom(&mut self, into: Register, offset: u16, index: Register) {
         let (into, index) = (number(into), number(index));
         if offset == 0 {

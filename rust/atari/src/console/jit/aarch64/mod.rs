@@ -48,7 +48,7 @@ use crate::console::cpu::opcodes::Flag;
 
 pub struct Aarch64 {
     code: VecAssembler<Aarch64Relocation>,
-    /// Leaves the code, with PC's low 12 bits in `w0`.
+    /// Leaves the code, with PC's low 12 bits in `w1`.
     exit: Label,
     /// The subroutines that [`Self::emit_draw`] and [`Self::emit_hmove`] write.
     draw: Label,
@@ -107,7 +107,7 @@ impl Aarch64 {
             ; br x1
             ; =>self.exit
             ; ldr w9, [board, far(PC_HIGH)]
-            ; orr w0, w0, w9
+            ; orr w0, w1, w9
             ; sturh w0, [ram, PC.into()]
             ; sturh nz, [ram, NZ.into()]
             ; sturb carry, [ram, CARRY.into()]
@@ -190,8 +190,8 @@ impl Target for Aarch64 {
         self.code.finalize().ok()
     }
 
-    fn exit(&mut self, pc: u16) {
-        asm!(self; movz w0, pc.into(); b =>self.exit);
+    fn exit(&mut self) {
+        asm!(self; b =>self.exit);
     }
 
     fn pay(&mut self, amount: i32) {

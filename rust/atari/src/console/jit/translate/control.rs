@@ -1,6 +1,6 @@
 //! Translated branches, jumps and stack operations.
 
-use super::{Site, Translator};
+use super::{Site, Translator, ram_code};
 use crate::console::board::Device;
 use crate::console::cartridge::{BANK, SELECT};
 use crate::console::cpu::opcodes::{Mode, Op, condition};
@@ -18,8 +18,10 @@ impl<T: Target> Translator<'_, T> {
                 self.call_and_return(site);
                 return Some(true);
             }
-            Op::Jmp | Op::Jsr if target & SELECT != 0 || Device::at(target) == Device::Ram => {
-                self.check_limit();
+            Op::Jmp | Op::Jsr if target & SELECT != 0 || ram_code::ADDRESSES.contains(&target) => {
+                if self.locate(target).is_none_or(|at| at <= self.at) {
+                    self.check_limit();
+                }
                 if op == Op::Jsr {
                     self.push_return_address(site);
                 }
@@ -63,10 +65,8 @@ impl<T: Target> Translator<'_, T> {
             self.arrive_at(at, 0);
             self.code.set_pc_high(target);
             self.code.jump(self.labels[at]);
-        } else if Device::at(target) == Device::Ram {
-            self.pay_down_to(0);
-            self.code.set_pc_high(target);
-            self.code.exit(target % BANK as u16);
+        } else if ram_code::ADDRESSES.contains(&target) {
+            self.jump_into_ram(target);
         } else {
             self.code.address(Address::Fixed(target));
             self.dispatch();
@@ -82,12 +82,17 @@ impl<T: Target> Translator<'_, T> {
 
     fn jump_indirect(&mut self, site: Site) -> Option<()> {
         (Device::at(site.operand) == Device::Ram && site.operand & 0xff != 0xff).then_some(())?;
+        self.jump_through(byte(ram(site.operand)));
+        Some(())
+    }
+
+    /// Jumps to the cartridge address in two bytes of RAM.
+    pub(super) fn jump_through(&mut self, pointer: Byte) {
         self.check_limit();
         let bail = self.bail();
-        self.code.address(Address::Word(byte(ram(site.operand))));
+        self.code.address(Address::Word(pointer));
         self.code.expect_cartridge(bail);
         self.dispatch();
-        Some(())
     }
 
     fn push_return_address(&mut self, site: Site) {

@@ -8,7 +8,7 @@ use crate::console::cpu::opcodes::{Access, Instruction, Mode};
 use crate::console::jit::layout::{byte, ram};
 use crate::console::jit::runtime;
 use crate::console::jit::target::{Address, Byte, Penalty, Read, Register, Target, Test, Value};
-use crate::console::tia::registers::{NUSIZ0, RESMP0, VBLANK, VSYNC};
+use crate::console::tia::registers::{NUSIZ0, RESMP0, VBLANK};
 
 fn index(mode: Mode) -> Register {
     if matches!(mode, Mode::Zpx | Mode::Abx | Mode::Izx) { Register::X } else { Register::Y }
@@ -41,17 +41,25 @@ impl<T: Target> Translator<'_, T> {
     /// Whether translated code would leave at this instruction's access in any case.
     pub(super) fn is_interpreted(&self, site: Site) -> bool {
         let Instruction { mode, access, .. } = site.instruction;
-        let is_vsync =
-            Device::at(site.operand) == Device::Tia && site.operand as u8 & 0x3f == VSYNC;
         match (mode, access) {
             // The pointer must be in RAM.
             (Mode::Izy, _) => !(0x80..0xff).contains(&site.operand),
-            (Mode::Zpg | Mode::Abs, Access::Write) if is_vsync => true,
             (Mode::Abs, Access::Read | Access::Write) => {
                 runtime::switches_banks(self.rom.banking, site.operand)
+                    && self.next_bank(site).is_none()
             }
             _ => false,
         }
+    }
+
+    /// Where in the image the bank starts with which this instruction fills the cartridge's space.
+    pub(super) fn next_bank(&self, site: Site) -> Option<usize> {
+        let (Instruction { mode, access, .. }, banking) = (site.instruction, self.rom.banking);
+        let is_simple = mode == Mode::Abs
+            && matches!(access, Access::Read | Access::Write)
+            && !matches!(banking, Banking::E0 | Banking::Dpc)
+            && runtime::switches_banks(banking, site.operand);
+        is_simple.then(|| usize::from((site.operand & 0xfff) - banking.hotspots().start) * BANK)
     }
 
     fn address(&mut self, site: Site) {
@@ -96,11 +104,11 @@ impl<T: Target> Translator<'_, T> {
     /// Where the present bank starts in the image, if it fills the cartridge's whole space.
     pub(super) fn only_bank(&self) -> Option<u16> {
         let divided = matches!(self.rom.banking, Banking::E0 | Banking::Fe);
-        (!divided).then_some((self.at - self.at % BANK) as u16)
+        (!divided && !self.in_ram).then_some((self.at - self.at % BANK) as u16)
     }
 
     /// Reads the computed address, or jumps if that is not plain ROM.
-    fn load_rom(&mut self, into: Register, otherwise: Label) {
+    pub(super) fn load_rom(&mut self, into: Register, otherwise: Label) {
         self.expect_rom(0, otherwise);
         if let Some(bank) = self.only_bank() {
             self.code.load_rom(into, bank + self.rom.plain.start, Register::RomIndex);
@@ -142,12 +150,17 @@ impl<T: Target> Translator<'_, T> {
 
     /// Puts the operand in a register.
     pub(super) fn read(&mut self, site: Site, into: Register) {
+        if self.in_ram {
+            return self.read_in_ram_code(site, into);
+        }
         let (mode, device) = (site.instruction.mode, Device::at(site.operand));
         let done = self.label();
         let slowly = move |translator: &mut Self| {
             translator.detour(done, move |translator| translator.read_slowly(site, into))
         };
-        match (mode, self.table(site)) {
+        // A hotspot gives the new bank's byte.
+        let hotspot = self.next_bank(site).map(|bank| (bank + usize::from(site.operand) % BANK, 1));
+        match (mode, hotspot.or_else(|| self.table(site))) {
             (Mode::Imm, _) => self.code.copy(into, Value::Constant(site.operand as u8)),
             (Mode::Abs, Some((at, _))) => self.code.copy(into, Value::Constant(self.rom.image[at])),
             (Mode::Abx | Mode::Aby, Some((at, length))) => {
@@ -197,6 +210,9 @@ impl<T: Target> Translator<'_, T> {
     }
 
     pub(super) fn write(&mut self, site: Site, source: Register) {
+        if self.in_ram {
+            return self.write_in_ram_code(site, source);
+        }
         let (done, register) = (self.label(), site.operand as u8 & 0x3f);
         let slowly = move |translator: &mut Self| {
             translator.address(site);
@@ -219,7 +235,8 @@ impl<T: Target> Translator<'_, T> {
                 self.write_tia(register, source);
             }
             None | Some(Device::Ram) => anywhere(self),
-            Some(Device::Tia) if register != VBLANK => self.write_tia(register, source),
+            Some(Device::Tia) if register > VBLANK => self.write_tia(register, source),
+            Some(_) if self.next_bank(site).is_some() => {}
             Some(_) => slowly(self),
         }
         self.place(done);

@@ -3,6 +3,7 @@
 mod control;
 mod memory;
 mod operations;
+mod ram_code;
 mod tia;
 mod waits;
 
@@ -10,7 +11,7 @@ use std::ops::Range;
 
 use dynasmrt::{DynamicLabel as Label, DynasmApi, DynasmLabelApi};
 
-use super::target::Target;
+use super::target::{Address, Target};
 use super::{Entry, Translation, Wait};
 use crate::console::cartridge::{BANK, Banking, Rom, SELECT};
 use crate::console::cpu::opcodes::{Instruction, Mode, Op, decode};
@@ -49,6 +50,9 @@ struct Translator<'a, T> {
     entries: Box<[Entry]>,
     /// For each byte that any code leads to, what is owed when its instruction starts.
     owed_at: Vec<Option<i32>>,
+    /// Where [`ram_code`] is entered, and whether that is being translated.
+    ram_code: Label,
+    in_ram: bool,
     /// The place in the image of the instruction being translated, and its way out.
     at: usize,
     bail: Option<Label>,
@@ -65,7 +69,9 @@ pub fn translate<T: Target>(rom: &Rom) -> Option<Translation<Vec<u8>>> {
     let mut code = T::new();
     let mut translator = Translator {
         labels: rom.image.iter().map(|_| code.assembler().new_dynamic_label()).collect(),
-        entries: vec![Entry::default(); rom.image.len()].into(),
+        entries: vec![Entry::default(); rom.image.len() + ram_code::OPCODES].into(),
+        ram_code: code.assembler().new_dynamic_label(),
+        in_ram: false,
         owed_at: vec![None; rom.image.len()],
         code,
         rom,
@@ -76,6 +82,7 @@ pub fn translate<T: Target>(rom: &Rom) -> Option<Translation<Vec<u8>>> {
         later: Vec::new(),
         waits: Vec::new(),
     };
+    translator.translate_opcodes();
     translator.translate_all();
     let Translator { code, entries, waits, .. } = translator;
     Some(Translation { code: code.finish()?, entries, waits })
@@ -97,9 +104,13 @@ impl<'a, T: Target> Translator<'a, T> {
                     self.translate_run(at);
                 }
             }
-            while let Some(emit) = self.later.pop() {
-                emit(self);
-            }
+            self.emit_rare_paths();
+        }
+    }
+
+    fn emit_rare_paths(&mut self) {
+        while let Some(emit) = self.later.pop() {
+            emit(self);
         }
     }
 
@@ -180,12 +191,7 @@ impl<'a, T: Target> Translator<'a, T> {
     fn site(&self, at: usize) -> Option<Site> {
         let opcode = self.rom.image[at];
         let instruction = decode(opcode);
-        let next = at
-            + match instruction.mode {
-                Mode::Imp => 1,
-                Mode::Abs | Mode::Abx | Mode::Aby | Mode::Ind => 3,
-                _ => 2,
-            };
+        let next = at + instruction.mode.length();
         if !(self.unit().contains(&next) && self.is_plain(at) && self.is_plain(next - 1)) {
             return None;
         }
@@ -198,7 +204,8 @@ impl<'a, T: Target> Translator<'a, T> {
     fn leave(&mut self) {
         self.owed = self.owed_before;
         self.pay_down_to(0);
-        self.code.exit((self.at % BANK) as u16);
+        self.code.address(Address::Fixed((self.at % BANK) as u16));
+        self.code.exit();
     }
 
     fn label(&mut self) -> Label {

@@ -2,6 +2,7 @@
 
 use super::{Site, Translator};
 use crate::console::board::Device;
+use crate::console::cartridge::BANK;
 use crate::console::cpu::opcodes::{Access, Flag, Mode, Op, condition};
 use crate::console::jit::layout::{DECIMAL, INTERRUPT, OVERFLOW, S, byte};
 use crate::console::jit::target::Register::{self, A, Nz, X, Y};
@@ -32,7 +33,12 @@ impl<T: Target> Translator<'_, T> {
             (Access::Other, _) => return self.control(site),
             _ => return None,
         }
-        Some(true)
+        let Some(bank) = self.next_bank(site) else { return Some(true) };
+        let next = bank + site.next % BANK;
+        self.code.map_bank(bank as u16);
+        self.arrive_at(next, 0);
+        self.code.jump(self.labels[next]);
+        Some(false)
     }
 
     /// Whether N and Z may be looked at from `at` on, before they are set again. They may after
@@ -67,7 +73,8 @@ impl<T: Target> Translator<'_, T> {
 
     /// Sets N and Z from a register.
     fn note_result(&mut self, site: Site, result: Register) {
-        if self.flags_are_needed(site.next, 2) {
+        let is_next_unknown = self.in_ram || self.next_bank(site).is_some();
+        if is_next_unknown || self.flags_are_needed(site.next, 2) {
             self.code.copy(Nz, result);
         }
     }
@@ -83,7 +90,9 @@ impl<T: Target> Translator<'_, T> {
             (Op::Nop, Mode::Imp | Mode::Imm) => {}
             (Op::Nop, _) => self.read(site, Register::Operand),
             (Op::Lda | Op::Ldx | Op::Ldy, _) => self.read(site, target),
-            (_, Mode::Imm) => self.code.combine(op, target, Some(site.operand as u8)),
+            (_, Mode::Imm) if !self.in_ram => {
+                self.code.combine(op, target, Some(site.operand as u8))
+            }
             _ => {
                 self.read(site, Register::Operand);
                 self.code.combine(op, target, None);

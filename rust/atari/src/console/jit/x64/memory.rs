@@ -101,6 +101,13 @@ impl Memory for X64 {
         }
     }
 
+    fn map_bank(&mut self, bank: u16) {
+        asm!(self; mov rax, QWORD i64::from(bank) * 0x0001_0001_0001_0001);
+        for offset in [0, 8, 16, 24] {
+            asm!(self; mov [rbx + (PAGES + offset)], rax);
+        }
+    }
+
     fn load_rom(&mut self, into: Register, offset: u16, index: Register) {
         asm!(self; movzx Rd(number(into)), BYTE [r11 + Rq(number(index)) + offset.into()]);
     }

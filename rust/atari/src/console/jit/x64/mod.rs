@@ -35,7 +35,7 @@ pub struct X64 {
     code: VecAssembler<X64Relocation>,
     /// The start of all the code.
     start: Label,
-    /// Leaves the code, with PC's low 12 bits in `eax`.
+    /// Leaves the code, with PC's low 12 bits in `esi`.
     exit: Label,
     /// The subroutines that [`Self::emit_draw`] and [`Self::emit_hmove`] write.
     draw: Label,
@@ -79,8 +79,8 @@ impl X64 {
         asm!(self
             ; jmp rsi
             ; =>self.exit
-            ; or eax, [rbx + PC_HIGH]
-            ; mov [BYTE rbx + PC], ax
+            ; or esi, [rbx + PC_HIGH]
+            ; mov [BYTE rbx + PC], si
             ; mov [BYTE rbx + NZ], bp
             ; mov [BYTE rbx + CARRY], r10b
         );
@@ -135,8 +135,8 @@ impl Target for X64 {
         self.code.finalize().ok()
     }
 
-    fn exit(&mut self, pc: u16) {
-        asm!(self; mov eax, pc.into(); jmp =>self.exit);
+    fn exit(&mut self) {
+        asm!(self; jmp =>self.exit);
     }
 
     fn pay(&mut self, amount: i32) {
