@@ -15,15 +15,15 @@ import gymnasium
 
 import paceline
 from benches.atari import HEADLINE
-from benches.part import Part, markdown
+from benches.part import Part, geometric_mean, markdown
 from benches.programs import FACTORIES, GAME
 from paceline import _core
+from paceline._families.procgen.options import GAMES
 from paceline._tools.bench.contest import Settings
 from paceline._tools.bench.race import Stepper, overlapped_play, random_play
 
 #: Reads the seconds so far, in all and of the serial part.
 Clocks = Callable[[], tuple[float, float]]
-PROCGEN_GAMES = ("coinrun", "starpilot", "bigfish")
 #: Steps before the timing, so that episodes end at their usual rate and images have been decoded.
 WARM_UP = 200
 
@@ -62,7 +62,7 @@ def lockstep_interfaces(size: int) -> Iterator[tuple[str, Callable[[], Any]]]:
         "CleanRL's HalfCheetah": FACTORIES["CleanRL HalfCheetah"],
     }.items():
         yield f"{name}, vectorize", functools.partial(vectorize, [factory] * size)
-    for game in PROCGEN_GAMES:
+    for game in GAMES:
         yield f"{game}, ProcgenEnv", functools.partial(ProcgenEnv, size, game, num_threads=1)
     drop_in = {"vec_env_cls": paceline.adapters.SB3VecEnv, "vec_env_kwargs": {"num_threads": 1}}
     yield "Breakout, SB3VecEnv", lambda: make_atari_env(f"ale_py:{GAME}", size, **drop_in)
@@ -76,7 +76,7 @@ def one_action_space(envs: Any) -> gymnasium.Space[Any]:
 
 def measure(settings: Settings) -> dict[str, Any]:
     size, results = settings.num_envs, {}
-    for name in (HEADLINE, *PROCGEN_GAMES):
+    for name in (HEADLINE, *GAMES):
         options = {"batch_size": size, "num_threads": settings.num_threads}
         with paceline.make_vec(name, 2 * size, **options) as envs:
             play = overlapped_play(envs, envs.single_action_space, size)
@@ -85,6 +85,9 @@ def measure(settings: Settings) -> dict[str, Any]:
         with contextlib.closing(make()) as envs:
             play = random_play(envs, one_action_space(envs), size)
             results[name] = split_time(play, lockstep_clocks, settings)
+    for interface in ("send and recv", "ProcgenEnv"):
+        columns = zip(*(results[f"{game}, {interface}"] for game in GAMES), strict=True)
+        results[f"Procgen's geometric mean, {interface}"] = list(map(geometric_mean, columns))
     return results
 
 

@@ -1,7 +1,7 @@
 """Races this paceline against another build, in turns, to see whether a change has cost speed.
 
 The other build is a folder that holds its package, as `pip install --target FOLDER` leaves it.
-Each build runs in a process of its own, so this module uses public names only.
+Each build runs in a process of its own, which uses public names only.
 """
 
 import argparse
@@ -27,16 +27,27 @@ RACES = {
     "FrozenLake, 32 sync": ("FrozenLake-v1", 32, "sync"),
     "HalfCheetah, 32 async": ("HalfCheetah-v5", 32, "async"),
 }
+#: Steps before a game is timed, so that its episodes end at their usual rate and at different times.
+WARM_UP = 400
+
+
+def games_of(family: str) -> list[str]:
+    from paceline._families.atari.games import ATARI_57, env_id
+    from paceline._families.procgen.options import GAMES
+
+    return [env_id(game) for game in ATARI_57] if family == "atari57" else list(GAMES)
 
 
 def serve(race: str) -> None:
     """For each line of input, step for that many seconds, and answer with the steps a second."""
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # An env may print.
-    with paceline.make_vec(*RACES[race]) as envs:
+    with paceline.make_vec(*RACES.get(race, (race, 64))) as envs:
         envs.reset(seed=0)
         envs.action_space.seed(0)
         actions = itertools.cycle([envs.action_space.sample() for _ in range(257)])
+        for _ in range(0 if race in RACES else WARM_UP):
+            envs.step(next(actions))
         for line in sys.stdin:
             steps, seconds, start = 0, float(line), time.perf_counter()
             while (elapsed := time.perf_counter() - start) < seconds:
@@ -71,6 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benches.versus", description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="it holds the other build's package")
     parser.add_argument("--only", default="", help="run the races whose name has this text")
+    parser.add_argument("--games", choices=("atari57", "procgen"), help="race these, in 64 envs")
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--seconds", type=float, default=0.1, help="for each build in each round")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
@@ -83,11 +95,17 @@ def main() -> None:
         parser.error(f"name a folder that holds a paceline package, got {other}")
     folders = [Path(paceline.__file__).parents[1], other]
     print("| Steps/s | This build | The other | Median ratio | Quartiles |\n|---|--:|--:|--:|--:|")
-    for race in (name for name in RACES if given.only.lower() in name.lower()):
+    races, results = games_of(given.games) if given.games else RACES, []
+    for race in (name for name in races if given.only.lower() in name.lower()):
         ours, theirs = run(race, folders, max(2, given.rounds), given.seconds)
         low, middle, high = statistics.quantiles([a / b for a, b in zip(ours, theirs, strict=True)])
         speeds = " | ".join(f"{statistics.median(rates):,.0f}" for rates in (ours, theirs))
         print(f"| {race} | {speeds} | {middle:.2f} | {low:.2f} to {high:.2f} |", flush=True)
+        results.append((statistics.median(theirs), middle))
+    if given.games and results:
+        ratios = [ratio for _, ratio in sorted(results)]
+        for name, some in (("Geometric mean", ratios), ("The other's five slowest", ratios[:5])):
+            print(f"| {name} | | | {statistics.geometric_mean(some):.3f} | |")
 
 
 if __name__ == "__main__":

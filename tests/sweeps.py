@@ -1,5 +1,7 @@
 """Running a part of a long list of cases in CI, and the rest in `make sweep`."""
 
+import os
+
 import pytest
 
 
@@ -12,5 +14,6 @@ def one_in(every, cases):
 
 
 def seeds(quick, long):
-    """Parameters for `long` seeds, of which only the first `quick` run outside the sweep."""
+    """Parameters for `long` times `$SCALE` seeds. Only the first `quick` run outside the sweep."""
+    long *= int(os.environ.get("SCALE", 1))
     return [*range(quick), *(pytest.param(s, marks=pytest.mark.sweep) for s in range(quick, long))]

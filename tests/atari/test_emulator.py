@@ -8,6 +8,7 @@ import atari_reference
 import numpy as np
 import pytest
 from atari_reference import GAMES, Twins
+from sweeps import one_in
 
 
 @pytest.mark.parametrize("game", GAMES)
@@ -23,6 +24,14 @@ def test_twenty_thousand_frames_equal_ale(game):
     twins = Twins(game)
     twins.reset(seed=2)
     twins.play(20_000, np.random.default_rng(2), reset_every=7001)
+
+
+@pytest.mark.parametrize("game", one_in(26, GAMES))
+def test_resets_that_repeat_earlier_ones_equal_ale(game):
+    """A power reset draws one of 75 values, so most of these come up again."""
+    twins = Twins(game)
+    twins.reset(seed=3)
+    twins.play(600, np.random.default_rng(3), reset_every=10)
 
 
 @pytest.mark.parametrize("emulation", ["interpreted", "plain"])

@@ -53,6 +53,17 @@ def test_each_emulator_goes_on_from_the_others_state(game):
     play_and_exchange_states(game)
 
 
+@pytest.mark.parametrize("game", ["breakout", "space_invaders"])
+def test_each_of_many_resets_starts_the_mode_that_was_chosen(game):
+    both, rng = loaded(game), np.random.default_rng(0)
+    modes, difficulties = both("getAvailableModes"), both("getAvailableDifficulties")
+    for seed in range(20):
+        both("setMode", modes[rng.integers(2)])
+        both("setDifficulty", difficulties[rng.integers(2)])
+        both("reset_game")
+        play(both, 6, seed)
+
+
 @pytest.mark.skipif(RELEASE < (0, 12), reason="the sample is a state of ale-py 0.12")
 def test_a_stored_state_goes_on_as_in_ale_py():
     both = loaded("breakout")

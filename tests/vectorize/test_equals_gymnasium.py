@@ -36,7 +36,7 @@ def check_statistics(ours, theirs):
             assert ours.get_attr(name) == theirs.get_attr(name)
 
 
-@pytest.mark.parametrize("seed", seeds(30, 1500))
+@pytest.mark.parametrize("seed", seeds(30, 150))
 def test_random_chains_on_classic_control(seed, sb3):
     rng = random.Random(seed)
     make, chain = classic_chain(rng, sb3)
@@ -51,7 +51,7 @@ def test_random_chains_on_classic_control(seed, sb3):
     check_statistics(ours, theirs)
 
 
-@pytest.mark.parametrize("seed", seeds(5, 400))
+@pytest.mark.parametrize("seed", seeds(5, 40))
 def test_random_chains_on_atari(seed, sb3):
     rng = random.Random(seed)
     make, chain = atari_chain(rng, sb3)

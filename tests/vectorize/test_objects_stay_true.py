@@ -222,7 +222,7 @@ def cases(atari, others):
     return [
         pytest.param(family, *getattr(seed, "values", [seed]), marks=getattr(seed, "marks", ()))
         for family in FAMILIES
-        for seed in (seeds(atari, 150) if family == "atari" else seeds(others, 1000))
+        for seed in (seeds(atari, 15) if family == "atari" else seeds(others, 100))
     ]
 
 

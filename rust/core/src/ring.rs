@@ -154,3 +154,19 @@ impl<'a> StackCopy<'a> {
         is_old
     }
 }
+
+#[test]
+fn a_stack_is_the_same_however_much_of_it_was_copied_before_the_push() {
+    for (depth, pushes, advances) in (0..5 * 6 * 7).map(|n| (1 + n % 5, n / 5 % 6, n / 30)) {
+        let (mut ring, mut stack) =
+            (FrameRing::new(depth, 3, None).unwrap(), vec![0xff; 3 * depth]);
+        (1..=pushes as u8).for_each(|number| ring.push().fill(number));
+        let mut copy = StackCopy::new(&ring, &mut stack);
+        assert_eq!((0..advances).filter(|_| copy.advance()).count(), advances.min(depth - 1));
+        let done = copy.done;
+        ring.push().fill(pushes as u8 + 1);
+        ring.gather_rest(done, &mut stack);
+        let frames = (0..depth).rev().map(|age| [(pushes + 1).saturating_sub(age) as u8; 3]);
+        assert_eq!(stack, frames.flatten().collect::<Vec<_>>());
+    }
+}

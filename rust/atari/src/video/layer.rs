@@ -20,20 +20,6 @@ pub struct Layer {
     blanked: Rows,
     /// If present, the picture, and the recording means nothing.
     pixels: Option<Arc<Vec<u8>>>,
-    /// How many of the next recordings are taken to differ everywhere.
-    uncompared: u8,
-}
-
-/// After a recording that shared few spans with the one before, this many are not compared.
-const UNCOMPARED: u8 = 7;
-
-/// How a new recording compares with the old.
-struct Likeness {
-    /// The rows that it paints differently.
-    changed: Rows,
-    /// How many of its spans are the same, in all and before the first that is not.
-    same: usize,
-    same_at_start: usize,
 }
 
 impl Layer {
@@ -48,16 +34,10 @@ impl Layer {
             (Picture::Recorded(new), old) => {
                 // The spans at the start that need not be copied.
                 let mut same = 0;
-                if first || old.is_some() || self.uncompared > 0 || *dirty == Rows::ALL {
-                    (*dirty, self.uncompared) = (Rows::ALL, self.uncompared.saturating_sub(1));
-                } else {
-                    let likeness = dispatch!(|simd| self.compare(simd, new));
-                    if likeness.changed == Rows::default() {
-                        return;
-                    }
-                    dirty.add(&likeness.changed);
-                    same = likeness.same_at_start;
-                    self.uncompared = UNCOMPARED * u8::from(4 * likeness.same < new.spans.len());
+                if first || old.is_some() {
+                    *dirty = Rows::ALL;
+                } else if !dispatch!(|simd| self.mark_changes(simd, new, dirty, &mut same)) {
+                    return;
                 }
                 self.spans.truncate(same);
                 if self.spans.capacity() < new.spans.len() {
@@ -79,8 +59,16 @@ impl Layer {
         }
     }
 
+    /// Marks the rows that a new recording paints differently, and says whether there are any.
+    /// `same` becomes the number of equal spans with which the two begin.
     #[inline(always)]
-    fn compare<S: Simd>(&self, simd: S, new: Recording<'_>) -> Likeness {
+    fn mark_changes<S: Simd>(
+        &self,
+        simd: S,
+        new: Recording<'_>,
+        dirty: &mut Rows,
+        same: &mut usize,
+    ) -> bool {
         let mut changed = Rows(std::array::from_fn(|i| self.blanked.0[i] ^ new.blanked.0[i]));
         let mut mark = |clocks: &Range<u32>| {
             // Clocks in a row's horizontal blank do not count for that row.
@@ -98,9 +86,8 @@ impl Layer {
         };
         let (mut olds, mut news, mut from) = (&self.spans[..], new.spans, new.top);
         let mut equal = equal_spans(simd, olds, news);
-        let (same_at_start, mut same) = (equal, 0);
+        *same = equal;
         'compared: loop {
-            same += equal;
             from = olds[..equal].last().map_or(from, |span| span.end);
             let (mut old_rest, mut new_rest) = (olds[equal..].iter(), news[equal..].iter());
             let (Some(mut a), Some(mut b)) = (old_rest.next(), new_rest.next()) else { break };
@@ -125,7 +112,8 @@ impl Layer {
             equal = equal_spans(simd, olds, news);
         }
         mark(&run);
-        Likeness { changed, same, same_at_start }
+        dirty.add(&changed);
+        changed != Rows::default()
     }
 
     /// A bit for each row of a run from `row`, set if an HMOVE has blanked its first pixels.

@@ -15,7 +15,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use layer::Layer;
-use paceline_simd::{BYTES, Simd, apart, dispatch};
+use paceline_simd::{BYTES, Simd, Vector, apart, dispatch};
 pub use palette::Palette;
 use palette::{gymnasium_gray, opencv_gray};
 pub use resize::Resize;
@@ -244,12 +244,23 @@ impl View {
             }
             resize.finish(simd, totals, bytes);
             let plane = |plane: usize| bytes[plane * blocks..].as_flattened();
-            if grayed {
-                out.copy_from_slice(&plane(0)[..out.len()]);
+            if grayed || PLANES == 1 {
+                copy_row(simd, plane(0), out);
             } else {
                 merge_planes::<PLANES>(colour, std::array::from_fn(plane), out);
             }
         }
+    }
+}
+
+/// Fills `out` from `row`. For so few bytes, calling `memcpy` costs more than the copy.
+#[inline(always)]
+fn copy_row(simd: impl Simd, row: &[u8], out: &mut [u8]) {
+    if !(2 * BYTES..=3 * BYTES).contains(&out.len()) {
+        return out.copy_from_slice(&row[..out.len()]);
+    }
+    for x in [0, BYTES, out.len() - BYTES] {
+        simd.load(&row[x..]).store(&mut out[x..]);
     }
 }
 
