@@ -27,7 +27,7 @@ RACES = {
     "FrozenLake, 32 sync": ("FrozenLake-v1", 32, "sync"),
     "HalfCheetah, 32 async": ("HalfCheetah-v5", 32, "async"),
 }
-#: Steps before a game is timed, so that its episodes end at their usual rate and at different times.
+#: Steps before a game is timed, so that its episodes end at their usual rate, one by one.
 WARM_UP = 400
 
 

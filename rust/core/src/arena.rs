@@ -53,7 +53,7 @@ impl Arena {
         let mut free = self.free.lock().unwrap_or_else(PoisonError::into_inner);
         let place = free.iter().position(|rest| rest.len() >= size).unwrap_or(free.len());
         if place == free.len() {
-            // Only the last page that is touched is partly wasted, so mappings grow to have fewer.
+            // Each mapping wastes part of one huge page, so later ones are larger.
             let least = HUGE_PAGE << (2 * place).min(5);
             free.push(map(size.max(least).next_multiple_of(HUGE_PAGE))?);
         }

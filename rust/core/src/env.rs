@@ -47,7 +47,7 @@ pub trait Env: Send + Sized + 'static {
     /// The action has been checked against [`Spec::actions`].
     fn step(&mut self, action: Action<'_>) -> Result<Transition>;
 
-    /// Does what `step` does, when the place of the next stack is known. See [`StackCopy`].
+    /// As `step`, but it may have the stack's older frames copied to the output as it runs.
     #[inline]
     fn step_while_copying(
         &mut self,

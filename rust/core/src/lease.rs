@@ -85,14 +85,14 @@ impl Buffer {
         Self::zeroed_in(None, bytes)
     }
 
-    /// The same, from `arena` if there is one.
+    /// The same, from `arena` if there is one and it can map the memory.
     pub fn zeroed_in(arena: Option<&Arena>, bytes: usize) -> Result<Self> {
         let lines = bytes.div_ceil(size_of::<CacheLine>());
-        let storage = match arena {
-            Some(arena) => arena.zeros(lines).map(Storage::Arena).ok(),
-            None => bytemuck::try_zeroed_vec(lines).map(Storage::Heap).ok(),
+        let storage = match arena.and_then(|arena| arena.zeros(lines).ok()) {
+            Some(block) => Ok(Storage::Arena(block)),
+            None => bytemuck::try_zeroed_vec(lines).map(Storage::Heap),
         };
-        storage.map(Self).ok_or(Error::OutOfMemory(bytes))
+        storage.map(Self).map_err(|()| Error::OutOfMemory(bytes))
     }
 
     #[inline]

@@ -194,8 +194,8 @@ impl OutputPool {
             });
         }
         let observations = self.observations.lend(|| {
-            // Only the first few get huge pages, of which a program that keeps every batch would
-            // leave much unused.
+            // Only the first few use huge pages. Each rounds up to 2 MB, which would add up if the
+            // caller kept every batch.
             let bytes = rows.saturating_mul(layout.obs_bytes);
             let is_early = self.made.replace(self.made.get() + 1) < IDLE_BUFFERS;
             Buffer::zeroed_in(Arena::for_total(bytes).filter(|_| is_early).as_ref(), bytes)

@@ -81,7 +81,7 @@ impl FrameRing {
         self.gather_rest(0, out);
     }
 
-    /// The same, but for the first `done` bytes.
+    /// As [`Self::gather`], when the first `done` bytes are already in `out`.
     pub(crate) fn gather_rest(&self, done: usize, out: &mut [u8]) {
         let (newer, older) = self.frames().split_at(self.oldest);
         let (first, second) = out.split_at_mut(older.len());

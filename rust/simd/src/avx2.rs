@@ -1,6 +1,7 @@
 //! AVX2, with the bit instructions that came with it.
 
 use std::arch::x86_64::*;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::{Pod, cast};
 
@@ -16,13 +17,16 @@ pub struct Register(__m256i);
 impl Avx2 {
     #[inline]
     pub fn detect() -> Option<Self> {
-        static IS_PRESENT: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-            is_x86_feature_detected!("avx2")
+        // One load is quicker than four detections. With no lock, it is safe across a fork.
+        static IS_PRESENT: AtomicBool = AtomicBool::new(false);
+        let look = || {
+            let is_present = is_x86_feature_detected!("avx2")
                 && is_x86_feature_detected!("bmi1")
                 && is_x86_feature_detected!("bmi2")
-                && is_x86_feature_detected!("lzcnt")
-        });
-        IS_PRESENT.then_some(Self(()))
+                && is_x86_feature_detected!("lzcnt");
+            is_present.then(|| IS_PRESENT.store(true, Relaxed)).is_some()
+        };
+        (IS_PRESENT.load(Relaxed) || look()).then_some(Self(()))
     }
 }
 

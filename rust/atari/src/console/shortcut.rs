@@ -21,6 +21,12 @@ pub struct Arrival {
     irregular: u8,
 }
 
+impl Arrival {
+    pub fn holds_pixels(&self) -> bool {
+        self.buffers.iter().any(|source| matches!(source, Source::Pixels(_)))
+    }
+}
+
 impl Console {
     pub fn departure(&self) -> Departure {
         Departure(self.whole_machine())

@@ -10,10 +10,12 @@ use crate::console::{Arrival, Departure};
 
 /// A power reset gives the timer one of 75 values, and a game may seed itself with that.
 const CAPACITY: usize = 96;
+/// An outcome takes 3 KB, but up to 70 KB if it holds pixels. Only so many entries can do that.
+const CAPACITY_FOR_PIXELS: usize = 12;
 
 /// A reset after its first frame.
 #[derive(PartialEq)]
-pub struct Beginning {
+pub struct ResetKey {
     pub mode: u32,
     pub difficulty: u8,
     pub console: Departure,
@@ -27,9 +29,9 @@ pub struct Outcome {
     pub frames: u64,
 }
 
-/// It keeps the first that it is given. Nobody ever waits for it, so it is safe to fork.
+/// It keeps the first outcomes, and never drops one. No call blocks, so it is safe across a fork.
 pub struct KnownResets {
-    entries: [OnceLock<Box<(Beginning, Outcome)>>; CAPACITY],
+    entries: [OnceLock<Box<(ResetKey, Outcome)>>; CAPACITY],
     adding: Mutex<()>,
 }
 
@@ -38,16 +40,17 @@ impl KnownResets {
         Self { entries: [const { OnceLock::new() }; _], adding: Mutex::new(()) }
     }
 
-    pub fn get(&self, beginning: &Beginning) -> Option<&Outcome> {
+    pub fn get(&self, key: &ResetKey) -> Option<&Outcome> {
         let mut entries = self.entries.iter().map_while(OnceLock::get);
-        entries.find(|entry| entry.0 == *beginning).map(|entry| &entry.1)
+        entries.find(|entry| entry.0 == *key).map(|entry| &entry.1)
     }
 
-    pub fn add(&self, beginning: Beginning, outcome: impl FnOnce() -> Outcome) {
+    pub fn add(&self, key: ResetKey, outcome: Outcome) {
         let Ok(_adding) = self.adding.try_lock() else { return };
-        let free = self.entries.iter().find(|entry| entry.get().is_none());
-        if let Some(free) = free.filter(|_| self.get(&beginning).is_none()) {
-            free.get_or_init(|| Box::new((beginning, outcome())));
+        let capacity = if outcome.console.holds_pixels() { CAPACITY_FOR_PIXELS } else { CAPACITY };
+        let free = self.entries[..capacity].iter().find(|entry| entry.get().is_none());
+        if let Some(free) = free.filter(|_| self.get(&key).is_none()) {
+            free.get_or_init(|| Box::new((key, outcome)));
         }
     }
 }

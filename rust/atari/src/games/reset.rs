@@ -5,7 +5,7 @@ use paceline_core::{Error, Result};
 use super::Game;
 use super::catalog::{FirstStep, ModeSelect};
 use super::controls::{DOWN, LEFT, NOOP, RESET, RIGHT, SELECT, UP_FIRE};
-use super::known_resets::{Beginning, Outcome};
+use super::known_resets::{Outcome, ResetKey};
 use crate::console::from_bcd;
 
 /// No game needs nearly this many presses. ALE would go on for ever, as it can after RAM is set.
@@ -18,8 +18,8 @@ impl Game {
         self.console.power_reset();
         self.hold(NOOP, 1);
         let Self { mode, difficulty, .. } = *self;
-        let beginning = Beginning { mode, difficulty, console: self.console.departure() };
-        if let Some(outcome) = self.known_resets.get(&beginning) {
+        let key = ResetKey { mode, difficulty, console: self.console.departure() };
+        if let Some(outcome) = self.known_resets.get(&key) {
             self.console.skip_to(&outcome.console);
             (self.tracker.state, self.resistance) = (outcome.score, outcome.resistance);
             (self.sticky_action.0, self.episode_frame_number) = (NOOP, outcome.frames);
@@ -31,12 +31,15 @@ impl Game {
         self.start_game()?;
         // Only the few games that choose their mode with sticky actions draw from the generator.
         if has_redrawn && self.generator == generator {
-            self.known_resets.add(beginning, || Outcome {
-                console: self.console.arrival(),
-                score: self.tracker.state,
-                resistance: self.resistance,
-                frames: self.episode_frame_number,
-            });
+            self.known_resets.add(
+                key,
+                Outcome {
+                    console: self.console.arrival(),
+                    score: self.tracker.state,
+                    resistance: self.resistance,
+                    frames: self.episode_frame_number,
+                },
+            );
         }
         Ok(())
     }

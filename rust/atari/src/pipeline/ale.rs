@@ -7,7 +7,7 @@ use paceline_core::{Result, Seed};
 use serde::Deserialize;
 
 use super::ale_env::{AleAction, AleEnv, StepResult};
-use super::{Pause, Pipeline};
+use super::{AfterFrame, Pipeline};
 use crate::games::controls::{FIRE, NOOP};
 use crate::mt19937::Mt19937;
 
@@ -64,14 +64,14 @@ impl Pipeline for Ale {
         &mut self,
         env: &mut AleEnv,
         action: AleAction,
-        pause: Pause<'_>,
+        after_frame: AfterFrame<'_>,
     ) -> (StepResult, Scope) {
         let Options { frameskip, maxpool, episodic_life, life_loss_info, max_frames, .. } =
             self.options;
         let lost_life = |env: &AleEnv| (1..env.lives).contains(&env.game.lives());
         let mut result = env.skip_in_place(frameskip, maxpool, |env, layer| {
             let reward = env.act(action, layer);
-            pause(env);
+            after_frame(env);
             self.frames += 1;
             let terminated = env.game.is_over() || (episodic_life && lost_life(env));
             StepResult { reward, terminated, truncated: self.frames >= max_frames }

@@ -5,7 +5,7 @@ use paceline_core::{Result, Seed};
 use serde::Deserialize;
 
 use super::ale_env::{AleAction, AleEnv, LATEST, StepResult};
-use super::{Pause, Pipeline};
+use super::{AfterFrame, Pipeline};
 
 pub struct Raw;
 
@@ -16,7 +16,12 @@ impl Pipeline for Raw {
         Ok(0)
     }
 
-    fn step(&mut self, env: &mut AleEnv, action: AleAction, _: Pause<'_>) -> (StepResult, Scope) {
+    fn step(
+        &mut self,
+        env: &mut AleEnv,
+        action: AleAction,
+        _: AfterFrame<'_>,
+    ) -> (StepResult, Scope) {
         let result = env.step(action, Some(LATEST));
         env.keep_only_screen();
         (result, Scope::Game)
@@ -43,11 +48,11 @@ impl Pipeline for Options {
         &mut self,
         env: &mut AleEnv,
         action: AleAction,
-        pause: Pause<'_>,
+        after_frame: AfterFrame<'_>,
     ) -> (StepResult, Scope) {
         let result = env.skip_in_place(self.frame_skip, true, |env, layer| {
             let mut result = env.step(action, layer);
-            pause(env);
+            after_frame(env);
             let before = std::mem::replace(&mut env.lives, env.game.lives());
             result.terminated |= self.terminal_on_life_loss && env.lives < before;
             result

@@ -28,8 +28,8 @@ use crate::games::controls::ACTIONS;
 /// The scores that a snapshot may hold. Sums of them cannot overflow.
 const SCORES: std::ops::Range<i64> = -(1 << 60)..1 << 60;
 
-/// What a step calls after each of its frames that the pipeline runs by itself.
-type Pause<'a> = &'a mut dyn FnMut(&mut AleEnv);
+/// A pipeline that skips frames calls this after each, so that a part of the stack can be copied.
+type AfterFrame<'a> = &'a mut dyn FnMut(&mut AleEnv);
 
 trait Pipeline: Send {
     /// Starts a game, and returns the reward earned in doing so.
@@ -45,7 +45,7 @@ trait Pipeline: Send {
         &mut self,
         env: &mut AleEnv,
         action: AleAction,
-        pause: Pause<'_>,
+        after_frame: AfterFrame<'_>,
     ) -> (StepResult, Scope);
 
     fn save(&self, _env: &AleEnv, _out: &mut Writer) {}
@@ -69,7 +69,7 @@ fn infos(dtype: Dtype) -> Layout {
 }
 
 impl AtariEnv {
-    fn play(&mut self, action: Action<'_>, pause: Pause<'_>) -> Result<Transition> {
+    fn play(&mut self, action: Action<'_>, after_frame: AfterFrame<'_>) -> Result<Transition> {
         prefetch(std::ptr::from_ref(&*self.pipeline).cast::<u8>(), size_of_val(&*self.pipeline));
         self.inner.prefetch();
         let action = match action {
@@ -78,7 +78,7 @@ impl AtariEnv {
             _ => return Err(Error::Invalid(format!("{action:?} is not an Atari action"))),
         };
         let (StepResult { reward, terminated, truncated }, scope) =
-            self.pipeline.step(&mut self.inner, action, pause);
+            self.pipeline.step(&mut self.inner, action, after_frame);
         let score = reward + std::mem::take(&mut self.unreported);
         self.reported += score;
         let reward = if self.inner.shared.options.clip_reward { reward.signum() } else { reward };

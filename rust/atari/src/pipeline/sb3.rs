@@ -7,7 +7,7 @@ use paceline_core::{Result, Seed};
 use serde::Deserialize;
 
 use super::ale_env::{AleAction, AleEnv, LATEST, StepResult, layer_of};
-use super::{Pause, Pipeline};
+use super::{AfterFrame, Pipeline};
 use crate::console::Frame;
 use crate::games::controls::{ACTIONS, FIRE, NOOP};
 
@@ -63,13 +63,13 @@ impl Sb3 {
         env: &mut AleEnv,
         action: AleAction,
         watched: bool,
-        pause: Pause<'_>,
+        after_frame: AfterFrame<'_>,
     ) -> StepResult {
         let mut total = StepResult::default();
         for index in 0..self.options.frame_skip {
             let layer = layer_of(index, self.options.frame_skip);
             total.extend(self.sticky.step(env, action, layer.filter(|_| watched)));
-            pause(env);
+            after_frame(env);
             if let Some(layer) = layer {
                 self.slots[layer] = env.screen();
             }
@@ -86,9 +86,9 @@ impl Sb3 {
         env: &mut AleEnv,
         action: AleAction,
         watched: bool,
-        pause: Pause<'_>,
+        after_frame: AfterFrame<'_>,
     ) -> StepResult {
-        let mut result = self.skip(env, action, watched, pause);
+        let mut result = self.skip(env, action, watched, after_frame);
         self.game_over = result.ended();
         let before = std::mem::replace(&mut env.lives, env.game.lives());
         result.terminated |= self.options.terminal_on_life_loss && (1..before).contains(&env.lives);
@@ -156,9 +156,9 @@ impl Pipeline for Sb3 {
         &mut self,
         env: &mut AleEnv,
         action: AleAction,
-        pause: Pause<'_>,
+        after_frame: AfterFrame<'_>,
     ) -> (StepResult, Scope) {
-        let result = self.life_step(env, action, true, pause);
+        let result = self.life_step(env, action, true, after_frame);
         (result, if self.game_over { Scope::Game } else { Scope::Episode })
     }
 

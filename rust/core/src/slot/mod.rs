@@ -96,7 +96,7 @@ impl<E: Env> Slot<E> {
         self.lifecycle.step(&mut Call { action, ..Call::autoreset(&mut self.body) })
     }
 
-    /// Steps, and writes the result.
+    /// Steps, and writes the result. After an error, the caller must invalidate the env.
     #[inline]
     pub fn step_into(&mut self, action: Action<'_>, mut row: Row<'_>) -> Result<()> {
         let mut copied = 0;
@@ -133,7 +133,7 @@ impl<E: Env> Slot<E> {
         self.finish_row(row, 0, detail);
     }
 
-    /// The same, but for the first bytes of the stack, which have been `copied`.
+    /// As [`Self::write_row`], when the first `copied` bytes of the stack are already in the row.
     #[inline(always)]
     fn finish_row(&mut self, mut row: Row<'_>, copied: usize, detail: Detail) {
         let Body { env, ring, cold } = &mut self.body;

@@ -7,6 +7,8 @@ use crate::console::cartridge::{BANK, Rom, SELECT};
 
 /// No banking scheme maps less than this at once.
 const PAGE: usize = BANK / 4;
+/// The address lines that select the RAM, and those within it.
+const RAM_LINES: u16 = 0x12ff;
 const PRESENT: u32 = 1 << 24;
 
 /// For each place in the image, the three bytes from there, if fetching them has no effect.
@@ -54,9 +56,8 @@ impl Board {
         /// JSR pushes before it fetches its last byte, which the push may change.
         const JSR: u8 = 0x20;
         let pc = self.machine.cpu.pc;
-        // The address lines that select the RAM, and those within it.
-        let offset = usize::from(pc & 0x12ff).wrapping_sub(0x80);
-        if offset < 0x7e {
+        let offset = usize::from(pc & RAM_LINES).wrapping_sub(0x80);
+        if offset < self.machine.ram.len() - 2 {
             let [a, b, c] = std::array::from_fn(|byte| self.machine.ram[offset + byte]);
             return (a != JSR).then_some(u32::from_le_bytes([a, b, c, 0]));
         }

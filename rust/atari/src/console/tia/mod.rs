@@ -82,8 +82,8 @@ pub struct Tia {
     pub delayed: [u8; 3],
     /// On PAL, the low bit of every colour: the parity of the previous frame's line count.
     pub colour_loss: u8,
-    /// The bits of a colour that a write shows. Colours have no bearing on collisions, so this is 0
-    /// during a frame that is not recorded.
+    /// A mask on writes to colours. It is 0 during a frame that is not recorded, because colours have
+    /// no bearing on collisions.
     pub shown_colour_bits: u8,
 }
 

@@ -9,7 +9,7 @@ use super::registers::{
 };
 use super::{Canvas, HBLANK, LINE_CLOCKS, Tia};
 
-/// Where a strobe finds the player's copies.
+/// Where the beam is among a player's copies, when its position is strobed.
 #[derive(Clone, Copy, PartialEq)]
 enum Beam {
     Elsewhere,
@@ -17,7 +17,7 @@ enum Beam {
     InsideCopy,
 }
 
-/// By NUSIZ's low three bits, and the distance from the old position to the new plus [`WIDTH`].
+/// Indexed by `[NUSIZ & 7][new position - old position + WIDTH]`.
 static BEAMS: [[Beam; 2 * WIDTH]; 8] = {
     let mut table = [[Beam::Elsewhere; 2 * WIDTH]; 8];
     let mut index = 0;
@@ -118,7 +118,7 @@ impl Tia {
         self.shown_by_write = [delayed ^ 0x00ff, delayed ^ 0xff00];
     }
 
-    /// Brings the draw state's colours up to date, and keeps them so.
+    /// Copies the colour registers into the draw state, and makes later writes to them update it.
     #[inline(always)]
     pub fn show_colours(&mut self) {
         let registers: u32 =
@@ -244,7 +244,7 @@ impl Tia {
         self.place(M0 + player);
     }
 
-    /// The eight registers from HMP0 on. Translated code stores them at once, and so they are loaded.
+    /// HMP0 and the next seven registers, in one load that matches translated code's store.
     #[inline(always)]
     fn motions(&self) -> u64 {
         u64::from_le_bytes(std::array::from_fn(|index| self.register(HMP0, index)))

@@ -52,7 +52,7 @@ impl<T: Target> Translator<'_, T> {
         }
     }
 
-    /// Where in the image the bank starts with which this instruction fills the cartridge's space.
+    /// If this instruction switches the whole 4 KB bank, the new bank's place in the image.
     pub(super) fn next_bank(&self, site: Site) -> Option<usize> {
         let (Instruction { mode, access, .. }, banking) = (site.instruction, self.rom.banking);
         let is_simple = mode == Mode::Abs

@@ -16,7 +16,7 @@ use super::{Entry, Translation, Wait};
 use crate::console::cartridge::{BANK, Banking, Rom, SELECT};
 use crate::console::cpu::opcodes::{Instruction, Mode, Op, decode};
 
-/// The limit is compared with the counter alone, which so must not fall far behind.
+/// Checks of the limit see only the counter, so no more cycles than this are owed across a branch.
 const MOST_OWED: i32 = 100;
 
 /// An instruction in the image.
@@ -50,8 +50,9 @@ struct Translator<'a, T> {
     entries: Box<[Entry]>,
     /// For each byte that any code leads to, what is owed when its instruction starts.
     owed_at: Vec<Option<i32>>,
-    /// Where [`ram_code`] is entered, and whether that is being translated.
+    /// The entry point of code in RAM.
     ram_code: Label,
+    /// True while the opcodes for code in RAM are translated.
     in_ram: bool,
     /// The place in the image of the instruction being translated, and its way out.
     at: usize,
@@ -142,8 +143,8 @@ impl<'a, T: Target> Translator<'a, T> {
         at
     }
 
-    /// Pays so that, `delay` cycles later, the code of `at` finds what it takes to be owed. The first
-    /// to arrive decides what that is, and so seldom has to pay.
+    /// Pays the difference between what is owed here, plus `delay`, and what the code of `at` takes
+    /// to be owed. The first path to reach `at` sets that amount, so it usually pays nothing.
     fn arrive_at(&mut self, at: usize, delay: i32) {
         let unpaid = self.owed + delay;
         let owed = *self.owed_at[at].get_or_insert(if unpaid < MOST_OWED { unpaid } else { 0 });

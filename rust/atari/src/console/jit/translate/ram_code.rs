@@ -12,13 +12,14 @@ use crate::console::cpu::opcodes::{Access, Mode, Op, decode};
 use crate::console::jit::layout::{PC, byte};
 use crate::console::jit::target::{Address, Byte, Register, Target, Test, Value};
 
-/// Where such an instruction can be. After a later one, the next might be fetched from the TIA.
+/// Where a translated instruction may start. Past this, the next fetch could reach the TIA at $100.
 pub const ADDRESSES: std::ops::Range<u16> = 0x80..0xfb;
 pub const OPCODES: usize = 256;
 
 /// A byte of the present instruction.
 fn instruction_byte(index: i8) -> Byte {
-    Byte(index - 0x7f - 1, Some(Register::Stack))
+    // The register holds an address, and the RAM starts at $80.
+    Byte(index + i8::MIN, Some(Register::Stack))
 }
 
 impl<T: Target> Translator<'_, T> {
@@ -63,7 +64,7 @@ impl<T: Target> Translator<'_, T> {
         self.code.dispatch(&self.entries[self.rom.image.len()..], Some(0));
     }
 
-    /// Emits an instruction, or nothing.
+    /// Emits an opcode's code, or returns `None` if the interpreter has to run it.
     fn instruction_in_ram(&mut self, site: Site) -> Option<()> {
         let instruction = site.instruction;
         match (instruction.op, instruction.mode, instruction.access) {

@@ -158,7 +158,7 @@ impl X64 {
             // Each object's distance to the left, which is HMxx's signed high nibble.
             ; punpcklbw xmm0, xmm0
             ; psraw xmm0, 12
-            // What wraps each new position into the line is added to that distance.
+            // Each position is wrapped into the line, and its offset changes by the same amount.
             ; mov rax, QWORD LINE_ENDS.as_ptr() as i64
             ; movdqu xmm1, [rbx + POSITIONS]
             ; psubw xmm1, xmm0
