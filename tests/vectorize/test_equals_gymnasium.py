@@ -95,6 +95,21 @@ def test_each_env_keeps_its_own_padding_and_frozen_moments(mode):
     assert play_alike(*pair(factories, mode, require_native=True), 30) > 0
 
 
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("padding", ["reset", "zero"])
+def test_a_stack_keeps_frames_that_are_more_precise_than_their_space(mode, padding):
+    def make():
+        env = gymnasium.make("CartPole-v1", max_episode_steps=7)
+        env = wrappers.TransformObservation(env, lambda o: o / np.float64(3), env.observation_space)
+        return wrappers.FrameStackObservation(env, 3, padding_type=padding)
+
+    ours, theirs = pair([make] * 2, mode, require_native=True)
+    for steps in (1, 8, 40):
+        play_alike(ours, theirs, steps)
+        for name in ("obs_queue", "padding_value", "stacked_obs"):
+            assert_same(*([list(own) for own in envs.get_attr(name)] for envs in (ours, theirs)))
+
+
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "MountainCarContinuous-v0"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_rewards_agree_to_the_last_bit(env_id, dtype):

@@ -179,26 +179,46 @@ class FrameStackObservation(Stage):
         self._firsts = np.zeros((count, *shape[1:]), dtype)
         blank = self._firsts[0, ...] if padding is None else np.frombuffer(padding, dtype)
         self._ring = Ring(count, count, shape[0], blank.reshape(shape[1:]), not self._repeats)
-        #: The dtype of each env's frames, which a user's function may not give as its space says.
-        self._dtypes = [dtype] * count
+        #: The envs whose frames lack the dtype of their space, as a user's function may give them.
+        #: The ring holds those frames cast, so the wrapper's own queue is kept up to date too.
+        self._uncast: set[int] = set()
 
     def join(self, env: int, wrapper: Any, steps: int) -> None:
         super().join(env, wrapper, steps)
         self._ring.load(np.array([env]), stacked_frames(wrapper.obs_queue, self._like)[None])
         if self._repeats:
             self._firsts[env] = wrapper.padding_value
-            self._dtypes[env] = np.result_type(*map(np.asarray, wrapper.obs_queue))
+        self._uncast.discard(env)
+        frames = (*wrapper.obs_queue, wrapper.padding_value)
+        if any(np.asarray(frame).dtype != self._like.dtype for frame in frames):
+            self._uncast.add(env)
 
     def leave(self, env: int) -> None:
-        padding = self._firsts[env].astype(self._dtypes[env]) if self._repeats else None
-        stack = self._ring.save(np.array([env]))[0].astype(self._dtypes[env])
-        unstack_frames(vars(self.wrappers[env]), stack, padding)
+        wrapper, stack = vars(self.wrappers[env]), self._ring.save(np.array([env]))[0]
+        if env in self._uncast:
+            wrapper["stacked_obs"][...] = stack
+        else:
+            unstack_frames(wrapper, stack, self._firsts[env].copy() if self._repeats else None)
 
     def observe(self, envs: Ids, observations: Array, started: Mask) -> Array:
         frames = observations.astype(self._like.dtype, casting="same_kind", copy=False)
+        if self._uncast or observations.dtype != frames.dtype:
+            for env, frame, is_first in zip(envs.tolist(), observations, started, strict=True):
+                self._keep_uncast(env, frame.copy(), is_first)
         if np.count_nonzero(started):
             self._firsts[envs[started]] = frames[started]
         return self._ring.advance(envs, ~started, started, frames)
+
+    def _keep_uncast(self, env: int, frame: Array, is_first: bool) -> None:
+        if env not in self._uncast:
+            self.leave(env)
+            self._uncast.add(env)
+        wrapper = vars(self.wrappers[env])
+        if is_first:
+            if self._repeats:
+                wrapper["padding_value"] = frame
+            wrapper["obs_queue"].extend([wrapper["padding_value"]] * len(self._like))
+        wrapper["obs_queue"].append(frame)
 
 
 def stacked_frames(queue: Iterable[Any], like: Array) -> Array:
