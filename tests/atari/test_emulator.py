@@ -28,7 +28,7 @@ def test_twenty_thousand_frames_equal_ale(game):
 
 @pytest.mark.parametrize("game", one_in(26, GAMES))
 def test_resets_that_repeat_earlier_ones_equal_ale(game):
-    """A power reset draws one of 75 values, so most of these come up again."""
+    """A power reset draws one of 75 values, so many of these repeat an earlier one."""
     twins = Twins(game)
     twins.reset(seed=3)
     twins.play(600, np.random.default_rng(3), reset_every=10)

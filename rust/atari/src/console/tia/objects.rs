@@ -5,7 +5,8 @@ use wide::i16x8;
 
 use super::draw_state::{BL, COPIES, M0, M1, P0, P1, PF, STRETCH, Shape, WIDTH};
 use super::registers::{
-    COLUP0, CTRLPF, ENABL, ENAM0, GRP0, HMP0, NUSIZ0, PF0, REFP0, RESMP0, VBLANK, VDELP0,
+    COLUP0, CTRLPF, ENABL, ENAM0, GRP0, HMP0, MOTION_BITS, NUSIZ0, PF0, REFP0, RESMP0, VBLANK,
+    VDELP0,
 };
 use super::{Canvas, HBLANK, LINE_CLOCKS, Tia};
 
@@ -260,7 +261,7 @@ impl Tia {
             self.start_blank(clock, canvas);
         }
         // Many games strobe HMOVE on every line, mostly with nothing to move.
-        let requested = self.motions() & 0xf0_f0f0_f0f0 != 0;
+        let requested = self.motions() & MOTION_BITS != 0;
         let reshapes = self.skips_a_copy() || self.starfield.running;
         if requested || motion.drifts || reshapes {
             self.move_objects(motion, clock, canvas);

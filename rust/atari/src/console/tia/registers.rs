@@ -35,6 +35,9 @@ pub const HMOVE: u8 = 0x2a;
 pub const HMCLR: u8 = 0x2b;
 pub const CXCLR: u8 = 0x2c;
 
+/// In the eight registers from HMP0 on, the high nibbles of the five HMxx.
+pub const MOTION_BITS: u64 = 0xf0_f0f0_f0f0;
+
 /// For a register that only holds a value, the bits that matter. Writing the same ones again
 /// changes nothing.
 #[inline]

@@ -10,11 +10,9 @@ use crate::console::jit::runtime;
 use crate::console::tia::canvas::MAX_SPANS;
 use crate::console::tia::collisions::{BOTH_LIVE, INVOLVING};
 use crate::console::tia::draw_state::{VISIBLE_BYTES, WIDTH};
-use crate::console::tia::registers::{HMOVE, HMP0};
+use crate::console::tia::registers::{HMOVE, HMP0, MOTION_BITS};
 use crate::console::tia::{BLANK_END, HBLANK, LINE_CLOCKS, LINE_CYCLES};
 
-/// The high nibbles of the five HMxx registers.
-const MOTION_BITS: i64 = 0xf0_f0f0_f0f0;
 /// The line's width, and its last pixel.
 static LINE_ENDS: [i16x8; 2] = [i16x8::new([WIDTH as i16; 8]), i16x8::new([WIDTH as i16 - 1; 8])];
 
@@ -125,7 +123,7 @@ impl X64 {
             ; movzx eax, al
             ; mov BYTE [rbx + rax + BLANKED], -1
             ; motions:
-            ; mov rax, QWORD MOTION_BITS
+            ; mov rax, QWORD MOTION_BITS as i64
             ; and rax, [BYTE rbx + field(HMP0)]
             ; jnz BYTE >moves
             ; ret
