@@ -106,7 +106,10 @@ impl Vector for Register {
         shuffle(a, indices) -> Self => Self(_mm256_shuffle_epi8(a, indices));
         add_u16(a, b) -> Self => Self(_mm256_add_epi16(a, b));
         mul_u16(a, b) -> Self => Self(_mm256_mullo_epi16(a, b));
+        mul_high_u16(a, b) -> Self => Self(_mm256_mulhi_epu16(a, b));
         shift_right_8_u16(a) -> Self => Self(_mm256_srli_epi16::<8>(a));
+        weigh_pairs(a, weights) -> Self => Self(_mm256_maddubs_epi16(a, weights));
+        narrow_u16(a, b) -> Self => Self(_mm256_packus_epi16(a, b));
         add_i32(a, b) -> Self => Self(_mm256_add_epi32(a, b));
         mul_i32(a, b) -> Self => Self(_mm256_mullo_epi32(a, b));
         min_i32(a, b) -> Self => Self(_mm256_min_epi32(a, b));

@@ -99,7 +99,13 @@ pub trait Vector: Copy {
 
     fn add_u16(self, other: Self) -> Self;
     fn mul_u16(self, other: Self) -> Self;
+    /// The upper 16 bits of each product.
+    fn mul_high_u16(self, other: Self) -> Self;
     fn shift_right_8_u16(self) -> Self;
+    /// Multiplies each byte by its weight, which is at most 64, and adds each two into a `u16`.
+    fn weigh_pairs(self, weights: Self) -> Self;
+    /// Narrows numbers below 256 to bytes. Each half has eight of these, then eight of the other's.
+    fn narrow_u16(self, other: Self) -> Self;
 
     fn add_i32(self, other: Self) -> Self;
     fn mul_i32(self, other: Self) -> Self;

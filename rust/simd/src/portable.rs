@@ -5,6 +5,8 @@ use wide::{f32x4, i16x8, i32x4, u8x16, u16x8};
 
 use crate::{Simd, Vector, read, write};
 
+const LOW_BYTE: u16x8 = u16x8::new([0xff; 8]);
+
 #[derive(Clone, Copy)]
 pub struct Portable;
 
@@ -78,7 +80,10 @@ impl Vector for Halves {
         shuffle(a, indices): u8x16 => a.shuffle(indices);
         add_u16(a, b): u16x8 => a + b;
         mul_u16(a, b): u16x8 => a * b;
+        mul_high_u16(a, b): u16x8 => a.mul_keep_high(b);
         shift_right_8_u16(a): u16x8 => a >> 8_u32;
+        weigh_pairs(a, b): u16x8 => (a & LOW_BYTE) * (b & LOW_BYTE) + (a >> 8_u32) * (b >> 8_u32);
+        narrow_u16(a, b): i16x8 => u8x16::narrow_i16x8(a, b);
         add_i32(a, b): i32x4 => a + b;
         mul_i32(a, b): i32x4 => a * b;
         min_i32(a, b): i32x4 => a.min(b);

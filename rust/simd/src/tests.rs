@@ -43,7 +43,13 @@ fn check_numbers<S: Simd>(simd: S, a: Bytes, b: Bytes) {
     };
     check(x.add_u16(y), u16::wrapping_add);
     check(x.mul_u16(y), u16::wrapping_mul);
+    check(x.mul_high_u16(y), |p, q| ((u32::from(p) * u32::from(q)) >> 16) as u16);
     check(x.shift_right_8_u16(), |p, _| p >> 8);
+    let weights = simd.vector(b.map(|byte| byte % 65));
+    check(x.weigh_pairs(weights), |p, q| p % 256 * (q % 256 % 65) + p / 256 * (q / 256 % 65));
+    let narrowed = x.shift_right_8_u16().narrow_u16(y.shift_right_8_u16());
+    let high_byte = |i: usize| ([p, q][i / 8 % 2][i / 16 * 8 + i % 8] >> 8) as u8;
+    assert_eq!(narrowed.cast::<Bytes>(), from_fn(high_byte));
     let [p, q]: [[i32; 8]; 2] = cast([a, b]);
     let check = |result: S::Vector, plain: fn(i32, i32) -> i32| {
         assert_eq!(result.cast::<[i32; 8]>(), from_fn(|i| plain(p[i], q[i])));
