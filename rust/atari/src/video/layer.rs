@@ -75,41 +75,32 @@ impl Layer {
             let end = (clocks.end - new.top + WIDTH as u32 - 1) / LINE_CLOCKS;
             changed.insert_all(((clocks.start - new.top) / LINE_CLOCKS) as usize..end as usize);
         };
-        // The latest run of clocks in which the two differ.
+        *same = equal_spans(simd, &self.spans, new.spans);
+        let (mut olds, mut news) = (&self.spans[*same..], &new.spans[*same..]);
+        let mut from = new.spans[..*same].last().map_or(new.top, |span| span.end);
+        // The latest run of clocks in which the two differ, with gaps too short to hold a row.
         let mut run = new.top..new.top;
-        let mut differ = |from: u32, to: u32| {
-            if from != run.end {
-                mark(&run);
-                run.start = from;
-            }
-            run.end = to;
-        };
-        let (mut olds, mut news, mut from) = (&self.spans[..], new.spans, new.top);
-        let mut equal = equal_spans(simd, olds, news);
-        *same = equal;
-        'compared: loop {
-            from = olds[..equal].last().map_or(from, |span| span.end);
-            let (mut old_rest, mut new_rest) = (olds[equal..].iter(), news[equal..].iter());
-            let (Some(mut a), Some(mut b)) = (old_rest.next(), new_rest.next()) else { break };
-            // Go through both until a span ends in both at once.
-            loop {
-                let to = a.end.min(b.end);
-                if !a.looks_like(simd, b) {
-                    differ(from, to);
+        while let ([a, older @ ..], [b, newer @ ..]) = (olds, news) {
+            let to = a.end.min(b.end);
+            if !a.looks_like(simd, b) {
+                if from >= run.end + WIDTH as u32 {
+                    mark(&run);
+                    run.start = from;
                 }
-                from = to;
-                if a.end == b.end {
-                    break;
-                } else if a.end < b.end {
-                    let Some(next) = old_rest.next() else { break 'compared };
-                    a = next;
-                } else {
-                    let Some(next) = new_rest.next() else { break 'compared };
-                    b = next;
-                }
+                run.end = to;
+            } else if a.end == b.end {
+                let equal = equal_spans(simd, older, newer);
+                (from, olds, news) = (olds[equal].end, &older[equal..], &newer[equal..]);
+                continue;
             }
-            (olds, news) = (old_rest.as_slice(), new_rest.as_slice());
-            equal = equal_spans(simd, olds, news);
+            from = to;
+            if a.end == b.end {
+                (olds, news) = (older, newer);
+            } else if a.end < b.end {
+                olds = older;
+            } else {
+                news = newer;
+            }
         }
         mark(&run);
         dirty.add(&changed);

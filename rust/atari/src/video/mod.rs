@@ -3,9 +3,11 @@
 
 mod colours;
 pub mod image;
+mod integers;
 mod layer;
 mod palette;
 mod resize;
+mod resized_rows;
 mod screen;
 mod shuffles;
 #[cfg(test)]
@@ -15,15 +17,15 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use layer::Layer;
-use paceline_simd::{BYTES, Simd, Vector, apart, dispatch};
+use paceline_simd::{Simd, apart, dispatch};
 pub use palette::Palette;
 use palette::{gymnasium_gray, opencv_gray};
 pub use resize::Resize;
-use resize::{Block, add_weighted};
-use screen::{CHUNKS, Screen};
+use resized_rows::{RowUpdate, Scratch};
+use screen::Screen;
 use serde::Deserialize;
 
-use crate::console::{Console, Format, Frame, Line, Picture, Rows, WIDTH};
+use crate::console::{Console, Format, Frame, Picture, Rows, WIDTH};
 
 /// The most frames that an observation is the maximum of.
 pub const LAYERS: usize = 3;
@@ -49,10 +51,6 @@ impl Colour {
     pub fn channels(self) -> usize {
         if self == Self::Rgb { 3 } else { 1 }
     }
-
-    fn is_gray_before_resize(self) -> bool {
-        matches!(self, Self::GrayBeforeResize | Self::GymnasiumGrayBeforeResize)
-    }
 }
 
 thread_local! {
@@ -72,17 +70,13 @@ pub struct View {
     image: Vec<u8>,
     /// The rows of the screen that are observed.
     height: usize,
-    /// For each plane: a source row shrunk across, the totals of an output row, and its bytes.
-    sums: Vec<Block>,
-    totals: Vec<Block>,
-    bytes: Vec<[u8; BYTES]>,
+    scratch: Scratch,
 }
 
 impl View {
     pub fn new(format: Format, colour: Colour, resize: Option<Arc<Resize>>) -> Self {
         let source_height = usize::from(format.height);
         let pixels = resize.as_ref().map_or(source_height * WIDTH, |r| r.rows.len() * r.width);
-        let blocks = 3 * resize.as_ref().map_or(0, |resize| resize.blocks());
         Self {
             colour,
             palette: Palette::of(format.pal),
@@ -92,9 +86,7 @@ impl View {
             dirty: Rows::ALL,
             height: source_height,
             image: vec![0; pixels * colour.channels()],
-            sums: vec![Block::default(); blocks],
-            totals: vec![Block::default(); blocks],
-            bytes: vec![[0; BYTES]; blocks],
+            scratch: Scratch::default(),
         }
     }
 
@@ -160,8 +152,17 @@ impl View {
             }
         }
         apart!(simd, screen.make(simd, (&self.layers, self.pooled), palette, wanted));
-        if self.resize.is_some() {
-            return self.resize_rows::<S, PLANES>(simd, screen);
+        if let Some(resize) = &self.resize {
+            let (colour, image, scratch) = (self.colour, &mut self.image[..], &mut self.scratch);
+            let update = RowUpdate { resize, colour, dirty, image };
+            match colour {
+                Colour::GrayBeforeResize if PLANES == 3 => screen.make_gray(simd, opencv_gray),
+                Colour::GymnasiumGrayBeforeResize if PLANES == 3 => {
+                    screen.make_gray(simd, gymnasium_gray)
+                }
+                _ => return update.run::<S, PLANES>(simd, screen, scratch),
+            }
+            return update.run::<S, 1>(simd, screen, scratch);
         }
         let row_bytes = WIDTH * self.colour.channels();
         for row in wanted.runs(32).flatten() {
@@ -173,94 +174,6 @@ impl View {
                 out,
             );
         }
-    }
-
-    /// Makes the rows of `image` that draw on a dirty row of the screen.
-    #[inline(always)]
-    fn resize_rows<S: Simd, const PLANES: usize>(&mut self, simd: S, screen: &Screen) {
-        let Some(resize) = &self.resize else { return };
-        let planes = if PLANES == 3 && self.colour.is_gray_before_resize() { 1 } else { PLANES };
-        let used = resize.blocks() * planes;
-        // The totals of one plane of the usual widths can stay in registers.
-        if used == 3 && planes == 1 && resize.is_average() {
-            let mut totals = [Block::default(); 3];
-            self.resize_with::<S, PLANES>(simd, screen, &mut totals, true);
-        } else {
-            let mut totals = std::mem::take(&mut self.totals);
-            apart!(simd, self.resize_with::<S, PLANES>(simd, screen, &mut totals[..used], false));
-            self.totals = totals;
-        }
-    }
-
-    /// `is_average` is a constant in each caller. If it is true, the code for fixed point is left
-    /// out, which would otherwise keep `totals` in memory.
-    #[inline(always)]
-    fn resize_with<S: Simd, const PLANES: usize>(
-        &mut self,
-        simd: S,
-        screen: &Screen,
-        totals: &mut [Block],
-        is_average: bool,
-    ) {
-        let Self { colour, resize: Some(resize), dirty, image, sums, bytes, .. } = self else {
-            return;
-        };
-        let (resize, colour, dirty, blocks): (&Resize, _, _, _) =
-            (resize, *colour, *dirty, resize.blocks());
-        let grayed = PLANES == 3 && colour.is_gray_before_resize();
-        let (sums, bytes) = (&mut sums[..totals.len()], &mut bytes[..totals.len()]);
-        // The line that `sums` and `gray` were made from.
-        let (mut summed, mut gray): (u8, Line) = (0, [0; _]);
-        let outputs = image.chunks_exact_mut(resize.width * colour.channels());
-        for ((taps, sources), out) in resize.rows.iter().zip(&resize.sources).zip(outputs) {
-            if !dirty.meets(sources) {
-                continue;
-            }
-            totals.fill(Block::default());
-            for &(row, weight) in taps {
-                let line = screen.line_of(row);
-                if line != summed {
-                    let (planes, chunks) =
-                        (screen.planes::<PLANES>(line), screen.changes(summed, line));
-                    if grayed {
-                        for chunk in (0..CHUNKS).filter(|chunk| chunks >> chunk & 1 == 1) {
-                            let at = chunk * BYTES;
-                            let planes = std::array::from_fn(|plane| &planes[plane][at..]);
-                            merge_planes::<PLANES>(colour, planes, &mut gray[at..at + BYTES]);
-                        }
-                        resize.across_chunks(simd, &gray, chunks, sums);
-                    } else {
-                        for (plane, pixels) in planes.into_iter().enumerate() {
-                            resize.across_chunks(simd, pixels, chunks, &mut sums[plane * blocks..]);
-                        }
-                    }
-                    summed = line;
-                }
-                if is_average {
-                    add_weighted(simd, sums, weight, totals);
-                } else {
-                    resize.down(simd, sums, weight, totals);
-                }
-            }
-            resize.finish(simd, totals, bytes);
-            let plane = |plane: usize| bytes[plane * blocks..].as_flattened();
-            if grayed || PLANES == 1 {
-                copy_row(simd, plane(0), out);
-            } else {
-                merge_planes::<PLANES>(colour, std::array::from_fn(plane), out);
-            }
-        }
-    }
-}
-
-/// Fills `out` from `row`. For so few bytes, calling `memcpy` costs more than the copy.
-#[inline(always)]
-fn copy_row(simd: impl Simd, row: &[u8], out: &mut [u8]) {
-    if !(2 * BYTES..=3 * BYTES).contains(&out.len()) {
-        return out.copy_from_slice(&row[..out.len()]);
-    }
-    for x in [0, BYTES, out.len() - BYTES] {
-        simd.load(&row[x..]).store(&mut out[x..]);
     }
 }
 

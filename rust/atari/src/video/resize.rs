@@ -7,9 +7,9 @@
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use paceline_simd::{BYTES, Simd, Vector};
 
-use super::screen::Chunks;
+use super::integers::IntegerResize;
 use super::shuffles::Shuffles;
-use crate::console::{Line, Rows, WIDTH};
+use crate::console::{Rows, WIDTH};
 
 /// Output pixels made at once.
 pub const LANES: usize = 8;
@@ -55,6 +55,8 @@ pub struct Resize {
     columns: Vec<Taps>,
     finish: Finish,
     pub shuffles: Option<Shuffles>,
+    /// Screens only.
+    pub integers: Option<IntegerResize>,
 }
 
 fn scale(source: usize, output: usize) -> f64 {
@@ -88,25 +90,27 @@ fn pair_taps(source: usize, output: usize, index: usize, across: bool) -> Taps {
 impl Resize {
     /// `INTER_AREA` for one plane of a screen.
     pub fn new(source_height: usize, height: usize, width: usize) -> Self {
-        Self::area(Self::screen(source_height), height, width).with_sources()
+        Self::area(Self::screen(source_height), height, width).for_screens()
     }
 
     /// `INTER_LINEAR` for one plane of a screen.
     pub fn bilinear(source_height: usize, height: usize, width: usize) -> Self {
-        Self::linear(Self::screen(source_height), height, width).with_sources()
+        Self::linear(Self::screen(source_height), height, width).for_screens()
     }
 
     fn screen(height: usize) -> Shape {
         Shape { height, width: WIDTH, channels: 1 }
     }
 
-    fn with_sources(self) -> Self {
+    fn for_screens(self) -> Self {
         let sources = |taps: &Vec<(usize, f32)>| {
             let mut sources = Rows::default();
             taps.iter().for_each(|&(row, _)| sources.insert(row));
             sources
         };
-        Self { sources: self.rows.iter().map(sources).collect(), ..self }
+        let is_box_average = self.finish == Finish::Average(1.0, 0.0);
+        let integers = IntegerResize::new(&self.rows, &self.columns).filter(|_| is_box_average);
+        Self { sources: self.rows.iter().map(sources).collect(), integers, ..self }
     }
 
     /// OpenCV's `INTER_AREA`.
@@ -178,15 +182,10 @@ impl Resize {
             rows: rows.collect(),
             width: columns.len(),
             shuffles: Shuffles::new(&columns, source.channels),
+            integers: None,
             columns,
             finish,
         }
-    }
-
-    /// Whether [`Self::down`] is [`add_weighted`].
-    #[inline(always)]
-    pub fn is_average(&self) -> bool {
-        self.finish != Finish::FixedPoint
     }
 
     /// The length of a row of sums.
@@ -204,15 +203,6 @@ impl Resize {
         }
     }
 
-    /// The same for a row of a screen, where `sums` is already right but for `chunks`.
-    #[inline(always)]
-    pub fn across_chunks<S: Simd>(&self, simd: S, line: &Line, chunks: Chunks, sums: &mut [Block]) {
-        match &self.shuffles {
-            Some(shuffles) if S::SHUFFLES => shuffles.across_chunks(simd, line, chunks, sums),
-            _ => self.across_plainly(line, sums),
-        }
-    }
-
     pub fn across_plainly(&self, line: &[u8], sums: &mut [Block]) {
         for (sum, Taps { first, weights }) in
             cast_slice_mut::<_, f32>(sums).iter_mut().zip(&self.columns)
@@ -225,7 +215,7 @@ impl Resize {
     /// Adds a shrunk source row to the totals of an output row, which start at zero.
     #[inline(always)]
     pub fn down(&self, simd: impl Simd, sums: &[Block], weight: f32, totals: &mut [Block]) {
-        if self.is_average() {
+        if self.finish != Finish::FixedPoint {
             return add_weighted(simd, sums, weight, totals);
         }
         for (total, &sum) in
@@ -258,7 +248,7 @@ impl Resize {
 }
 
 #[inline(always)]
-pub fn add_weighted(simd: impl Simd, sums: &[Block], weight: f32, totals: &mut [Block]) {
+fn add_weighted(simd: impl Simd, sums: &[Block], weight: f32, totals: &mut [Block]) {
     let weight = simd.splat_i32(weight.to_bits() as i32);
     for (totals, sums) in totals.iter_mut().zip(sums) {
         for (total, sum) in totals.0.iter_mut().zip(&sums.0) {

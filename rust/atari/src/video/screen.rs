@@ -13,10 +13,7 @@ use super::layer::{Layer, Painter};
 use crate::console::{BLANK_WIDTH, Line, Rows, WIDTH};
 
 /// The vectors that a row consists of.
-pub const CHUNKS: usize = WIDTH / BYTES;
-/// A set of them, a bit for each.
-pub type Chunks = usize;
-pub const ALL_CHUNKS: Chunks = (1 << CHUNKS) - 1;
+const CHUNKS: usize = WIDTH / BYTES;
 
 /// Masks for the start of a row, without and with an HMOVE's blank. Black is 0 in every palette.
 static BLANK_MASKS: [[u8; BYTES]; 2] = {
@@ -39,8 +36,8 @@ const BAND: usize = 16;
 #[repr(C, align(32))]
 struct Pixels([u8; WIDTH]);
 
-/// Some rows of a screen. Most games draw each line of their picture twice or more, and then change
-/// only a sprite. So a row that equals the one made before it shares its line.
+/// Some rows of a screen. Most games draw each line of their picture twice or more, so a row that
+/// equals the one made before it shares its line.
 #[derive(Zeroable)]
 #[repr(C)]
 pub struct Screen {
@@ -48,10 +45,9 @@ pub struct Screen {
     bands: [[Line; 3 * BAND]; LAYERS],
     /// The planes of each line, and room to read a [`Line`] from the last.
     pixels: [Pixels; 3 * (MAX_ROWS + 1) + 1],
-    /// For each line, where it differs from the one before.
-    changes: [u8; MAX_ROWS + 1],
     /// The line of each row that was made. They count from 1.
     lines: [u8; MAX_ROWS],
+    last_line: u8,
 }
 
 impl Screen {
@@ -88,6 +84,34 @@ impl Screen {
                 _ => self.pool::<S, PLANES, LAYERS>(simd, painted, rows, line),
             };
         }
+        self.last_line = line;
+    }
+
+    /// Turns a screen of three planes into one of a single plane.
+    #[inline(always)]
+    pub fn make_gray(&mut self, simd: impl Simd, formula: impl Fn(u8, u8, u8) -> u8) {
+        let Self { pixels, last_line, .. } = self;
+        // A chunk mostly has the colours of the one above it.
+        let mut above = [[[0; BYTES]; 3]; CHUNKS];
+        let mut grays = [[formula(0, 0, 0); BYTES]; CHUNKS];
+        for line in 1..=usize::from(*last_line) {
+            for (chunk, (above, gray)) in above.iter_mut().zip(&mut grays).enumerate() {
+                let mut difference = simd.splat(0);
+                for (plane, above) in above.iter_mut().enumerate() {
+                    let new = simd.load(&pixels[3 * line + plane].0[chunk * BYTES..]);
+                    difference = difference.or(new.xor(simd.load(above)));
+                    new.store(above);
+                }
+                if difference.is_nonzero() {
+                    let [r, g, b] = &*above;
+                    for x in 0..BYTES {
+                        gray[x] = formula(r[x], g[x], b[x]);
+                    }
+                }
+            }
+            // This overwrites the colours of an earlier line.
+            pixels[line] = bytemuck::cast(grays);
+        }
     }
 
     /// Makes the maximum of the first `COUNT` bands, after `line`. Returns the last line.
@@ -104,6 +128,13 @@ impl Screen {
             .iter()
             .fold(1, |rows, &Painted { written, blanked }| rows | written | blanked ^ blanked << 1);
         let mut latest = [0; COUNT];
+        // The last line is kept at hand, so that no load has to wait for the last comparison.
+        let mut above = [[simd.splat(0); CHUNKS]; PLANES];
+        for (above, pixels) in above.iter_mut().zip(self.planes::<PLANES>(line)) {
+            for chunk in 0..CHUNKS {
+                above[chunk] = simd.load(&pixels[chunk * BYTES..]);
+            }
+        }
         for (index, line_of_row) in (0..BAND).zip(&mut self.lines[rows]) {
             if may_differ >> index & 1 != 0 {
                 for layer in 0..COUNT {
@@ -111,7 +142,7 @@ impl Screen {
                         latest[layer] = index;
                     }
                 }
-                let (before, mut differences) = (usize::from(line), [simd.splat(0); CHUNKS]);
+                let (before, mut difference) = (usize::from(line), simd.splat(0));
                 for plane in 0..PLANES {
                     for chunk in 0..CHUNKS {
                         let (x, mut pooled) = (chunk * BYTES, simd.splat(0));
@@ -124,17 +155,12 @@ impl Screen {
                             }
                             pooled = pooled.max(pixels);
                         }
-                        let old = simd.load(&self.pixels[before * PLANES + plane].0[x..]);
-                        differences[chunk] = differences[chunk].or(old.xor(pooled));
+                        let old = std::mem::replace(&mut above[plane][chunk], pooled);
+                        difference = difference.or(old.xor(pooled));
                         pooled.store(&mut self.pixels[(before + 1) * PLANES + plane].0[x..]);
                     }
                 }
-                let mut changed = if line == 0 { ALL_CHUNKS } else { 0 };
-                for chunk in 0..CHUNKS {
-                    changed |= usize::from(differences[chunk].is_nonzero()) << chunk;
-                }
-                self.changes[before + 1] = changed as u8;
-                line += u8::from(changed != 0);
+                line += u8::from(difference.is_nonzero() | (line == 0));
             }
             *line_of_row = line;
         }
@@ -144,12 +170,6 @@ impl Screen {
     #[inline(always)]
     pub fn line_of(&self, row: usize) -> u8 {
         self.lines[row % MAX_ROWS]
-    }
-
-    /// Where one line may differ from another.
-    #[inline(always)]
-    pub fn changes(&self, from: u8, to: u8) -> Chunks {
-        if from.wrapping_add(1) == to { self.changes[usize::from(to)].into() } else { ALL_CHUNKS }
     }
 
     #[inline(always)]

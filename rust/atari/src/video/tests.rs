@@ -4,8 +4,10 @@ use paceline_simd::Portable;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::resize::Block;
 use super::*;
-use crate::console::{LINE_CLOCKS, Recording, TiaDrawState};
+use crate::console::{LINE_CLOCKS, Line, Recording, TiaDrawState};
+use crate::mt19937::Mt19937;
 
 /// Spans of any state and length that fill the window, from a few states so that rows repeat.
 fn spans(states: &[[u8; 32]], lengths: &[u32], height: u8) -> Vec<TiaDrawState> {
@@ -29,6 +31,36 @@ fn picture(spans: &[TiaDrawState]) -> Picture<'_> {
     let mut blanked = Rows::default();
     blanked.insert(spans[0].end as usize % 200);
     Picture::Recorded(Recording { spans, top: 0, blanked })
+}
+
+/// About one pixel in 200 of a noisy screen is a tie.
+#[test]
+fn averaging_in_integers_equals_averaging_in_floats() {
+    let (mut random, mut sizes) = (Mt19937::new(1), Vec::new());
+    for source in [210, 250] {
+        let format = Format { pal: false, ystart: 34, height: source as u8, hmove_blank: true };
+        for (height, width) in (70..=source).flat_map(|height| (60..100).map(move |w| (height, w)))
+        {
+            let resize = Resize::new(source, height, width);
+            if resize.integers.is_none() {
+                continue;
+            }
+            sizes.push((source, height, width));
+            let mut view = View::new(format, Colour::Index, Some(Arc::new(resize)));
+            let shape = image::Shape { height: source, width: WIDTH, channels: 1 };
+            let mut floats = image::Resizer::new(shape, height, width);
+            // The last screens are nearly white, where the sums are largest.
+            for (serial, bright) in [0, 0, 0, 0xf0, 0xfe, 0xff].into_iter().enumerate() {
+                let pixels = (0..source * WIDTH).map(|_| random.next() as u8 | bright);
+                let pixels = Arc::new(pixels.collect::<Vec<_>>());
+                view.pooled[0] = true;
+                view.layers[0].show(serial as u64, Picture::Pixels(&pixels), &mut view.dirty);
+                SCREEN.with_borrow_mut(|screen| dispatch!(|simd| view.update(simd, screen)));
+                assert!(view.image == floats.run(&pixels), "{source} rows to {height} by {width}");
+            }
+        }
+    }
+    assert!(sizes.contains(&(210, 84, 84)));
 }
 
 proptest! {
@@ -66,7 +98,7 @@ proptest! {
         colour in prop::sample::select(&[
             Colour::Gray, Colour::Rgb, Colour::GrayBeforeResize, Colour::GrayAfterResize,
         ][..]),
-        size in prop::option::weighted(0.8, (1..300usize, 1..200usize)),
+        size in prop::option::weighted(0.8, prop_oneof![Just((84, 84)), (1..300usize, 1..200usize)]),
     ) {
         let format = Format { pal: false, ystart: 34, height: 210, hmove_blank: true };
         let resize = size.map(|(height, width)| Arc::new(Resize::new(210, height, width)));
@@ -86,7 +118,6 @@ proptest! {
         dispatch!(|simd| kept.update(simd, &mut screen));
         fresh.update(Portable, &mut screen);
         prop_assert!(kept.image == fresh.image);
-        // A `Resizer` shrinks whole rows, where a view shrinks only the chunks that change.
         if let (Some((height, width)), Colour::Gray | Colour::Rgb) = (size, colour) {
             let mut whole = View { layers: fresh.layers, pooled: fresh.pooled, ..View::new(format, colour, None) };
             whole.update(Portable, &mut screen);

@@ -193,8 +193,8 @@ pub trait Video {
     fn set_motion(&mut self, register: u8, source: Register);
     fn clear_motions(&mut self);
 
-    /// Sets `register` to these bits of `source`, and notes the bits that flip.
-    fn change_held(&mut self, register: u8, source: Register, bits: u8, unchanged: Label);
+    /// Sets these bits of the byte `at` an offset from `source`, and notes the bits that flip.
+    fn change_held(&mut self, at: i8, source: Register, bits: u8, unchanged: Label);
     /// Writes a colour's register, and notes the bits of the draw state's colour that flip.
     fn change_colour(&mut self, colour: u8, source: Register, unchanged: Label);
     /// Writes a player's GRP, and notes the bits of both players' graphics that flip.

@@ -208,6 +208,6 @@ fn fills_whole_group(state: &TiaDrawState, group: usize) -> bool {
         || is_among(&[(P0, P1), (M0, M1), (BL, M0), (BL, M1), (BL, P1)])
         || state.score == 0 && is_among(&[(PF, P0), (PF, P1), (PF, BL)]);
     let reaches =
-        |object: usize| live >> object & 1 != 0 && state.shape(object, group as u8)[..4] != [0; 4];
+        |object: usize| live >> object & 1 != 0 && state.shape(object)[group..][..4] != [0; 4];
     simple && state.blanking == 0 && !(0..PF).any(reaches)
 }

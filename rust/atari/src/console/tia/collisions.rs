@@ -4,7 +4,7 @@
 //! keep that cheap. A pair is examined only if both objects are live, if it is not latched yet,
 //! and if the two are not known to lie apart. Only then are pixels compared.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use paceline_simd::{BYTES, Simd, Vector, dispatch};
 
@@ -51,8 +51,9 @@ const PLAYER_SHAPES: usize = 32;
 
 /// Where things lie, whatever their graphics. A group is the four pixels of a playfield bit.
 struct Extents {
-    /// For two shapes, a bit for each distance from the first to the second at which they meet.
-    meeting: Box<[[[u32; WIDTH / 32]; Shape::COUNT]; Shape::COUNT]>,
+    /// For two shapes, a bit for each distance from the first to the second at which they meet,
+    /// from `-WIDTH` on.
+    meeting: Box<[[[u32; 2 * WIDTH / 32]; Shape::COUNT]; Shape::COUNT]>,
     /// The groups that a movable object touches, by its offset in the draw state.
     groups: Box<[u64; SHAPE_BYTES]>,
     /// The groups that a player lights, counted from that of its position, by its shape, its
@@ -62,7 +63,9 @@ struct Extents {
     field: [[[u64; 256]; 3]; 2],
 }
 
-static EXTENTS: LazyLock<Extents> = LazyLock::new(|| {
+static EXTENTS: OnceLock<Extents> = OnceLock::new();
+
+fn find_extents() -> Extents {
     let pixels: [Vec<usize>; Shape::COUNT] = std::array::from_fn(|shape| {
         (0..WIDTH).filter(|&x| Shape(shape as u8).bits(x) != 0).collect()
     });
@@ -80,7 +83,9 @@ static EXTENTS: LazyLock<Extents> = LazyLock::new(|| {
             }
             for (other, theirs) in pixels.iter().enumerate() {
                 for distance in theirs.iter().map(|y| (x + WIDTH - y) % WIDTH) {
-                    extents.meeting[shape][other][distance / 32] |= 1 << (distance % 32);
+                    for bit in [distance, distance + WIDTH] {
+                        extents.meeting[shape][other][bit / 32] |= 1 << (bit % 32);
+                    }
                 }
             }
         }
@@ -104,7 +109,7 @@ static EXTENTS: LazyLock<Extents> = LazyLock::new(|| {
         }
     }
     extents
-});
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Collisions {
@@ -174,7 +179,7 @@ impl Tia {
         } else {
             // A read changes nothing, so the span need not end here.
             let open = self.collisions.open(&self.state) & 3 << (2 * register);
-            if open != 0 && clock > self.cursor {
+            if clock > self.cursor {
                 self.latch_collisions(open, self.cursor, clock);
             }
         }
@@ -234,11 +239,9 @@ impl Tia {
     /// Whether the outlines of two movable objects share a pixel.
     #[inline(always)]
     fn outlines_meet(&self, extents: &Extents, a: usize, b: usize) -> bool {
-        let distance = self.positions[b] - self.positions[a];
-        let distance = if distance < 0 { distance + WIDTH as i16 } else { distance } as usize;
-        let meeting =
-            &extents.meeting[usize::from(self.shapes[a].0)][usize::from(self.shapes[b].0)];
-        meeting[distance / 32] >> (distance % 32) & 1 != 0
+        let bit = usize::from((self.positions[b] - self.positions[a] + WIDTH as i16) as u16);
+        let shape = |object: usize| usize::from(self.shapes[object].0);
+        extents.meeting[shape(a)][shape(b)][bit / 32] >> (bit % 32) & 1 != 0
     }
 
     /// Whether two objects light the same pixel among the `count` from `start`, which may go on in
@@ -273,39 +276,52 @@ impl Tia {
     /// How far from pixel `x` two objects first light the same pixel. It looks one vector ahead.
     #[inline(always)]
     fn first_shared(&self, simd: impl Simd, (a, b): (usize, usize), x: u8) -> usize {
-        let first = self.state.object(simd, a, x);
-        let second =
-            if b == PF { self.state.field(simd, x) } else { self.state.object(simd, b, x) };
+        let first = self.state.object(simd, a).lit(simd, x);
+        let second = match b {
+            PF => self.state.field(simd).lit(simd, x),
+            _ => self.state.object(simd, b).lit(simd, x),
+        };
         first.is_zero().or(second.is_zero()).top_bits().trailing_ones() as usize
     }
 
     /// Latches the `open` pairs that meet in clocks `from..to`.
+    #[inline(always)]
+    pub fn latch_collisions(&mut self, open: u16, from: u32, to: u32) {
+        /// Each is compiled for its pair alone.
+        static EXAMINERS: [fn(&mut Tia, u16, u32, u32); 16] =
+            seq_macro::seq!(N in 0..16 { [#(Tia::examine::<N>,)*] });
+        if open != 0 {
+            EXAMINERS[open.trailing_zeros() as usize](self, open, from, to);
+        }
+    }
+
+    /// [`Self::latch_collisions`], where `LATCH` is the first that is open. Most pairs are open
+    /// only because an object has moved, and still lie apart.
+    fn examine<const LATCH: usize>(&mut self, open: u16, from: u32, to: u32) {
+        let lie_apart = EXTENTS.get().is_some_and(|extents| match PAIRS[LATCH] {
+            (a, PF) => self.shared_groups(extents, (a, PF)) == 0,
+            (a, b) => !self.outlines_meet(extents, a, b),
+        });
+        if !lie_apart {
+            return self.examine_closely::<LATCH>(open, from, to);
+        }
+        self.collisions.undecided &= !(1 << LATCH);
+        self.latch_collisions(open & (open - 1), from, to);
+    }
+
     #[inline(never)]
-    pub fn latch_collisions(&mut self, mut open: u16, from: u32, to: u32) {
-        let extents = &*EXTENTS;
-        while open != 0 {
-            let latch = open.trailing_zeros() as usize;
-            open &= open - 1;
-            let pair @ (a, b) = PAIRS[latch];
-            let mut groups = self.shared_groups(extents, pair);
-            if groups == 0 || b != PF && !self.outlines_meet(extents, a, b) {
-                self.collisions.undecided &= !(1 << latch);
-                continue;
-            }
-            groups &= groups_drawn(from, to);
-            if groups == 0 {
-                continue;
-            }
-            if a <= P1 {
-                groups &= self.lit_groups(extents, a);
-            }
-            if b <= P1 {
-                groups &= self.lit_groups(extents, b);
-            }
-            if groups != 0 && self.state.blanking == 0 {
-                dispatch!(|simd| self.compare_pixels(simd, latch, groups, from, to));
+    fn examine_closely<const LATCH: usize>(&mut self, open: u16, from: u32, to: u32) {
+        let (extents, (a, b)) = (EXTENTS.get_or_init(find_extents), PAIRS[LATCH]);
+        let mut groups = self.shared_groups(extents, (a, b)) & groups_drawn(from, to);
+        for player in [a, b] {
+            if player <= P1 && groups != 0 {
+                groups &= self.lit_groups(extents, player);
             }
         }
+        if groups != 0 && self.state.blanking == 0 {
+            dispatch!(|simd| self.compare_pixels(simd, LATCH, groups, from, to));
+        }
+        self.latch_collisions(open & (open - 1), from, to);
     }
 
     #[inline(always)]

@@ -179,26 +179,51 @@ impl TiaDrawState {
         !self.difference(simd, other).and(simd.load(bytes_of(&except_end))).is_nonzero()
     }
 
-    /// The shape of a movable object from pixel `x` on, whatever its graphics.
+    /// The shape of a movable object along the line, whatever its graphics.
     #[inline(always)]
-    pub fn shape(&self, object: usize, x: u8) -> &'static [u8] {
-        &SHAPES[(usize::from(self.offsets[object]) & (SHAPE_BYTES - 1)) + usize::from(x)..]
+    pub fn shape(&self, object: usize) -> &'static [u8; PADDED] {
+        let offset = usize::from(self.offsets[object]) & (SHAPE_BYTES - 1);
+        SHAPES[offset..].first_chunk().expect("the table is padded")
     }
 
-    /// Non-zero where a movable object is lit, from pixel `x` on.
     #[inline(always)]
-    pub fn object<S: Simd>(&self, simd: S, object: usize, x: u8) -> S::Vector {
-        simd.load(self.shape(object, x)).and(simd.splat(self.graphics[object]))
+    pub fn object<S: Simd>(&self, simd: S, object: usize) -> Movable<S> {
+        Movable { shape: self.shape(object), graphics: simd.splat(self.graphics[object]) }
     }
 
-    /// Non-zero where the playfield is lit, from pixel `x` on.
     #[inline(always)]
-    pub fn field<S: Simd>(&self, simd: S, x: u8) -> S::Vector {
-        let [a, b, c] = &FIELD_BITS[usize::from(self.mirror & 1)];
-        let ([.., pf0, pf1, pf2], x) = (self.graphics, usize::from(x));
-        let lit = simd.load(&a[x..]).and(simd.splat(pf0));
-        let lit = lit.or(simd.load(&b[x..]).and(simd.splat(pf1)));
-        lit.or(simd.load(&c[x..]).and(simd.splat(pf2)))
+    pub fn field<S: Simd>(&self, simd: S) -> Playfield<S> {
+        let [_, last_four]: [i32; 2] = bytemuck::cast(self.graphics);
+        let bits = &FIELD_BITS[usize::from(self.mirror & 1)];
+        Playfield { bits, graphics: simd.splat_i32(last_four) }
+    }
+}
+
+/// A movable object, ready to be looked at a vector at a time.
+pub struct Movable<S: Simd> {
+    shape: &'static [u8; PADDED],
+    graphics: S::Vector,
+}
+
+impl<S: Simd> Movable<S> {
+    /// Non-zero where it is lit, from pixel `x` on.
+    #[inline(always)]
+    pub fn lit(&self, simd: S, x: u8) -> S::Vector {
+        simd.load(&self.shape[x.into()..]).and(self.graphics)
+    }
+}
+
+/// The same for the playfield.
+pub struct Playfield<S: Simd> {
+    bits: &'static [[u8; PADDED]; 2],
+    graphics: S::Vector,
+}
+
+impl<S: Simd> Playfield<S> {
+    #[inline(always)]
+    pub fn lit(&self, simd: S, x: u8) -> S::Vector {
+        let [places, bits] = self.bits;
+        self.graphics.shuffle(simd.load(&places[x.into()..])).and(simd.load(&bits[x.into()..]))
     }
 }
 
@@ -276,12 +301,15 @@ pub const fn field_bit(x: usize, mirrored: bool) -> (usize, u8) {
     }
 }
 
-static FIELD_BITS: [[[u8; PADDED]; 3]; 2] = {
-    let mut table = [[[0; PADDED]; 3]; 2];
+/// For each pixel, without and with the mirror: the place of its register among the last four
+/// bytes of `graphics`, and its bit.
+static FIELD_BITS: [[[u8; PADDED]; 2]; 2] = {
+    let mut table = [[[0; PADDED]; 2]; 2];
     let mut index = 0;
     while index < 2 * WIDTH {
         let (register, bit) = field_bit(index % WIDTH, index >= WIDTH);
-        table[index / WIDTH][register][index % WIDTH] = bit;
+        table[index / WIDTH][0][index % WIDTH] = (PF + register - 4) as u8;
+        table[index / WIDTH][1][index % WIDTH] = bit;
         index += 1;
     }
     table

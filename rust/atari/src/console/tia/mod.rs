@@ -170,12 +170,10 @@ impl Tia {
     /// Draws a span: a run of clocks in which the draw state does not change.
     #[inline(always)]
     fn draw_span(&mut self, to: u32, canvas: &mut Canvas) {
+        let open = self.collisions.open(&self.state);
         canvas.record(&self.state, to);
         let from = std::mem::replace(&mut self.cursor, to);
-        let open = self.collisions.open(&self.state);
-        if open != 0 {
-            self.latch_collisions(open, from, to);
-        }
+        self.latch_collisions(open, from, to);
     }
 
     /// The general case of [`Self::draw_to`].

@@ -33,6 +33,7 @@ pub fn paint<S: Simd, const PLANES: usize>(
     shade: impl Fn(u8) -> [u8; PLANES],
     planes: &mut [Line; PLANES],
 ) {
+    let to = to.min(WIDTH);
     let parts = state.parts | state.priority * EXTRAS;
     // Each combination of parts has its own loop.
     seq_macro::seq!(N in 0..16 {
@@ -57,14 +58,12 @@ fn paint_parts<S: Simd, const PLANES: usize, const NEEDED: u8>(
         && state.score != 0
         && (state.priority == 0 || state.live() == 1 << PF);
     let priority = NEEDED & (EXTRAS | FIELD) == EXTRAS | FIELD && state.priority != 0;
-    let [first, second, third, background] = state.colours;
-    let colours = [shade(first), shade(second), shade(third), shade(background)];
     if score {
-        paint_in_mode::<S, PLANES, NEEDED>(simd, state, from, to, colours, planes, Mode::Score);
+        paint_in_mode::<S, PLANES, NEEDED>(simd, state, from, to, shade, planes, Mode::Score);
     } else if priority {
-        paint_in_mode::<S, PLANES, NEEDED>(simd, state, from, to, colours, planes, Mode::Priority);
+        paint_in_mode::<S, PLANES, NEEDED>(simd, state, from, to, shade, planes, Mode::Priority);
     } else {
-        paint_in_mode::<S, PLANES, NEEDED>(simd, state, from, to, colours, planes, Mode::Plain);
+        paint_in_mode::<S, PLANES, NEEDED>(simd, state, from, to, shade, planes, Mode::Plain);
     }
 }
 
@@ -82,37 +81,47 @@ fn paint_in_mode<S: Simd, const PLANES: usize, const NEEDED: u8>(
     state: &TiaDrawState,
     from: usize,
     to: usize,
-    [first, second, third, background]: [[u8; PLANES]; 4],
+    shade: impl Fn(u8) -> [u8; PLANES],
     planes: &mut [Line; PLANES],
     mode: Mode,
 ) {
-    let (mut x, to) = (from, to.min(WIDTH));
+    // All is read from the state first. The compiler cannot tell that painting leaves it alone.
+    let mut colours = [[simd.splat(0); 4]; PLANES];
+    for (index, &colour) in state.colours.iter().enumerate() {
+        for (colours, byte) in colours.iter_mut().zip(shade(colour)) {
+            colours[index] = simd.splat(byte);
+        }
+    }
+    let players = [state.object(simd, P0), state.object(simd, P1)];
+    let missiles = [state.object(simd, M0), state.object(simd, M1)];
+    let (ball, playfield) = (state.object(simd, BL), state.field(simd));
+    let mut x = from;
     loop {
         let (pixel, at) = (x as u8, usize::from(x as u8));
-        let mut zero = state.object(simd, P0, pixel);
-        let mut one = state.object(simd, P1, pixel);
-        let mut field = state.field(simd, pixel);
+        let mut zero = players[0].lit(simd, pixel);
+        let mut one = players[1].lit(simd, pixel);
+        let mut field = playfield.lit(simd, pixel);
         if mode == Mode::Score {
             (zero, one) = (zero.or(field.and(simd.load(&LEFT_HALF[at..]))), one.or(field));
         }
         if NEEDED & EXTRAS != 0 {
-            zero = zero.or(state.object(simd, M0, pixel));
-            one = one.or(state.object(simd, M1, pixel));
-            field = field.or(state.object(simd, BL, pixel));
+            zero = zero.or(missiles[0].lit(simd, pixel));
+            one = one.or(missiles[1].lit(simd, pixel));
+            field = field.or(ball.lit(simd, pixel));
         }
         if mode == Mode::Priority {
             (zero, one) = (zero.and(field.is_zero()), one.and(field.is_zero()));
         }
-        for plane in 0..PLANES {
-            let mut pixels = simd.splat(background[plane]);
+        for (plane, &[first, second, third, background]) in colours.iter().enumerate() {
+            let mut pixels = background;
             if NEEDED & FIELD != 0 {
-                pixels = field.is_zero().select(pixels, simd.splat(third[plane]));
+                pixels = field.is_zero().select(pixels, third);
             }
             if NEEDED & ONE != 0 {
-                pixels = one.is_zero().select(pixels, simd.splat(second[plane]));
+                pixels = one.is_zero().select(pixels, second);
             }
             if NEEDED & ZERO != 0 {
-                pixels = zero.is_zero().select(pixels, simd.splat(first[plane]));
+                pixels = zero.is_zero().select(pixels, first);
             }
             pixels.store(&mut planes[plane][at..]);
         }

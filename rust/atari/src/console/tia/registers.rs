@@ -123,24 +123,27 @@ impl Tia {
                 let player = index(NUSIZ0);
                 if old != value & 0x37 || self.skip_first[player] || self.starfield.running {
                     let cursor = self.draw_if_visible((1 << P0 | 1 << M0) << player, due, canvas);
-                    (self.registers[usize::from(register)], self.skip_first[player]) =
-                        (value & 0x37, false);
+                    self.registers[usize::from(register)] = value & 0x37;
+                    if std::mem::take(&mut self.skip_first[player]) {
+                        self.plan_turnover(cursor);
+                    }
                     self.starfield.altered &= player != P0;
                     self.place(player);
                     self.place(M0 + player);
-                    self.plan_turnover(cursor);
                 }
             }
             CTRLPF if old != value & 0x37 || old & 1 != self.state.mirror => {
                 let cursor = self.draw_if_visible(1 << BL | 1 << PF, due, canvas);
                 self.registers[usize::from(CTRLPF)] = value & 0x37;
-                // The mirror is latched unless the right half of the line is about to begin.
-                if clock % LINE_CLOCKS < 147 {
-                    self.latch_mirror();
+                if self.mirror_is_stale() || (old ^ value) & 1 != 0 {
+                    // The mirror is latched unless the right half of the line is about to begin.
+                    if clock % LINE_CLOCKS < 147 {
+                        self.latch_mirror();
+                    }
+                    self.plan_turnover(cursor);
                 }
                 self.update_control();
                 self.place(BL);
-                self.plan_turnover(cursor);
             }
             RESP0 | RESP1 => self.strobe_player(index(RESP0), clock, canvas),
             RESM0..=RESBL => self.strobe_bar(M0 + index(RESM0), cycle, clock, due, canvas),

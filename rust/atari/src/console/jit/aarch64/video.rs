@@ -73,12 +73,12 @@ impl Video for Aarch64 {
         asm!(self; stur wzr, [ram, field(HMP0).into()]; sturb wzr, [ram, field(HMBL).into()]);
     }
 
-    fn change_held(&mut self, register: u8, source: Register, bits: u8, unchanged: Label) {
-        asm!(self; ldurb w9, [ram, field(register).into()]; eor w0, w9, W(number(source)));
+    fn change_held(&mut self, at: i8, source: Register, bits: u8, unchanged: Label) {
+        asm!(self; ldurb w9, [ram, at.into()]; eor w0, w9, W(number(source)));
         if bits != 0xff {
             self.mask(0, 0, bits.into());
         }
-        asm!(self; cbz w0, =>unchanged; eor w9, w9, w0; sturb w9, [ram, field(register).into()]);
+        asm!(self; cbz w0, =>unchanged; eor w9, w9, w0; sturb w9, [ram, at.into()]);
     }
 
     fn change_colour(&mut self, colour: u8, source: Register, unchanged: Label) {

@@ -7,7 +7,7 @@ use super::{Label, Translator};
 use crate::console::jit::layout::{DELAYED, byte, field};
 use crate::console::jit::target::{Register, Target, Test, Value};
 use crate::console::tia::collisions::INVOLVING;
-use crate::console::tia::draw_state::{M0, PF};
+use crate::console::tia::draw_state::{BL, M0, PF};
 use crate::console::tia::registers::{
     COLUBK, COLUP0, CTRLPF, ENABL, ENAM0, GRP0, GRP1, HMBL, HMCLR, HMM0, HMOVE, HMP0, NUSIZ0,
     NUSIZ1, PF0, PF2, RESMP0, VDELBL, WSYNC, held_bits, is_inert,
@@ -28,18 +28,18 @@ impl<T: Target> Translator<'_, T> {
             }
             (GRP0 | GRP1, _) => {
                 if register == GRP1 {
-                    self.delay_ball(source, done);
+                    self.delay_ball();
                 }
                 self.code.change_graphics(register - GRP0, source, done);
                 self.code.draw(self.owed, 1, 1);
                 self.code.flip_graphics(0);
             }
             (ENAM0..=ENABL, Some(bits)) => {
-                self.code.change_held(register, source, bits, done);
+                self.code.change_held(field(register), source, bits, done);
                 self.show_enable(register, done);
             }
             (PF0..=PF2, Some(bits)) => {
-                self.code.change_held(register, source, bits, done);
+                self.code.change_held(field(register), source, bits, done);
                 // The write shows at the first multiple of 4 that is at least two clocks away.
                 self.code.draw(self.owed, 5, 4);
                 self.code.flip_graphics(PF as u8 + register - PF0);
@@ -75,14 +75,18 @@ impl<T: Target> Translator<'_, T> {
         self.place(done);
     }
 
-    /// A write to GRP1 brings the ball's old value up to date. Usually it is, or does not show.
-    fn delay_ball(&mut self, source: Register, done: Label) {
+    /// A write to GRP1 brings the ball's old value up to date, which it usually is.
+    fn delay_ball(&mut self) {
         let (old, new, rest) = (byte(DELAYED + 2), byte(field(ENABL)), self.label());
         let stale = self.detour(rest, move |translator| {
-            let shows = translator.detour(done, move |Translator { code, owed, .. }| {
-                code.call_writer(GRP1, source, *owed)
-            });
-            translator.code.expect(byte(field(VDELBL)), Test::Equal(Value::Constant(0)), shows);
+            let unseen = translator.label();
+            let Translator { code, owed, .. } = translator;
+            code.copy(Register::Address, new);
+            code.change_held(old.0, Register::Address, 0x02, unseen);
+            code.expect(byte(field(VDELBL)), Test::AtLeast(1), unseen);
+            code.draw(*owed, 1, 1);
+            code.flip_graphics(BL as u8);
+            translator.place(unseen);
             translator.code.store(old, new);
         });
         self.code.expect(old, Test::Equal(new.into()), stale);

@@ -76,12 +76,12 @@ impl Video for X64 {
         asm!(self; mov rax, QWORD -1 << (8 * (HMBL + 1 - HMP0)); and [BYTE rbx + field(HMP0)], rax);
     }
 
-    fn change_held(&mut self, register: u8, source: Register, bits: u8, unchanged: Label) {
-        asm!(self; movzx eax, BYTE [BYTE rbx + field(register)]; xor eax, Rd(number(source)));
+    fn change_held(&mut self, at: i8, source: Register, bits: u8, unchanged: Label) {
+        asm!(self; movzx eax, BYTE [BYTE rbx + at]; xor eax, Rd(number(source)));
         if bits != 0xff {
             asm!(self; and al, bits as i8);
         }
-        asm!(self; jz BYTE =>unchanged; xor [BYTE rbx + field(register)], al);
+        asm!(self; jz BYTE =>unchanged; xor [BYTE rbx + at], al);
     }
 
     fn change_colour(&mut self, colour: u8, source: Register, unchanged: Label) {
