@@ -202,7 +202,7 @@ impl Board {
     /// A write that concerns the picture alone, before [`Self::lazy_until`].
     #[inline(always)]
     pub fn write_picture<const REGISTER: u8>(&mut self, value: u8, cycle: u32) {
-        // This one check lets the compiler drop the others.
+        // After this check, the compiler drops all other tests of `drawing`.
         assert!(self.canvas.drawing == Drawing::Lazy);
         self.machine.tia.write(REGISTER, value, cycle, 3 * cycle, true, &mut self.canvas);
     }

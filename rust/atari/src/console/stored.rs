@@ -12,6 +12,7 @@ use super::dpc::Fetcher;
 use super::machine::{Inputs, Machine, Pot};
 use super::riot::Timer;
 use super::tia::draw_state::{PF, WIDTH};
+use super::tia::registers::{ENABL, held_bits};
 use super::tia::{Format, LINE_CLOCKS, LINE_CYCLES, Starfield, Tia};
 use super::{Console, Frame, Source};
 use crate::mt19937::Mt19937;
@@ -133,6 +134,11 @@ fn load_tia(format: Format, input: &mut Reader<'_>) -> Result<Tia> {
     let mut tia = Tia::new(format);
     input.fill(&mut tia.registers)?;
     tia.delayed = input.get()?;
+    // Translated code relies on these holding only the bits that matter.
+    tia.delayed[2] &= held_bits(ENABL).unwrap_or(0xff);
+    for (register, value) in (0..).zip(&mut tia.registers) {
+        *value &= held_bits(register).unwrap_or(0xff);
+    }
     for position in &mut tia.positions[..PF] {
         *position = input.within("an object's position", ..WIDTH as u8)?.into();
     }

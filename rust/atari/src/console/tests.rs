@@ -204,6 +204,18 @@ fn saved(console: &Console) -> Vec<u8> {
 }
 
 #[test]
+fn bits_that_no_register_holds_are_dropped_from_a_snapshot() {
+    // It only ends lines.
+    let code = [0x85, 0x02, 0x4c, 0x00, 0xf0];
+    let [mut clean, mut altered] = [(); 2].map(|()| console_running(&code, Emulation::Fast));
+    altered.board.machine.tia.registers[usize::from(tia::registers::VDELBL)] |= 2;
+    altered.board.machine.tia.delayed[2] |= 1;
+    altered.restore(&mut Reader::open(&saved(&altered)).unwrap()).unwrap();
+    clean.restore(&mut Reader::open(&saved(&clean)).unwrap()).unwrap();
+    assert_eq!(state(&altered), state(&clean));
+}
+
+#[test]
 fn ignored_latches_are_right_when_a_game_changes_its_ways() {
     const KEEP: u8 = 1;
     const READ: u8 = 2;

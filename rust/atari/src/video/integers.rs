@@ -101,6 +101,7 @@ impl IntegerResize {
         fits.then_some(())?;
         let across = denominator(columns.iter().flat_map(|taps| taps.weights.iter().copied()), 64)?;
         let down = denominator(rows.iter().flatten().map(|&(_, weight)| weight), 256 / across)?;
+        // The division in `finish` is exact only for a divisor from 129 to 256.
         let down = down * (256 / (across * down));
         let source_rows = |taps: &Vec<(usize, f32)>| {
             from_fn(|term| {

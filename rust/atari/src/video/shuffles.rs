@@ -44,7 +44,7 @@ impl Shuffles {
         Some(Self { windows: all_windows, terms, depth })
     }
 
-    /// Shrinks a row of any width.
+    /// Shrinks a row across.
     #[inline(always)]
     pub fn across(&self, simd: impl Simd, line: &[u8], sums: &mut [Block]) {
         // The usual depths are unrolled.

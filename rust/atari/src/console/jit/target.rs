@@ -175,7 +175,7 @@ pub trait Memory {
     fn move_stack(&mut self, by: i8);
 }
 
-/// The parts of a lazy TIA write. `unchanged` must lie at the end of the same write.
+/// The parts of a lazy TIA write. `unchanged` must lie within a short jump, in the same write.
 pub trait Video {
     /// Nothing may be waiting for the end of the line.
     fn expect_no_turnover(&mut self, otherwise: Label);
@@ -193,7 +193,7 @@ pub trait Video {
     fn set_motion(&mut self, register: u8, source: Register);
     fn clear_motions(&mut self);
 
-    /// Sets these bits of the byte `at` an offset from `source`, and notes the bits that flip.
+    /// Copies these bits of `source` into the byte at offset `at`, and notes the bits that flip.
     fn change_held(&mut self, at: i8, source: Register, bits: u8, unchanged: Label);
     /// Writes a colour's register, and notes the bits of the draw state's colour that flip.
     fn change_colour(&mut self, colour: u8, source: Register, unchanged: Label);

@@ -327,7 +327,7 @@ impl Tia {
     #[inline(always)]
     fn compare_pixels(&mut self, simd: impl Simd, latch: usize, groups: u64, from: u32, to: u32) {
         let (start, count) = pixels(from, to);
-        if self.overlap(simd, PAIRS[latch % 16], groups, start, count) {
+        if self.overlap(simd, PAIRS[latch], groups, start, count) {
             self.collisions.undecided &= !(1 << latch);
             self.collisions.latched |= 1 << latch;
         }

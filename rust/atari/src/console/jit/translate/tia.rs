@@ -87,7 +87,6 @@ impl<T: Target> Translator<'_, T> {
             code.draw(*owed, 1, 1);
             code.flip_graphics(BL as u8);
             translator.place(unseen);
-            translator.code.store(old, new);
         });
         self.code.expect(old, Test::Equal(new.into()), stale);
         self.place(rest);
