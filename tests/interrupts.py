@@ -6,6 +6,7 @@ import itertools
 import signal
 import sys
 import threading
+import time
 
 import pytest
 
@@ -20,6 +21,19 @@ def collector_off():
         gc.enable()
 
 
+def repeat_until(is_handled, work):
+    """Repeat `work` until a signal's handler has run.
+
+    If the system gives the signal to another thread, Python may notice it only when the main thread
+    next lets go of the GIL, which a loop of short steps never does.
+    """
+    turns = itertools.count(1)
+    while not is_handled():
+        work()
+        if next(turns) % 1000 == 0:
+            time.sleep(0)
+
+
 def interrupt_after(seconds, work):
     """Repeat `work` until a signal comes, and fail if its exception does not come out."""
     fired = []
@@ -32,8 +46,7 @@ def interrupt_after(seconds, work):
     try:
         with collector_off(), pytest.raises(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_REAL, seconds)
-            while not fired:
-                work()
+            repeat_until(lambda: fired, work)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)

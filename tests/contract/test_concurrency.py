@@ -12,7 +12,7 @@ import pytest
 from comparison import assert_same
 from contract.playing import actions_for, play
 from contract.subjects import ASYNC, COSTLY, NATIVE, POOLS, PYTHON, RAY, THREADS, WRAPPED, on
-from interrupts import ctrl_c_after, interrupt_at
+from interrupts import ctrl_c_after, interrupt_at, repeat_until
 from platform_kit import needs_fork, needs_unix_signals
 
 import paceline
@@ -129,12 +129,14 @@ def test_a_checkpoint_from_a_signal_handler_is_whole_or_refused(make):
         except RuntimeError as error:
             outcomes.append(error)
 
+    def step():
+        steps.append(envs.step(actions)[0])
+
     handler = signal.signal(signal.SIGALRM, checkpoint)
     try:
         for count in range(4):
             signal.setitimer(signal.ITIMER_REAL, 0.001)
-            while len(outcomes) <= count:
-                steps.append(envs.step(actions)[0])
+            repeat_until(lambda count=count: len(outcomes) > count, step)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)
